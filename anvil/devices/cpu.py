@@ -1,0 +1,128 @@
+"""The CPU, through ONNX Runtime. With its graphs cached it needs no torch."""
+
+import json
+import os
+import platform
+import re
+from functools import cache
+from pathlib import Path
+from time import perf_counter
+
+import onnx
+import onnxruntime as ort
+
+from anvil.cache import cached, digest_of
+from anvil.devices.base import Arithmetic, Device, Engine, Program, Samples, Tensors
+from anvil.graphs import GRAPH_VERSION
+from anvil.graphs.half import emulate_half
+from anvil.graphs.int8 import quantise
+from anvil.graphs.ranges import PERCENTILE, observe_ranges
+from anvil.pair import ms_since
+
+
+class Cpu(Device):
+    name = "cpu"
+    takes_onnx = True
+    precisions = {
+        "fp32": Arithmetic("native", "FP32 in ONNX Runtime."),
+        "fp16": Arithmetic(
+            "emulated",
+            "FP16 on a CPU is emulated: weights and activations are rounded to half at each "
+            "layer. It has scores but no time.",
+            is_timed=False,
+        ),
+        "int8": Arithmetic(
+            "W8A8",
+            f"INT8 is static W8A8 with per-channel weights, calibrated at percentile {PERCENTILE}. "
+            "Sampling coordinates stay FP32 here, so a flow network may lose more on a phone.",
+            is_calibrated=True,
+        ),
+    }
+
+    def refusal(self) -> str | None:
+        return None
+
+    def runtime(self) -> str:
+        return f"{processor()}, onnxruntime {ort.__version__}, graphs v{GRAPH_VERSION}"
+
+    def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:
+        return _Session(graph_bytes(program, precision, samples))
+
+
+def graph_bytes(program: Program, precision: str, samples: Samples | None = None) -> bytes:
+    """The program as an ONNX file in that precision, from the cache where possible."""
+
+    def make() -> bytes:
+        if precision == "fp32":
+            from anvil.graphs.export import plain_graph
+
+            model = plain_graph(program.build(), program.inputs, program.outputs)
+        else:
+            exact = onnx.load_from_string(graph_bytes(program, "fp32"))
+            model = _calibrated(exact, samples) if samples else emulate_half(exact)
+        return bytes(model.SerializeToString())
+
+    key = digest_of(GRAPH_VERSION, ort.__version__, program.key, precision, samples and samples.key)
+    return cached("graphs", key, make)
+
+
+def _calibrated(exact: onnx.ModelProto, samples: Samples) -> onnx.ModelProto:
+    result = quantise(exact, observe_ranges(exact, samples.feeds(), samples.count))
+    limits = {item.name: result.grids[item.name].limits for item in exact.graph.output}
+    details = {"quantised operators": result.operators}
+    notes = {"limits": json.dumps(limits), "details": json.dumps(details)}
+    onnx.helper.set_model_props(result.model, notes)
+    return result.model
+
+
+class _Session(Engine):
+    def __init__(self, graph: bytes) -> None:
+        super().__init__()
+        self._session = ort.InferenceSession(graph, session_options(), ["CPUExecutionProvider"])
+        self._outputs = [item.name for item in self._session.get_outputs()]
+        notes = self._session.get_modelmeta().custom_metadata_map
+        self.limits = json.loads(notes.get("limits", "{}"))
+        self.details = json.loads(notes.get("details", "{}"))
+
+    def run(self, inputs: Tensors) -> tuple[Tensors, float]:
+        start = perf_counter()
+        results = self._session.run(None, inputs)
+        return dict(zip(self._outputs, results, strict=True)), ms_since(start)
+
+
+def session_options() -> ort.SessionOptions:
+    """Settings for a dozen sessions that take turns on the same cores and the same memory."""
+    _share_one_arena()
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = usable_cores()
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # A memory pattern is one more large block per session, faulted in during its second frame.
+    options.enable_mem_pattern = False
+    options.log_severity_level = 4  # errors arrive as exceptions
+    return options
+
+
+@cache
+def _share_one_arena() -> None:
+    memory = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
+
+
+def usable_cores() -> int:
+    """The cores this process is confined to, or 0 to let ONNX Runtime count physical ones."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+    return allowed if allowed != os.cpu_count() else 0
+
+
+@cache
+def processor() -> str:
+    """The CPU's name, with the instruction sets that decide how INT8 is computed."""
+    info = Path("/proc/cpuinfo")
+    text = info.read_text() if info.exists() else ""
+    name = re.search(r"model name\s*: (.+)", text)
+    features = sorted(set(re.findall(r"\b(avx2|avx512f|avx512_vnni|avx_vnni|asimddp)\b", text)))
+    title = name[1] if name else platform.processor() or platform.machine()
+    return f"{title} ({', '.join(features)})" if features else title

@@ -1,0 +1,42 @@
+"""Running a program as the torch module that it is."""
+
+from time import perf_counter
+
+import torch
+
+from anvil.devices.base import Engine, Program, Tensors
+from anvil.pair import ms_since
+
+_TYPES = {"fp32": torch.float32, "fp16": torch.float16}
+
+
+class TorchEngine(Engine):
+    def __init__(self, program: Program, device: str, precision: str) -> None:
+        super().__init__()
+        self._program = program
+        self._device, self._type = torch.device(device), _TYPES[precision]
+        module = program.build()
+        assert isinstance(module, torch.nn.Module)
+        self._module = module.to(self._device, self._type)
+        self._warm_shapes: set[torch.Size] = set()
+
+    def run(self, inputs: Tensors) -> tuple[Tensors, float]:
+        images = [
+            torch.from_numpy(inputs[name]).to(self._device).to(self._type)
+            for name in self._program.inputs
+        ]
+        # cuDNN's default, TF32, keeps 10 bits of mantissa: that is not FP32.
+        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            if images[0].shape not in self._warm_shapes:
+                self._module(*images)  # the first call at a size loads kernels
+                self._warm_shapes.add(images[0].shape)
+            self._wait()
+            start = perf_counter()
+            results = self._module(*images)
+            self._wait()
+            elapsed = ms_since(start)
+        arrays = [result.float().cpu().numpy() for result in results]
+        return dict(zip(self._program.outputs, arrays, strict=True)), elapsed
+
+    def _wait(self) -> None:
+        torch.get_device_module(self._device).synchronize()

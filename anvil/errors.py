@@ -1,0 +1,22 @@
+"""The one exception that users are meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AnvilError(Exception):
+    """A problem with the user's input or machine. Its message is one line that names the cause."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> AnvilError:
+    """The error for a name that is not on offer, with the nearest one that is."""
+    names = list(known)
+    nearest = get_close_matches(name, names, n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return AnvilError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(names)}.")
+
+
+def one_line(error: BaseException) -> str:
+    """Any exception as a line fit for a table cell or a terminal."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, AnvilError) else f"{type(error).__name__}: {text[:300]}"

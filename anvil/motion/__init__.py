@@ -1,0 +1,1 @@
+"""Motion that ANVIL gets for free from a video encoder, and the alignment built on it."""

@@ -1,0 +1,39 @@
+"""What every kind of footage offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from anvil.images import Image
+
+
+@dataclass(frozen=True)
+class ClipInfo:
+    frame_count: int
+    """Counted from the content, never taken from a header."""
+    width: int
+    height: int
+    """As displayed, after rotation."""
+    fps: float | None = None
+    notes: list[str] = field(default_factory=list)
+    """What was assumed or changed in decoding."""
+    ticks: list[int] | None = None
+    """Each frame's time, in any unit, where frames can be unevenly spaced."""
+    tick_error: int = 0
+    """By how much rounding may make equal steps differ."""
+
+
+class Clip(ABC):
+    info: ClipInfo
+
+    @abstractmethod
+    def read(self, indices: Sequence[int]) -> Iterator[Image]:
+        """The frames with these rising numbers, counted from 0 in display order."""
+
+    @abstractmethod
+    def identity(self, index: int) -> str:
+        """A name for that frame which a copy of the footage shares."""
+
+    def bytes_to_fetch(self, indices: Sequence[int]) -> int:
+        """How much reading these frames would download."""
+        return 0

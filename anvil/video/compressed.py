@@ -1,0 +1,162 @@
+"""A video file of any container and codec."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from functools import lru_cache
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+
+from anvil.cache import cached, digest_of, file_sha256
+from anvil.errors import AnvilError
+from anvil.images import Image, check_size
+from anvil.video.clip import Clip, ClipInfo
+from anvil.video.containers import moving_tracks, open_video
+from anvil.video.pictures import decoding_notes, displayed_size, to_picture
+
+_INDEX_VERSION = 1
+_SHORTFALL_SECONDS = 0.25
+"""How much shorter than its header says a file may be before it counts as truncated."""
+
+
+class VideoFile(Clip):
+    """Headers miscount frames, so the file is decoded once, unconverted, to number them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        open_video(path)[0].close()  # refuse what is no video before hashing all of it
+        status = path.stat()
+        self._digest = _content_hash(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        key = digest_of(_INDEX_VERSION, av.__version__, self._digest)
+        index = json.loads(cached("indexes", key, lambda: json.dumps(self._index()).encode()))
+        self.info = ClipInfo(**index["info"])
+        self._keyframes: list[int] = index["keyframes"]
+
+    def identity(self, index: int) -> str:
+        return f"{self._digest}:{index}"
+
+    def read(self, indices: Sequence[int]) -> Iterator[Image]:
+        container, track = open_video(self.path)
+        with container:
+            frames, position = _frames(container, track), 0
+            for index in indices:
+                try:
+                    start = self._keyframe_before(index)
+                    if start > position and self.info.ticks:
+                        frames, position = self._seek(container, track, start)
+                    frame = next(f for at, f in enumerate(frames, position) if at == index)
+                except (av.FFmpegError, StopIteration) as error:
+                    raise AnvilError(f"{self.path}: frame {index} cannot be decoded.") from error
+                position = index + 1
+                yield to_picture(frame, (self.info.width, self.info.height))
+
+    def _keyframe_before(self, index: int) -> int:
+        found = bisect_right(self._keyframes, index)
+        return self._keyframes[found - 1] if found else 0
+
+    def _seek(
+        self, container: InputContainer, track: av.VideoStream, index: int
+    ) -> tuple[Iterator[av.VideoFrame], int]:
+        """The frames from that keyframe on. Demuxers may land late, so check, and back off."""
+        assert self.info.ticks
+        ticks = self.info.ticks
+        second = round(1 / track.time_base) if track.time_base else 1
+        for target in (
+            *(ticks[index] - back * second for back in (0, 1, 4, 16)),
+            ticks[0] - second,
+        ):
+            with suppress(av.FFmpegError):
+                container.seek(target, stream=track)
+                frames = _frames(container, track)
+                found = next((f for f in frames if (f.pts or 0) >= ticks[index]), None)
+                if found is not None and found.pts == ticks[index]:
+                    return chain([found], frames), index
+        raise AnvilError(f"{self.path}: frame {index} cannot be found again.")
+
+    def _index(self) -> dict[str, Any]:
+        container, track = open_video(self.path)
+        times: list[int | None] = []
+        keyframes: list[int] = []
+        notes: dict[str, None] = {}
+        with container:
+            self._refuse_truncated()
+            try:
+                for frame in _frames(container, track):
+                    if not times:
+                        size = displayed_size(frame)
+                        check_size(*size, self.path)
+                    if displayed_size(frame) != size:
+                        notes["Its size changes; all frames are scaled to the first one's."] = None
+                    if frame.key_frame:
+                        keyframes.append(len(times))
+                    notes |= dict.fromkeys(decoding_notes(frame))
+                    times.append(frame.pts)
+            except av.FFmpegError as error:
+                raise AnvilError(
+                    f"{self.path}: truncated or damaged (decoding stops at frame {len(times)})."
+                ) from error
+            if not times:
+                raise AnvilError(f"{self.path}: truncated or damaged (no frame can be decoded).")
+            if (count := len(moving_tracks(container))) > 1:
+                notes[f"Of its {count} video tracks, number {track.index} is used."] = None
+            rate, tick = track.guessed_rate, track.time_base
+        ticks = [time for time in times if time is not None]
+        usable = len(ticks) == len(times) and all(a < b for a, b in pairwise(ticks))
+        # Where one tick is a whole frame, as in AVI, a difference of one is a dropped frame.
+        rounded = bool(rate and tick and rate * tick < 0.5)
+        info = ClipInfo(
+            len(times),
+            *size,
+            fps=float(rate) if rate else None,
+            notes=list(notes),
+            ticks=ticks if usable else None,
+            tick_error=int(rounded),
+        )
+        return {"info": asdict(info), "keyframes": keyframes}
+
+    def _refuse_truncated(self) -> None:
+        """A cut-off file decodes quietly to fewer frames, so compare it with what it declares."""
+        container, track = open_video(self.path)
+        with container, suppress(av.FFmpegError):  # decoding reports those, with a frame number
+            if container.format.name in ("mpegts", "mpeg", "h264", "hevc", "obu"):
+                return  # streams declare no length, and any piece of one is a stream
+            declared = (container.duration or 0) / av.time_base
+            if container.format.name == "avi" and track.time_base:
+                declared = float(track.frames * track.time_base)
+            reached, cut_short = 0.0, False
+            for packet in container.demux():
+                time = packet.dts if packet.pts is None else packet.pts
+                if time is not None and packet.time_base:
+                    reached = max(
+                        reached, float((time + (packet.duration or 1)) * packet.time_base)
+                    )
+                cut_short |= packet.is_corrupt
+            if cut_short or reached < declared - _SHORTFALL_SECONDS:
+                raise AnvilError(
+                    f"{self.path}: truncated (its data ends at {reached:.2f} s of {declared:.2f})."
+                )
+
+
+@lru_cache(maxsize=256)
+def _content_hash(path: Path, *_version: int) -> str:
+    # Once per process, to find the index. Scores never rest on this: their keys hash the pixels.
+    return file_sha256(path)
+
+
+def _frames(container: InputContainer, track: av.VideoStream) -> Iterator[av.VideoFrame]:
+    started = False
+    for packet in container.demux(track):
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            if started:
+                raise
+            continue  # a stream may begin in the middle of a group of pictures
+        started = started or bool(frames)
+        yield from frames

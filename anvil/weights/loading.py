@@ -1,0 +1,75 @@
+"""Reading a checkpoint into its network, strictly and without running any code from the file."""
+
+import pkgutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from anvil.errors import AnvilError
+from anvil.models.layers import Model
+from anvil.networks import NETWORKS, Network
+
+State = dict[str, torch.Tensor]
+_WRAPPER_KEYS = "model_state_dict", "state_dict", "model"
+
+
+def build_network(network: Network) -> Model:
+    assert network.builder
+    model: Model = pkgutil.resolve_name(network.builder)()
+    return model
+
+
+def load_network(network: Network, path: Path) -> Model:
+    """The network with the file's weights in FP32, as trained: batch norm is not yet folded."""
+    state = read_state(path)
+    model = build_network(network)
+    if mismatch := _mismatch(network, model, state):
+        fitting = [n.name for n in NETWORKS.values() if not _mismatch(n, build_network(n), state)]
+        hint = f" It fits {fitting[0]}." if fitting else ""
+        raise AnvilError(f"{path}: not a checkpoint of {network.name}: {mismatch}.{hint}")
+    model.load_state_dict(_for_inference(network, state))
+    return model.eval()
+
+
+def read_state(path: Path) -> State:
+    """The tensors of a safetensors or torch file, less the prefixes that training wrappers add."""
+    try:
+        with path.open("rb") as file:
+            is_safetensors = file.read(9)[8:] == b"{"
+            file.seek(0)
+            if is_safetensors:
+                content = safetensors.torch.load(file.read())
+            else:
+                content = torch.load(file, map_location="cpu", weights_only=True)
+    except Exception as error:  # the unpickler raises whatever the bytes provoke
+        raise AnvilError(
+            f"{path}: not a readable checkpoint (it must be a whole safetensors file, "
+            "or a torch file that holds only tensors and plain values)."
+        ) from error
+    if isinstance(content, Mapping):
+        content = next((content[key] for key in _WRAPPER_KEYS if key in content), content)
+    if not isinstance(content, Mapping):
+        raise AnvilError(f"{path}: holds no state dictionary.")
+    return {
+        str(key).removeprefix("module.").removeprefix("_orig_mod.").removeprefix("module."): value
+        for key, value in content.items()
+        if isinstance(value, torch.Tensor)
+    }
+
+
+def _for_inference(network: Network, state: State) -> State:
+    return {key: value for key, value in state.items() if not key.startswith(network.training_keys)}
+
+
+def _mismatch(network: Network, model: Model, state: State) -> str | None:
+    wanted, given = model.state_dict(), _for_inference(network, state)
+    if missing := [key for key in wanted if key not in given]:
+        return f"it lacks {len(missing)} of the {len(wanted)} keys, such as '{missing[0]}'"
+    for key, tensor in wanted.items():
+        if given[key].shape != tensor.shape:
+            return f"'{key}' has shape {list(given[key].shape)}, not {list(tensor.shape)}"
+    if extra := [key for key in given if key not in wanted]:
+        return f"it has {len(extra)} unknown keys, such as {extra[0]!r}"
+    return None
