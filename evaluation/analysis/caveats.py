@@ -1,0 +1,70 @@
+"""What a reader has to be told beside a table of these results."""
+
+from anvil.devices import DEVICES
+from anvil.weights import STARTER
+from evaluation.analysis.results import FAILED, Results
+from evaluation.metrics import PSNR
+from evaluation.metrics.psnr import IDENTICAL_DB
+from evaluation.workspace.records import IMPORTED
+
+CLIPPING_LIMIT = 0.005
+_FLAG_WORDS = {"cut": "across a cut", "repeat": "with a repeated frame", "uneven": "unevenly timed"}
+
+
+def caveats(results: Results) -> list[str]:
+    return starter_caveats(results) + method_caveats(results) + footage_caveats(results)
+
+
+def starter_caveats(results: Results) -> list[str]:
+    networks = [candidate for candidate in results.candidates.values() if candidate.weights]
+    starters = dict.fromkeys(c.method for c in networks if c.weights == STARTER)
+    which = "" if all(c.weights == STARTER for c in networks) else f" ({', '.join(starters)})"
+    return [
+        f"Starter weights{which}: these scores rank briefly trained checkpoints, not the published "
+        "methods. Where huggingface.co can be reached, run with --weights official to get those."
+    ] * bool(starters)
+
+
+def method_caveats(results: Results) -> list[str]:
+    notes = []
+    for candidate in results.candidates.values():
+        if candidate.weights == "mirror":
+            notes.append(f"The weights of {candidate.method} are a third party's copy.")
+        if candidate.device == IMPORTED:
+            notes.append("An imported result's scores include any compression of its file.")
+        elif candidate.arithmetic != "native":
+            notes.append(DEVICES[candidate.device].precisions[candidate.precision].explanation)
+    clipped = results.counted.values["clipped"].mean()
+    for id, share in clipped[clipped > CLIPPING_LIMIT].to_dict().items():
+        notes.append(
+            f"{results.labels[id]} clips {share:.1%} of its output: its calibration is too tame for "
+            "this footage, so part of its loss is not INT8's. Calibrate on similar footage."
+        )
+    return list(dict.fromkeys(notes))
+
+
+def footage_caveats(results: Results) -> list[str]:
+    notes = []
+    unfair = results.triplets.loc[results.triplets["unfair"], "flags"]
+    if len(unfair):
+        counts = unfair.str.split().explode().value_counts()
+        kinds = ", ".join(f"{count:,} {_FLAG_WORDS[str(flag)]}" for flag, count in counts.items())
+        fate = "counted in" if results.include_flagged else "left out of"
+        notes.append(
+            f"{len(unfair):,} of {len(results.triplets):,} triplets are {fate} the means: {kinds}."
+        )
+    if exact := int((results.counted.values[PSNR.column] == IDENTICAL_DB).to_numpy().sum()):
+        notes.append(
+            f"Made frames that equal the truth count as 100 dB in the means: {exact:,} here."
+        )
+    for dataset in results.datasets:
+        part = results.of_dataset(dataset)
+        scored = (part.values[FAILED] == 0).sum()
+        if any(scored[id] < part.available(candidate) for id, candidate in part.candidates.items()):
+            notes.append(f"Partial: not every triplet of {dataset} is scored.")
+        if part.counted.values[PSNR.column].dropna(axis=1, how="all").isna().any(axis=None):
+            notes.append(
+                "Some candidates have triplets that others lack: compare them by the paired "
+                "differences, not by their means."
+            )
+    return list(dict.fromkeys(notes))

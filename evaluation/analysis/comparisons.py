@@ -1,0 +1,87 @@
+"""Which candidate leads, and what a lower precision costs."""
+
+import math
+from dataclasses import replace
+
+from anvil.errors import AnvilError
+from evaluation.analysis.paired import Difference, compare
+from evaluation.analysis.results import Results
+from evaluation.metrics.base import Metric
+
+
+def difference(results: Results, metric: Metric, first: int, second: int) -> Difference | None:
+    counted = results.counted
+    scores, sequences = counted.values[metric.column], counted.triplets["sequence"].to_numpy()
+    return compare(scores[first].to_numpy(), scores[second].to_numpy(), sequences, metric.sign)
+
+
+def ranking(results: Results, metric: Metric) -> list[int]:
+    """Best first. One that lacks some triplets is not flattered by having met only easy ones."""
+    scores = results.counted.values[metric.column].dropna(axis=1, how="all")
+    common = scores.dropna()
+    means = (common if len(common) else scores).mean() * metric.sign
+    return list(means.sort_values(ascending=False, kind="stable").index)
+
+
+def verdict(results: Results, metric: Metric) -> str:
+    """One plain sentence on the best candidate and the best one of another method."""
+    ranked = ranking(results, metric)
+    if not ranked:
+        return f"There are no {metric.label} scores to compare."
+    leader = ranked[0]
+    method = results.candidates[leader].method
+    rivals = [id for id in ranked[1:] if results.candidates[id].method != method] or ranked[1:]
+    gap = difference(results, metric, leader, rivals[0]) if rivals else None
+    if gap is None:
+        return f"No other candidate has scored the same triplets as {results.labels[leader]}."
+    rival = rivals[0]
+    if gap.mean * metric.sign < 0:  # the two share more triplets than all candidates do
+        leader, rival = rival, leader
+        gap = replace(gap, mean=-gap.mean, low=-gap.high, high=-gap.low, win_rate=1 - gap.win_rate)
+
+    first, second = results.labels[leader], results.labels[rival]
+    amount = f"{abs(gap.mean):.{metric.decimals}f} {metric.unit}".strip()
+    triplets = f"{gap.count:,} triplet{'s' * (gap.count > 1)}"
+    if math.isnan(gap.low):
+        return (
+            f"{first} is ahead of {second} by {amount} in {metric.label}, "
+            f"but on only {triplets}: too few to tell whether that is real."
+        )
+    low, high = sorted(bound * metric.sign for bound in (gap.low, gap.high))
+    evidence = (
+        f"(95% interval {low:.{metric.decimals}f} to {high:.{metric.decimals}f}), "
+        f"and wins {gap.win_rate:.0%} of {triplets}."
+    )
+    if gap.is_clear:
+        return f"{first} leads in {metric.label}: it beats {second} by {amount} {evidence}"
+    return (
+        f"Too close to call in {metric.label}: {first} is ahead of {second} by {amount} {evidence}"
+    )
+
+
+def fp32_twin(results: Results, candidate_id: int) -> int | None:
+    """The same method and weights in FP32, on the same device and in the same run if possible."""
+    candidate = results.candidates[candidate_id]
+    wanted = candidate.method, candidate.weights_sha256, "fp32"
+    twins = [
+        c
+        for c in results.candidates.values()
+        if (c.method, c.weights_sha256, c.precision) == wanted
+    ]
+    if candidate.precision == "fp32" or not twins:
+        return None
+    return min(twins, key=lambda c: (c.run != candidate.run, c.device != candidate.device)).id
+
+
+def find_baseline(results: Results, text: str | None) -> int:
+    """The candidate with that label, else the first of that method; by default, the first of all."""
+    if text is None:
+        return next(iter(results.candidates))
+    wanted = " ".join(text.lower().split())
+    for names in (results.labels, {id: c.method for id, c in results.candidates.items()}):
+        for id in results.candidates:
+            if names[id].lower() == wanted:
+                return id
+    raise AnvilError(
+        f"No candidate is called '{text}'. There are: {', '.join(results.labels.values())}."
+    )

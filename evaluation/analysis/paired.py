@@ -1,0 +1,82 @@
+"""Differences between two candidates on the triplets that both have.
+
+Note [Intervals]: neighbouring frames are alike, so counting each as independent evidence gives
+intervals several times too narrow. Whole groups are resampled instead: sequences, or long blocks of
+frames when there are too few sequences. The resampling is the jackknife (leave one group out) with
+Student's t, which keeps its coverage with a handful of unequal groups, where the percentile
+bootstrap does not, and which gives the same interval every time.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from anvil.images import Floats
+
+ENOUGH_SEQUENCES = 8
+_BLOCKS = 8
+_SHORTEST_BLOCK = 2
+_FEWEST_GROUPS = 3
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Of one candidate less another, in the metric's own units and direction."""
+
+    count: int
+    mean: float
+    low: float
+    high: float
+    """The 95% interval of the mean; NaN where there are too few triplets for one."""
+    win_rate: float
+    """The share of triplets on which the first is better. A tie counts half."""
+    worst5: float
+    """The difference that is worse on only 5% of the triplets."""
+
+    @property
+    def is_clear(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+def compare(first: Floats, second: Floats, sequences: Floats, sign: int) -> Difference | None:
+    """Scores in playing order, NaN where missing; `sign` is -1 if lower is better."""
+    differences = first - second
+    both = ~np.isnan(differences)
+    differences = differences[both]
+    if not len(differences):
+        return None
+    mean = float(differences.mean())
+    margin = _margin(differences, _groups(sequences[both]))
+    win_rate = float((np.sign(differences * sign).mean() + 1) / 2)
+    return Difference(
+        len(differences), mean, mean - margin, mean + margin, win_rate, worst5(differences, sign)
+    )
+
+
+def worst5(values: Floats, sign: int) -> float:
+    """The 5th percentile, counted from the bad end."""
+    return float(np.percentile(values, 5 if sign > 0 else 95))
+
+
+def _groups(sequences: Floats) -> Floats:
+    """The position at which each group starts."""
+    starts = np.flatnonzero(np.r_[True, sequences[1:] != sequences[:-1]])
+    if len(starts) >= ENOUGH_SEQUENCES:
+        return starts
+    block = max(len(sequences) / _BLOCKS, _SHORTEST_BLOCK)
+    blocks = [
+        np.linspace(start, end, max(int((end - start) / block), 1), endpoint=False)
+        for start, end in zip(starts, [*starts[1:], len(sequences)], strict=True)
+    ]
+    return np.concatenate(blocks).round().astype(int)
+
+
+def _margin(values: Floats, starts: Floats) -> float:
+    groups = len(starts)
+    if groups < _FEWEST_GROUPS:
+        return np.nan
+    sums, sizes = np.add.reduceat(values, starts), np.diff(starts, append=len(values))
+    without_each = (sums.sum() - sums) / (len(values) - sizes)
+    variance = (groups - 1) * np.square(without_each - values.mean()).mean()
+    return float(stdtrit(groups - 1, 0.975) * np.sqrt(variance))

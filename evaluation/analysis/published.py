@@ -1,0 +1,41 @@
+"""Published figures, and whether one of ours may stand beside them."""
+
+from dataclasses import dataclass, field
+
+from evaluation.analysis.results import FAILED, Results
+from evaluation.layout import catalogue
+from evaluation.workspace.records import Candidate
+
+_TRIPLETS_IN_THE_PAPER = {"xiph": 2662, "vimeo90k": 3782}
+
+
+@dataclass(frozen=True)
+class Figure:
+    subject: str
+    dataset: str
+    conditions: str
+    source: str
+    values: dict[str, str] = field(default_factory=dict)
+    """By metric column, as printed."""
+    text: str = ""
+    method: str | None = None
+    weights: str | None = None
+    protocol: str | None = None
+
+
+def figures() -> list[Figure]:
+    return [Figure(**entry) for entry in catalogue("published")["figures"]]
+
+
+def comparable(figure: Figure, results: Results) -> Candidate | None:
+    """Our candidate with the same dataset, weights and protocol, in one dataset's results."""
+    benchmarks = {sequence.benchmark for sequence in results.sequences.values()}
+    if figure.protocol != "anvil" or benchmarks != {figure.dataset}:
+        return None
+    for id, candidate in results.candidates.items():
+        is_same = (candidate.method, candidate.weights) == (figure.method, figure.weights)
+        is_whole = (results.values[FAILED][id] == 0).sum() == _TRIPLETS_IN_THE_PAPER[figure.dataset]
+        is_plain = candidate.precision == "fp32" and not results.runs[candidate.run].request.crop
+        if is_same and is_whole and is_plain:
+            return candidate
+    return None

@@ -1,0 +1,157 @@
+"""The scores of one or more runs, as triplet-by-candidate matrices."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from anvil.weights import STARTER
+from evaluation.metrics import CHOICES, METRICS, PSNR
+from evaluation.metrics.base import Metric
+from evaluation.sources.sequence import Sequence
+from evaluation.workspace import Workspace
+from evaluation.workspace.records import IMPORTED, Candidate, RunRecord
+from evaluation.workspace.scores import MEASUREMENTS
+
+FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Results:
+    """Runs that read the same pixels share rows, under the ids that the first of them gave."""
+
+    runs: dict[int, RunRecord]
+    candidates: dict[int, Candidate]
+    labels: dict[int, str]
+    """For each candidate, the shortest name that tells it from the others."""
+    metrics: list[Metric]
+    sequences: dict[int, Sequence]
+    triplets: pd.DataFrame
+    """By id, in playing order: `dataset`, `sequence`, `frame`, `flags`, `motion` and `unfair`."""
+    values: dict[str, pd.DataFrame]
+    """Triplets by candidates, for each metric and measurement and for `failed`; NaN if unmeasured."""
+    include_flagged: bool = False
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(sequence.dataset for sequence in self.sequences.values()))
+
+    @cached_property
+    def counted(self) -> "Results":
+        """The triplets that enter the means."""
+        return self if self.include_flagged else self.with_triplets(~self.triplets["unfair"])
+
+    def with_triplets(self, keep: "pd.Series[bool]") -> "Results":
+        if keep.all():
+            return self
+        rows = keep.to_numpy()
+        values = {name: matrix[rows] for name, matrix in self.values.items()}
+        return replace(self, triplets=self.triplets[rows], values=values)
+
+    def with_candidates(self, ids: Iterable[int]) -> "Results":
+        chosen = {id: self.candidates[id] for id in ids}
+        if list(chosen) == list(self.candidates):
+            return self
+        values = {name: matrix[list(chosen)] for name, matrix in self.values.items()}
+        return replace(self, candidates=chosen, values=values)
+
+    def of_dataset(self, dataset: str) -> "Results":
+        sequences = {id: s for id, s in self.sequences.items() if s.dataset == dataset}
+        have_it = [
+            id for id, c in self.candidates.items() if dataset in self.runs[c.run].setup.available
+        ]
+        narrowed = replace(self, sequences=sequences).with_candidates(have_it)
+        return narrowed.with_triplets(self.triplets["dataset"] == dataset)
+
+    def of_sequence(self, sequence_id: int) -> "Results":
+        narrowed = replace(self, sequences={sequence_id: self.sequences[sequence_id]})
+        return narrowed.with_triplets(self.triplets["sequence"] == sequence_id)
+
+    def available(self, candidate: Candidate) -> int:
+        available = self.runs[candidate.run].setup.available
+        return sum(available.get(dataset, 0) for dataset in self.datasets)
+
+    def full_label(self, candidate_id: int) -> str:
+        """With what must be said wherever its scores show."""
+        return ", ".join(filter(None, [self.labels[candidate_id], self.caveat(candidate_id)]))
+
+    def caveat(self, candidate_id: int) -> str:
+        candidate = self.candidates[candidate_id]
+        words = ["emulated"] if candidate.arithmetic == "emulated" else []
+        return ", ".join(words + ["starter weights"] * (candidate.weights == STARTER))
+
+
+def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
+    runs = {id: workspace.run(id) for id in run_ids}
+    columns = dict.fromkeys(
+        column or CHOICES[choice][0].column
+        for run in runs.values()
+        for choice, column in run.setup.metrics.items()
+    )
+    with workspace.database.transaction(writing=False):
+        candidates = {c.id: c for run_id in runs for c in workspace.candidates(run_id)}
+        sequences, triplets = _triplets(workspace, runs.values())
+        shared = triplets.drop_duplicates("shared").drop(columns="shared")
+        row_of = pd.Series(shared.index.get_indexer(pd.Index(triplets["shared"])), triplets.index)
+        names = list(dict.fromkeys([PSNR.column, *columns, *MEASUREMENTS, FAILED]))
+        cube = np.full((len(names), len(candidates), len(shared)), np.nan)
+        for position, candidate_id in enumerate(candidates):
+            table = workspace.scores.table(candidate_id, names)
+            cube[:, position, row_of[table[:, 0].astype(int)]] = table[:, 1:].T
+    values = {
+        name: pd.DataFrame(matrix.T, shared.index, list(candidates), copy=False)
+        for name, matrix in zip(names, cube, strict=True)
+    }
+    metrics = [METRICS[column] for column in columns]
+    return Results(runs, candidates, _labels(candidates), metrics, sequences, shared, values)
+
+
+def _triplets(
+    workspace: Workspace, runs: Iterable[RunRecord]
+) -> tuple[dict[int, Sequence], pd.DataFrame]:
+    """Every run's triplets, with `shared`: the id of the first that has the same pixels."""
+    sequences: dict[int, Sequence] = {}
+    first_ids: dict[object, int] = {}
+    merged: dict[int, int] = {}
+    rows = []
+    for run in runs:
+        for id, sequence in workspace.sequences(run.id).items():
+            identity = sequence.dataset, sequence.name, sequence.size(run.request.crop)
+            merged[id] = first_ids.setdefault(identity, id)
+            if merged[id] == id:
+                width, height = identity[2]
+                sequences[id] = replace(sequence, width=width, height=height)
+        rows += workspace.scores.triplet_rows(run.id)
+
+    table = pd.DataFrame(rows, columns=["id", "sequence", "frame", "pixels", "flags", "motion"])
+    table = table.astype({"id": int, "sequence": int, "frame": int, "flags": str, "motion": float})
+    table["sequence"] = table["sequence"].map(merged).astype(int)
+    table["shared"] = table.groupby(["sequence", "frame", "pixels"])["id"].transform("first")
+    table["dataset"] = table["sequence"].map({id: s.dataset for id, s in sequences.items()})
+    benchmarks = [id for id, sequence in sequences.items() if sequence.benchmark]
+    table["unfair"] = (table["flags"] != "") & ~table["sequence"].isin(benchmarks)
+    ordered = table.sort_values(["sequence", "frame"], kind="stable")
+    return sequences, ordered.drop(columns="pixels").set_index("id")
+
+
+def _labels(candidates: dict[int, Candidate]) -> dict[int, str]:
+    labels = {}
+    several_runs = len({candidate.run for candidate in candidates.values()}) > 1
+    for id, candidate in candidates.items():
+        kin = [
+            c for c in candidates.values() if (c.method, c.run) == (candidate.method, candidate.run)
+        ]
+        words = [candidate.method]
+        if "weights" in candidate.origin:
+            words.append(candidate.precision)
+        if len({other.device for other in kin}) > 1 or candidate.device == IMPORTED:
+            words.append(f"({candidate.device})")
+        if len(files := {other.weights_sha256 for other in kin if other.weights}) > 1:
+            is_ambiguous = len({other.weights for other in kin}) < len(files)
+            words.append(candidate.weights_sha256[:6] if is_ambiguous else candidate.weights)
+        if several_runs:
+            words.append(f"· run {candidate.run}")
+        labels[id] = " ".join(words)
+    return labels

@@ -1,0 +1,79 @@
+"""The Python interface."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from evaluation.analysis.caveats import caveats
+from evaluation.analysis.comparisons import find_baseline
+from evaluation.analysis.levels import LEVELS
+from evaluation.analysis.results import load_results
+from evaluation.planning import make_plan
+from evaluation.request import DEFAULT_METHODS, Names, Paths, PathText, Size, parse_request
+from evaluation.runner import OnProgress, execute
+from evaluation.worker import store
+from evaluation.workspace import Workspace
+
+
+class Run:
+    """A stored run, as it stood when this object was made. By default, the newest."""
+
+    def __init__(self, run_id: int | None = None, workspace: str | Path | None = None) -> None:
+        opened = Workspace(Path(workspace) if workspace else None)
+        record = opened.run(run_id)
+        self._results = load_results(opened, [record.id])
+        self.id: int = record.id
+        self.state: str = record.state
+        self.problems: list[str] = record.problems
+        """What was asked for and not done. Empty if all went well."""
+        self.notices: list[str] = record.notices + caveats(self._results)
+
+    @property
+    def frames(self) -> pd.DataFrame:
+        return self.level("frames")
+
+    @property
+    def sequences(self) -> pd.DataFrame:
+        return self.level("sequences")
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        return self.level("summary")
+
+    def level(
+        self, name: str, baseline: str | None = None, include_flagged: bool = False
+    ) -> pd.DataFrame:
+        results = replace(self._results, include_flagged=include_flagged)
+        return LEVELS[name](results, find_baseline(results, baseline))
+
+
+def evaluate(
+    sources: Paths,
+    *,
+    methods: Names = DEFAULT_METHODS,
+    precision: Names = "fp32",
+    device: Names = "auto",
+    metrics: Names | None = None,
+    weights: Names = (),
+    calibrate: PathText | None = None,
+    limit: int | None = None,
+    crop: str | Size | None = None,
+    yuv_size: str | Size | None = None,
+    candidates: dict[str, PathText] | None = None,
+    offset: int = 0,
+    workspace: str | Path | None = None,
+    on_progress: OnProgress | None = None,
+) -> Run:
+    """Run an evaluation in this process, with the choices of `anvil-eval run` and `score`.
+
+    Bad input raises `AnvilError` before anything is run. What fails later is in `Run.problems`.
+    """
+    choices = methods, precision, device, metrics, weights, calibrate, limit, crop, yuv_size
+    imports = [f"{name}={os.fspath(path)}" for name, path in (candidates or {}).items()]
+    request = parse_request(sources, *choices, imports, offset)
+    opened = Workspace(Path(workspace) if workspace else None)
+    run_id = store(opened, make_plan(request))
+    execute(opened, run_id, on_progress)
+    return Run(run_id, opened.folder)

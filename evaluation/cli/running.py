@@ -1,0 +1,118 @@
+"""`run`, `score` and `resume`: progress while it lasts, then the table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+
+import typer
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from evaluation.analysis.caveats import caveats
+from evaluation.analysis.comparisons import verdict
+from evaluation.analysis.levels import by_dataset, summarise
+from evaluation.analysis.results import Results, load_results
+from evaluation.cli.terminal import err, out, plain, print_grid, say
+from evaluation.planning import make_plan
+from evaluation.report.export import check_destination, export, save
+from evaluation.report.runs import progress_text
+from evaluation.report.tables import summary_grid
+from evaluation.request import Request
+from evaluation.runner import OnProgress, execute
+from evaluation.worker import store
+from evaluation.workspace import Workspace
+from evaluation.workspace.records import RunRecord
+
+_LOG_EVERY_SECONDS = 10
+_NOTED_SEQUENCES = 3
+
+
+def start(request: Request, csv: Path | None) -> None:
+    workspace = Workspace()
+    if csv:
+        check_destination(csv, request.input_paths)
+    with err.status("Reading the footage"):
+        plan = make_plan(request)
+    _carry_out(workspace, store(workspace, plan), csv)
+
+
+def go_on(run_id: int | None, csv: Path | None) -> None:
+    workspace = Workspace()
+    run = workspace.run(run_id)
+    if csv:
+        check_destination(csv, run.request.input_paths)
+    workspace.reopen(run.id)
+    _carry_out(workspace, run.id, csv)
+
+
+def _carry_out(workspace: Workspace, run_id: int, csv: Path | None) -> None:
+    for note in _footage_notes(workspace, run_id):
+        say(err, f"Note: {note}")
+    try:
+        with _progress() as show:
+            run = execute(workspace, run_id, show)
+            show(run)
+    except KeyboardInterrupt:
+        say(err, f"Stopped. The scores so far are kept: anvil-eval resume {run_id}")
+        raise typer.Exit(130) from None
+    results = load_results(workspace, [run_id])
+    if csv:
+        save(csv, export(workspace, results, "frames", "csv"))
+    _print_results(results, run)
+    if run.state != "done":
+        say(
+            err, f"Run {run_id} is {run.state}. To go on with it: anvil-eval resume {run_id}", "red"
+        )
+        raise typer.Exit(1)
+
+
+def _footage_notes(workspace: Workspace, run_id: int) -> list[str]:
+    names_by_note: dict[str, list[str]] = {}
+    for sequence in workspace.sequences(run_id).values():
+        for note in sequence.notes:
+            names_by_note.setdefault(note, []).append(sequence.name)
+    return [
+        f"{', '.join(names) if len(names) <= _NOTED_SEQUENCES else f'{len(names):,} sequences'}: {note}"
+        for note, names in names_by_note.items()
+    ]
+
+
+@contextmanager
+def _progress() -> Iterator[OnProgress]:
+    """A bar on a terminal, and a line now and then in a log. Messages appear as they arise."""
+    said: set[str] = set()
+    logged = monotonic()
+
+    def show(run: RunRecord) -> None:
+        nonlocal logged
+        for kind, style, lines in (("Note", "", run.notices), ("Error", "red", run.problems)):
+            for line in lines:
+                if line not in said:
+                    said.add(line)
+                    say(err, f"{kind}: {line}", style)
+        if err.is_terminal:
+            bar = ProgressBar(max(run.progress.total, 1), run.progress.done, width=20)
+            row = Table.grid(padding=(0, 1))
+            row.add_row(bar, plain(progress_text(run)))
+            row.add_row("", plain(run.progress.activity, "dim"))
+            live.update(row)
+        elif monotonic() - logged > _LOG_EVERY_SECONDS:
+            logged = monotonic()
+            say(err, progress_text(run))
+
+    with Live(console=err, transient=True, redirect_stdout=False) as live:
+        yield show
+
+
+def _print_results(results: Results, run: RunRecord) -> None:
+    for part, baseline in by_dataset(results, None):
+        say(out, f"Run {run.id}: {part.datasets[0]} (* marks the best)", "bold")
+        print_grid(summary_grid(part, summarise(part, baseline)))
+        if len(part.candidates) > 1:
+            say(out, "")
+            say(out, verdict(part, part.metrics[0]))
+        say(out, "")
+    for note in caveats(results):
+        say(out, f"- {note}")

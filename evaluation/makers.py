@@ -1,0 +1,128 @@
+"""A stored candidate, brought back to something that makes frames."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from anvil.cache import digest_of
+from anvil.custom import graph_method
+from anvil.devices import find_device
+from anvil.errors import AnvilError
+from anvil.images import Image, centre_crop, pixel_digest
+from anvil.interpolator import BadFrameError, Interpolator, Made
+from anvil.methods import Method, parse_method
+from anvil.networks import Network
+from anvil.weights import STARTER, Weights, official_weights, starter_weights
+from evaluation.calibration import open_calibration
+from evaluation.imports import Imported
+from evaluation.metrics import PROTOCOL_VERSION
+from evaluation.request import Size
+from evaluation.sources.clips import open_clip
+from evaluation.sources.sequence import Triplet
+from evaluation.workspace.records import Candidate, RunRecord
+
+
+class Maker(ABC):
+    can_remake = True
+    """False if its frames have to be kept, and never evicted."""
+
+    def expect(self, frames: list[int]) -> None:  # noqa: B027 (most makers need no warning)
+        """These hidden frames of one sequence, or some of them, come next and in order."""
+
+    @abstractmethod
+    def key(self, triplet: Triplet) -> str:
+        """Everything that the frame and its scores depend on."""
+
+    @abstractmethod
+    def make(self, triplet: Triplet) -> Made: ...
+
+    def details(self, size: Size) -> dict[str, Any]:
+        """What is worth recording about how frames of this size are made."""
+        return {}
+
+
+def method_of(candidate: Candidate) -> Method:
+    if candidate.origin.get("graph"):
+        return graph_method(Path(candidate.origin["weights"]))
+    return parse_method(candidate.method)
+
+
+def open_maker(candidate: Candidate, run: RunRecord) -> Maker:
+    """The candidate's weights must be settled. Official ones are fetched again if they are gone."""
+    if "import" in candidate.origin:
+        return _ImportedMaker(Imported(**candidate.origin["import"]), run.request.crop)
+    method = method_of(candidate)
+    weights = _settled_weights(candidate, method.network) if method.network else None
+    calibration = open_calibration(run.setup.calibration, run.request.crop)
+    device = find_device(candidate.device)
+    return _LocalMaker(Interpolator(method, weights, candidate.precision, device, calibration))
+
+
+def _settled_weights(candidate: Candidate, network: Network) -> Weights:
+    if (path := Path(candidate.origin["weights"])).is_absolute():
+        return Weights(candidate.weights, path, candidate.weights_sha256)
+    weights = (starter_weights if candidate.weights == STARTER else official_weights)(network)
+    if weights.sha256 != candidate.weights_sha256:
+        raise AnvilError(f"The {weights.label} weights are no longer those that this run used.")
+    return weights
+
+
+class _LocalMaker(Maker):
+    def __init__(self, interpolator: Interpolator) -> None:
+        self._interpolator = interpolator
+
+    def key(self, triplet: Triplet) -> str:
+        return digest_of(
+            PROTOCOL_VERSION, triplet.pixels, self._interpolator.key(triplet.pair.size)
+        )
+
+    def make(self, triplet: Triplet) -> Made:
+        return self._interpolator.make(triplet.pair)
+
+    def details(self, size: Size) -> dict[str, Any]:
+        interpolator = self._interpolator
+        details = dict(interpolator.details)
+        if network := interpolator.method.network:
+            details["runtime"] = interpolator.runtime
+            details["padding"] = network.padding_rule
+        if calibration := interpolator.calibration(size):
+            details["calibration"] = [calibration.description]
+        return details
+
+
+class _ImportedMaker(Maker):
+    can_remake = False
+
+    def __init__(self, imported: Imported, crop: Size | None) -> None:
+        self._imported, self._crop = imported, crop
+        self._clip = open_clip(imported.address)
+        self._coming: Iterator[tuple[int, Image]] = iter(())
+        self._held: tuple[int, Image] | None = None
+
+    def expect(self, frames: list[int]) -> None:
+        indices = [index for index in map(self._imported.index, frames) if self._has(index)]
+        self._coming, self._held = zip(indices, self._clip.read(indices), strict=True), None
+
+    def key(self, triplet: Triplet) -> str:
+        index = self._imported.index(triplet.frame)
+        theirs = pixel_digest(self._frame(index)) if self._has(index) else None
+        return digest_of(PROTOCOL_VERSION, triplet.pixels, theirs)
+
+    def make(self, triplet: Triplet) -> Made:
+        index = self._imported.index(triplet.frame)
+        if not self._has(index):
+            raise BadFrameError(f"The imported result has no frame for frame {triplet.frame}.")
+        return Made(self._frame(index), prepare_ms=None)
+
+    def details(self, size: Size) -> dict[str, Any]:
+        holds = "the doubled-rate video" if self._imported.doubled else "the made frames only"
+        return {"imported from": self._imported.address["path"], "read as": holds}
+
+    def _has(self, index: int) -> bool:
+        return 0 <= index < self._clip.info.frame_count
+
+    def _frame(self, index: int) -> Image:
+        while self._held is None or self._held[0] != index:
+            self._held = next(self._coming)
+        return centre_crop(self._held[1], self._crop)

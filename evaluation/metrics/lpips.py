@@ -1,0 +1,145 @@
+"""LPIPS. Each frame is embedded on its own, so the truth's features serve every candidate."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from anvil.cache import cache_folder, file_sha256
+from anvil.devices import CPU
+from anvil.devices.base import Device, Engine, Program
+from anvil.downloads import download, hub_url
+from anvil.errors import AnvilError
+from anvil.images import Floats, Image, to_tensor
+from evaluation.metrics.base import Metric, Scorer
+
+if TYPE_CHECKING:
+    import torch
+
+ALEXNET_URL = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"
+VGG_FILE = "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "model.safetensors"
+# The convolutions come first in that file. The other 495 MB are a classifier that LPIPS never uses.
+VGG_BYTES = 58_861_562
+VGG_SHA256 = "d7d175e1efcf3c245e9f8f2dd2643071784a0867e18e7ace320ddc2836fae3ff"
+_LAYERS = tuple(f"layer{number}" for number in range(5))
+
+
+@dataclass(frozen=True)
+class Backbone:
+    name: str
+    fetch: Callable[[], Path]
+    read: Callable[[Path], "dict[str, torch.Tensor]"]
+
+
+def alexnet_path() -> Path:
+    """Where torchvision keeps it, worked out as torch.hub does but without importing torch."""
+    default = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "torch")
+    home = Path(os.environ.get("TORCH_HOME", default)).expanduser()
+    return home / "hub" / "checkpoints" / ALEXNET_URL.rpartition("/")[2]
+
+
+def _fetch_alexnet() -> Path:
+    path = alexnet_path()
+    return path if path.exists() else download(ALEXNET_URL, path, sha256="7be5be79")
+
+
+def _read_alexnet(path: Path) -> "dict[str, torch.Tensor]":
+    from anvil.weights.loading import read_state
+
+    return read_state(path)
+
+
+def _fetch_vgg() -> Path:
+    path = cache_folder("weights") / "vgg16-features.bin"
+    if path.exists() and file_sha256(path) != VGG_SHA256:
+        path.unlink()
+    return download(hub_url(*VGG_FILE), path, span=range(VGG_BYTES), sha256=VGG_SHA256)
+
+
+def _read_vgg(path: Path) -> "dict[str, torch.Tensor]":
+    """The safetensors library refuses the start of a file, so follow its header here."""
+    import torch
+
+    data = path.read_bytes()
+    body = 8 + int.from_bytes(data[:8], "little")
+    state = {}
+    for key, entry in json.loads(data[8:body]).items():
+        if key.startswith("features."):
+            start, end = (body + offset for offset in entry["data_offsets"])
+            state[key] = torch.tensor(np.frombuffer(data[start:end], "<f4")).view(entry["shape"])
+    return state
+
+
+@cache
+def _engine(backbone: Backbone, path: Path, device: Device) -> Engine:
+    def build() -> "torch.nn.Module":
+        from evaluation.metrics.lpips_embedding import Embedding
+
+        try:
+            return Embedding(backbone.name, backbone.read(path))
+        except (KeyError, RuntimeError) as error:
+            raise AnvilError(f"{path}: not the {backbone.name} backbone. Delete it.") from error
+
+    key = f"lpips {backbone.name} {file_sha256(path)}"
+    return device.open(Program(key, build, ("image",), _LAYERS), "fp32")
+
+
+def _embed(engine: Engine, image: Image) -> list[Floats]:
+    return [layer[0] for layer in engine.run({"image": to_tensor(image)})[0].values()]
+
+
+def _open(backbone: Backbone, device: Device) -> Scorer:
+    embed = partial(_embed, _engine(backbone, backbone.fetch(), device))
+
+    def against(truth: Image) -> Callable[[Image], float]:
+        reference = embed(truth)
+        return lambda made: sum(map(_mean_distance, reference, embed(made)))
+
+    return against
+
+
+def _mean_distance(truth: Floats, made: Floats) -> float:
+    rows = truth.reshape(len(truth), -1), made.reshape(len(made), -1)
+    return float(cv2.norm(*rows, cv2.NORM_L2SQR) / rows[0].shape[1])
+
+
+def _distance_map(backbone: Backbone, truth: Image, made: Image) -> Floats:
+    engine = _engine(backbone, backbone.fetch(), CPU)
+    layers = zip(_embed(engine, truth), _embed(engine, made), strict=True)
+    maps = [cv2.resize(np.square(a - b).sum(0), truth.shape[1::-1]) for a, b in layers]
+    return np.asarray(sum(maps))
+
+
+def _metric(backbone: Backbone, label: str, description: str, min_side: int) -> Metric:
+    return Metric(
+        f"lpips_{backbone.name}",
+        label,
+        "",
+        higher_is_better=False,
+        decimals=4,
+        description=description,
+        open=partial(_open, backbone),
+        fetch=backbone.fetch,
+        error_map=partial(_distance_map, backbone),
+        min_side=min_side,
+    )
+
+
+LPIPS_ALEX = _metric(
+    Backbone("alex", _fetch_alexnet, _read_alexnet),
+    "LPIPS",
+    "Perceptual distance on AlexNet features, as in ANVIL's paper.",
+    min_side=31,
+)
+LPIPS_VGG = _metric(
+    Backbone("vgg", _fetch_vgg, _read_vgg),
+    "LPIPS-VGG",
+    "Perceptual distance on VGG16 features: slower than AlexNet's, and not the paper's measure.",
+    min_side=16,
+)

@@ -1,0 +1,176 @@
+"""Turning a request into a plan. All that can be checked before a run starts is checked here."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from itertools import product
+
+from rich.filesize import decimal
+
+from anvil.custom import graph_method, is_graph_file
+from anvil.devices import CPU, find_device, placement
+from anvil.devices.base import PRECISIONS
+from anvil.errors import AnvilError, unknown_name
+from anvil.images import check_size
+from anvil.methods import Method, parse_method
+from anvil.weights import STARTER, starter_weights, user_weights
+from evaluation.calibration import plan_calibration
+from evaluation.imports import plan_import
+from evaluation.metrics import DEFAULT_CHOICES, metric_choice
+from evaluation.request import Request
+from evaluation.sources import absolute, find_sources
+from evaluation.sources.catalogued import is_catalogued
+from evaluation.sources.sequence import Sequence, frames_around
+from evaluation.workspace.records import IMPORTED, Candidate, Plan, Setup
+
+AUTO, OFFICIAL = "auto", "official"
+WEIGHT_POLICIES = AUTO, OFFICIAL, STARTER
+
+
+def make_plan(asked: Request) -> Plan:
+    request = _normalised(asked)
+    candidates = _local_candidates(request)
+    found = find_sources(request.sources, request.yuv_size)
+    candidates += _imported_candidates(request, found.sequences, candidates)
+
+    available = Counter(found.missing)
+    for sequence in found.sequences:
+        available[sequence.dataset] += sequence.available
+    if size := sum(_bytes_to_fetch(sequence, request.limit) for sequence in found.sequences):
+        found.notices.append(f"This run downloads {decimal(size)} of footage.")
+    setup = Setup(
+        dict(available),
+        dict.fromkeys(request.metrics or DEFAULT_CHOICES),
+        plan_calibration(request, found.sequences),
+        found.notices,
+        found.problems,
+    )
+    return Plan(request, setup, found.sequences, candidates)
+
+
+def _normalised(request: Request) -> Request:
+    """With checked names and absolute paths, so that it means the same from any folder."""
+    if not request.sources:
+        raise AnvilError(
+            "Name at least one source: a video, a folder, or a dataset such as sample."
+        )
+    if not (request.methods or request.imports) or not request.precisions or not request.devices:
+        raise AnvilError("Choose at least one method, one precision and one device.")
+    if request.limit is not None and request.limit < 1:
+        raise AnvilError(f"The limit is {request.limit}; it must be at least 1.")
+    if request.crop:
+        check_size(*request.crop, "The crop")
+    precisions = list(dict.fromkeys(name.lower() for name in request.precisions))
+    for precision in set(precisions) - set(PRECISIONS):
+        raise unknown_name("precision", precision, PRECISIONS)
+    if request.calibrate and "int8" not in precisions:
+        raise AnvilError("--calibrate applies to INT8 alone: add --precision int8.")
+    methods = [
+        str(absolute(m)) if is_graph_file(m) else parse_method(m).name for m in request.methods
+    ]
+    return replace(
+        request,
+        sources=[_source(source) for source in request.sources],
+        methods=list(dict.fromkeys(methods)),
+        precisions=precisions,
+        devices=[name.lower() for name in request.devices],
+        metrics=list(dict.fromkeys(map(metric_choice, request.metrics))),
+        weights=list(dict.fromkeys(map(_weights_choice, request.weights))),
+        calibrate=_source(request.calibrate) if request.calibrate else None,
+        imports=[_named_path(item, "--candidate", "NAME") for item in request.imports],
+    )
+
+
+def _source(text: str) -> str:
+    return text.lower().rstrip("/") if is_catalogued(text) else str(absolute(text))
+
+
+def _weights_choice(text: str) -> str:
+    if text.strip().lower() in WEIGHT_POLICIES:
+        return text.strip().lower()
+    name, _, path = _named_path(text, "--weights", "auto, official, starter or METHOD").partition(
+        "="
+    )
+    return f"{parse_method(name).name}={path}"
+
+
+def _named_path(text: str, option: str, form: str) -> str:
+    name, _, path = text.partition("=")
+    if not (name.strip() and path):
+        raise AnvilError(f"{option} takes {form}=PATH, not '{text}'.")
+    return f"{name.strip()}={absolute(path)}"
+
+
+def _local_candidates(request: Request) -> list[Candidate]:
+    policies = [item for item in request.weights if item in WEIGHT_POLICIES] or [AUTO]
+    if len(policies) > 1:
+        raise AnvilError(f"--weights is both {policies[0]} and {policies[1]}; choose one.")
+    files = [item.split("=", 1) for item in request.weights if item not in WEIGHT_POLICIES]
+    unused = {name for name, _ in files}
+
+    weighted: list[tuple[Method, Candidate]] = []
+    for text in request.methods:
+        method = _graph(text) if is_graph_file(text) else parse_method(text)
+        names = {method.name, method.network.name} if method.network else set()
+        unused -= names
+        paths = [text] if is_graph_file(text) else [path for name, path in files if name in names]
+        weighted += [(method, candidate) for candidate in _with_weights(method, paths, policies[0])]
+    if unused:
+        raise AnvilError(f"--weights names {min(unused)}, which is no network in --methods.")
+
+    needs_device = any(method.network for method, _ in weighted)
+    devices = [find_device(name) for name in request.devices if needs_device or name != AUTO]
+    candidates: list[Candidate] = []
+    for method, blank in weighted:
+        # A baseline has no network, so there is only one way to compute it.
+        places = [("fp32", CPU)]
+        if network := method.network:
+            asked = product(request.precisions, devices)
+            places = [(name, placement(device, name, network)) for name, device in asked]
+        for precision, device in dict.fromkeys(places):
+            label = device.precisions[precision].label
+            candidates.append(
+                replace(blank, precision=precision, device=device.name, arithmetic=label)
+            )
+    return candidates
+
+
+def _graph(text: str) -> Method:
+    if not absolute(text).is_file():
+        raise AnvilError(f"{text}: no such file.")
+    return graph_method(absolute(text))
+
+
+def _with_weights(method: Method, paths: list[str], policy: str) -> Iterator[Candidate]:
+    blank = Candidate(method.name, "", "")
+    if method.network is None:
+        yield blank
+    elif not paths:
+        if policy == STARTER:
+            starter_weights(method.network)
+        yield replace(blank, origin={"weights": policy})
+    for path in paths:
+        assert method.network
+        weights = user_weights(method.network, absolute(path))
+        origin = {"weights": path, "graph": is_graph_file(path) and not method.network.builder}
+        yield replace(blank, origin=origin, weights=weights.label, weights_sha256=weights.sha256)
+
+
+def _imported_candidates(
+    request: Request, sequences: list[Sequence], others: list[Candidate]
+) -> list[Candidate]:
+    if request.imports and len(sequences) != 1:
+        raise AnvilError(f"The truth must be one clip, but it holds {len(sequences)}.")
+    candidates: list[Candidate] = []
+    for name, path in (item.split("=", 1) for item in request.imports):
+        if any(other.method == name for other in others + candidates):
+            raise AnvilError(f"Two candidates are called '{name}'; rename one.")
+        origin = {"import": asdict(plan_import(path, sequences[0], request))}
+        candidates.append(Candidate(name, "", IMPORTED, origin=origin))
+    return candidates
+
+
+def _bytes_to_fetch(sequence: Sequence, limit: int | None) -> int:
+    if "url" not in sequence.address:
+        return 0
+    return sequence.open().bytes_to_fetch(frames_around(sequence.frames(limit)))

@@ -1,0 +1,163 @@
+"""Charts, as Vega-Lite specifications. Plain dictionaries build in a fraction of Altair's time.
+
+Every chart has a selection called `pick`, by which the app leads from a mark to its frames.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from anvil.devices.base import PRECISIONS
+from evaluation.analysis.highlights import MOTION_BINS, by_motion
+from evaluation.analysis.results import Results
+from evaluation.metrics.base import Metric
+from evaluation.report.colours import method_colour
+
+MAX_POINTS = 4000
+Spec = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Chart:
+    data: pd.DataFrame
+    spec: Spec
+
+
+def quality_against_time(results: Results, summary: pd.DataFrame, metric: Metric) -> Chart | None:
+    data = summary[[metric.column, "time_ms"]].dropna().rename(columns={metric.column: "score"})
+    time_axis = _axis("time_ms", "Network time on this machine (ms)", ",.0f")
+    time_axis["scale"] |= {"type": "log", "nice": False}
+    time_axis["axis"] = {"tickCount": 5}
+    encoding = {"x": time_axis, "y": _score_axis(metric)}
+    return _chart(results, data.reset_index(names="candidate"), encoding, [])
+
+
+def precision_cost(results: Results, summary: pd.DataFrame, metric: Metric) -> Chart | None:
+    prefix = f"{metric.column}_vs_fp32"
+    names = {prefix: "score", f"{prefix}_low": "low", f"{prefix}_high": "high"}
+    data = summary[list(names)].rename(columns=names).dropna(subset="score")
+    change = _axis("score", f"Change in {metric.heading} from FP32", f"+.{metric.decimals + 1}f")
+    change["scale"]["zero"] = True
+    encoding = {
+        "x": change,
+        "y": {"field": "label", "type": "nominal", "title": None, "sort": None},
+    }
+    interval = {
+        "mark": {"type": "rule", "strokeWidth": 2},
+        "encoding": {"x": {"field": "low", "type": "quantitative"}, "x2": {"field": "high"}},
+    }
+    return _chart(results, data.reset_index(names="candidate"), encoding, [interval])
+
+
+def quality_by_motion(results: Results, metric: Metric) -> Chart | None:
+    data = by_motion(results).rename(columns={metric.column: "score"}).dropna(subset="score")
+    data = data[["motion", "candidate", "score", "triplets"]].astype({"motion": str})
+    motion = {"field": "motion", "type": "ordinal", "title": "Motion between the inputs (px)"}
+    motion_axis = motion | {"sort": MOTION_BINS, "axis": {"labelAngle": 0}}
+    encoding = {"x": motion_axis, "y": _score_axis(metric)}
+    return _chart(results, data, encoding, [_LINES], 45, ["candidate", "motion"])
+
+
+def frame_curves(results: Results, metric: Metric, baseline: int | None) -> Chart | None:
+    """One sequence. A long one keeps the worst frame of each stretch, so that no failure is hidden."""
+    counted = results.counted
+    scores = counted.values[metric.column]
+    if baseline is not None:
+        scores = scores.sub(scores[baseline], axis=0)
+    data = scores.rename_axis(index="triplet", columns="candidate").stack().dropna()
+    table = data.rename("score").reset_index().join(counted.triplets["frame"], on="triplet")
+    if len(table) > MAX_POINTS:
+        stretch = pd.cut(table["frame"], max(MAX_POINTS // len(results.candidates), 1))
+        gains = (table["score"] * metric.sign).groupby([table["candidate"], stretch], observed=True)
+        table = table.loc[gains.idxmin()]
+    score_axis = _score_axis(metric)
+    if baseline is not None:
+        score_axis["title"] = f"Change in {metric.heading}"
+    frame_axis = _axis("frame", "Frame", "d") | {"axis": {"tickMinStep": 1, "format": "d"}}
+    frame_axis["scale"]["nice"] = False
+    size = 45 if len(scores) < 60 else 10
+    encoding = {"x": frame_axis, "y": score_axis}
+    return _chart(results, table, encoding, [_LINES], size, ["candidate", "frame"])
+
+
+_LINES = {
+    "mark": {"type": "line", "strokeWidth": 1.5},
+    "encoding": {
+        "detail": {"field": "candidate"},
+        "strokeDash": {
+            "field": "precision",
+            "type": "nominal",
+            "scale": {"domain": list(PRECISIONS), "range": [[1, 0], [6, 3], [2, 2]]},
+            "legend": None,
+        },
+    },
+}
+_SHAPES = dict(zip(PRECISIONS, ("circle", "diamond", "triangle-up"), strict=True))
+
+
+def _chart(
+    results: Results,
+    data: pd.DataFrame,
+    encoding: Spec,
+    under: list[Spec],
+    size: int = 110,
+    picked: list[str] | None = None,
+) -> Chart | None:
+    if data.empty:
+        return None
+    ids = data["candidate"]
+    data = data.assign(
+        method=ids.map({id: c.method for id, c in results.candidates.items()}),
+        precision=ids.map({id: c.precision or "fp32" for id, c in results.candidates.items()}),
+        label=ids.map(results.labels),
+        about=ids.map({id: results.full_label(id) for id in results.candidates}),
+    )
+    methods = list(dict.fromkeys(data["method"]))
+    precisions = [name for name in PRECISIONS if name in set(data["precision"])]
+    legend = {"title": None, "orient": "bottom", "columns": 3, "labelLimit": 110}
+    colour = {"domain": methods, "range": [method_colour(method) for method in methods]}
+    shapes = {"domain": precisions, "range": [_SHAPES[name] for name in precisions]}
+    tooltip = [{"field": "about", "title": "Candidate"}]
+    tooltip += [
+        {name: axis[name] for name in ("field", "title", "format") if name in axis}
+        for axis in encoding.values()
+        if axis["title"]
+    ]
+    tooltip += [{"field": "triplets", "title": "Triplets"}] * ("triplets" in data)
+    shape_legend = legend | {"columns": 1, "symbolFillColor": "#8d96a3"}
+    points = {
+        "mark": {
+            "type": "point",
+            "filled": True,
+            "size": size,
+            "opacity": 0.9,
+            "cursor": "pointer",
+        },
+        "params": [
+            {"name": "pick", "select": {"type": "point", "fields": picked or ["candidate"]}}
+        ],
+        "encoding": {
+            "shape": {
+                "field": "precision",
+                "type": "nominal",
+                "scale": shapes,
+                "legend": shape_legend,
+            },
+            "tooltip": tooltip,
+        },
+    }
+    axes = {
+        name: {k: v for k, v in axis.items() if k != "format"} for name, axis in encoding.items()
+    }
+    axes["color"] = {"field": "method", "type": "nominal", "scale": colour, "legend": legend}
+    return Chart(data, {"height": 330, "encoding": axes, "layer": [*under, points]})
+
+
+def _axis(field: str, title: str, number_format: str) -> Spec:
+    axis = {"field": field, "type": "quantitative", "title": title, "format": number_format}
+    return axis | {"scale": {"zero": False, "padding": 12}}
+
+
+def _score_axis(metric: Metric) -> Spec:
+    return _axis("score", metric.heading, f".{metric.decimals}f")

@@ -1,0 +1,126 @@
+"""Results as files. The app and the command line both call `export`."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from anvil.cache import write_whole
+from anvil.errors import AnvilError, unknown_name
+from evaluation.analysis.caveats import caveats
+from evaluation.analysis.levels import LEVELS
+from evaluation.analysis.results import Results
+from evaluation.pixels.frames import Frames
+from evaluation.workspace import Workspace
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class Format:
+    suffix: str
+    mime: str
+    write: Callable[[pd.DataFrame, list[str]], bytes] | None
+    """From a level and its caveats. None for the report, which is more than a table."""
+
+
+def export(
+    workspace: Workspace,
+    results: Results,
+    level: str,
+    format_name: str,
+    baseline: int | None = None,
+) -> bytes:
+    if level not in LEVELS:
+        raise unknown_name("level", level, LEVELS)
+    if format_name not in FORMATS:
+        raise unknown_name("format", format_name, FORMATS)
+    if write := FORMATS[format_name].write:
+        return write(LEVELS[level](results, baseline), caveats(results))
+    from evaluation.report.page import html_report
+
+    return html_report(results, baseline, Frames(workspace)).encode()
+
+
+def format_of(path: Path | None) -> str:
+    suffix = path.suffix.lower() if path else ""
+    return next((name for name, known in FORMATS.items() if known.suffix == suffix), "csv")
+
+
+def check_destination(path: Path, inputs: list[str]) -> None:
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        cause = "it is a folder" if path.is_dir() else "its folder does not exist"
+        raise AnvilError(f"{path}: cannot be written ({cause}).")
+    if path.exists() and any(Path(item).exists() and path.samefile(item) for item in inputs):
+        raise AnvilError(f"{path}: this is one of the run's inputs, and is not overwritten.")
+
+
+def save(path: Path, data: bytes) -> None:
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+            path.write_bytes(data)
+        else:
+            write_whole(path.resolve(), data)
+    except OSError as error:
+        raise AnvilError(f"{path}: cannot be written ({error.strerror}).") from error
+
+
+def _csv(table: pd.DataFrame, _caveats: list[str]) -> bytes:
+    # A spreadsheet runs text that starts like a formula. Numbers are other columns, and stay so.
+    guarded = {
+        name: table[name].str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
+        for name in table.select_dtypes(["str", "object"])
+    }
+    return table.assign(**guarded).to_csv(index=False, lineterminator="\n").encode()
+
+
+def _parquet(table: pd.DataFrame, notes: list[str]) -> bytes:
+    table.attrs["caveats"] = notes
+    return table.to_parquet(index=False)
+
+
+def _markdown(table: pd.DataFrame, notes: list[str]) -> bytes:
+    def escape(text: str) -> str:
+        return re.sub(r"([\\`*\[\]<>|!&~$#:@]|\b_|_\b)", r"\\\1", text)
+
+    header, *rows = _cells(table, escape)
+    rule = ["---:" if numeric else "---" for numeric in _numeric(table)]
+    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+    return "\n".join([*lines, "", *(f"- {escape(note)}" for note in notes), ""]).encode()
+
+
+def _latex(table: pd.DataFrame, notes: list[str]) -> bytes:
+    def escape(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX))
+
+    header, *rows = (" & ".join(row) + r" \\" for row in _cells(table, escape))
+    alignment = "".join("r" if numeric else "l" for numeric in _numeric(table))
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
+    footnotes = (rf"\par{{\footnotesize {escape(note)}}}" for note in notes)
+    return "\n".join([*lines, r"\end{tabular}", *footnotes, ""]).encode()
+
+
+def _numeric(table: pd.DataFrame) -> list[bool]:
+    return [dtype.kind in "iuf" for dtype in table.dtypes]
+
+
+def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
+    def text(value: object) -> str:
+        if isinstance(value, float):
+            return "" if pd.isna(value) else f"{value:z.4f}".removesuffix(".0000")
+        return escape(" ".join(str(value).split()))
+
+    return [list(map(text, row)) for row in (table.columns, *table.itertuples(index=False))]
+
+
+FORMATS = {
+    "csv": Format(".csv", "text/csv", _csv),
+    "parquet": Format(".parquet", "application/vnd.apache.parquet", _parquet),
+    "markdown": Format(".md", "text/markdown", _markdown),
+    "latex": Format(".tex", "application/x-tex", _latex),
+    "html": Format(".html", "text/html", None),
+}

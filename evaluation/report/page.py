@@ -1,0 +1,96 @@
+"""The report: one HTML file that needs no server, script or network."""
+
+import base64
+import json
+from typing import Any
+
+import vl_convert
+
+from anvil.errors import AnvilError
+from evaluation.analysis import caveats
+from evaluation.analysis.comparisons import ranking, verdict
+from evaluation.analysis.highlights import worst_frames
+from evaluation.analysis.levels import by_dataset, sequence_means, summarise
+from evaluation.analysis.results import Results
+from evaluation.metrics.base import Metric
+from evaluation.pixels.frames import Frames
+from evaluation.pixels.views import worst_region
+from evaluation.report import charts
+from evaluation.report.grid import Card, number
+from evaluation.report.markup import ENVIRONMENT, data_uri
+from evaluation.report.runs import provenance_grid, repeat_command, subject
+from evaluation.report.tables import heat_grid, summary_grid
+
+_SEQUENCES, _WORST_FRAMES, _CROP_SIDE = 40, 3, 96
+
+
+def html_report(results: Results, baseline: int | None, frames: Frames) -> str:
+    runs = []
+    for run in results.runs.values():
+        own = [candidate for candidate in results.candidates.values() if candidate.run == run.id]
+        runs.append(
+            (repeat_command(run, own), run.problems, provenance_grid(run, own, results.labels))
+        )
+    return ENVIRONMENT.get_template("report.html").render(
+        title="anvil-eval: " + "; ".join(dict.fromkeys(map(subject, results.runs.values()))),
+        sections=[_section(part, base, frames) for part, base in by_dataset(results, baseline)],
+        runs=runs,
+    )
+
+
+def _section(results: Results, baseline: int, frames: Frames) -> dict[str, Any]:
+    metric, summary = results.metrics[0], summarise(results, baseline)
+    drawn = (
+        charts.quality_against_time(results, summary, metric),
+        charts.precision_cost(results, summary, metric),
+        charts.quality_by_motion(results, metric),
+    )
+    means = sequence_means(results, metric.column).mean(axis=1) * metric.sign
+    hardest = list(means.sort_values().index[:_SEQUENCES])
+    return {
+        "dataset": results.datasets[0],
+        "verdict": verdict(results, metric),
+        "warnings": caveats.starter_caveats(results),
+        "summary": summary_grid(results, summary, metric),
+        "notes": caveats.method_caveats(results) + caveats.footage_caveats(results),
+        "charts": [_svg(chart) for chart in drawn if chart],
+        "heat": heat_grid(results, metric, hardest),
+        "heat_detail": f"{metric.heading}, hardest first: {len(hardest)} of {len(means):,}",
+        "crops": [
+            _crops(results, metric, worst.triplet, frames)
+            for leader in ranking(results, metric)[:1]
+            for worst in worst_frames(results, metric, leader, _WORST_FRAMES)
+        ],
+    }
+
+
+def _svg(chart: charts.Chart) -> str:
+    rows = json.loads(chart.data.to_json(orient="records"))
+    svg = vl_convert.vegalite_to_svg(
+        chart.spec | {"data": {"values": rows}, "width": 320, "height": 240}
+    )
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+def _crops(results: Results, metric: Metric, triplet: int, frames: Frames) -> dict[str, Any]:
+    row = results.triplets.loc[triplet].to_dict()
+    title = f"{results.sequences[row['sequence']].name}, frame {row['frame']}"
+    scores = results.values[metric.column].loc[triplet].dropna().to_dict()
+    try:
+        truth = frames.image(triplet, "truth")
+    except AnvilError as error:
+        return {"title": title, "cards": [Card("", "No picture", str(error))]}
+    made, absent = {}, []
+    for id in scores:
+        try:
+            made[id] = frames.image(triplet, id)
+        except AnvilError as error:
+            absent.append(Card("", results.full_label(id), str(error)))
+    x, y = worst_region(truth, list(made.values()), _CROP_SIDE)
+    left, top = max(x - _CROP_SIDE // 2, 0), max(y - _CROP_SIDE // 2, 0)
+    area = slice(top, top + _CROP_SIDE), slice(left, left + _CROP_SIDE)
+    cards = [Card(data_uri(truth[area]), "Truth")]
+    for id, image in made.items():
+        score = f"{metric.label} {number(scores[id], metric.decimals)} on the whole frame"
+        cards.append(Card(data_uri(image[area]), results.full_label(id), score))
+    return {"title": title, "cards": cards + absent}

@@ -1,0 +1,64 @@
+"""Runs in words: what each is, how far it has got, and where it came from."""
+
+from dataclasses import replace
+from datetime import datetime
+from pathlib import PurePath
+
+from anvil.weights import STARTER
+from evaluation.report.grid import Cell, Column, Grid, duration
+from evaluation.workspace.records import Candidate, RunRecord
+
+
+def started(run: RunRecord) -> str:
+    return datetime.fromtimestamp(run.created).strftime("%Y-%m-%d %H:%M")
+
+
+def subject(run: RunRecord) -> str:
+    names = [PurePath(s).name if PurePath(s).is_absolute() else s for s in run.request.sources]
+    return ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
+
+
+def progress_text(run: RunRecord) -> str:
+    progress = run.progress
+    parts = [f"{progress.done:,} of {progress.total:,} scores"]
+    if run.state == "running" and (rate := progress.rows_per_second):
+        parts.append(f"{rate:.1f} per second" if rate >= 1 else f"{1 / rate:.1f} s each")
+    if run.state == "running" and progress.seconds_left:
+        parts.append(f"about {duration(progress.seconds_left)} left")
+    return " · ".join(parts)
+
+
+def runs_grid(runs: list[RunRecord]) -> Grid:
+    columns = [
+        Column("Run", numeric=True),
+        *map(Column, ("Started", "State", "Footage", "Progress")),
+    ]
+    rows = [[str(r.id), started(r), r.state, subject(r), progress_text(r)] for r in runs]
+    return Grid(columns, [[Cell(text) for text in row] for row in rows])
+
+
+def repeat_command(run: RunRecord, candidates: list[Candidate]) -> str:
+    """With what `auto` resolved to spelt out, where one word can say it."""
+    request = run.request
+    chosen = {c.weights for c in candidates if c.origin.get("weights") == "auto" and c.weights}
+    if chosen == {STARTER} or (chosen and STARTER not in chosen):
+        files = [item for item in request.weights if "=" in item]
+        request = replace(request, weights=[STARTER if STARTER in chosen else "official", *files])
+    if all(run.setup.metrics.values()):
+        request = replace(request, metrics=[str(column) for column in run.setup.metrics.values()])
+    return request.command()
+
+
+def provenance_grid(run: RunRecord, candidates: list[Candidate], labels: dict[int, str]) -> Grid:
+    facts = {"started": started(run), **run.provenance}
+    for candidate in candidates:
+        details = {"weights": f"{candidate.weights}, sha256 {candidate.weights_sha256}"}
+        details = (details if candidate.weights else {}) | candidate.details
+        lines = [
+            f"{name}: {', '.join(value) if isinstance(value, list) else value}"
+            for name, value in details.items()
+        ]
+        if lines:
+            facts[labels[candidate.id]] = "\n".join(lines)
+    rows = [[Cell(name), Cell(value, style="quiet")] for name, value in facts.items()]
+    return Grid([Column(f"Run {run.id}"), Column("")], rows)

@@ -1,0 +1,181 @@
+"""The tables of results. `link` gives the address of a page; outside the app it gives none."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evaluation.analysis.levels import sequence_means, sequence_motion
+from evaluation.analysis.published import comparable, figures
+from evaluation.analysis.results import FAILED, Results
+from evaluation.layout import catalogue
+from evaluation.metrics import METRICS
+from evaluation.metrics.base import Metric
+from evaluation.report.colours import heat, method_colour
+from evaluation.report.grid import Cell, Column, Grid, number
+
+Link = Callable[..., str]
+
+
+def no_link(page: str, **view: object) -> str:
+    return ""
+
+
+def summary_grid(
+    results: Results, summary: pd.DataFrame, focus: Metric | None = None, link: Link = no_link
+) -> Grid:
+    """One dataset's summary. With `focus`, also that metric's change against the baseline."""
+    columns = [Column("Candidate"), Column("Weights"), Column("Device")]
+    for metric in results.metrics:
+        arrow, direction = ("↑", "Higher") if metric.higher_is_better else ("↓", "Lower")
+        hint = f"{metric.description} {direction} is better. A plain mean over triplets."
+        columns.append(Column(f"{metric.label} {arrow}", metric.unit, hint, numeric=True))
+    if focus:
+        against = f"against {summary['baseline'].iloc[0]}"
+        paired = "Paired on the triplets that both have. Grey if the interval includes zero."
+        columns += [
+            Column(f"Δ {focus.label}, 95% interval", against, paired, numeric=True),
+            Column("Wins", "", "Triplets on which it beats the baseline; a tie is half.", True),
+            Column("Worst 5%", "Δ", "The 5th percentile of the change, from the bad end.", True),
+        ]
+    columns += [
+        Column("Time ↓", "ms", "The network alone, median, on this machine: not a phone's.", True),
+        Column("Triplets", "", "Scored, out of those available.", numeric=True),
+    ]
+
+    rows = []
+    for id, row in summary.to_dict("index").items():
+        candidate = results.candidates[int(str(id))]
+        cells = [
+            Cell(
+                results.labels[candidate.id],
+                "emulated" if candidate.arithmetic == "emulated" else "",
+                link("sequences", candidate=id),
+                swatch=method_colour(candidate.method),
+            ),
+            Cell(candidate.weights, style="warn" if candidate.weights == "starter" else "quiet"),
+            Cell(candidate.device, style="quiet"),
+        ]
+        for metric in results.metrics:
+            address = link("sequences", candidate=id, metric=metric.column)
+            cells.append(_score_cell(row[metric.column], summary[metric.column], metric, address))
+        if focus:
+            address = link("sequences", candidate=id, metric=focus.column, heat="change")
+            is_baseline = row["baseline"] == results.labels[candidate.id]
+            cells += _change_cells(row, focus, address, is_baseline)
+        prepare = number(row["prepare_ms"], 0)
+        hint = f"Vectors and prealignment take another {prepare} ms." if prepare else ""
+        cells.append(Cell(number(row["time_ms"], 0 if row["time_ms"] >= 10 else 1), hint=hint))
+        count = f"{row['scored']:,} / {row['available']:,}"
+        style = "bad" if candidate.error else "warn" if row["partial"] else "quiet"
+        cells.append(
+            Cell(count, "failed" * bool(candidate.error), hint=candidate.error, style=style)
+        )
+        rows.append(cells)
+    return Grid(columns, rows)
+
+
+def _score_cell(value: float, rivals: "pd.Series[float]", metric: Metric, link: str) -> Cell:
+    text = number(value, metric.decimals)
+    # Values that print alike are equally best: a mark must not rest on hidden digits.
+    best = number(rivals.max() if metric.higher_is_better else rivals.min(), metric.decimals)
+    is_best = bool(text) and text == best and rivals.count() > 1
+    return Cell(text, link=link if text else "", style="best" if is_best else "")
+
+
+def _change_cells(row: dict[Any, Any], metric: Metric, link: str, is_baseline: bool) -> list[Cell]:
+    mean, low, high, wins, worst = (
+        row[f"{metric.column}_delta{part}"]
+        for part in ("", "_low", "_high", "_win_rate", "_worst5")
+    )
+    if np.isnan(mean):
+        return [Cell("baseline" * is_baseline, style="quiet"), Cell(""), Cell("")]
+    low_text, high_text = (number(bound, metric.decimals, signed=True) for bound in (low, high))
+    style = "quiet" if not (low > 0 or high < 0) else "good" if mean * metric.sign > 0 else "bad"
+    interval = f"{low_text} to {high_text}" if low_text else "no interval"
+    return [
+        Cell(number(mean, metric.decimals, signed=True), interval, link, style=style),
+        Cell(f"{wins:.0%}", link=link),
+        Cell(number(worst, metric.decimals, signed=True), link=link),
+    ]
+
+
+def heat_grid(
+    results: Results,
+    metric: Metric,
+    sequence_ids: list[int],
+    baseline: int | None = None,
+    link: Link = no_link,
+) -> Grid:
+    """Those sequences by all candidates. The colour scale spans the whole dataset."""
+    means, motion = sequence_means(results, metric.column, baseline), sequence_motion(results)
+    gains = means.to_numpy() * metric.sign
+    known = gains[~np.isnan(gains)]
+    # Percentiles, so that one still sequence at 100 dB does not bleach all the others.
+    low, high = np.percentile(known, [2, 98]) if len(known) else (0, 1)
+    if baseline is not None:
+        low, high = 0, max(abs(low), abs(high))
+    counts = (results.values[FAILED] == 0).any(axis=1).groupby(results.triplets["sequence"]).sum()
+
+    motion_hint = "Mean movement between the two inputs, by DIS optical flow."
+    columns = [Column("Sequence"), Column("Motion", "px", motion_hint, numeric=True)]
+    for id, candidate in results.candidates.items():
+        method, _, rest = results.labels[id].partition(" ")
+        address, swatch = link("sequences", candidate=id), method_colour(candidate.method)
+        columns.append(Column(method, rest, results.full_label(id), True, address, swatch))
+    rows = []
+    for sequence_id in sequence_ids:
+        sequence, scores = results.sequences[sequence_id], means.loc[sequence_id]
+        count = f"{counts.get(sequence_id, 0):,} / {sequence.available:,}"
+        cells = [
+            Cell(sequence.name, count, link("sequences", sequence=sequence_id), sequence.name),
+            Cell(number(motion[sequence_id], 1), style="quiet"),
+        ]
+        for id, value in zip(results.candidates, scores.to_numpy(), strict=True):
+            strength = (value * metric.sign - low) / max(high - low, 1e-9)
+            text = number(value, metric.decimals, signed=baseline is not None)
+            cells.append(
+                Cell(
+                    text,
+                    link=link("sequences", sequence=sequence_id, candidate=id) if text else "",
+                    background=heat(strength if baseline else max(strength, 0), bool(baseline))
+                    if text
+                    else "",
+                    style=_score_cell(value, pd.Series(scores), metric, "").style,
+                )
+            )
+        rows.append(cells)
+    return Grid(columns, rows)
+
+
+def published_grid(results: Results) -> Grid:
+    columns = [
+        Column(title) for title in ("Subject", "Dataset", "Published", "Conditions", "Source")
+    ]
+    columns.insert(
+        3, Column("Measured here", hint="Only for the same dataset, weights and protocol.")
+    )
+    rows = []
+    for figure in figures():
+        source = catalogue("published")["sources"][figure.source]
+        theirs = [f"{METRICS[column].label} {text}" for column, text in figure.values.items()]
+        ours = []
+        if candidate := comparable(figure, results):
+            ours = [
+                f"{metric.label} {number(scores.mean(), metric.decimals)}"
+                for metric in results.metrics
+                if metric.column in figure.values
+                and (scores := results.values[metric.column][candidate.id]).notna().all()
+            ]
+        rows.append(
+            [
+                Cell(figure.subject, swatch=method_colour(figure.method) if figure.method else ""),
+                Cell(figure.dataset),
+                Cell(figure.text or ", ".join(theirs)),
+                Cell(", ".join(ours)),
+                Cell(figure.conditions, style="quiet"),
+                Cell(source["title"], link=source["url"]),
+            ]
+        )
+    return Grid(columns, rows)

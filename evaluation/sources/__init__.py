@@ -1,0 +1,84 @@
+"""From what a user names (a catalogue entry, a file or a folder) to sequences."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from anvil.errors import AnvilError
+from anvil.video.stills import SUFFIXES
+from evaluation.sources import vimeo
+from evaluation.sources.catalogued import CATALOGUES, find_catalogued, is_catalogued
+from evaluation.sources.clips import Address
+from evaluation.sources.folders import frame_runs, list_files, scan
+from evaluation.sources.sequence import Found, Sequence, describe
+
+OWN_FILES = "footage"
+"""The dataset of videos that are named one by one."""
+
+
+def find_sources(sources: Iterable[str], yuv_size: tuple[int, int] | None = None) -> Found:
+    found = Found()
+    for source in sources:
+        if is_catalogued(source):
+            found.include(find_catalogued(source))
+        else:
+            found.include(_find_path(absolute(source), yuv_size))
+    once = {json.dumps(sequence.address): sequence for sequence in found.sequences}
+    found.sequences = _with_distinct_names(list(once.values()))
+    return found
+
+
+def absolute(path: str) -> Path:
+    """Links are not followed, because the name that the user gave is the one to show."""
+    if not path.strip():
+        raise AnvilError("A path is empty.")
+    if os.fsencode(path).decode(errors="replace") != path:
+        raise AnvilError(f"{path!a}: this name is not valid UTF-8. Rename the file.")
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def single_address(path: Path, yuv_size: tuple[int, int] | None) -> Address:
+    """One video, or one folder's run of frames, however few they are."""
+    if not path.is_dir():
+        return {"kind": "video", "path": str(path), "yuv_size": yuv_size}
+    names = [n for n in list_files(path) if "/" not in n and Path(n).suffix.lower() in SUFFIXES]
+    runs = list(frame_runs(path, names, shortest=1).values())
+    if len(runs) != 1:
+        raise AnvilError(f"{path}: holds {len(runs)} runs of frames, where one is needed.")
+    return {"kind": "stills", "path": str(path), "names": runs[0]}
+
+
+def _find_path(path: Path, yuv_size: tuple[int, int] | None) -> Found:
+    if not path.exists():
+        raise AnvilError(f"{path}: no such file or folder (datasets: {', '.join(CATALOGUES)}).")
+    if not (path.is_dir() or path.suffix.lower() == ".zip"):
+        if path.suffix.lower() in SUFFIXES:
+            raise AnvilError(f"{path}: one image is no sequence. Name the folder of frames.")
+        return Found([describe(OWN_FILES, path.stem, single_address(path, yuv_size))])
+    files = list_files(path)
+    if list_name := vimeo.find_list(files):
+        return vimeo.read_tree(path, files, list_name)
+    name = path.name if path.is_dir() else path.stem
+    # A folder that happens to be called `xiph` must not pass for the published set.
+    return scan(path, files, f"./{name}" if name.lower() in CATALOGUES else name, yuv_size)
+
+
+def _with_distinct_names(sequences: list[Sequence]) -> list[Sequence]:
+    """Namesakes are named by the part of their paths in which they differ."""
+    namesakes = defaultdict(list)
+    for sequence in sequences:
+        namesakes[sequence.dataset, sequence.name].append(_place(sequence))
+    return [
+        replace(sequence, name=os.path.relpath(_place(sequence), os.path.commonpath(places)))
+        if len(places := namesakes[sequence.dataset, sequence.name]) > 1
+        else sequence
+        for sequence in sequences
+    ]
+
+
+def _place(sequence: Sequence) -> str:
+    address = sequence.address
+    return os.path.join(address.get("path", os.sep), address.get("names", [""])[0])

@@ -1,0 +1,139 @@
+"""The datasets that go by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from anvil.cache import cache_folder
+from anvil.downloads import OnProgress, download, peek
+from anvil.errors import AnvilError, unknown_name
+from anvil.video.remote import RemoteY4m
+from evaluation.layout import catalogue
+from evaluation.sources import vimeo
+from evaluation.sources.clips import Address
+from evaluation.sources.folders import list_files
+from evaluation.sources.locations import file_url, is_url, location
+from evaluation.sources.sequence import Found, Sequence, describe
+
+CATALOGUES = {
+    "sample": "sample",
+    "synthetic": "synthetic",
+    "xiph": "xiph",
+    "xiph-cif": "xiph",
+    "vimeo90k": "vimeo90k",
+}
+"""Each dataset's file in datasets/."""
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Transfer:
+    name: str
+    total_bytes: int
+    run: Callable[[OnProgress], object]
+
+
+def is_catalogued(source: str) -> bool:
+    """A name wins over a folder of that name, which is `./name`. `xiph/my.mp4` may be a file."""
+    dataset, _, clip = source.lower().rstrip("/").partition("/")
+    if dataset not in CATALOGUES:
+        return False
+    return not clip or clip in _all_clips(dataset) or not Path(source).exists()
+
+
+def catalogue_of(source: str) -> str:
+    return CATALOGUES[_chosen_clips(source)[0]]
+
+
+def catalogue_names() -> list[str]:
+    """Every dataset, each followed by its clips."""
+    return [
+        name
+        for dataset in CATALOGUES
+        for name in (dataset, *(f"{dataset}/{clip}" for clip in _chosen_clips(dataset)[1]))
+    ]
+
+
+def find_catalogued(source: str) -> Found:
+    dataset, clips = _chosen_clips(source)
+    if dataset == vimeo.BENCHMARK:
+        return _vimeo()
+    read = {"sample": _sample, "synthetic": _synthetic, "xiph": _xiph}[CATALOGUES[dataset]]
+    return Found([replace(read(name, clip), scene=clip["note"]) for name, clip in clips.items()])
+
+
+def transfers(source: str) -> list[Transfer]:
+    """The downloads that would put all of a dataset, or of one clip, on this machine."""
+    dataset, clips = _chosen_clips(source)
+    if CATALOGUES[dataset] == "xiph" and is_url(location("xiph")):
+        remote = {c["file"]: RemoteY4m(_xiph_address(c)["url"]) for c in clips.values()}
+        return [
+            Transfer(name, clip.total_bytes, clip.fetch_whole)
+            for name, clip in remote.items()
+            if not clip.is_whole
+        ]
+    if dataset == vimeo.BENCHMARK and not vimeo_path().exists() and is_url(location(dataset)):
+        url = file_url(location(dataset), vimeo_path().name)
+        size = peek(url, 1)[1]
+        fetch = partial(download, url, vimeo_path(), total_bytes=size or None, start=b"PK")
+        return [Transfer(vimeo_path().name, size, lambda report: fetch(report=report))]
+    return []
+
+
+def vimeo_path() -> Path:
+    place = location(vimeo.BENCHMARK)
+    filename: str = catalogue(vimeo.BENCHMARK)["file"]
+    return cache_folder("datasets") / filename if is_url(place) else Path(place)
+
+
+def _all_clips(dataset: str) -> dict[str, Entry]:
+    return dict(catalogue(CATALOGUES[dataset]).get("clips", {}))
+
+
+def _chosen_clips(source: str) -> tuple[str, dict[str, Entry]]:
+    dataset, _, name = source.lower().rstrip("/").partition("/")
+    if dataset not in CATALOGUES:
+        raise unknown_name("dataset", dataset, CATALOGUES)
+    clips = _all_clips(dataset)
+    if not name:
+        return dataset, {n: c for n, c in clips.items() if c.get("set", dataset) == dataset}
+    if name not in clips:
+        raise unknown_name(f"clip of {dataset}", name, clips or [dataset])
+    return dataset, {name: clips[name]}
+
+
+def _sample(name: str, clip: Entry) -> Sequence:
+    address = {"kind": "sample", "file": clip["file"], "window": clip.get("window")}
+    whole = describe("sample", name, address)
+    return replace(whole, first_frame=clip["first"] + 1, available=clip["triplets"])
+
+
+def _synthetic(name: str, _clip: Entry) -> Sequence:
+    return describe("synthetic", name, {"kind": "synthetic", "name": name}, "synthetic")
+
+
+def _xiph(name: str, clip: Entry) -> Sequence:
+    return describe(clip["set"], name, _xiph_address(clip), benchmark=clip["set"])
+
+
+def _xiph_address(clip: Entry) -> Address:
+    place = location("xiph")
+    if is_url(place):
+        return {"kind": "remote", "url": file_url(place, clip["file"])}
+    return {"kind": "video", "path": str(Path(place, clip["file"]))}
+
+
+def _vimeo() -> Found:
+    root = vimeo_path()
+    if not root.exists():
+        raise AnvilError(
+            "Vimeo90K is not on this machine: `anvil-eval fetch vimeo90k` downloads it, "
+            "and `anvil-eval fetch vimeo90k --from PATH` uses your copy."
+        )
+    files = list_files(root)
+    list_name = vimeo.find_list(files)
+    if list_name is None:
+        raise AnvilError(f"{root}: holds no tri_testlist.txt, so it is not Vimeo90K.")
+    return vimeo.read_tree(root, files, list_name)

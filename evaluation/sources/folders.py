@@ -1,0 +1,126 @@
+"""Finding sequences in a folder or a zip archive: videos, runs of frames, and triplets."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+from natsort import natsorted, ns
+
+from anvil.errors import AnvilError
+from anvil.video.containers import NotVideoError
+from anvil.video.stills import SUFFIXES, open_archive
+from evaluation.sources.clips import Address
+from evaluation.sources.sequence import Found, describe
+
+MAX_FILES = 1_000_000
+VIDEO_SUFFIXES = ".mp4 .m4v .mov .mkv .webm .avi .ts .mts .m2ts .y4m .yuv .h264 .264 .hevc".split()
+_TRIPLET_STEMS = (
+    ("frame10", "frame10i11", "frame11"),  # Middlebury
+    ("frame_00", "frame_01_gt", "frame_02"),  # UCF101, as packed for DVF
+    ("frame0", "framet", "frame1"),  # UCF101, as packed for QVI
+)
+_in_natural_order = partial(natsorted, alg=ns.IGNORECASE | ns.PATH)
+
+
+def list_files(root: Path) -> list[str]:
+    """Every file under a folder or in an archive, less the hidden ones."""
+    names = _walk(root) if root.is_dir() else iter(open_archive(root).namelist())
+    listed = list(islice(names, MAX_FILES + 1))
+    if len(listed) > MAX_FILES:
+        raise AnvilError(f"{root}: holds over {MAX_FILES:,} files, the limit for one source.")
+    return [name for name in listed if not re.search(r"(^|/)(\.|__MACOSX/)|/$", name)]
+
+
+def _walk(root: Path) -> Iterator[str]:
+    seen = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:  # a link back to a folder already listed
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        prefix = Path(folder).relative_to(root).as_posix().removeprefix(".")
+        yield from (f"{prefix}/{name}" if prefix else name for name in names)
+
+
+def scan(root: Path, files: list[str], dataset: str, yuv_size: tuple[int, int] | None) -> Found:
+    images: dict[str, list[str]] = defaultdict(list)
+    addresses: list[tuple[str, Address]] = []
+    for name in files:
+        file = PurePosixPath(name)
+        if file.suffix.lower() in SUFFIXES:
+            images[str(file.parent)].append(name)
+        elif root.is_dir():
+            address = {"kind": "video", "path": str(root / name), "yuv_size": yuv_size}
+            addresses.append((str(file.with_suffix("")), address))
+
+    found = Found()
+    for folder, names in images.items():
+        try:
+            runs = frame_runs(root, names)
+        except AnvilError as error:
+            found.problems.append(str(error))
+            continue
+        for pattern, run in runs.items():
+            title = root.stem if folder == "." else folder
+            address = {"kind": "stills", "path": str(root), "names": run, "numbers": _numbers(run)}
+            addresses.append((f"{title}/{pattern}" if len(runs) > 1 else title, address))
+
+    for name, address in _in_natural_order(addresses, key=lambda entry: entry[0]):
+        try:
+            found.sequences.append(describe(dataset, name, address))
+        except AnvilError as error:
+            if not _is_stray(address, error):
+                found.problems.append(str(error))
+    if not found.sequences:
+        raise AnvilError(found.problems[0] if found.problems else _nothing_found(root, images))
+    return found
+
+
+def _is_stray(address: Address, error: AnvilError) -> bool:
+    """Any file may be a video, but only one that looks like it is missed when it is not."""
+    path = Path(address["path"])
+    if address["kind"] != "video" or path.suffix.lower() in VIDEO_SUFFIXES:
+        return False
+    return isinstance(error, NotVideoError) or not path.is_file() or not path.stat().st_size
+
+
+def _nothing_found(root: Path, images: dict[str, list[str]]) -> str:
+    if images:
+        most = max(map(len, images.values()))
+        return f"{root}: has only {most} frame{'s' * (most > 1)} in a row; a triplet needs three."
+    unpack = "" if root.is_dir() else " (videos must be unpacked first)"
+    return f"{root}: holds no video and no frames{unpack}."
+
+
+def frame_runs(root: Path, names: list[str], shortest: int = 3) -> dict[str, list[str]]:
+    """One folder's images as runs of frames. Those whose names fit no run are strays."""
+    stems = [PurePosixPath(name).stem.lower() for name in names]
+    by_stem = dict(zip(stems, names, strict=True))
+    for triplet in _TRIPLET_STEMS:
+        if all(stem in by_stem for stem in triplet):
+            return {"": [by_stem[stem] for stem in triplet]}
+
+    groups: dict[str, list[str]] = defaultdict(list)
+    for stem, name in zip(stems, names, strict=True):
+        groups[re.sub(r"\d+(?=\D*$)", "#", stem) if re.search(r"\d", stem) else ""].append(name)
+    runs = {pattern: group for pattern, group in groups.items() if pattern and len(group) >= 3}
+    if not runs and len(names) >= shortest:
+        runs = {"": names}
+    for run in runs.values():
+        stem, count = Counter(PurePosixPath(name).stem.lower() for name in run).most_common(1)[0]
+        if count > 1:
+            raise AnvilError(f"{root / by_stem[stem]}: another image has the same name; keep one.")
+    return {pattern: _in_natural_order(run) for pattern, run in runs.items()}
+
+
+def _numbers(names: list[str]) -> list[int] | None:
+    """The frames' numbers, in which a gap shows that frames are missing."""
+    digits = [re.findall(r"\d{1,15}", PurePosixPath(name).stem)[-1:] for name in names]
+    numbers = [int(found[0]) for found in digits if found]
+    return numbers if len(numbers) == len(names) and numbers == sorted(set(numbers)) else None

@@ -1,0 +1,76 @@
+"""Vimeo90K's layouts: triplets, septuplets and the test-only archive, unpacked or not."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+from anvil.errors import AnvilError
+from anvil.video.stills import open_member
+from evaluation.layout import catalogue
+from evaluation.sources.sequence import Found, describe
+
+BENCHMARK = "vimeo90k"
+_FRAMES_BY_LIST = {"tri_testlist.txt": 3, "sep_testlist.txt": 7}
+_ENTRY = re.compile(r"(?:\./)?(?:sequences/|target/)?([\w-]+/[\w-]+)/?")
+_NAMED_IN_A_NOTICE = 5
+
+
+def find_list(files: list[str]) -> str | None:
+    """The test list of a tree that is at the top, or one folder down as in the archives."""
+    lists = [n for n in files if n.count("/") < 2 and n.lower().endswith(tuple(_FRAMES_BY_LIST))]
+    return min(lists, key=lambda name: (name.count("/"), "tri_" not in name.lower()), default=None)
+
+
+def read_tree(root: Path, files: list[str], list_name: str) -> Found:
+    frame_count = _FRAMES_BY_LIST[list_name.lower()[-len("tri_testlist.txt") :]]
+    dataset = BENCHMARK if frame_count == 3 else f"{BENCHMARK}-septuplet"
+    top, by_lower_name = PurePosixPath(list_name).parent, {name.lower(): name for name in files}
+    has_sequences = any(name.startswith(f"{top / 'sequences'}/".lower()) for name in by_lower_name)
+    tree = top / ("sequences" if has_sequences else "target")
+
+    entries = _entries(root, list_name)
+    # Another list over the same layout is a dataset, but not the one that figures are published for.
+    official = catalogue(BENCHMARK)
+    is_official = frame_count == 3 and len(entries) == official["test_triplets"]
+    benchmark = BENCHMARK if is_official else f"{dataset}-list"
+
+    found, absent = Found(), []
+    for entry in entries:
+        wanted = [f"{tree}/{entry}/im{number}.png".lower() for number in range(1, frame_count + 1)]
+        if not all(name in by_lower_name for name in wanted):
+            absent.append(entry)
+            continue
+        address = {"kind": "stills", "path": str(root), "names": [by_lower_name[n] for n in wanted]}
+        try:
+            found.sequences.append(describe(dataset, entry, address, benchmark))
+        except AnvilError as error:
+            found.problems.append(str(error))
+    if not found.sequences:
+        raise AnvilError(
+            f"{root / list_name}: none of its {len(entries):,} entries is readable under {tree}/."
+        )
+    found.missing[dataset] = (len(entries) - len(found.sequences)) * (frame_count // 2)
+    if absent:
+        more = len(absent) - _NAMED_IN_A_NOTICE
+        found.notices.append(
+            f"{root}: {len(absent):,} of the {len(entries):,} listed sequences are missing, so this "
+            f"run is partial: {', '.join(absent[:_NAMED_IN_A_NOTICE])}"
+            + (f" and {more:,} more." if more > 0 else ".")
+        )
+    return found
+
+
+def _entries(root: Path, list_name: str) -> list[str]:
+    with open_member(root, list_name) as file:
+        lines = file.read().decode("utf-8-sig", errors="replace").splitlines()
+    entries: dict[str, None] = {}
+    for number, line in enumerate(lines, 1):
+        text = line.strip().strip(",;\t").strip('"').strip().replace("\\", "/")
+        if match := _ENTRY.fullmatch(text):
+            entries[match[1]] = None
+        elif "\0" in text:
+            raise AnvilError(f"{root / list_name}: not UTF-8 text. Save it as UTF-8.")
+        elif text and not text.startswith("#"):
+            raise AnvilError(
+                f"{root / list_name}, line {number}: {text[:40]!r} is not like 00001/0001."
+            )
+    return list(entries)

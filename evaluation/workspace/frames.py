@@ -1,0 +1,76 @@
+"""Lossless frames, by key: a capped cache, and beside it those that cannot be made again."""
+
+import io
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import PIL.Image
+
+from anvil.cache import write_whole
+from anvil.errors import AnvilError
+from anvil.images import Image, decode_image, encode_png
+
+DEFAULT_CAP_MB = 4000
+_SLACK = 0.1
+"""The share of the cap that is freed at a time, so that the folder is not listed at every frame."""
+
+
+class FrameStore:
+    def __init__(self, folder: Path) -> None:
+        self._cache, self._kept = folder / "frames", folder / "kept"
+        cap = os.environ.get("ANVIL_EVAL_FRAME_CACHE_MB") or str(DEFAULT_CAP_MB)
+        if not cap.isdecimal():
+            raise AnvilError(f"ANVIL_EVAL_FRAME_CACHE_MB is '{cap}', not a whole number.")
+        self._cap_bytes = int(cap) * 1_000_000
+        self._room = 0.0
+
+    def has(self, key: str) -> bool:
+        return any(path.exists() for path in self._paths(key))
+
+    def png(self, key: str) -> bytes | None:
+        """The stored file, or None if it is absent or damaged."""
+        for path in self._paths(key):
+            with suppress(OSError, SyntaxError):
+                data = path.read_bytes()
+                PIL.Image.open(io.BytesIO(data), formats=["PNG"]).verify()
+                path.touch()  # eviction takes the least recently used
+                return data
+        return None
+
+    def image(self, key: str) -> Image | None:
+        return decode_image(self.png(key) or b"")
+
+    def put(self, key: str, image: Image, keep: bool = False) -> bytes:
+        data = encode_png(image)
+        path = self._paths(key)[keep]
+        if not keep:
+            self._room -= len(data)
+            if self._room < 0:
+                self._evict(len(data))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, data)
+        return data
+
+    def _paths(self, key: str) -> tuple[Path, Path]:
+        name = f"{key[:2]}/{key}.png"
+        return self._cache / name, self._kept / name
+
+    def _evict(self, incoming: int) -> None:
+        files = []
+        for path in self._cache.glob("*/*.png"):
+            with suppress(FileNotFoundError):  # another process may be evicting too
+                status = path.stat()
+                files.append((status.st_mtime, status.st_size, path))
+        used = incoming + sum(size for _, size, _ in files)
+        for _, size, path in sorted(files):
+            if used <= self._cap_bytes * (1 - _SLACK):
+                break
+            path.unlink(missing_ok=True)
+            used -= size
+        self._room = self._cap_bytes * _SLACK
+
+
+def source_key(pixels: str, which: str = "truth") -> str:
+    """The key of one of a triplet's own frames, from the hash of the triplet's pixels."""
+    return f"{pixels}-{which}"
