@@ -38,6 +38,10 @@ def write_whole(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def forget(kind: str, key: str) -> None:
+    (cache_folder(kind) / key).unlink(missing_ok=True)
+
+
 def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
     """The bytes kept under `key`. They are made, once, if they are absent or damaged."""
     path = cache_folder(kind) / key

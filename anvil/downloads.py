@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 import httpx
 import tenacity
@@ -22,7 +23,14 @@ TIMEOUT = httpx.Timeout(30, connect=5)
 
 
 class DownloadError(AnvilError):
-    pass
+    def __init__(self, url: str, cause: str) -> None:
+        super().__init__(f"{url} {cause}.")
+        self.brief = f"{urlsplit(url).netloc} {cause}"
+        """The same for every file of a host that is out of reach."""
+
+
+class ChangedError(DownloadError):
+    """The server's file is not the one that was there before."""
 
 
 def is_offline() -> bool:
@@ -76,7 +84,7 @@ def download(
         else:
             return part.replace(target)
         part.unlink()
-        raise DownloadError(f"{url} is not the expected file ({fault}).")
+        raise DownloadError(url, f"is not the expected file ({fault})")
 
 
 @tenacity.retry(
@@ -94,7 +102,8 @@ def _append_rest(
     with _request(url, offset + have, span.stop if span else None) as reply:
         length = _whole_length(reply)
         if total_bytes and length and length != total_bytes:
-            raise DownloadError(f"{url} is {length:,} bytes long, not {total_bytes:,} as before.")
+            part.unlink(missing_ok=True)
+            raise ChangedError(url, f"is {length:,} bytes long, not {total_bytes:,} as before")
         if reply.status_code != httpx.codes.PARTIAL_CONTENT:
             have = 0
         with part.open("ab") as file:
@@ -110,7 +119,7 @@ def _append_rest(
 @contextmanager
 def _request(url: str, first: int, end: int | None) -> Iterator[httpx.Response]:
     if is_offline():
-        raise DownloadError("Downloads are off (ANVIL_EVAL_OFFLINE).")
+        raise DownloadError(url, "is not asked, as ANVIL_EVAL_OFFLINE is set")
     headers = {"Range": f"bytes={first}-{end - 1 if end else ''}", "Accept-Encoding": "identity"}
     with httpx.stream("GET", url, headers=headers, follow_redirects=True, timeout=TIMEOUT) as reply:
         yield reply.raise_for_status()
@@ -121,9 +130,9 @@ def _explained(url: str) -> Iterator[None]:
     try:
         yield
     except httpx.HTTPStatusError as error:
-        raise DownloadError(f"{url} answered HTTP {error.response.status_code}.") from error
+        raise DownloadError(url, f"answered HTTP {error.response.status_code}") from error
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise DownloadError(f"{url} could not be fetched ({one_line(error)}).") from error
+        raise DownloadError(url, f"cannot be reached ({one_line(error)})") from error
 
 
 def _whole_length(reply: httpx.Response) -> int:

@@ -117,7 +117,7 @@ def _thumbnails(clip: Clip, indices: list[int]) -> list[Floats]:
 
 
 def _colour_fit(made: Floats, truth: Floats) -> tuple[Floats, float]:
-    """The affine colour map that best turns `made` into `truth`, and the RMS error that it leaves."""
+    """The affine colour map that best turns `made` into `truth`, and the RMS error left."""
     inputs = np.column_stack([made, np.ones(len(made))])
     fit = np.linalg.lstsq(inputs, truth, rcond=None)[0]
     return fit, float(np.sqrt(np.square(inputs @ fit - truth).mean()))

@@ -36,7 +36,7 @@ def make_plan(asked: Request) -> Plan:
     available = Counter(found.missing)
     for sequence in found.sequences:
         available[sequence.dataset] += sequence.available
-    if size := sum(_bytes_to_fetch(sequence, request.limit) for sequence in found.sequences):
+    if size := bytes_to_fetch(found.sequences, request.limit):
         found.notices.append(f"This run downloads {decimal(size)} of footage.")
     setup = Setup(
         dict(available),
@@ -170,7 +170,6 @@ def _imported_candidates(
     return candidates
 
 
-def _bytes_to_fetch(sequence: Sequence, limit: int | None) -> int:
-    if "url" not in sequence.address:
-        return 0
-    return sequence.open().bytes_to_fetch(frames_around(sequence.frames(limit)))
+def bytes_to_fetch(sequences: list[Sequence], limit: int | None) -> int:
+    remote = [sequence for sequence in sequences if "url" in sequence.address]
+    return sum(s.open().bytes_to_fetch(frames_around(s.frames(limit))) for s in remote)

@@ -11,9 +11,9 @@ from anvil.errors import AnvilError, one_line
 from anvil.images import Image
 from anvil.interpolator import BadFrameError
 from evaluation.makers import Maker, open_maker
-from evaluation.metrics import CHOICES, PSNR
+from evaluation.metrics import CHOICES
 from evaluation.metrics.base import Metric, Scorer
-from evaluation.metrics.psnr import psnr
+from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.pace import Pace
 from evaluation.request import Size, size_text
 from evaluation.screening import screen
@@ -135,6 +135,7 @@ class _Runner:
         for maker in self.makers.values():
             maker.expect(frames)
         info = sequence.open().info
+        self._refuse_changed(sequence_id, sequence)
         scores = self.workspace.scores
         for triplet in sequence.triplets(frames, self.run.request.crop):
             stored = scores.triplet_at(sequence_id, triplet.frame)
@@ -161,6 +162,14 @@ class _Runner:
                         self._blame(candidate, score.error)
                     else:
                         self.run.progress.done += 1
+
+    def _refuse_changed(self, sequence_id: int, sequence: Sequence) -> None:
+        """Going on with another clip under the same name would mix two in one mean."""
+        first = sequence.frames(self.run.request.limit)[0]
+        if stored := self.workspace.scores.triplet_at(sequence_id, first):
+            (triplet,) = sequence.triplets([first], self.run.request.crop)
+            if triplet.pixels != stored.pixels:
+                raise sequence.changed()
 
     def _attempt(
         self, candidate: Candidate, triplet: Triplet, judges: Judges, where: str

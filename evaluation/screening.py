@@ -59,7 +59,7 @@ def _thumbnail(image: Image) -> Image:
 
 def _flow(source: Image, target: Image) -> Floats:
     estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    return estimator.calc(source, target, None)  # type: ignore[call-overload, no-any-return]
+    return estimator.calc(source, target, None)  # type: ignore[call-overload]
 
 
 def _unexplained(source: Image, target: Image, flow: Floats) -> float:

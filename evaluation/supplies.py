@@ -1,10 +1,11 @@
 """Weights and LPIPS backbones, fetched beside a run so that the run need not wait for them."""
 
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import partial
 from time import monotonic
+from typing import Any
 
-from anvil.downloads import in_background
+from anvil.downloads import DownloadError, in_background
 from anvil.errors import AnvilError, one_line
 from anvil.networks import Network
 from anvil.weights import STARTER, Weights, has_starter, official_weights, starter_weights
@@ -16,6 +17,7 @@ from evaluation.workspace.records import Candidate, RunRecord
 
 PATIENCE_SECONDS = 15
 """How long `auto` waits for official weights. The download goes on, for the next run."""
+_MOMENT_SECONDS = 1
 
 
 class Supplies:
@@ -49,6 +51,9 @@ class Supplies:
                 self._backbones[choice] = in_background(partial(_first_to_be_had, options))
             else:
                 self._settle(choice, options[0])
+        # What is cached or refused is known in a moment, which spares the run a second sweep.
+        pending: list[Future[Any]] = [*self._downloads.values(), *self._backbones.values()]
+        wait(pending, _MOMENT_SECONDS)
 
     def settle_weights(self, candidate: Candidate) -> bool:
         """Fill in the candidate's weights. False while they are on their way."""
@@ -72,8 +77,9 @@ class Supplies:
             metric, passed_over = future.result()
             self._settle(choice, metric)
             if passed_over:
-                notice = f"{metric.label} stands in. {metric.description} {' '.join(passed_over)}"
-                self._run.setup.notices.append(notice)
+                self._note(
+                    f"{metric.label} stands in, since {passed_over[0]}. {metric.description}"
+                )
         return list(self._ready.values())
 
     def drop(self, metric: Metric, reason: str) -> None:
@@ -103,17 +109,23 @@ class Supplies:
         if not download.done():
             if not may_fall_back or monotonic() < self._deadline:
                 return None
-            reason = "They are still downloading; --weights official waits for them."
+            reason = "they are still downloading"
         elif error := download.exception():
-            reason = one_line(error)
+            reason = _brief(error)
         else:
             return download.result()
         if not may_fall_back:
-            raise AnvilError(f"Its official weights cannot be had. {reason}")
-        self._run.setup.notices.append(
-            f"{network.name} uses starter weights, not official. {reason}"
-        )
+            raise AnvilError(f"Its official weights cannot be had: {reason}.")
+        self._note(f"Starter weights stand in for official ones: {reason}.")
         return starter_weights(network)
+
+    def _note(self, notice: str) -> None:
+        if notice not in self._run.setup.notices:
+            self._run.setup.notices.append(notice)
+
+
+def _brief(error: BaseException) -> str:
+    return error.brief if isinstance(error, DownloadError) else one_line(error).rstrip(".")
 
 
 def _first_to_be_had(options: tuple[Metric, ...]) -> tuple[Metric, list[str]]:
@@ -124,5 +136,5 @@ def _first_to_be_had(options: tuple[Metric, ...]) -> tuple[Metric, list[str]]:
                 metric.fetch()
             return metric, reasons
         except AnvilError as error:
-            reasons.append(str(error))
-    raise AnvilError(f"Its backbone cannot be had. {' '.join(dict.fromkeys(reasons))}")
+            reasons.append(_brief(error))
+    raise AnvilError(f"Its backbone cannot be had: {'; '.join(reasons)}.")

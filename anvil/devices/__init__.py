@@ -6,7 +6,7 @@ from anvil.devices.cuda import Cuda
 from anvil.errors import AnvilError, unknown_name
 from anvil.networks import Network
 
-CPU = Cpu()
+CPU: Device = Cpu()
 DEVICES: dict[str, Device] = {device.name: device for device in (Cuda(), CPU)}
 """In the order that `auto` tries them."""
 

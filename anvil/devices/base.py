@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from anvil.images import Floats
 
@@ -62,7 +62,7 @@ class Engine(ABC):
 
 class Device(ABC):
     name: str
-    precisions: dict[str, Arithmetic]
+    precisions: ClassVar[dict[str, Arithmetic]]
     takes_onnx: bool
 
     @abstractmethod

@@ -7,6 +7,7 @@ import re
 from functools import cache
 from pathlib import Path
 from time import perf_counter
+from typing import ClassVar
 
 import onnx
 import onnxruntime as ort
@@ -23,7 +24,7 @@ from anvil.pair import ms_since
 class Cpu(Device):
     name = "cpu"
     takes_onnx = True
-    precisions = {
+    precisions: ClassVar = {
         "fp32": Arithmetic("native", "FP32 in ONNX Runtime."),
         "fp16": Arithmetic(
             "emulated",

@@ -1,12 +1,14 @@
 """An NVIDIA GPU, through torch."""
 
+from typing import ClassVar
+
 from anvil.devices.base import Arithmetic, Device, Engine, Program, Samples
 
 
 class Cuda(Device):
     name = "cuda"
     takes_onnx = False
-    precisions = {
+    precisions: ClassVar = {
         "fp32": Arithmetic("native", "FP32 in torch, with TF32 off."),
         "fp16": Arithmetic("native", "FP16 in torch. Sampling coordinates stay FP32."),
     }

@@ -13,7 +13,8 @@ class _Half(Rounding):
 
     def round_weight(self, node: onnx.NodeProto, position: int) -> str:
         weight = self.graph.constants[node.input[position]]
-        return self.graph.constant(weight.astype(np.float16).astype(np.float32))
+        with np.errstate(over="ignore"):  # infinity is what real FP16 would hold
+            return self.graph.constant(weight.astype(np.float16).astype(np.float32))
 
 
 def emulate_half(model: onnx.ModelProto) -> onnx.ModelProto:

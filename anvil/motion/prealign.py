@@ -1,7 +1,7 @@
 """Moving both frames halfway along the encoder's vectors.
 
-Note [Block position]: FFmpeg gives a block's centre. ANVIL's training and scoring scripts read it as
-the top-left corner, which shifts the field by half a block and leaves gaps. The official weights
+Note [Block position]: FFmpeg gives a block's centre. ANVIL's training and scoring scripts read it
+as the top-left corner, which shifts the field by half a block and leaves gaps. The official weights
 were trained on that, so `paper` repeats it; `centre` reads the position rightly.
 """
 

@@ -43,7 +43,7 @@ def _encode(first: Image, last: Image) -> list["av.Packet[av.VideoStream]"]:
     encoder.options = {"preset": "medium", "x264-params": "keyint=999:bframes=0"}
     packets = []
     for index, image in enumerate((first, last)):
-        even = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        even: Image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         frame = av.VideoFrame.from_ndarray(even, format="rgb24")
         frame = frame.reformat(format="yuv420p", interpolation=Interpolation.BICUBIC)
         frame.pts = index

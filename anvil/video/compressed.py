@@ -19,10 +19,9 @@ from anvil.images import Image, check_size
 from anvil.video.clip import Clip, ClipInfo
 from anvil.video.containers import moving_tracks, open_video
 from anvil.video.pictures import decoding_notes, displayed_size, to_picture
+from anvil.video.truncation import refuse_truncated
 
 _INDEX_VERSION = 1
-_SHORTFALL_SECONDS = 0.25
-"""How much shorter than its header says a file may be before it counts as truncated."""
 
 
 class VideoFile(Clip):
@@ -30,6 +29,7 @@ class VideoFile(Clip):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        refuse_truncated(path)
         open_video(path)[0].close()  # refuse what is no video before hashing all of it
         status = path.stat()
         self._digest = _content_hash(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -85,7 +85,6 @@ class VideoFile(Clip):
         keyframes: list[int] = []
         notes: dict[str, None] = {}
         with container:
-            self._refuse_truncated()
             try:
                 for frame in _frames(container, track):
                     if not times:
@@ -119,28 +118,6 @@ class VideoFile(Clip):
             tick_error=int(rounded),
         )
         return {"info": asdict(info), "keyframes": keyframes}
-
-    def _refuse_truncated(self) -> None:
-        """A cut-off file decodes quietly to fewer frames, so compare it with what it declares."""
-        container, track = open_video(self.path)
-        with container, suppress(av.FFmpegError):  # decoding reports those, with a frame number
-            if container.format.name in ("mpegts", "mpeg", "h264", "hevc", "obu"):
-                return  # streams declare no length, and any piece of one is a stream
-            declared = (container.duration or 0) / av.time_base
-            if container.format.name == "avi" and track.time_base:
-                declared = float(track.frames * track.time_base)
-            reached, cut_short = 0.0, False
-            for packet in container.demux():
-                time = packet.dts if packet.pts is None else packet.pts
-                if time is not None and packet.time_base:
-                    reached = max(
-                        reached, float((time + (packet.duration or 1)) * packet.time_base)
-                    )
-                cut_short |= packet.is_corrupt
-            if cut_short or reached < declared - _SHORTFALL_SECONDS:
-                raise AnvilError(
-                    f"{self.path}: truncated (its data ends at {reached:.2f} s of {declared:.2f})."
-                )
 
 
 @lru_cache(maxsize=256)

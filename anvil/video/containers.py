@@ -25,8 +25,6 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
             container_options={"protocol_whitelist": "file", "format_whitelist": _FORMATS},
             metadata_errors="replace",
         )
-    except OSError as error:
-        raise AnvilError(f"{path}: cannot be read ({error.strerror}).") from error
     except av.FFmpegError as error:
         with path.open("rb") as file:
             if file.read(8)[4:] == b"ftyp":

@@ -1,11 +1,11 @@
 """From a decoded frame to upright RGB pixels. See Note [Colour]."""
 
 import av
-import av.filter
 import numpy as np
 from av.video.reformatter import Interpolation
 
 from anvil.images import Image
+from anvil.video.filters import run_filters
 
 _UNTAGGED = 2
 _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
@@ -24,26 +24,12 @@ def to_picture(frame: av.VideoFrame, size: tuple[int, int]) -> Image:
     turns = quarter_turns(frame)
     width, height = size[::-1] if turns % 2 else size
     if frame.interlaced_frame:
-        frame = _deinterlace(frame)
+        # Spatial only: a temporal filter would leak the hidden frame into its two neighbours.
+        (frame,) = run_filters([("estdif", {"mode": "frame"})], [frame])
     rgb = frame.to_ndarray(
         format="rgb24", width=width, height=height, interpolation=Interpolation.BICUBIC
     )
     return np.ascontiguousarray(np.rot90(rgb, turns))
-
-
-def _deinterlace(frame: av.VideoFrame) -> av.VideoFrame:
-    # Spatial only: a temporal filter would leak the hidden frame into its two neighbours.
-    graph = av.filter.Graph()
-    graph.link_nodes(
-        graph.add_buffer(
-            width=frame.width, height=frame.height, format=frame.format, time_base=frame.time_base
-        ),
-        graph.add("estdif", "mode=frame"),
-        graph.add("buffersink"),
-    ).configure()
-    graph.vpush(frame)
-    graph.vpush(None)
-    return graph.vpull()
 
 
 def decoding_notes(frame: av.VideoFrame) -> list[str]:

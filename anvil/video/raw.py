@@ -111,7 +111,7 @@ class RawClip(Clip):
         return hashlib.sha256(self.stored_frame(index)[self.layout.marker_bytes :]).hexdigest()
 
     def _decode(self, pixels: bytes) -> tuple[av.VideoFrame, float | None]:
-        """FFmpeg reads a one-frame file, so that range, siting and fields mean what they do to it."""
+        """As a one-frame file, so that range, siting and fields mean what they do to FFmpeg."""
         single = io.BytesIO(self.layout.header + b"FRAME\n" + pixels)
         try:
             with av.open(single, "r", format="yuv4mpegpipe", buffer_size=1 << 20) as container:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from anvil.cache import cache_folder, cached, digest_of
-from anvil.downloads import OnProgress, download, peek
+from anvil.cache import cache_folder, cached, digest_of, forget
+from anvil.downloads import ChangedError, OnProgress, download, peek
 from anvil.video.raw import HEAD_BYTES, RawClip, y4m_layout
 
 
@@ -18,26 +18,20 @@ class RemoteY4m(RawClip):
             y4m_layout(head, total_bytes, url)  # an error page must not be remembered
             return json.dumps([head.hex(), total_bytes, takes_ranges]).encode()
 
-        head, self.total_bytes, self._takes_ranges = json.loads(
-            cached("indexes", digest_of(url), probe)
-        )
-        self._head = bytes.fromhex(head)
-        super().__init__(y4m_layout(self._head, self.total_bytes, url), url)
-        self._folder = cache_folder("datasets") / f"{url.rpartition('/')[2]}-{digest_of(url)[:8]}"
+        # Remembered, so that what has been fetched can be read with no network.
+        head, total_bytes, self._takes_ranges = json.loads(cached("indexes", digest_of(url), probe))
+        self._head, self.total_bytes = bytes.fromhex(head), int(total_bytes)
+        super().__init__(y4m_layout(self._head, total_bytes, url), url)
+        version = digest_of(url, head, total_bytes)[:8]
+        self._folder = cache_folder("datasets") / f"{url.rpartition('/')[2]}-{version}"
         self._whole = self._folder / "whole.y4m"
 
     @property
     def is_whole(self) -> bool:
         return self._whole.exists()
 
-    def fetch_whole(self, on_progress: OnProgress | None = None) -> Path:
-        download(
-            self.url,
-            self._whole,
-            total_bytes=self.total_bytes,
-            start=self._head,
-            report=on_progress,
-        )
+    def fetch_whole(self, report: OnProgress | None = None) -> Path:
+        self._fetch(self._whole, None, self._head, report)
         for piece in self._folder.glob("*.frame*"):
             piece.unlink(missing_ok=True)
         return self._whole
@@ -46,7 +40,7 @@ class RemoteY4m(RawClip):
         if self.is_whole:
             return 0
         if not self._takes_ranges:
-            return int(self.total_bytes)
+            return self.total_bytes
         return sum(len(self.layout.span(i)) for i in indices if not self._piece(i).exists())
 
     def identity(self, index: int) -> str:
@@ -55,12 +49,26 @@ class RemoteY4m(RawClip):
     def stored_frame(self, index: int) -> bytes:
         span = self.layout.span(index)
         if self._takes_ranges and not self.is_whole:
-            piece = self._piece(index)
-            download(self.url, piece, span=span, total_bytes=self.total_bytes, start=b"FRAME")
-            return piece.read_bytes()
+            return self._fetch(self._piece(index), span, b"FRAME").read_bytes()
         with (self._whole if self.is_whole else self.fetch_whole()).open("rb") as file:
             file.seek(span.start)
             return file.read(len(span))
+
+    def _fetch(
+        self, target: Path, span: range | None, start: bytes, report: OnProgress | None = None
+    ) -> Path:
+        try:
+            return download(
+                self.url,
+                target,
+                span=span,
+                total_bytes=self.total_bytes,
+                start=start,
+                report=report,
+            )
+        except ChangedError:
+            forget("indexes", digest_of(self.url))
+            raise
 
     def _piece(self, index: int) -> Path:
         return self._folder / f"{index}.frame"

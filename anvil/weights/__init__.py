@@ -29,10 +29,9 @@ def has_starter(network: Network) -> bool:
 
 
 def can_be_had(network: Network) -> bool:
-    """Whether the network can run without a file of the user's. This may ask the hub."""
+    """Whether the official weights are cached, or the hub offers them."""
     try:
-        local = has_starter(network) or _official_path(network).exists()
-        return local or bool(peek(_url(_source(network)), 1)[0])
+        return _official_path(network).exists() or bool(peek(_url(_source(network)), 1)[0])
     except DownloadError:
         return False
 
@@ -81,7 +80,7 @@ def _fetch(network: Network, path: Path) -> None:
             _check_fit(network, fetched)
         fetched.replace(path)
     except (AnvilError, zipfile.BadZipFile) as error:
-        raise DownloadError(f"{_url(source)} is not the expected file ({error}).") from error
+        raise DownloadError(_url(source), f"is not the expected file ({error})") from error
     finally:
         fetched.unlink(missing_ok=True)
 

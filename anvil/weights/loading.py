@@ -40,7 +40,7 @@ def read_state(path: Path) -> State:
             is_safetensors = file.read(9)[8:] == b"{"
             file.seek(0)
             if is_safetensors:
-                content = safetensors.torch.load(file.read())
+                content: object = safetensors.torch.load(file.read())
             else:
                 content = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # the unpickler raises whatever the bytes provoke

@@ -3,8 +3,7 @@
 from anvil.devices import DEVICES
 from anvil.weights import STARTER
 from evaluation.analysis.results import FAILED, Results
-from evaluation.metrics import PSNR
-from evaluation.metrics.psnr import IDENTICAL_DB
+from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.workspace.records import IMPORTED
 
 CLIPPING_LIMIT = 0.005
@@ -35,10 +34,11 @@ def method_caveats(results: Results) -> list[str]:
         elif candidate.arithmetic != "native":
             notes.append(DEVICES[candidate.device].precisions[candidate.precision].explanation)
     clipped = results.counted.values["clipped"].mean()
-    for id, share in clipped[clipped > CLIPPING_LIMIT].to_dict().items():
+    clipping = clipped[clipped > CLIPPING_LIMIT]
+    for id, share in zip(clipping.index, clipping, strict=True):
         notes.append(
-            f"{results.labels[id]} clips {share:.1%} of its output: its calibration is too tame for "
-            "this footage, so part of its loss is not INT8's. Calibrate on similar footage."
+            f"{results.labels[id]} clips {share:.1%} of its output: its calibration is too tame "
+            "for this footage, so part of its loss is not INT8's. Calibrate on similar footage."
         )
     return list(dict.fromkeys(notes))
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from anvil.errors import AnvilError
+from anvil.errors import unknown_name
 from evaluation.analysis.paired import Difference, compare
 from evaluation.analysis.results import Results
 from evaluation.metrics.base import Metric
@@ -19,7 +19,8 @@ def ranking(results: Results, metric: Metric) -> list[int]:
     """Best first. One that lacks some triplets is not flattered by having met only easy ones."""
     scores = results.counted.values[metric.column].dropna(axis=1, how="all")
     common = scores.dropna()
-    means = (common if len(common) else scores).mean() * metric.sign
+    # Rounded as shown, so that FP16 does not pass its FP32 twin on a digit that nobody sees.
+    means = (common if len(common) else scores).mean().round(metric.decimals) * metric.sign
     return list(means.sort_values(ascending=False, kind="stable").index)
 
 
@@ -74,7 +75,7 @@ def fp32_twin(results: Results, candidate_id: int) -> int | None:
 
 
 def find_baseline(results: Results, text: str | None) -> int:
-    """The candidate with that label, else the first of that method; by default, the first of all."""
+    """The candidate with that label, or else the first of that method. By default, the first."""
     if text is None:
         return next(iter(results.candidates))
     wanted = " ".join(text.lower().split())
@@ -82,6 +83,4 @@ def find_baseline(results: Results, text: str | None) -> int:
         for id in results.candidates:
             if names[id].lower() == wanted:
                 return id
-    raise AnvilError(
-        f"No candidate is called '{text}'. There are: {', '.join(results.labels.values())}."
-    )
+    raise unknown_name("candidate", text, results.labels.values())

@@ -1,6 +1,7 @@
 """The frames worth looking at, and how quality follows motion."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ def worst_frames(results: Results, metric: Metric, candidate: int, count: int) -
 def disagreements(results: Results, metric: Metric, count: int) -> list[Highlight]:
     """Where candidates lie furthest apart. Baselines, which always trail, count only if needed."""
     contenders = [id for id, candidate in results.candidates.items() if candidate.origin]
-    gains = results.counted.values[metric.column] * metric.sign
+    gains = results.counted.values[metric.column].round(metric.decimals) * metric.sign
     gains = gains[contenders] if len(contenders) > 1 else gains
     spread = (gains.max(axis=1) - gains.min(axis=1)).loc[lambda gap: gap > 0].nlargest(count)
     return [
@@ -38,13 +39,15 @@ def disagreements(results: Results, metric: Metric, count: int) -> list[Highligh
     ]
 
 
-def by_motion(results: Results) -> pd.DataFrame:
+def by_motion(results: Results, baseline: int) -> pd.DataFrame:
     """Each candidate's means in each bin of motion (pixels from the first frame to the last)."""
     counted = results.counted
-    bins = pd.cut(counted.triplets["motion"], MOTION_EDGES, right=False, labels=MOTION_BINS)
+    bins = _motion_bins(counted)
     matrices = {
         metric.column: (counted.values[metric.column], "mean") for metric in results.metrics
     }
+    for column, (scores, how) in list(matrices.items()):
+        matrices[f"{column}_delta"] = scores.sub(scores[baseline], axis=0), how
     matrices["triplets"] = counted.values[FAILED] == 0, "sum"
     columns = {
         name: matrix.groupby(bins, observed=True).agg(how).stack()
@@ -52,3 +55,15 @@ def by_motion(results: Results) -> pd.DataFrame:
     }
     table = pd.DataFrame(columns).rename_axis(["motion", "candidate"]).reset_index()
     return table[table["triplets"] > 0]
+
+
+def typical_of(results: Results, metric: Metric, candidate: int, motion_bin: str) -> dict[str, int]:
+    """The `sequence` and `frame` on which the candidate has its median score in that bin."""
+    counted = results.counted
+    scores = counted.values[metric.column][candidate][_motion_bins(counted) == motion_bin].dropna()
+    triplet = (scores - scores.median()).abs().idxmin()
+    return {name: int(counted.triplets[name][triplet]) for name in ("sequence", "frame")}
+
+
+def _motion_bins(results: Results) -> "pd.Series[Any]":
+    return pd.cut(results.triplets["motion"], MOTION_EDGES, right=False, labels=MOTION_BINS)

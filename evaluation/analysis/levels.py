@@ -10,8 +10,7 @@ from evaluation.analysis.comparisons import difference, fp32_twin
 from evaluation.analysis.highlights import by_motion
 from evaluation.analysis.paired import Difference, worst5
 from evaluation.analysis.results import FAILED, Results
-from evaluation.metrics import PSNR
-from evaluation.metrics.psnr import IDENTICAL_DB
+from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.request import size_text
 
 _WHO = ["method", "weights", "precision", "device"]
@@ -187,11 +186,11 @@ def _candidate_columns(results: Results) -> pd.DataFrame:
 def motion_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
     """One row per candidate, dataset and bin of motion."""
     parts = []
-    for part, _ in by_dataset(results, baseline):
-        table = by_motion(part).assign(dataset=part.datasets[0])
+    for part, base in by_dataset(results, baseline):
+        table = by_motion(part, base).assign(dataset=part.datasets[0], baseline=part.labels[base])
         parts.append(table.join(_candidate_columns(part), on="candidate"))
-    metrics = [metric.column for metric in results.metrics]
-    columns = ["run", "dataset", "motion", *_WHO, *metrics, "triplets", "arithmetic"]
+    metrics = [metric.column + part for metric in results.metrics for part in ("", "_delta")]
+    columns = ["run", "dataset", "motion", *_WHO, *metrics, "baseline", "triplets", "arithmetic"]
     return pd.concat(parts, ignore_index=True)[columns]
 
 

@@ -79,4 +79,6 @@ def _margin(values: Floats, starts: Floats) -> float:
     sums, sizes = np.add.reduceat(values, starts), np.diff(starts, append=len(values))
     without_each = (sums.sum() - sums) / (len(values) - sizes)
     variance = (groups - 1) * np.square(without_each - values.mean()).mean()
-    return float(stdtrit(groups - 1, 0.975) * np.sqrt(variance))
+    # One group that dwarfs the rest leaves less evidence than their number suggests.
+    freedom = min(groups - 1, len(values) ** 2 / np.square(sizes).sum())
+    return float(stdtrit(freedom, 0.975) * np.sqrt(variance))

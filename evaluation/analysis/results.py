@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from anvil.weights import STARTER
-from evaluation.metrics import CHOICES, METRICS, PSNR
+from evaluation.metrics import CHOICES, METRICS
 from evaluation.metrics.base import Metric
+from evaluation.metrics.psnr import PSNR
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import IMPORTED, Candidate, RunRecord
@@ -31,7 +32,7 @@ class Results:
     triplets: pd.DataFrame
     """By id, in playing order: `dataset`, `sequence`, `frame`, `flags`, `motion` and `unfair`."""
     values: dict[str, pd.DataFrame]
-    """Triplets by candidates, for each metric and measurement and for `failed`; NaN if unmeasured."""
+    """Triplets by candidates, for each metric, measurement and `failed`; NaN if unmeasured."""
     include_flagged: bool = False
 
     @property

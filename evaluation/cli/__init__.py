@@ -20,6 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+METHODS = ",".join(DEFAULT_METHODS)
 Methods = Annotated[
     str,
     Option(
@@ -83,7 +84,7 @@ def run(
             help="Videos, folders, or: sample, synthetic, xiph, xiph-cif, xiph/CLIP, vimeo90k.",
         ),
     ],
-    methods: Methods = ",".join(DEFAULT_METHODS),
+    methods: Methods = METHODS,
     precision: Precisions = "fp32",
     device: Devices = "auto",
     metrics: Metrics = None,

@@ -73,10 +73,11 @@ def _footage_notes(workspace: Workspace, run_id: int) -> list[str]:
     for sequence in workspace.sequences(run_id).values():
         for note in sequence.notes:
             names_by_note.setdefault(note, []).append(sequence.name)
-    return [
-        f"{', '.join(names) if len(names) <= _NOTED_SEQUENCES else f'{len(names):,} sequences'}: {note}"
-        for note, names in names_by_note.items()
-    ]
+    return [f"{_named(names)}: {note}" for note, names in names_by_note.items()]
+
+
+def _named(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= _NOTED_SEQUENCES else f"{len(names):,} sequences"
 
 
 @contextmanager

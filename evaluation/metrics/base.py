@@ -23,7 +23,7 @@ class Metric:
     fetch: Callable[[], object] | None = None
     """Downloads what `open` needs, or says why it cannot."""
     error_map: Callable[[Image, Image], Floats] | None = None
-    """From the truth and a made frame: one value per pixel, 0 where they agree and about 1 at worst."""
+    """Per pixel of the truth and a made frame: 0 where they agree, and about 1 at worst."""
     min_side: int = MIN_SIDE
 
     @property

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import torch
 
 ALEXNET_URL = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"
+ALEXNET_SHA256 = "7be5be79"  # torchvision publishes only this much of it
 VGG_FILE = "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "model.safetensors"
 # The convolutions come first in that file. The other 495 MB are a classifier that LPIPS never uses.
 VGG_BYTES = 58_861_562
@@ -46,7 +47,7 @@ def alexnet_path() -> Path:
 
 def _fetch_alexnet() -> Path:
     path = alexnet_path()
-    return path if path.exists() else download(ALEXNET_URL, path, sha256="7be5be79")
+    return path if path.exists() else download(ALEXNET_URL, path, sha256=ALEXNET_SHA256)
 
 
 def _read_alexnet(path: Path) -> "dict[str, torch.Tensor]":
@@ -116,7 +117,7 @@ def _distance_map(backbone: Backbone, truth: Image, made: Image) -> Floats:
     return np.asarray(sum(maps))
 
 
-def _metric(backbone: Backbone, label: str, description: str, min_side: int) -> Metric:
+def lpips_metric(backbone: Backbone, label: str, description: str, min_side: int) -> Metric:
     return Metric(
         f"lpips_{backbone.name}",
         label,
@@ -131,13 +132,13 @@ def _metric(backbone: Backbone, label: str, description: str, min_side: int) -> 
     )
 
 
-LPIPS_ALEX = _metric(
+LPIPS_ALEX = lpips_metric(
     Backbone("alex", _fetch_alexnet, _read_alexnet),
     "LPIPS",
     "Perceptual distance on AlexNet features, as in ANVIL's paper.",
     min_side=31,
 )
-LPIPS_VGG = _metric(
+LPIPS_VGG = lpips_metric(
     Backbone("vgg", _fetch_vgg, _read_vgg),
     "LPIPS-VGG",
     "Perceptual distance on VGG16 features: slower than AlexNet's, and not the paper's measure.",

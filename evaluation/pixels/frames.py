@@ -8,8 +8,7 @@ from anvil.errors import AnvilError
 from anvil.images import Image, decode_image
 from anvil.interpolator import Made
 from evaluation.makers import Maker, open_maker
-from evaluation.metrics import PSNR
-from evaluation.metrics.psnr import psnr
+from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.sources.sequence import Triplet
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import source_key
@@ -33,7 +32,7 @@ class Frames:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self._one_at_a_time = threading.RLock()
-        # A triplet is usually wanted for several candidates in a row, and a candidate for several views.
+        # A triplet is wanted for several candidates in a row, and a candidate for several views.
         self._read = lru_cache(maxsize=2)(self._read_source)
         self._maker = lru_cache(maxsize=16)(self._open_maker)
         self.remake = lru_cache(maxsize=6)(self._remake)
@@ -68,8 +67,8 @@ class Frames:
         drift = abs(psnr(triplet.truth, made.frame) - score.values[PSNR.column])
         if drift > TOLERANCE_DB:
             raise AnvilError(
-                f"Made again, this frame scores {drift:.2f} dB away from its stored score, so it is "
-                "not shown. The software or the machine has changed: run the evaluation again."
+                f"Made again, this frame scores {drift:.2f} dB away from its stored score, so it "
+                "is not shown. The software or the machine has changed: run the evaluation again."
             )
         return Remade(triplet, made, candidate)
 

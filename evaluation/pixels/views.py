@@ -32,6 +32,13 @@ def view_key(frames: Frames, triplet: int, subject: Subject, view: str, against:
     return key if view == PICTURE else digest_of(key, view, frames.key(triplet, against))
 
 
+def is_cheap(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> bool:
+    """Whether the view can be had without running any network."""
+    needs_network = view in INSIDES or (view in METRICS and METRICS[view].fetch is not None)
+    made = [frames.key(triplet, one) for one in (subject, against) if isinstance(one, int)]
+    return not needs_network and all(map(frames.workspace.frames.has, made))
+
+
 def view_png(
     frames: Frames, triplet: int, subject: Subject, view: str, against: Subject = "truth"
 ) -> bytes:

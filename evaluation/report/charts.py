@@ -39,10 +39,8 @@ def precision_cost(results: Results, summary: pd.DataFrame, metric: Metric) -> C
     data = summary[list(names)].rename(columns=names).dropna(subset="score")
     change = _axis("score", f"Change in {metric.heading} from FP32", f"+.{metric.decimals + 1}f")
     change["scale"]["zero"] = True
-    encoding = {
-        "x": change,
-        "y": {"field": "label", "type": "nominal", "title": None, "sort": None},
-    }
+    names_axis = {"field": "label", "type": "nominal", "title": None, "sort": None}
+    encoding = {"x": change, "y": names_axis | {"axis": {"labelOverlap": False}}}
     interval = {
         "mark": {"type": "rule", "strokeWidth": 2},
         "encoding": {"x": {"field": "low", "type": "quantitative"}, "x2": {"field": "high"}},
@@ -50,34 +48,47 @@ def precision_cost(results: Results, summary: pd.DataFrame, metric: Metric) -> C
     return _chart(results, data.reset_index(names="candidate"), encoding, [interval])
 
 
-def quality_by_motion(results: Results, metric: Metric) -> Chart | None:
-    data = by_motion(results).rename(columns={metric.column: "score"}).dropna(subset="score")
-    data = data[["motion", "candidate", "score", "triplets"]].astype({"motion": str})
+def quality_by_motion(results: Results, metric: Metric, baseline: int) -> Chart | None:
+    """Against the baseline: scores fall so far with motion that their own lines would coincide."""
+    names = {f"{metric.column}_delta": "score", metric.column: "mean"}
+    data = by_motion(results, baseline).rename(columns=names).dropna(subset="score")
+    data = data[["motion", "candidate", "score", "mean", "triplets"]].astype({"motion": str})
     motion = {"field": "motion", "type": "ordinal", "title": "Motion between the inputs (px)"}
     motion_axis = motion | {"sort": MOTION_BINS, "axis": {"labelAngle": 0}}
-    encoding = {"x": motion_axis, "y": _score_axis(metric)}
+    encoding = {"x": motion_axis, "y": _score_axis(metric, is_change=True)}
     return _chart(results, data, encoding, [_LINES], 45, ["candidate", "motion"])
 
 
+def legend(results: Results) -> list[tuple[str, str, str]]:
+    """One for all the charts of a page: a glyph, its colour and its meaning."""
+    candidates = results.candidates.values()
+    methods = [
+        ("■", method_colour(name), name) for name in dict.fromkeys(c.method for c in candidates)
+    ]
+    kinds = {c.precision: " (emulated)" * (c.arithmetic == "emulated") for c in candidates}
+    return methods + [
+        (_GLYPHS[name], "", name + kinds[name]) for name in PRECISIONS if name in kinds
+    ]
+
+
 def frame_curves(results: Results, metric: Metric, baseline: int | None) -> Chart | None:
-    """One sequence. A long one keeps the worst frame of each stretch, so that no failure is hidden."""
+    """One sequence. A long one keeps each stretch's worst frame, so that no failure is hidden."""
     counted = results.counted
     scores = counted.values[metric.column]
     if baseline is not None:
         scores = scores.sub(scores[baseline], axis=0)
     data = scores.rename_axis(index="triplet", columns="candidate").stack().dropna()
-    table = data.rename("score").reset_index().join(counted.triplets["frame"], on="triplet")
+    table = (
+        pd.DataFrame({"score": data}).reset_index().join(counted.triplets["frame"], on="triplet")
+    )
     if len(table) > MAX_POINTS:
         stretch = pd.cut(table["frame"], max(MAX_POINTS // len(results.candidates), 1))
         gains = (table["score"] * metric.sign).groupby([table["candidate"], stretch], observed=True)
         table = table.loc[gains.idxmin()]
-    score_axis = _score_axis(metric)
-    if baseline is not None:
-        score_axis["title"] = f"Change in {metric.heading}"
     frame_axis = _axis("frame", "Frame", "d") | {"axis": {"tickMinStep": 1, "format": "d"}}
     frame_axis["scale"]["nice"] = False
     size = 45 if len(scores) < 60 else 10
-    encoding = {"x": frame_axis, "y": score_axis}
+    encoding = {"x": frame_axis, "y": _score_axis(metric, is_change=baseline is not None)}
     return _chart(results, table, encoding, [_LINES], size, ["candidate", "frame"])
 
 
@@ -93,6 +104,7 @@ _LINES = {
         },
     },
 }
+_GLYPHS = dict(zip(PRECISIONS, "●◆▲", strict=True))
 _SHAPES = dict(zip(PRECISIONS, ("circle", "diamond", "triangle-up"), strict=True))
 
 
@@ -115,7 +127,6 @@ def _chart(
     )
     methods = list(dict.fromkeys(data["method"]))
     precisions = [name for name in PRECISIONS if name in set(data["precision"])]
-    legend = {"title": None, "orient": "bottom", "columns": 3, "labelLimit": 110}
     colour = {"domain": methods, "range": [method_colour(method) for method in methods]}
     shapes = {"domain": precisions, "range": [_SHAPES[name] for name in precisions]}
     tooltip = [{"field": "about", "title": "Candidate"}]
@@ -124,8 +135,9 @@ def _chart(
         for axis in encoding.values()
         if axis["title"]
     ]
-    tooltip += [{"field": "triplets", "title": "Triplets"}] * ("triplets" in data)
-    shape_legend = legend | {"columns": 1, "symbolFillColor": "#8d96a3"}
+    if "mean" in data:
+        tooltip.append({"field": "mean", "title": "Mean score", "format": ".4~f"})
+        tooltip.append({"field": "triplets", "title": "Triplets"})
     points = {
         "mark": {
             "type": "point",
@@ -142,7 +154,7 @@ def _chart(
                 "field": "precision",
                 "type": "nominal",
                 "scale": shapes,
-                "legend": shape_legend,
+                "legend": None,
             },
             "tooltip": tooltip,
         },
@@ -150,8 +162,8 @@ def _chart(
     axes = {
         name: {k: v for k, v in axis.items() if k != "format"} for name, axis in encoding.items()
     }
-    axes["color"] = {"field": "method", "type": "nominal", "scale": colour, "legend": legend}
-    return Chart(data, {"height": 330, "encoding": axes, "layer": [*under, points]})
+    axes["color"] = {"field": "method", "type": "nominal", "scale": colour, "legend": None}
+    return Chart(data, {"height": 290, "encoding": axes, "layer": [*under, points]})
 
 
 def _axis(field: str, title: str, number_format: str) -> Spec:
@@ -159,5 +171,5 @@ def _axis(field: str, title: str, number_format: str) -> Spec:
     return axis | {"scale": {"zero": False, "padding": 12}}
 
 
-def _score_axis(metric: Metric) -> Spec:
-    return _axis("score", metric.heading, f".{metric.decimals}f")
+def _score_axis(metric: Metric, is_change: bool = False) -> Spec:
+    return _axis("score", "Change in " * is_change + metric.heading, f".{metric.decimals}f")

@@ -72,7 +72,7 @@ def save(path: Path, data: bytes) -> None:
 def _csv(table: pd.DataFrame, _caveats: list[str]) -> bytes:
     # A spreadsheet runs text that starts like a formula. Numbers are other columns, and stay so.
     guarded = {
-        name: table[name].str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
+        str(name): table[name].str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
         for name in table.select_dtypes(["str", "object"])
     }
     return table.assign(**guarded).to_csv(index=False, lineterminator="\n").encode()
@@ -114,7 +114,7 @@ def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
             return "" if pd.isna(value) else f"{value:z.4f}".removesuffix(".0000")
         return escape(" ".join(str(value).split()))
 
-    return [list(map(text, row)) for row in (table.columns, *table.itertuples(index=False))]
+    return [list(map(text, row)) for row in [tuple(table), *table.itertuples(index=False)]]
 
 
 FORMATS = {

@@ -43,7 +43,7 @@ def _section(results: Results, baseline: int, frames: Frames) -> dict[str, Any]:
     drawn = (
         charts.quality_against_time(results, summary, metric),
         charts.precision_cost(results, summary, metric),
-        charts.quality_by_motion(results, metric),
+        charts.quality_by_motion(results, metric, baseline),
     )
     means = sequence_means(results, metric.column).mean(axis=1) * metric.sign
     hardest = list(means.sort_values().index[:_SEQUENCES])
@@ -54,6 +54,7 @@ def _section(results: Results, baseline: int, frames: Frames) -> dict[str, Any]:
         "summary": summary_grid(results, summary, metric),
         "notes": caveats.method_caveats(results) + caveats.footage_caveats(results),
         "charts": [_svg(chart) for chart in drawn if chart],
+        "legend": charts.legend(results),
         "heat": heat_grid(results, metric, hardest),
         "heat_detail": f"{metric.heading}, hardest first: {len(hardest)} of {len(means):,}",
         "crops": [
@@ -75,7 +76,8 @@ def _svg(chart: charts.Chart) -> str:
 def _crops(results: Results, metric: Metric, triplet: int, frames: Frames) -> dict[str, Any]:
     row = results.triplets.loc[triplet].to_dict()
     title = f"{results.sequences[row['sequence']].name}, frame {row['frame']}"
-    scores = results.values[metric.column].loc[triplet].dropna().to_dict()
+    scored = results.values[metric.column].loc[triplet].dropna()
+    scores = dict(zip(scored.index, scored, strict=True))
     try:
         truth = frames.image(triplet, "truth")
     except AnvilError as error:

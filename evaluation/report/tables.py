@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from anvil.images import Floats
 from evaluation.analysis.levels import sequence_means, sequence_motion
 from evaluation.analysis.published import comparable, figures
 from evaluation.analysis.results import FAILED, Results
@@ -45,8 +46,8 @@ def summary_grid(
     ]
 
     rows = []
-    for id, row in summary.to_dict("index").items():
-        candidate = results.candidates[int(str(id))]
+    for id, row in zip(summary.index, summary.to_dict("records"), strict=True):
+        candidate = results.candidates[id]
         cells = [
             Cell(
                 results.labels[candidate.id],
@@ -59,7 +60,12 @@ def summary_grid(
         ]
         for metric in results.metrics:
             address = link("sequences", candidate=id, metric=metric.column)
-            cells.append(_score_cell(row[metric.column], summary[metric.column], metric, address))
+            # A mean over fewer triplets may just have met easier ones, so it cannot be the best.
+            counts = summary[f"{metric.column}_triplets"]
+            rivals = summary[metric.column].where(counts == counts.max())
+            text = number(row[metric.column], metric.decimals)
+            style = "best" * _is_best(rivals[candidate.id], rivals.to_numpy(), metric)
+            cells.append(Cell(text, link=address if text else "", style=style))
         if focus:
             address = link("sequences", candidate=id, metric=focus.column, heat="change")
             is_baseline = row["baseline"] == results.labels[candidate.id]
@@ -76,12 +82,13 @@ def summary_grid(
     return Grid(columns, rows)
 
 
-def _score_cell(value: float, rivals: "pd.Series[float]", metric: Metric, link: str) -> Cell:
-    text = number(value, metric.decimals)
-    # Values that print alike are equally best: a mark must not rest on hidden digits.
-    best = number(rivals.max() if metric.higher_is_better else rivals.min(), metric.decimals)
-    is_best = bool(text) and text == best and rivals.count() > 1
-    return Cell(text, link=link if text else "", style="best" if is_best else "")
+def _is_best(value: float, rivals: Floats, metric: Metric) -> bool:
+    """Values that print alike are equally best: a mark must not rest on hidden digits."""
+    known = rivals[~np.isnan(rivals)]
+    if len(known) < 2:
+        return False
+    best = known.max() if metric.higher_is_better else known.min()
+    return number(value, metric.decimals) == number(best, metric.decimals)
 
 
 def _change_cells(row: dict[Any, Any], metric: Metric, link: str, is_baseline: bool) -> list[Cell]:
@@ -122,17 +129,18 @@ def heat_grid(
     columns = [Column("Sequence"), Column("Motion", "px", motion_hint, numeric=True)]
     for id, candidate in results.candidates.items():
         method, _, rest = results.labels[id].partition(" ")
+        rest += "\nemulated" * (candidate.arithmetic == "emulated")
         address, swatch = link("sequences", candidate=id), method_colour(candidate.method)
         columns.append(Column(method, rest, results.full_label(id), True, address, swatch))
     rows = []
     for sequence_id in sequence_ids:
-        sequence, scores = results.sequences[sequence_id], means.loc[sequence_id]
+        sequence, scores = results.sequences[sequence_id], np.asarray(means.loc[sequence_id])
         count = f"{counts.get(sequence_id, 0):,} / {sequence.available:,}"
         cells = [
             Cell(sequence.name, count, link("sequences", sequence=sequence_id), sequence.name),
             Cell(number(motion[sequence_id], 1), style="quiet"),
         ]
-        for id, value in zip(results.candidates, scores.to_numpy(), strict=True):
+        for id, value in zip(results.candidates, scores.tolist(), strict=True):
             strength = (value * metric.sign - low) / max(high - low, 1e-9)
             text = number(value, metric.decimals, signed=baseline is not None)
             cells.append(
@@ -142,7 +150,7 @@ def heat_grid(
                     background=heat(strength if baseline else max(strength, 0), bool(baseline))
                     if text
                     else "",
-                    style=_score_cell(value, pd.Series(scores), metric, "").style,
+                    style="best" * _is_best(value, scores, metric),
                 )
             )
         rows.append(cells)

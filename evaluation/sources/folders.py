@@ -17,7 +17,7 @@ from evaluation.sources.clips import Address
 from evaluation.sources.sequence import Found, describe
 
 MAX_FILES = 1_000_000
-VIDEO_SUFFIXES = ".mp4 .m4v .mov .mkv .webm .avi .ts .mts .m2ts .y4m .yuv .h264 .264 .hevc".split()
+_VIDEO_SUFFIX = re.compile(r"\.(mp4|m4v|mov|mkv|webm|avi|m?2?ts|y4m|yuv|h?264|hevc)", re.IGNORECASE)
 _TRIPLET_STEMS = (
     ("frame10", "frame10i11", "frame11"),  # Middlebury
     ("frame_00", "frame_01_gt", "frame_02"),  # UCF101, as packed for DVF
@@ -56,7 +56,7 @@ def scan(root: Path, files: list[str], dataset: str, yuv_size: tuple[int, int] |
         if file.suffix.lower() in SUFFIXES:
             images[str(file.parent)].append(name)
         elif root.is_dir():
-            address = {"kind": "video", "path": str(root / name), "yuv_size": yuv_size}
+            address: Address = {"kind": "video", "path": str(root / name), "yuv_size": yuv_size}
             addresses.append((str(file.with_suffix("")), address))
 
     found = Found()
@@ -85,7 +85,7 @@ def scan(root: Path, files: list[str], dataset: str, yuv_size: tuple[int, int] |
 def _is_stray(address: Address, error: AnvilError) -> bool:
     """Any file may be a video, but only one that looks like it is missed when it is not."""
     path = Path(address["path"])
-    if address["kind"] != "video" or path.suffix.lower() in VIDEO_SUFFIXES:
+    if address["kind"] != "video" or _VIDEO_SUFFIX.fullmatch(path.suffix):
         return False
     return isinstance(error, NotVideoError) or not path.is_file() or not path.stat().st_size
 

@@ -42,7 +42,7 @@ class Sequence:
     scene: str = ""
     notes: list[str] = field(default_factory=list)
     benchmark: str = ""
-    """The published set that this belongs to. There, every triplet counts, however it is flagged."""
+    """The published set that this belongs to. There every triplet counts, flagged or not."""
 
     def size(self, crop: tuple[int, int] | None) -> tuple[int, int]:
         width, height = crop or (self.width, self.height)
@@ -63,7 +63,7 @@ class Sequence:
         return clip
 
     def triplets(self, frames: list[int], crop: tuple[int, int] | None = None) -> Iterator[Triplet]:
-        """The triplets around these hidden frames, in order. Only three frames are held at a time."""
+        """The triplets around these hidden frames, in order. Three frames are held at a time."""
         indices = frames_around(frames)
         wanted = set(frames)
         held: list[Image] = []

@@ -28,7 +28,7 @@ def read_tree(root: Path, files: list[str], list_name: str) -> Found:
     tree = top / ("sequences" if has_sequences else "target")
 
     entries = _entries(root, list_name)
-    # Another list over the same layout is a dataset, but not the one that figures are published for.
+    # Another list over the same layout is a dataset, but not the one with published figures.
     official = catalogue(BENCHMARK)
     is_official = frame_count == 3 and len(entries) == official["test_triplets"]
     benchmark = BENCHMARK if is_official else f"{dataset}-list"
@@ -52,8 +52,8 @@ def read_tree(root: Path, files: list[str], list_name: str) -> Found:
     if absent:
         more = len(absent) - _NAMED_IN_A_NOTICE
         found.notices.append(
-            f"{root}: {len(absent):,} of the {len(entries):,} listed sequences are missing, so this "
-            f"run is partial: {', '.join(absent[:_NAMED_IN_A_NOTICE])}"
+            f"{root}: {len(absent):,} of the {len(entries):,} listed sequences are missing, so "
+            f"this run is partial: {', '.join(absent[:_NAMED_IN_A_NOTICE])}"
             + (f" and {more:,} more." if more > 0 else ".")
         )
     return found

@@ -84,7 +84,8 @@ class Workspace:
         self.database.query(sql, _json(candidate), candidate.id)
 
     def save_run(self, run: RunRecord) -> None:
-        sql = "UPDATE runs SET state = ?, setup = ?, progress = ?, revision = revision + 1 WHERE id = ?"
+        sql = """UPDATE runs SET state = ?, setup = ?, progress = ?, revision = revision + 1
+                 WHERE id = ?"""
         self.database.query(sql, run.state, _json(run.setup), _json(run.progress), run.id)
 
     def reopen(self, run_id: int) -> None:

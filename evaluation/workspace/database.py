@@ -27,7 +27,7 @@ class Database:
             if version is not None and version > FORMAT_VERSION:
                 raise AnvilError(
                     f"{folder}: this workspace has format {version}, and this release reads up to "
-                    f"{FORMAT_VERSION}. Upgrade anvil-eval, or set ANVIL_EVAL_HOME to another folder."
+                    f"{FORMAT_VERSION}. Upgrade anvil-eval, or set another ANVIL_EVAL_HOME."
                 )
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / "workspace.lock"):

@@ -1,0 +1,53 @@
+"""Running FFmpeg's filters over a few frames."""
+
+import gc
+import weakref
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import pairwise
+
+import av
+import av.filter
+
+Filter = tuple[str, dict[str, str]]
+
+
+def run_filters(
+    chain: Sequence[Filter], *inputs: Sequence[av.VideoFrame], count: int = 1
+) -> list[av.VideoFrame]:
+    """The first `count` frames out of `chain`, whose first filter reads the inputs at 1 fps."""
+    graph = av.filter.Graph()
+    frames = _pull(graph, chain, inputs, count)
+    # A graph is a reference cycle. Left to the collector it would hold its frames for long, and
+    # libvmaf writes its log only when freed. The young generations are quick, and nearly always do.
+    alive = weakref.ref(graph)
+    del graph
+    for generation in range(3):
+        if alive():
+            gc.collect(generation)
+    return frames
+
+
+def _pull(
+    graph: av.filter.Graph,
+    chain: Sequence[Filter],
+    inputs: Sequence[Sequence[av.VideoFrame]],
+    count: int,
+) -> list[av.VideoFrame]:
+    nodes = [graph.add(name, None, **options) for name, options in [*chain, ("buffersink", {})]]
+    for node, following in pairwise(nodes):
+        node.link_to(following)
+    sources = []
+    for position, (first, *_) in enumerate(inputs):
+        source = graph.add_buffer(
+            width=first.width, height=first.height, format=first.format, time_base=Fraction(1)
+        )
+        source.link_to(nodes[0], 0, position)
+        sources.append(source)
+    graph.configure()
+    for source, frames in zip(sources, inputs, strict=True):
+        for second, frame in enumerate(frames):
+            frame.pts = second
+            source.push(frame)
+        source.push(None)
+    return [graph.vpull() for _ in range(count)]

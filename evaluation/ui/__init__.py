@@ -1,0 +1,1 @@
+"""What the app is built from. Only this package and the pages know Streamlit."""

@@ -1,0 +1,91 @@
+"""The address bar holds the view: widgets read from it and write to it, and links carry it."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+import streamlit as st
+
+T = TypeVar("T", bound=Hashable)
+HOME = "results"
+CARRIED = (
+    *("run", "dataset", "method", "precision", "device", "flagged"),
+    *("metric", "baseline", "sequence", "candidate"),
+)
+"""The parameters that mean the same on every page."""
+
+
+def link(page: str, **view: object) -> str:
+    """That page with the present choices, changed by `view`. None drops a parameter."""
+    query: dict[str, object] = {name: st.query_params.get_all(name) for name in CARRIED}
+    if page == st.session_state.get("page"):
+        query = {name: st.query_params.get_all(name) for name in st.query_params}
+    # Spelt out, so that a copied link still means this run when there are newer ones.
+    query["run"] = query.get("run") or st.session_state.get("shown_runs", [])
+    kept = {name: value for name, value in (query | view).items() if value is not None}
+    return f"./{'' if page == HOME else page}?{urlencode(kept, doseq=True)}"
+
+
+def chosen(name: str, options: Mapping[T, str], default: T | None = None) -> T:
+    """The option that the address names. One that is absent or unknown gives the default."""
+    named = [option for option in options if str(option) == st.query_params.get(name)]
+    fallback = default if default is not None and default in options else next(iter(options))
+    return named[0] if named else fallback
+
+
+def chosen_several(name: str, options: Mapping[T, str]) -> list[T]:
+    by_text = {str(option): option for option in options}
+    return [
+        by_text[text] for text in dict.fromkeys(st.query_params.get_all(name)) if text in by_text
+    ]
+
+
+def select(
+    label: str, name: str, options: Mapping[T, str], default: T | None = None, **looks: Any
+) -> T:
+    value = chosen(name, options, default)
+    st.selectbox(label, options, format_func=_titles(options), **_bound(name, value), **looks)
+    return value
+
+
+def segments(label: str, name: str, options: Mapping[T, str], **looks: Any) -> T:
+    """The titles are rendered as Markdown, so they must not hold a user's text."""
+    value = chosen(name, options)
+    bound = _bound(name, value)
+    st.segmented_control(
+        label, options, format_func=_titles(options), required=True, **bound, **looks
+    )
+    return value
+
+
+def several(label: str, name: str, options: Mapping[T, str], shown: list[T], **looks: Any) -> None:
+    st.multiselect(label, options, format_func=_titles(options), **_bound(name, shown), **looks)
+
+
+def switch(label: str, name: str, **looks: Any) -> None:
+    st.toggle(label, **_bound(name, name in st.query_params), **looks)
+
+
+def text(label: str, name: str, **looks: Any) -> str:
+    value = st.query_params.get(name, "")
+    st.text_input(label, **_bound(name, value), **looks)
+    return value
+
+
+def _titles(options: Mapping[T, str]) -> Callable[[T], str]:
+    return lambda option: options.get(option, "")
+
+
+def _bound(name: str, value: object) -> dict[str, Any]:
+    """Streamlit's own binding would put labels in the address, and a renamed label breaks links."""
+    key = f"address_{name}"
+    st.session_state[key] = value
+
+    def write() -> None:
+        new = st.session_state[key]
+        query = {other: st.query_params.get_all(other) for other in st.query_params}
+        query["run"] = query.get("run") or list(map(str, st.session_state.get("shown_runs", [])))
+        query[name] = list(map(str, new)) if isinstance(new, list) else [str(new)] * bool(new)
+        st.query_params.from_dict({other: values for other, values in query.items() if values})
+
+    return {"key": key, "on_change": write}

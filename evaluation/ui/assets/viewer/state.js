@@ -1,0 +1,48 @@
+// What the user has chosen, and its form in the address bar.
+const NUMBERS = ["frame", "zoom", "x", "y", "gain", "split", "a", "b"];
+const WORDS = ["layout", "view"];
+export const LAYOUTS = { grid: "Grid", wipe: "Wipe", flip: "Flip" };
+export const TRUTH = 0; // where a choice is between candidates, whose ids start at 1, and the truth
+
+export const DEFAULTS = Object.freeze({
+  layout: "grid",
+  view: "picture",
+  show: null, // candidate ids; null lets the page choose
+  a: null, // the left of a wipe, the one shown in a flip, the first of a difference
+  b: null,
+  frame: null,
+  zoom: null, // CSS pixels per image pixel; null fits the pane
+  x: null, // the image point at the middle of each pane
+  y: null,
+  gain: null,
+  split: 0.5,
+});
+
+export function readAddress() {
+  const query = new URLSearchParams(location.search);
+  const state = { ...DEFAULTS };
+  for (const name of NUMBERS) {
+    const value = Number.parseFloat(query.get(name));
+    if (Number.isFinite(value)) state[name] = value;
+  }
+  for (const name of WORDS) state[name] = query.get(name) ?? state[name];
+  if (query.has("show")) state.show = query.get("show").split("-").map(Number);
+  if (!Object.hasOwn(LAYOUTS, state.layout)) state.layout = DEFAULTS.layout;
+  for (const name of ["zoom", "gain"]) if (!(state[name] > 0)) state[name] = null;
+  return state;
+}
+
+// `pinned` spells out the run and the sequence, which the page may have chosen by default.
+export function writeAddress(state, pinned) {
+  const query = new URLSearchParams(location.search);
+  for (const [name, values] of Object.entries(pinned)) {
+    query.delete(name);
+    for (const value of values) query.append(name, value);
+  }
+  for (const [name, value] of Object.entries(state)) {
+    if (value === DEFAULTS[name]) query.delete(name);
+    else if (Array.isArray(value)) query.set(name, value.join("-"));
+    else query.set(name, typeof value === "number" ? +value.toFixed(4) : value);
+  }
+  history.replaceState(history.state, "", `?${query}`);
+}

@@ -1,0 +1,49 @@
+"""Putting the report's blocks and charts on a page.
+
+Streamlit renders Markdown in most of its elements, and would fetch an image named in a file's name.
+Whatever may hold a user's text therefore goes through `show`, whose templates escape it.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import streamlit as st
+
+from evaluation.report.charts import Chart
+from evaluation.report.markup import TEMPLATES, block
+from evaluation.ui.server import ASSETS
+
+
+@cache
+def component(name: str, _runtime: object) -> Callable[..., Any]:
+    """A component whose code is assets/NAME.js. Each Streamlit runtime has its own registry."""
+    css = (TEMPLATES / "blocks.css").read_text() + (ASSETS / f"{name}.css").read_text()
+    script = (ASSETS / f"{name}.js").read_text(encoding="utf-8")
+    return st.components.v2.component(name, html='<div class="blocks"></div>', css=css, js=script)
+
+
+def mount(name: str, key: str, data: object) -> None:
+    component(name, st.runtime.get_instance())(key=key, data=data)
+
+
+def show(key: str, macro: str, *values: object, **options: object) -> None:
+    mount("markup", key, {"html": str(block(macro, *values, **options))})
+
+
+def say(key: str, lines: list[str], kind: str = "plain") -> None:
+    if lines:
+        show(key, "messages", lines, kind)
+
+
+def chart(key: str, drawn: Chart | None, if_empty: str, leads_to: Callable[..., str]) -> None:
+    """`leads_to` takes the fields of a clicked mark, and returns a link."""
+    if drawn is None:
+        st.caption(if_empty)
+        return
+
+    def follow() -> None:
+        if picked := st.session_state[key].selection.get("pick"):
+            st.session_state["go_to"] = leads_to(**picked[0])
+
+    st.vega_lite_chart(drawn.data, drawn.spec, key=key, on_select=follow, width="stretch")

@@ -1,0 +1,41 @@
+"""The download buttons. A file is made only when it is asked for."""
+
+import streamlit as st
+
+from evaluation.analysis.levels import LEVELS
+from evaluation.report.export import FORMATS, export
+from evaluation.ui import services
+from evaluation.ui.selection import Selection
+
+_TITLES = {"csv": "CSV", "parquet": "Parquet", "markdown": "Markdown", "latex": "LaTeX"}
+
+
+def download_controls(selection: Selection, level: str) -> None:
+    with selection.controls:
+        st.space("stretch")
+        _button("Download CSV", selection, level, "csv", primary=True)
+        with st.popover("Export", key="export_menu"):
+            st.caption("Exports follow the dataset, the filter and the baseline chosen here.")
+            chosen = st.segmented_control("Level", list(LEVELS), default="summary", required=True)
+            with st.container(horizontal=True):
+                for name, title in _TITLES.items():
+                    _button(title, selection, chosen, name)
+            _button(
+                "Report: one HTML file with tables, charts and worst crops",
+                selection,
+                chosen,
+                "html",
+            )
+
+
+def _button(title: str, selection: Selection, level: str, name: str, primary: bool = False) -> None:
+    workspace, results, file_format = services.workspace(), selection.results, FORMATS[name]
+    stem = "-".join(["run", *map(str, results.runs), level if file_format.write else "report"])
+    st.download_button(
+        title,
+        lambda: export(workspace, results, level, name, selection.baseline),
+        stem + file_format.suffix,
+        file_format.mime,
+        on_click="ignore",
+        type="primary" if primary else "secondary",
+    )

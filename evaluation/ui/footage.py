@@ -1,0 +1,135 @@
+"""Choosing footage on the Evaluate page: by name, by path or by upload."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+
+import streamlit as st
+from rich.filesize import decimal
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from anvil.cache import write_whole
+from anvil.errors import AnvilError
+from anvil.images import thumbnail
+from anvil.video.stills import SUFFIXES
+from evaluation.layout import catalogue
+from evaluation.report.grid import Card
+from evaluation.report.markup import data_uri
+from evaluation.request import Size
+from evaluation.sources import find_sources, vimeo
+from evaluation.sources.catalogued import catalogue_names, catalogue_of, transfers, vimeo_path
+from evaluation.sources.locations import location, set_location
+from evaluation.sources.sequence import Found, Sequence
+from evaluation.ui import blocks, services
+
+_PREVIEWS = 6
+_DATASET, _PATH, _UPLOAD = "Dataset", "Path on this machine", "Upload"
+
+
+def choose_sources() -> list[str]:
+    kind = st.segmented_control(
+        "Footage", [_DATASET, _PATH, _UPLOAD], default=_DATASET, required=True
+    )
+    if kind == _PATH:
+        hint = "A video, a folder of frames or of videos, or a Vimeo90K tree or zip. One per line."
+        return paths_in(
+            st.text_area("Paths", help=hint, placeholder="~/Videos/clip.mp4", height=68)
+        )
+    if kind == _UPLOAD:
+        label = "Videos, a zip archive, or the frames of one sequence"
+        return save_uploads(st.file_uploader(label, accept_multiple_files=True))
+    names = st.multiselect(
+        "Datasets or single clips", catalogue_names(), ["sample"], select_all=False
+    )
+    for name in dict.fromkeys(map(catalogue_of, names)):
+        _describe_dataset(name)
+    return [name for name in names if name != vimeo.BENCHMARK or vimeo_path().exists()]
+
+
+def paths_in(text: str) -> list[str]:
+    """File managers copy a path with quotes around it."""
+    return [line.strip().strip("\"'") for line in text.splitlines() if line.strip()]
+
+
+def save_uploads(files: list[UploadedFile]) -> list[str]:
+    """Keep them in the workspace, under their content's hash. Images together are one source."""
+    if not files:
+        return []
+    saved = st.session_state.setdefault("saved_uploads", {})
+    batch = tuple(file.file_id for file in files)
+    if batch not in saved:
+        digest = hashlib.sha256()
+        for file in files:
+            digest.update(file.name.encode() + hashlib.sha256(file.getbuffer()).digest())
+        folder = services.workspace().folder / "uploads" / digest.hexdigest()[:16]
+        sources = []
+        for number, file in enumerate(files):
+            name = PureWindowsPath(file.name).name.lstrip(".") or "upload"
+            is_frame = Path(name).suffix.lower() in SUFFIXES
+            path = folder / ("uploaded frames" if is_frame else str(number + 1)) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, file.getvalue())
+            sources.append(str(path.parent if is_frame else path))
+        saved[batch] = list(dict.fromkeys(sources))
+    return list(saved[batch])
+
+
+def _describe_dataset(name: str) -> None:
+    entry = catalogue(name)
+    st.caption(f"{entry['about']} {entry.get('terms', '')}")
+    if "url" not in entry:
+        return
+    hint = "A mirror's URL, or the path of your own copy. Empty means the dataset's home."
+    place = st.text_input(f"Take {entry['title']} from", location(name), help=hint).strip()
+    if (place or entry["url"]) != location(name):
+        set_location(name, place or "default")
+    if name == vimeo.BENCHMARK and not vimeo_path().exists():
+        accepted = st.checkbox("I accept these terms")
+        if st.button("Download about 1.7 GB", disabled=not accepted):
+            _download(name)
+
+
+def _download(name: str) -> None:
+    bar, shown = st.progress(0.0), -1
+
+    def report(done: int, total: int) -> None:
+        nonlocal shown
+        if done >> 22 != shown:  # every 4 MB
+            shown = done >> 22
+            bar.progress(min(done / max(total, 1), 1.0), f"{decimal(done)} of {decimal(total)}")
+
+    for transfer in transfers(name):
+        transfer.run(report)
+    bar.empty()
+
+
+def preview(sources: list[str], yuv_size: Size | None) -> Found:
+    """Show what the sources hold. Nothing large is downloaded for that."""
+    found, cards = _look(tuple(sources), yuv_size, (location("xiph"), location(vimeo.BENCHMARK)))
+    blocks.show("previews", "gallery", cards, 3)
+    more = [f"And {len(found.sequences) - len(cards):,} more."] * (
+        len(found.sequences) > len(cards)
+    )
+    notes = dict.fromkeys(note for sequence in found.sequences for note in sequence.notes)
+    blocks.show("preview_notes", "notes", [*more, *notes])
+    blocks.say("preview_notices", found.notices, "warning")
+    blocks.say("preview_problems", found.problems, "error")
+    return found
+
+
+@st.cache_resource(ttl=120, max_entries=4, show_spinner="Reading the footage")
+def _look(
+    sources: tuple[str, ...], yuv_size: Size | None, places: tuple[str, str]
+) -> tuple[Found, list[Card]]:
+    """`places` is here for the cache, as the same names mean other files once it changes."""
+    found = find_sources(sources, yuv_size)
+    return found, [_card(sequence) for sequence in found.sequences[:_PREVIEWS]]
+
+
+def _card(sequence: Sequence) -> Card:
+    clip, image = sequence.open(), ""
+    if not clip.bytes_to_fetch([sequence.first_frame]):
+        with suppress(AnvilError):  # the run will report it
+            image = data_uri(thumbnail(next(clip.read([sequence.first_frame]))))
+    count = f"{sequence.available:,} triplet{'s' * (sequence.available > 1)}"
+    return Card(image, sequence.name, f"{sequence.width}×{sequence.height} · {count}")

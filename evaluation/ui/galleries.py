@@ -1,0 +1,52 @@
+"""Cards that lead to the frames worth looking at."""
+
+from evaluation.analysis.highlights import Highlight, disagreements, worst_frames
+from evaluation.analysis.results import Results
+from evaluation.metrics.base import Metric
+from evaluation.pixels.views import THUMBNAIL
+from evaluation.report.grid import Card, number
+from evaluation.ui.address import link
+from evaluation.ui.server import image_address
+
+CARDS = 4
+
+
+def sequence_card(results: Results) -> Card:
+    ((sequence_id, sequence),) = results.sequences.items()
+    facts = [f"{sequence.width}×{sequence.height}"]
+    facts += [f"{sequence.fps:.4g} fps"] if sequence.fps else []
+    facts.append(f"{len(results.triplets):,} of {sequence.available:,} triplets")
+    middle = results.triplets.index[len(results.triplets) // 2 :][:1]
+    image = "".join(image_address(triplet, "truth", THUMBNAIL) for triplet in middle)
+    return Card(image, sequence.name, " · ".join(facts), link("frames", sequence=sequence_id))
+
+
+def worst_cards(results: Results, metric: Metric, candidate: int) -> list[Card]:
+    return [
+        _card(results, worst, f"{metric.label} {_amount(worst, metric)}", candidate=candidate)
+        for worst in worst_frames(results, metric, candidate, CARDS)
+    ]
+
+
+def disagreement_cards(results: Results, metric: Metric) -> list[Card]:
+    cards = []
+    for found in disagreements(results, metric, CARDS):
+        best, worst = (results.labels[id] for id in found.candidates)
+        detail = f"{best} beats {worst} by {_amount(found, metric)}"
+        cards.append(_card(results, found, detail, show="-".join(map(str, found.candidates))))
+    return cards
+
+
+def _amount(highlight: Highlight, metric: Metric) -> str:
+    return f"{number(highlight.value, metric.decimals)} {metric.unit}".strip()
+
+
+def _card(results: Results, highlight: Highlight, detail: str, **view: object) -> Card:
+    row = results.triplets.loc[highlight.triplet].to_dict()
+    address = link("frames", sequence=row["sequence"], frame=row["frame"], **view)
+    return Card(
+        image_address(highlight.triplet, "truth", THUMBNAIL),
+        f"Frame {row['frame']}",
+        detail,
+        address,
+    )

@@ -1,0 +1,111 @@
+"""The app's own routes. Frames are addressed by id, never by path."""
+
+import json
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import wait
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from anvil.downloads import in_background
+from anvil.errors import AnvilError, one_line
+from evaluation.pixels.frames import SOURCE_FRAMES, Subject
+from evaluation.pixels.views import THUMBNAIL, is_cheap, view_key, view_png, worst_region
+from evaluation.ui import services
+from evaluation.ui.jobs import Jobs
+
+ASSETS = Path(__file__).with_name("assets")
+_WAIT_SECONDS = 0.4
+_JOBS = Jobs()
+# Ids mean other pixels in another workspace on the same port, so the browser must not keep them.
+_NO_STORE = {"Cache-Control": "no-store"}
+
+
+def image_address(triplet: int, subject: Subject, view: str) -> str:
+    return f"api/image/{triplet}/{subject}/{view}.png"
+
+
+def _image(request: Request) -> Response:
+    """200 with the picture, 202 while it is being made, or 404 with the reason.
+
+    `?cached` is for prefetching: it answers 204 in place of running a network.
+    """
+    frames, path = services.frames(), request.path_params
+    subject, against = (
+        _subject(path["subject"]),
+        _subject(request.query_params.get("against", "truth")),
+    )
+    wanted = frames, path["triplet"], subject, path["view"], against
+    key = view_key(*wanted)
+    data = frames.workspace.frames.png(key)
+    if data is None and path["view"] == THUMBNAIL:
+        data = view_png(*wanted)  # an <img> cannot ask again
+    if data is not None:
+        return Response(data, media_type="image/png", headers=_NO_STORE)
+    if "cached" in request.query_params and not is_cheap(*wanted):
+        return Response(status_code=204, headers=_NO_STORE)
+    return _when_ready(key, partial(view_png, *wanted), "image/png")
+
+
+def _worst(request: Request) -> Response:
+    frames, triplet, query = services.frames(), request.path_params["triplet"], request.query_params
+    subjects = [_subject(text) for text in query.getlist("subject")]
+
+    def find() -> bytes:
+        truth, made = frames.image(triplet, "truth"), [frames.image(triplet, s) for s in subjects]
+        side = max(min(truth.shape[:2]) // 6, 8)
+        x, y = worst_region(truth, made, side, spread="spread" in query)
+        return json.dumps({"x": x, "y": y, "side": side}).encode()
+
+    return _when_ready(str(request.url), find, "application/json")
+
+
+def _when_ready(key: str, work: Callable[[], bytes], media_type: str) -> Response:
+    job = _JOBS.ask(key, work)
+    if wait([job.future], _WAIT_SECONDS).done:
+        _JOBS.forget(key)
+        if (data := job.future.result()) is not None:
+            return Response(data, media_type=media_type, headers=_NO_STORE)
+    seconds = time.monotonic() - job.started if job.started else None
+    return JSONResponse({"seconds": seconds}, status_code=202, headers=_NO_STORE)
+
+
+def _subject(text: str) -> Subject:
+    if text in SOURCE_FRAMES:
+        return text
+    if not text.isdecimal():
+        raise AnvilError("There is no such candidate.")
+    return int(text)
+
+
+def _explained(route: Callable[[Request], Response]) -> Callable[[Request], Response]:
+    def answer(request: Request) -> Response:
+        try:
+            return route(request)
+        except Exception as error:  # the viewer shows the reason in the frame's place
+            return PlainTextResponse(one_line(error), status_code=404, headers=_NO_STORE)
+
+    return answer
+
+
+@asynccontextmanager
+async def lifespan(_app: object) -> AsyncIterator[None]:
+    in_background(services.start_sample_if_empty)  # a failure shows on the page, which tries again
+    yield
+
+
+ROUTES: list[BaseRoute] = [
+    Route("/api/image/{triplet:int}/{subject}/{view}.png", _explained(_image)),
+    Route("/api/worst/{triplet:int}", _explained(_worst)),
+    Mount("/api/assets", StaticFiles(directory=ASSETS)),
+]
+# Streamlit accepts any Host, which would let a web page read this one by DNS rebinding.
+MIDDLEWARE = [Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])]

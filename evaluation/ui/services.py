@@ -1,0 +1,53 @@
+"""What all sessions of one server share."""
+
+from functools import cache, lru_cache
+
+from filelock import FileLock
+
+from anvil.devices.base import PRECISIONS
+from evaluation.analysis.results import Results, load_results
+from evaluation.layout import workspace_folder
+from evaluation.pixels.frames import Frames
+from evaluation.planning import make_plan
+from evaluation.request import Request
+from evaluation.worker import detach, store
+from evaluation.workspace import Workspace
+from evaluation.workspace.records import RunRecord
+
+# On the CPU, because finding out about a GPU would put torch's import before the first page.
+SAMPLE = Request(["sample"], precisions=list(PRECISIONS), devices=["cpu"])
+_open_workspace, _open_frames = cache(Workspace), cache(Frames)
+
+
+def workspace() -> Workspace:
+    return _open_workspace(workspace_folder())
+
+
+def frames() -> Frames:
+    return _open_frames(workspace())
+
+
+def results_of(runs: list[RunRecord]) -> Results:
+    return _load(workspace(), tuple((run.id, run.revision, run.state) for run in runs))
+
+
+@lru_cache(maxsize=3)
+def _load(source: Workspace, versions: tuple[tuple[int, int, str], ...]) -> Results:
+    return load_results(source, [run_id for run_id, _, _ in versions])
+
+
+def start(request: Request) -> int:
+    run_id = store(workspace(), make_plan(request))
+    detach(workspace(), run_id)
+    return run_id
+
+
+def resume(run_id: int) -> None:
+    workspace().reopen(run_id)
+    detach(workspace(), run_id)
+
+
+def start_sample_if_empty() -> None:
+    with FileLock(workspace().folder / "sample.lock"):
+        if not workspace().runs():
+            start(SAMPLE)

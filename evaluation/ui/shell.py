@@ -1,0 +1,32 @@
+"""What surrounds every page: the navigation, and a last guard against tracebacks."""
+
+import os
+from uuid import uuid4
+
+import streamlit as st
+from streamlit.navigation.page import StreamlitPage
+
+from anvil.errors import AnvilError, one_line
+from evaluation.ui import blocks
+from evaluation.ui.address import HOME, link
+from evaluation.ui.server import ASSETS
+
+PAGES = {HOME: "Results", "sequences": "Sequences", "frames": "Frames", "evaluate": "Evaluate"}
+
+
+def show(page: StreamlitPage) -> None:
+    st.set_page_config(f"{page.title} · anvil-eval", ASSETS / "icon.svg", layout="wide")
+    st.html(ASSETS / "page.css")
+    name = st.session_state["page"] = page.url_path or HOME
+    with st.container():
+        run = st.query_params.get_all("run")  # with none named, the tabs follow the newest
+        tabs = [(title, link(other, run=run), other == name) for other, title in PAGES.items()]
+        blocks.show("navigation", "navigation", tabs)
+        if target := st.session_state.pop("go_to", None):
+            blocks.mount("markup", "go_to_link", {"goTo": target, "once": uuid4().hex})
+    try:
+        page.run()
+    except Exception as error:
+        if os.environ.get("ANVIL_EVAL_DEBUG") and not isinstance(error, AnvilError):
+            raise
+        blocks.say("page_error", [one_line(error)], "error")

@@ -1,0 +1,98 @@
+"""What the frame viewer (assets/viewer/) is told about one sequence."""
+
+from typing import Any
+
+import streamlit as st
+
+from evaluation.analysis.comparisons import fp32_twin
+from evaluation.analysis.results import Results
+from evaluation.metrics.base import Metric
+from evaluation.pixels.insides import INSIDES
+from evaluation.pixels.views import ERROR, PICTURE, offered_insides
+from evaluation.report.colours import method_colour
+from evaluation.ui import blocks
+
+_DEFAULT_FPS = 25
+_SHOWN_AT_FIRST = 5
+
+
+def show_viewer(results: Results, focus: Metric) -> None:
+    """`results` holds one sequence."""
+    ((sequence_id, sequence),) = results.sequences.items()
+    triplets = results.triplets.reset_index()[["id", "frame", "flags"]]
+    candidates = [_candidate(results, id) for id in results.candidates]
+    offered = {name for candidate in candidates for name in candidate["insides"]}
+    data = {
+        "pinned": {"run": list(results.runs), "sequence": [sequence_id]},
+        "name": sequence.name,
+        "width": sequence.width,
+        "height": sequence.height,
+        "fps": sequence.fps or _DEFAULT_FPS,
+        "frames": triplets.to_dict("records"),
+        "candidates": candidates,
+        "show": _first_shown(results, st.query_params.get("candidate", "")),
+        "metrics": [
+            {"column": m.column, "label": m.label, "decimals": m.decimals} for m in results.metrics
+        ],
+        "focus": focus.column,
+        "views": _views(results, offered),
+    }
+    blocks.mount("viewer", "viewer", data)
+
+
+def _first_shown(results: Results, wanted: str) -> list[int]:
+    """The candidate in question and its FP32 twin, then one per method, baselines last."""
+    shown = [id for id in results.candidates if str(id) == wanted]
+    shown += [twin for id in shown if (twin := fp32_twin(results, id))]
+    everyone = list(results.candidates.values())
+    for candidate in [c for c in everyone if c.origin] + everyone[::-1]:
+        if all(results.candidates[id].method != candidate.method for id in shown):
+            shown.append(candidate.id)
+    return shown[:_SHOWN_AT_FIRST]
+
+
+def _candidate(results: Results, id: int) -> dict[str, Any]:
+    candidate = results.candidates[id]
+    scores = {}
+    for metric in results.metrics:
+        values = results.values[metric.column][id].round(metric.decimals)
+        scores[metric.column] = values.astype(object).where(values.notna(), None).tolist()
+    return {
+        "id": id,
+        "label": results.labels[id],
+        "method": candidate.method,
+        "caveat": results.caveat(id),
+        "colour": method_colour(candidate.method),
+        "precision": candidate.precision,
+        "twin": fp32_twin(results, id),
+        "insides": offered_insides(candidate),
+        "scores": scores,
+    }
+
+
+def _views(results: Results, offered: set[str]) -> list[dict[str, Any]]:
+    """A view with a `gain` is a grey image in which 255 stands for `full`."""
+    levels = {"full": 255, "unit": "levels", "legend": "In the channel that differs most."}
+    return [
+        {"name": PICTURE, "title": "Picture", "legend": ""},
+        {"name": ERROR, "title": "Absolute error", "gain": 4, **levels},
+        *(
+            {
+                "name": metric.column,
+                "title": f"{metric.label} map",
+                "legend": f"{'1 − ' * metric.higher_is_better}{metric.label} around each pixel.",
+                "gain": 2,
+                "full": 1,
+                "unit": "",
+            }
+            for metric in results.metrics
+            if metric.error_map and results.values[metric.column].notna().any(axis=None)
+        ),
+        {"name": "difference", "title": "Difference of two", "gain": 16, **levels},
+        {"name": "inputs", "title": "The two inputs", "legend": ""},
+        *(
+            {"name": name, "title": inside.title, "legend": inside.legend}
+            for name, inside in INSIDES.items()
+            if name in offered
+        ),
+    ]

@@ -1,0 +1,56 @@
+"""Run these methods on this footage; progress, cancel, resume and past runs."""
+
+import streamlit as st
+from rich.filesize import decimal
+
+from anvil.errors import AnvilError
+from evaluation.planning import bytes_to_fetch
+from evaluation.report.runs import started
+from evaluation.ui import blocks, footage, services, status
+from evaluation.ui.address import CARRIED, HOME, link
+from evaluation.ui.choices import choose_request
+
+LISTED_RUNS = 12
+
+footage_column, method_column = st.columns(2, gap="large")
+sources, request, found = [], None, None
+try:
+    with footage_column:
+        sources = footage.choose_sources()
+except AnvilError as error:
+    with footage_column:
+        blocks.say("source_error", [str(error)], "error")
+try:
+    with method_column:
+        request = choose_request(sources)
+    if sources:
+        with footage_column:
+            found = footage.preview(sources, request.yuv_size)
+except AnvilError as error:
+    with footage_column if request else method_column:
+        blocks.say("choice_error", [str(error)], "error")
+
+with method_column:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        pressed = st.button("Start", type="primary", disabled=found is None, width=120)
+        if found and request:
+            count = sum(len(sequence.frames(request.limit)) for sequence in found.sequences)
+            size = bytes_to_fetch(found.sequences, request.limit)
+            st.caption(f"{count:,} triplets." + f" This downloads {decimal(size)}." * bool(size))
+    if pressed and request:
+        try:
+            with st.spinner("Checking the choices"):
+                services.start(request)
+        except AnvilError as error:
+            blocks.say("start_error", [str(error)], "error")
+
+runs = services.workspace().runs()
+blocks.show("runs_title", "heading", "Runs", f"in {services.workspace().folder}")
+for run in runs[:LISTED_RUNS]:
+    status.show_run(run, refresh=False, link=link(HOME, **dict.fromkeys(CARRIED) | {"run": run.id}))
+if not runs:
+    st.caption("There are none yet.")
+elif len(runs) > LISTED_RUNS:
+    st.caption(
+        f"The other {len(runs) - LISTED_RUNS:,}, from {started(runs[-1])} on, are under Results."
+    )

@@ -1,0 +1,70 @@
+import os
+import sys
+from collections import namedtuple
+
+import pytest
+
+from evaluation.cli import main
+from evaluation.metrics import lpips
+from evaluation.workspace import Workspace
+from tests import third_party_weights
+from tests.file_server import FileServer
+from tests.helpers import existing, pan, write_video
+
+Outcome = namedtuple("Outcome", "status out err")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_session(tmp_path_factory):
+    """No test sees the user's files or the network. Graphs are cached for the whole session."""
+    os.environ["ANVIL_EVAL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["TORCH_HOME"] = str(tmp_path_factory.mktemp("torch"))
+    os.environ["ANVIL_EVAL_OFFLINE"] = "1"
+    os.environ.pop("ANVIL_EVAL_DEBUG", None)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANVIL_EVAL_HOME", str(tmp_path / "workspace"))
+    return tmp_path / "workspace"
+
+
+@pytest.fixture
+def workspace(home):
+    return Workspace(home)
+
+
+@pytest.fixture
+def clip(tmp_path):
+    return write_video(tmp_path / "pan.mkv", pan())
+
+
+@pytest.fixture
+def alexnet(monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(third_party_weights.TORCH_HOME))
+    return existing(third_party_weights.ALEXNET)
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    """Downloads are on, go to this server alone, and land in a cache of their own."""
+    started = FileServer()
+    monkeypatch.delenv("ANVIL_EVAL_OFFLINE")
+    monkeypatch.setenv("HF_ENDPOINT", started.url)
+    monkeypatch.setenv("ANVIL_EVAL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    monkeypatch.setattr(lpips, "ALEXNET_URL", f"{started.url}/alexnet.pth")
+    yield started
+    started.close()
+
+
+@pytest.fixture
+def cli(monkeypatch, capfd):
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["anvil-eval", *map(str, arguments)])
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Outcome(ended.value.code, *capfd.readouterr())
+
+    return call

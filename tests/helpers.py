@@ -1,0 +1,118 @@
+"""Generated footage, and small conveniences."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+COMMAND = str(Path(sys.executable).with_name("anvil-eval"))
+HOSTILE = "<img src=x> ![a](b) =1+1"
+
+
+def shared(relative):
+    return existing(SHARED / relative, "the shared data folder is not beside this checkout")
+
+
+def existing(path, reason="run `make test`, which fetches the test copies of real weights"):
+    if not path.exists():
+        pytest.skip(f"{path.name} is missing: {reason}")
+    return path
+
+
+def ffmpeg(*arguments):
+    if not shutil.which("ffmpeg"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "the ffmpeg command is not installed"
+        )
+    command = ["ffmpeg", "-v", "error", "-y", *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True).stdout
+
+
+def pan(count=7, size=(96, 64), step=2, photograph="astronaut"):
+    """A photograph that slides left by whole pixels, so that the motion is known."""
+    width, height = size
+    canvas = width + step * count + 40, height + 40
+    picture = cv2.resize(getattr(skimage.data, photograph)(), canvas, interpolation=cv2.INTER_AREA)
+    return [picture[20 : 20 + height, 20 + step * i :][:, :width].copy() for i in range(count)]
+
+
+def numbered(count, size=(96, 64)):
+    """Frames that carry their own number, in a form that survives compression."""
+    frames = pan(count, size, step=1)
+    for number, frame in enumerate(frames):
+        for bit in range(8):
+            frame[:16, 8 * bit : 8 * bit + 8] = 255 * (number >> bit & 1)
+    return frames
+
+
+def number_of(frame):
+    return sum(int(frame[4:12, 8 * bit + 2 : 8 * bit + 6].mean() > 128) << bit for bit in range(8))
+
+
+def write_video(path, frames, codec="ffv1", pixels="bgr0", times=None, container=None, **options):
+    """Lossless by default. `times` are in milliseconds."""
+    with av.open(str(path), "w", format=container) as file:
+        stream = file.add_stream(codec, rate=25, options=options)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = pixels
+        if times:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        for index, image in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(image, format="rgb24")
+            if times:
+                frame.pts, frame.time_base = times[index], Fraction(1, 1000)
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode(None))
+    return path
+
+
+def write_y4m(path, frames):
+    return write_video(path, frames, "wrapped_avframe", "yuv420p", container="yuv4mpegpipe")
+
+
+def write_frames(folder, frames, name="{}.png"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, image in enumerate(frames):
+        filename = name[index] if isinstance(name, list) else name.format(index)
+        data = cv2.imencode(Path(filename).suffix.lower(), image[..., ::-1])[1]
+        (folder / filename).write_bytes(data.tobytes())
+    return folder
+
+
+def all_frames(clip):
+    return list(clip.read(range(clip.info.frame_count)))
+
+
+def mean_error(first, second):
+    return np.abs(np.asarray(first, float) - second).mean()
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return value
+
+
+def peak_memory(*arguments):
+    """Through a small process, since a child of this large one would inherit its peak."""
+    measure = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(
+        subprocess.check_output([sys.executable, "-c", measure, COMMAND, *map(str, arguments)])
+    )

@@ -1,0 +1,100 @@
+import csv
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+from evaluation import evaluate
+from evaluation.analysis.levels import LEVELS
+from evaluation.analysis.results import load_results
+from evaluation.report.export import export
+from tests.helpers import HOSTILE, pan, write_video
+from tests.invented import add_run, network
+
+NAMES = [HOSTILE, "=cmd|' C calc'!A0", "+1", "-2", "@me", 'a,b "c" 50% _x_ {y} \\z é', "two\nlines"]
+
+
+@pytest.fixture
+def results(workspace, tmp_path):
+    sources = [
+        write_video(tmp_path / f"{name}.mkv", pan(5, step=i + 1)) for i, name in enumerate(NAMES)
+    ]
+    evaluate(sources, methods="anvil-s,blend", precision="fp32,fp16", metrics="psnr,ssim")
+    return load_results(workspace, [1])
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_csv_and_parquet_hold_the_exact_numbers(level, results, workspace):
+    table = LEVELS[level](results, None)
+    parquet = pd.read_parquet(io.BytesIO(export(workspace, results, level, "parquet")))
+    pd.testing.assert_frame_equal(parquet, table)
+    assert "Starter weights" in parquet.attrs["caveats"][0]
+    text = pd.read_csv(io.BytesIO(export(workspace, results, level, "csv")))
+    numbers = table.select_dtypes("number")
+    assert np.allclose(text[list(numbers)], numbers, rtol=1e-12, equal_nan=True)
+
+
+def test_names_stay_text_in_a_spreadsheet_and_numbers_stay_numbers(results, workspace):
+    rows = list(
+        csv.DictReader(io.StringIO(export(workspace, results, "sequences", "csv").decode()))
+    )
+    assert [row["sequence"] for row in rows[::3]] == [
+        "'" * (name[0] in "=+-@") + name for name in NAMES
+    ]
+    assert float(rows[2]["psnr_delta"]) < 0
+
+
+def test_markdown_renders_names_as_text(results, workspace):
+    html = (
+        MarkdownIt("commonmark")
+        .enable("table")
+        .render(export(workspace, results, "sequences", "markdown").decode())
+    )
+    assert set(re.findall(r"<(\w+)", html)) == {
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+        "ul",
+        "li",
+    }
+    assert html.count("<tr>") == 1 + 3 * len(NAMES)
+    assert "&lt;img src=x&gt; ![a](b) =1+1" in html
+    assert "not the published methods" in html
+
+
+def test_latex_escapes_names(results, workspace):
+    text = export(workspace, results, "sequences", "latex").decode()
+    rows = [line for line in text.splitlines() if line.endswith(r"\\")]
+    assert len(rows) == 1 + 3 * len(NAMES)
+    assert len({len(re.findall(r"(?<!\\)&", row)) for row in rows}) == 1
+    assert r"50\% \_x\_ \{y\} \textbackslash{}z" in text
+    assert not re.search(r"(?<!\\)[_%#$]", text)
+
+
+def test_the_report_is_one_file_with_charts_and_crops(results, workspace):
+    html = export(workspace, results, "summary", "html").decode()
+    addresses = re.findall(r'(?:src|href)="([^,"]*)', html)
+    assert sorted(set(addresses)) == ["data:image/png;base64", "data:image/svg+xml;base64"]
+    assert (
+        addresses.count("data:image/svg+xml;base64"),
+        addresses.count("data:image/png;base64"),
+    ) == (3, 12)
+    assert ("<img src=x>" in html, "<script" in html, "&lt;img src=x&gt;" in html) == (
+        False,
+        False,
+        True,
+    )
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("name", ["csv", "parquet", "markdown", "latex", "html"])
+def test_a_run_with_no_scores_still_exports(name, level, workspace):
+    add_run(workspace, [network("rife")], [[np.nan]], [1])
+    workspace.database.query("DELETE FROM triplets")
+    assert b"psnr" in export(workspace, load_results(workspace, [1]), level, name).lower()

@@ -1,0 +1,164 @@
+"""Other tools' results, and users' own networks."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from evaluation import AnvilError, evaluate
+from evaluation.metrics.psnr import psnr
+from evaluation.pixels.frames import Frames
+from tests.helpers import ROOT, ffmpeg, pan, write_frames, write_video
+
+TRUTH = pan(21, (160, 96), step=3)
+# A tool that is nearly right: the truth with a little noise.
+MADE = [
+    np.clip(np.random.default_rng(i).normal(TRUTH[i], 3), 0, 255).astype(np.uint8)
+    for i in range(1, 20, 2)
+]
+DOUBLED = [MADE[i // 2] if i % 2 else TRUTH[i] for i in range(21)]
+EXPECTED = [psnr(TRUTH[2 * i + 1], frame) for i, frame in enumerate(MADE)]
+
+
+@pytest.fixture
+def score(tmp_path):
+    truth = write_video(tmp_path / "truth.mkv", TRUTH)
+
+    def call(result, **options):
+        path = write_video(tmp_path / "result.mkv", result) if isinstance(result, list) else result
+        return evaluate(truth, methods=[], metrics="psnr", candidates={"tool": path}, **options)
+
+    return call
+
+
+@pytest.mark.parametrize("frames", [DOUBLED, [*DOUBLED, TRUTH[-1]], DOUBLED[:-1], MADE])
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_a_doubled_video_or_the_made_frames_alone(frames, as_folder, score, tmp_path):
+    run = score(write_frames(tmp_path / "out", frames) if as_folder else frames)
+    assert (run.state, run.frames["psnr"].tolist()) == ("done", EXPECTED)
+    assert run.frames[["method", "device"]].iloc[0].tolist() == ["tool", "imported"]
+
+
+@pytest.mark.parametrize(
+    ("frames", "offset"),
+    [
+        ([TRUTH[0], *DOUBLED], 1),
+        (DOUBLED[1:], -1),
+        ([TRUTH[0], *MADE], 1),
+        (DOUBLED[:2] + DOUBLED, 2),
+    ],
+)
+def test_a_slip_is_refused_with_the_offset_that_mends_it(frames, offset, score):
+    with pytest.raises(AnvilError, match=f"out of step.* --offset {offset}\\."):
+        score(frames)
+    assert score(frames, offset=offset).frames["psnr"].tolist() == EXPECTED
+
+
+@pytest.mark.parametrize("doubled", [True, False])
+@pytest.mark.parametrize("tool", [lambda a, b: a, lambda a, b: b, lambda a, b: a // 2 + b // 2])
+def test_a_poor_tool_is_not_mistaken_for_a_fault(tool, doubled, score):
+    made = [tool(TRUTH[i - 1], TRUTH[i + 1]) if i % 2 else TRUTH[i] for i in range(21)]
+    assert score(made if doubled else made[1::2]).state == "done"
+
+
+def test_a_lossy_result_from_ffmpeg_is_accepted(score, tmp_path):
+    halved = write_video(tmp_path / "half.mkv", TRUTH[::2])
+    doubling = "tpad=stop_mode=clone:stop=1,minterpolate=fps=50:scd=none"
+    ffmpeg("-i", halved, "-vf", doubling, "-pix_fmt", "yuv420p", "-crf", 23, tmp_path / "out.mp4")
+    assert score(tmp_path / "out.mp4").summary["psnr"][0] > 25
+
+
+TO_601 = np.array([[0.914, 0.078, 0.008], [-0.105, 1.172, -0.067], [0.010, 0.032, 0.958]])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda f: f * (219 / 255) + 16, "colour-range mismatch.* lower"),
+        (lambda f: (f - 16.0) * (255 / 219), "colour-range mismatch.* higher"),
+        (lambda f: f @ TO_601.T, "colour matrix"),
+        (lambda f: f[::2, ::2], "80x48, but the truth's are 160x96"),
+    ],
+)
+def test_wrong_colours_or_size_get_no_score(change, message, score, workspace):
+    with pytest.raises(AnvilError, match=f"result.mkv: .*{message}"):
+        score([np.clip(change(frame), 0, 255).round().astype(np.uint8) for frame in DOUBLED])
+    assert workspace.runs() == []
+
+
+def test_doubling_the_whole_truth_is_explained(score):
+    with pytest.raises(AnvilError, match=r"has 42 frames\. Given the truth's even frames"):
+        score([frame for frame in TRUTH for _ in range(2)])
+
+
+def test_frames_that_a_tool_left_out_are_failed_not_skipped(score):
+    run = score(DOUBLED[:-2])
+    assert (run.state, run.frames["flags"].tolist()) == ("incomplete", [""] * 9 + ["failed"])
+
+
+def test_imported_frames_are_kept_outside_the_cache(cli, workspace, tmp_path):
+    truth, result = write_video(tmp_path / "t.mkv", TRUTH), write_video(tmp_path / "r.mkv", MADE)
+    status, out, _ = cli(
+        "score", "--truth", truth, "--candidate", f"My tool={result}", "--limit", 3
+    )
+    assert (status, "My tool (imported) is ahead of blend" in out) == (0, True)
+    result.unlink()
+    shutil.rmtree(workspace.folder / "frames")
+    assert np.array_equal(Frames(workspace).image(1, 2), MADE[0])
+
+
+def test_the_documented_onnx_example_runs_in_every_precision(clip, tmp_path):
+    (example,) = re.findall(
+        r"```python\n(import onnx.*?)```", (ROOT / "docs/other-tools.md").read_text(), re.S
+    )
+    subprocess.run([sys.executable, "-c", example], cwd=tmp_path, check=True)
+    run = evaluate(
+        clip, methods=["blend", tmp_path / "mine.onnx"], precision="fp32,fp16,int8", metrics="psnr"
+    )
+    assert run.summary["method"].tolist() == ["blend", "mine", "mine", "mine"]
+    assert run.summary["psnr"].tolist() == pytest.approx([run.summary["psnr"][0]] * 4, abs=0.3)
+
+
+class Unusual(torch.nn.Module):
+    """Booleans, integers, grouped kernels and a matrix product, none of which our networks have."""
+
+    def __init__(self):
+        super().__init__()
+        self.up, self.mix = torch.nn.ConvTranspose2d(6, 6, 2, 2, groups=3), torch.nn.Linear(6, 3)
+
+    def forward(self, a, b):
+        small = torch.nn.functional.avg_pool2d(torch.cat([a, b], 1), 2)
+        extra = self.mix(self.up(small).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return torch.where(a > b, a, b) + 0.01 * extra + 0.001 * a.argmax(1, keepdim=True), small
+
+
+def export(module, path, *shapes):
+    torch.onnx.export(module, tuple(map(torch.zeros, shapes)), path, dynamo=False, opset_version=12)
+    return str(path)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_graph_of_fixed_size_and_unusual_operators(clip, tmp_path):
+    torch.manual_seed(0)
+    path = export(Unusual(), tmp_path / "rife.onnx", (1, 3, 64, 128), (1, 3, 64, 128))
+    run = evaluate(clip, methods=path, precision="fp32,fp16,int8", metrics="psnr")
+    assert (run.problems, set(run.frames["method"])) == ([], {"rife.onnx"})
+    assert np.ptp(run.summary["psnr"]) < 0.3
+    large = write_video(tmp_path / "large.mkv", pan(3, (200, 100)))
+    assert "fixed at 128x64: use --crop 128x64" in evaluate(large, methods=path).problems[0]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_files_that_are_no_such_graph(clip, tmp_path):
+    with pytest.raises(AnvilError, match="needs two float32 inputs of 1 x 3 x H x W"):
+        evaluate(
+            clip, methods=export(torch.nn.Conv2d(6, 3, 1), tmp_path / "one.onnx", (1, 6, 8, 8))
+        )
+    for content in (b"", b"not a graph"):
+        (tmp_path / "bad.onnx").write_bytes(content)
+        with pytest.raises(AnvilError, match=r"bad\.onnx: not a usable ONNX file"):
+            evaluate(clip, methods=str(tmp_path / "bad.onnx"))

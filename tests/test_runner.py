@@ -1,0 +1,337 @@
+"""Runs, the workspace, and what survives a fault."""
+
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from skimage.metrics import peak_signal_noise_ratio
+
+from anvil import interpolator
+from anvil.cache import cache_folder
+from anvil.images import decode_image
+from anvil.networks import NETWORKS
+from anvil.weights import starter_weights
+from evaluation import AnvilError, Run, evaluate, makers
+from evaluation.pace import Pace
+from evaluation.pixels.frames import Frames
+from evaluation.runner import execute
+from evaluation.workspace import Workspace
+from evaluation.workspace.frames import FrameStore
+from tests.helpers import COMMAND, ROOT, pan, peak_memory, shared, wait_until, write_video
+
+QUICK = {"methods": "blend,anvil-s", "metrics": "psnr,ssim", "weights": "starter"}
+SCORES = ["sequence", "frame", "method", "precision", "psnr", "ssim"]
+
+
+@pytest.fixture
+def made(monkeypatch):
+    """The methods that have made a frame, in order."""
+    calls, make = [], interpolator.Interpolator.make
+    monkeypatch.setattr(
+        interpolator.Interpolator,
+        "make",
+        lambda self, pair: calls.append(self.method.name) or make(self, pair),
+    )
+    return calls
+
+
+def resume(workspace, run_id=1):
+    workspace.reopen(run_id)
+    execute(workspace, run_id)
+    return Run(run_id)
+
+
+def cancel_after(workspace, rows):
+    return lambda run: run.progress.done >= rows and workspace.cancel(run.id)
+
+
+def test_the_starter_scores_reproduce():
+    expected = pd.read_csv(shared("starter/expected.csv"))
+    run = evaluate(shared("data/xiph/foreman_cif.mp4"), metrics="psnr", weights="starter", limit=4)
+    both = run.frames.merge(expected, on=["method", "frame"], suffixes=("", "_expected"))
+    assert len(both) == 24
+    allowed = np.where(both["method"].isin(["blend", "rife", "ifrnet"]), 0.01, 0.3)
+    assert ((both["psnr"] - both["psnr_expected"]).abs() < allowed).all()
+
+
+def test_a_baseline_is_one_candidate_and_unmeasured_values_are_empty(clip):
+    frames = evaluate(clip, **QUICK, precision="fp32,fp16,int8", device="cpu,auto", limit=1).frames
+    frames = frames[frames["device"] == "cpu"]
+    assert frames[["method", "precision", "arithmetic"]].to_numpy().tolist() == [
+        ["blend", "fp32", "native"],
+        ["anvil-s", "fp32", "native"],
+        ["anvil-s", "fp16", "emulated"],
+        ["anvil-s", "int8", "W8A8"],
+    ]
+    assert (
+        (frames["time_ms"] > 0).tolist()
+        == frames["time_ms"].notna().tolist()
+        == [False, True, False, True]
+    )
+    assert frames["prepare_ms"].notna().tolist() == [False, True, True, True]
+
+
+def test_the_stored_picture_has_the_stored_score(clip, workspace):
+    run, frames = evaluate(clip, **QUICK, limit=1, crop="64x32"), Frames(workspace)
+    truth, picture = (decode_image(frames.png(1, subject)) for subject in ("truth", 2))
+    assert np.array_equal(truth, pan()[1][16:48, 16:80])
+    assert peak_signal_noise_ratio(truth, picture) == pytest.approx(run.frames["psnr"][1], abs=1e-9)
+
+
+def test_scores_are_reused_by_content_and_a_new_metric_needs_no_inference(clip, tmp_path, made):
+    first = evaluate(clip, **QUICK)
+    made.clear()
+    again = evaluate(
+        shutil.copy(clip, tmp_path / "copy.mkv"), **QUICK | {"metrics": "psnr,ssim,psnr_y"}
+    )
+    assert made == []
+    assert again.frames[["psnr", "ssim"]].equals(first.frames[["psnr", "ssim"]])
+    assert again.frames["psnr_y"].notna().all()
+
+
+def test_nothing_stale_is_reused(tmp_path, made, monkeypatch):
+    path = write_video(tmp_path / "clip.avi", pan(3), "rawvideo", "bgr24")
+    before, status = evaluate(path, **QUICK).frames["psnr"], path.stat()
+    write_video(path, pan(3, step=3), "rawvideo", "bgr24")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert path.stat().st_size == status.st_size
+    assert (evaluate(path, **QUICK).frames["psnr"] != before).all()
+    for change in ({"crop": "64x64"}, {"methods": "anvil-s:centre"}, {"precision": "fp16"}):
+        made.clear()
+        evaluate(path, **QUICK | change)
+        assert any(name.startswith("anvil-s") for name in made), change
+    made.clear()
+    monkeypatch.setattr(makers, "PROTOCOL_VERSION", -1)
+    evaluate(path, **QUICK)
+    assert made == ["blend", "anvil-s"]
+
+
+def test_cancel_keeps_scores_and_resume_makes_only_the_rest(clip, workspace, tmp_path, made):
+    stopped = evaluate(clip, **QUICK, on_progress=cancel_after(workspace, 2))
+    assert (stopped.state, len(stopped.frames), stopped.frames["partial"].all()) == (
+        "cancelled",
+        3,
+        True,
+    )
+    finished = resume(workspace)
+    assert (finished.state, len(made)) == ("done", 6)
+    unbroken = evaluate(clip, **QUICK, workspace=tmp_path / "other")
+    assert finished.frames[SCORES].equals(unbroken.frames[SCORES])
+
+
+def test_a_resumed_run_refuses_footage_that_has_changed(clip, workspace):
+    stopped = evaluate(clip, **QUICK, on_progress=cancel_after(workspace, 2))
+    write_video(clip, pan(photograph="coffee"))
+    resumed = resume(workspace)
+    assert resumed.problems == [f"{clip}: the footage has changed since this run read it."]
+    assert resumed.frames[SCORES].equals(stopped.frames[SCORES])
+
+
+def test_a_resumed_run_notices_a_change_between_triplets_too(clip, workspace):
+    evaluate(clip, **QUICK, on_progress=cancel_after(workspace, 1))
+    assert Run().frames["frame"].tolist() == [1, 1]
+    write_video(clip, pan(photograph="coffee"))
+    assert "has changed" in resume(workspace).problems[0]
+
+
+def test_a_killed_worker_shows_as_interrupted_and_resumes(tmp_path, workspace):
+    clip = write_video(tmp_path / "long.mkv", pan(121, (320, 240)))
+    process = subprocess.Popen(
+        [COMMAND, "run", clip, "--methods", "blend,mv-blend", "--metrics", "psnr,ssim"]
+    )
+    wait_until(lambda: workspace.runs() and workspace.run().progress.done > 3)
+    process.send_signal(signal.SIGSTOP)
+    assert workspace.run().state == "running"
+    with pytest.raises(AnvilError, match="still running"):
+        workspace.reopen(1)
+    process.kill()
+    process.wait()
+    assert workspace.run().state == "interrupted"
+    assert 3 < len(Run().frames) < 120
+    unbroken = evaluate(
+        clip, methods="blend,mv-blend", metrics="psnr,ssim", workspace=tmp_path / "other"
+    )
+    assert resume(workspace).frames[SCORES].equals(unbroken.frames[SCORES])
+
+
+def test_one_candidate_out_of_memory_stops_neither_the_others_nor_smaller_frames(
+    clip, tmp_path, workspace, monkeypatch
+):
+    large, make = (
+        write_video(tmp_path / "large.mkv", pan(5, (200, 100))),
+        interpolator.Interpolator.make,
+    )
+
+    def greedy(self, pair):
+        if self.method.network and pair.size == (200, 100):
+            raise MemoryError
+        return make(self, pair)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(interpolator.Interpolator, "make", greedy)
+        run = evaluate([large, clip], **QUICK)
+    assert run.problems == [
+        "anvil-s fp32 failed. There is not enough memory for 200x100. Try a smaller --crop."
+    ]
+    assert run.sequences["scored"].tolist() == [2, 0, 3, 3]
+    assert (resume(workspace).state, Run().summary["error"].tolist()) == ("done", ["", ""])
+
+
+def test_a_frame_that_fails_is_flagged_and_never_scored(clip, monkeypatch):
+    def broken(self, pair):
+        raise interpolator.BadFrameError("NaN.")
+
+    monkeypatch.setattr(interpolator.Interpolator, "make", broken)
+    run = evaluate(clip, methods="blend", metrics="psnr")
+    assert (run.state, run.frames["flags"].tolist()) == ("incomplete", ["failed"] * 3)
+    assert run.frames["psnr"].isna().all()
+
+
+def test_a_full_disk_ends_the_run_and_keeps_its_scores(clip, workspace, monkeypatch):
+    put, stored = FrameStore.put, []
+
+    def until_full(self, *arguments, **options):
+        if len(stored) == 4:
+            raise OSError(28, "No space left on device")
+        stored.append(put(self, *arguments, **options))
+
+    with monkeypatch.context() as patched:
+        patched.setattr(FrameStore, "put", until_full)
+        run = evaluate(clip, **QUICK)
+    assert (run.state, len(run.frames), "No space left" in run.problems[0]) == (
+        "incomplete",
+        2,
+        True,
+    )
+    assert len(resume(workspace).frames) == 6
+
+
+def test_lpips_is_left_empty_on_frames_too_small_for_it(tmp_path, alexnet):
+    sources = [write_video(tmp_path / f"{side}.mkv", pan(3, (side, side), 1)) for side in (11, 40)]
+    run = evaluate(sources, methods="blend")
+    assert (run.state, run.frames["lpips_alex"].notna().tolist()) == ("done", [False, True])
+    assert "needs 31 pixels" in run.notices[0]
+
+
+def test_an_evicted_or_damaged_frame_is_remade_and_checked(clip, workspace):
+    evaluate(clip, **QUICK, precision="int8", limit=1)
+    original = Frames(workspace).png(1, 2)
+    for path in (workspace.folder / "frames").rglob("*.png"):
+        path.write_bytes(path.read_bytes()[:-40])
+    assert Frames(workspace).png(1, 2) == original
+    shutil.rmtree(workspace.folder / "frames")
+    workspace.database.query("UPDATE scores SET psnr = psnr + 0.02")
+    with pytest.raises(AnvilError, match=r"0\.02 dB away from its stored score"):
+        Frames(workspace).png(1, 2)
+
+
+def test_scores_and_cached_frames_outlive_their_source(clip, workspace):
+    before = evaluate(clip, **QUICK).frames
+    clip.unlink()
+    assert Run().frames.equals(before)
+    assert np.array_equal(Frames(workspace).image(1, "truth"), pan()[1])
+    with pytest.raises(AnvilError, match=r"pan\.mkv: no such file"):
+        Frames(workspace).png(1, "first")
+
+
+def test_the_frame_cache_stays_under_its_cap_and_spares_kept_frames(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANVIL_EVAL_FRAME_CACHE_MB", "1")
+    store, noise = (
+        FrameStore(tmp_path),
+        np.random.default_rng(0).integers(0, 256, (100, 100, 3), np.uint8),
+    )
+    store.put("precious", noise, keep=True)
+    for index in range(100):
+        store.put(f"{index:03}", noise)
+        assert (
+            sum(path.stat().st_size for path in (tmp_path / "frames").rglob("*.png")) <= 1_000_000
+        )
+    assert [store.has(key) for key in ("precious", "000", "099")] == [True, False, True]
+
+
+def test_a_damaged_graph_is_exported_again(clip, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANVIL_EVAL_CACHE", str(tmp_path / "cache"))
+    before = evaluate(clip, **QUICK).frames
+    (graph,) = (path for path in cache_folder("graphs").iterdir() if not path.suffix)
+    graph.write_bytes(graph.read_bytes()[:-5000] + bytes(5000))
+    assert (
+        evaluate(clip, **QUICK, workspace=tmp_path / "other").frames[SCORES].equals(before[SCORES])
+    )
+
+
+def test_weights_that_change_after_planning_are_not_run_under_the_old_hash(
+    clip, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("ANVIL_EVAL_CACHE", str(tmp_path / "cache"))
+    path = shutil.copy(starter_weights(NETWORKS["anvil-s"]).path, tmp_path / "mine.safetensors")
+    run = evaluate(
+        clip, **QUICK | {"weights": f"anvil-s={path}"}, on_progress=lambda _: path.write_bytes(b"x")
+    )
+    assert "has moved or changed" in run.problems[0]
+
+
+def test_calibration_on_footage_avoids_the_scored_frames(tmp_path, workspace):
+    clip = write_video(tmp_path / "clip.mkv", pan(15))
+    copy, options = shutil.copy(clip, tmp_path / "copy.mkv"), QUICK | {"precision": "int8"}
+    real = evaluate(clip, **options, limit=2, calibrate=copy)
+    assert [t["first_frame"] for t in workspace.run().setup.calibration["triplets"]] == [5, 7, 9]
+    assert workspace.candidates(1)[1].details["calibration"] == [f"3 triplets of {copy}"]
+    assert {"Conv", "Add"} < set(workspace.candidates(1)[1].details["quantised operators"])
+    assert real.summary["psnr"][1] != evaluate(clip, **options, limit=2).summary["psnr"][1]
+    with pytest.raises(AnvilError, match="all of it is being scored"):
+        evaluate(clip, **options, calibrate=copy)
+
+
+def test_a_newer_workspace_is_refused_untouched(tmp_path):
+    (tmp_path / "workspace.json").write_text('{"format": 2}')
+    (tmp_path / "workspace.sqlite").write_bytes(b"from the future")
+    with pytest.raises(AnvilError, match="has format 2, and this release reads up to 1"):
+        Workspace(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "workspace.json",
+        "workspace.sqlite",
+    ]
+    assert (tmp_path / "workspace.sqlite").read_bytes() == b"from the future"
+
+
+def test_a_workspace_of_format_1_opens_whole(tmp_path):
+    """The fixture is never regenerated: a later format needs a migration that passes this."""
+    fixture = ROOT / "tests" / "workspace-format-1"
+    shutil.copy(fixture / "workspace.json", tmp_path)
+    with sqlite3.connect(tmp_path / "workspace.sqlite") as connection:
+        connection.executescript((fixture / "workspace.sql").read_text())
+    expected = pd.read_csv(fixture / "frames.csv")
+    stored = Run(1, tmp_path).frames.replace("", np.nan)
+    pd.testing.assert_frame_equal(stored[list(expected)], expected, check_dtype=False)
+    assert Frames(Workspace(tmp_path)).image(1, 1).shape == (64, 96, 3)
+
+
+def test_time_left_weighs_candidates_and_sizes(monkeypatch):
+    clock = iter([0, 30, 31, 34, 35])
+    monkeypatch.setattr("evaluation.pace.monotonic", lambda: next(clock))
+    pace = Pace()
+    pace.pixels_left.update({1: 1200, 2: 1200})
+    for candidate in (1, 2, 1):  # the first frame of candidate 1 includes its export
+        pace.tick(candidate, 100)
+        assert pace.seconds_left() is None
+    pace.tick(2, 100)
+    assert pace.seconds_left() == pytest.approx(10 * 3 + 10 * 1)
+
+
+@pytest.mark.slow
+def test_memory_is_flat_over_a_clip_ten_times_as_long(tmp_path):
+    peaks = []
+    for count in (41, 401):
+        frames = [np.roll(pan(1, (1280, 720))[0], 3 * index, 1) for index in range(count)]
+        clip = write_video(
+            tmp_path / f"{count}.mp4", frames, "libx264", "yuv420p", preset="ultrafast"
+        )
+        del frames
+        options = "--methods", "mv-blend,minterpolate", "--metrics", "psnr,ssim"
+        peaks.append(peak_memory("run", clip, *options))
+    assert peaks[1] < 1.15 * peaks[0]
