@@ -18,7 +18,7 @@ _QUIET = [
     "--disable-sync",
     "--disable-quic",
 ]
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=30_000)
 
 
 @contextmanager

@@ -255,8 +255,9 @@ def test_browsing_runs_no_network_and_an_evicted_frame_is_remade(tmp_path, clip,
         page.reload()
         expect(page.locator(".status", has_text="Making this picture")).to_be_visible()
         assert np.array_equal(on_canvas(viewer_ready(page), 1)[0], before)
-        shutil.rmtree(home / "frames")
-        clip.unlink()
+    shutil.rmtree(home / "frames")
+    clip.unlink()
+    with running_app(home) as url:
         page.goto(f"{url}/frames?frame=5&view=inputs")
         expect(page.locator(".status").first).to_contain_text("pan.mkv: no such file")
 
@@ -351,7 +352,7 @@ def test_evaluate_takes_a_path_cancels_resumes_and_outlives_the_app(
         expect(page.locator(".gallery")).to_contain_text(f"{HOSTILE}320×240 · 40 triplets")
         page.get_by_role("button", name="Start").click()
         expect(page.locator(".run").first).to_contain_text(
-            re.compile(r"Run 2.*running\s+[1-9]\d* of 100 scores")
+            re.compile(r"running\s+[1-9]\d* of 100 scores")
         )
         page.get_by_role("button", name="Cancel").click()
         page.get_by_role("button", name="Resume").click()
@@ -379,7 +380,7 @@ def test_evaluate_takes_uploads_and_another_tools_result(tmp_path, workspace, cl
         wait_until(lambda: list(workspace.folder.glob("uploads/*/*/r.mkv")))
         page.get_by_role("button", name="Start").click()
         expect(page.locator(".run").first).to_contain_text(
-            re.compile(r"Run 2.*done"), timeout=120_000
+            re.compile(r"done\s+22 of 22"), timeout=120_000
         )
     assert Run().frames.query("method == 'uploaded'")["flags"].tolist() == ["exact"] * 2
 

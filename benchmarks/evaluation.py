@@ -1,0 +1,85 @@
+"""A whole evaluation beside the reference recipe, on the same frames, at the same scores."""
+
+import argparse
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from time import perf_counter
+
+import cv2
+import numpy as np
+
+from anvil.devices.cpu import processor
+from benchmarks.recipe import Recipe
+from evaluation import evaluate
+from evaluation.request import parse_size
+from evaluation.sources import find_sources
+from evaluation.sources.clips import open_clip
+from tests import third_party_weights
+from tests.helpers import COMMAND, write_frames
+
+METRICS = ["psnr", "ssim", "lpips_alex"]
+TOLERANCES = [0.01, 1e-4, 1e-3]
+
+
+def write_footage(
+    folder: Path, source: str | None, size: tuple[int, int], count: int
+) -> list[Path]:
+    whole_bunny = {"kind": "sample", "file": "bigbuckbunny.mp4"}
+    clip = find_sources([source]).sequences[0].open() if source else open_clip(whole_bunny)
+    frames = clip.read(range(8, 8 + 2 * count + 1))
+    write_frames(
+        folder, [cv2.resize(frame, size, interpolation=cv2.INTER_CUBIC) for frame in frames]
+    )
+    return [folder / f"{index}.png" for index in range(2 * count + 1)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--methods", default="anvil-s,anvil-m,rife,ifrnet")
+    parser.add_argument("--size", default="1920x1080", type=parse_size)
+    parser.add_argument("--triplets", default=3, type=int)
+    parser.add_argument("--source", help="a video; by default Big Buck Bunny, scaled to the size")
+    parser.add_argument("--command-line", action="store_true", help="time `anvil-eval run` too")
+    options = parser.parse_args()
+    os.environ |= {"TORCH_HOME": str(third_party_weights.TORCH_HOME), "ANVIL_EVAL_OFFLINE": "1"}
+    choices = {"methods": options.methods, "weights": "starter", "device": "cpu"}
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        paths = write_footage(folder / "frames", options.source, options.size, options.triplets)
+        # Both sides first load their networks and see one small triplet, untimed.
+        warm = write_footage(folder / "warm", options.source, (256, 128), 1)
+        recipe = Recipe(options.methods.split(","), third_party_weights.ALEXNET)
+        recipe.score(warm)
+        evaluate(folder / "warm", **choices, workspace=folder / "warm-workspace")
+
+        start = perf_counter()
+        theirs = [row for k in range(options.triplets) for row in recipe.score(paths[2 * k :][:3])]
+        seconds = {"recipe": perf_counter() - start}
+        start = perf_counter()
+        ours = evaluate(folder / "frames", **choices, workspace=folder / "workspace").frames
+        seconds["evaluate()"] = perf_counter() - start
+        if options.command_line:
+            words = [word for name, value in choices.items() for word in (f"--{name}", value)]
+            os.environ["ANVIL_EVAL_HOME"] = str(folder / "command-workspace")
+            start = perf_counter()
+            subprocess.run(
+                [COMMAND, "run", folder / "frames", *words], check=True, capture_output=True
+            )
+            seconds["anvil-eval run"] = perf_counter() - start
+
+    gaps = np.abs(ours[METRICS].to_numpy() - theirs).max(0)
+    print(f"{processor()}: {options.methods} at {options.size}, {options.triplets} triplets")
+    for name, taken in seconds.items():
+        print(
+            f"{name:15} {taken / options.triplets:7.2f} s per triplet {seconds['recipe'] / taken:6.2f}x"
+        )
+    print("largest differences:", *(f"{m} {gap:.1e}" for m, gap in zip(METRICS, gaps, strict=True)))
+    if (gaps > TOLERANCES).any():
+        raise SystemExit("The scores differ, so the times cannot be compared.")
+
+
+if __name__ == "__main__":
+    main()
