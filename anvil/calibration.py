@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from anvil.pair import Pair
+from anvil.precisions import Scheme
 from anvil.scenes import random_pair
 
 SCENES = 16
@@ -44,6 +45,30 @@ def generated_calibration(size: tuple[int, int]) -> Calibration:
     size_class = next(item for item in SIZE_CLASSES if size[0] * size[1] <= item.max_pixels)
     description = f"{SCENES} generated scenes for frames {size_class.name}"
     return Calibration(description, description, SCENES, partial(_scenes, size_class))
+
+
+def narrowed(calibration: Calibration, scheme: Scheme) -> Calibration:
+    """With fewer frames, or only the calmer ones, if the scheme asks for that."""
+    pool = max(calibration.count // 2, 1) if scheme.calm else calibration.count
+    count = min(scheme.samples or pool, pool)
+    if count == calibration.count:
+        return calibration
+
+    def pairs() -> Iterator[Pair]:
+        calmest_first = np.argsort([_motion(pair) for pair in calibration.pairs()], kind="stable")
+        chosen = calmest_first[((np.arange(count) + 0.5) * pool / count).astype(int)]
+        return (pair for index, pair in enumerate(calibration.pairs()) if index in chosen)
+
+    which = f"the calmest {count}" if scheme.calm else str(count)
+    return Calibration(
+        f"{which} of {calibration.key}", f"{which} of {calibration.description}", count, pairs
+    )
+
+
+def _motion(pair: Pair) -> float:
+    """A pair with no vectors was too fast for the encoder to follow."""
+    moved = np.hypot(*pair.vectors[:, 4:6].T)
+    return float(np.percentile(moved, 90)) if len(moved) else np.inf
 
 
 def _scenes(size_class: SizeClass) -> Iterator[Pair]:

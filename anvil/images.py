@@ -50,7 +50,7 @@ def pixel_digest(*images: Image) -> str:
     digest = hashlib.sha256()
     for image in images:
         digest.update(repr(image.shape).encode())
-        digest.update(np.ascontiguousarray(image).data)
+        digest.update(np.ascontiguousarray(image).reshape(-1).data)
     return digest.hexdigest()[:32]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import av
@@ -9,14 +10,16 @@ import cv2
 import numpy as np
 
 from anvil.cache import digest_of, file_sha256
-from anvil.calibration import Calibration, generated_calibration
+from anvil.calibration import Calibration, generated_calibration, narrowed
 from anvil.custom import read_graph
-from anvil.devices.base import Device, Engine, Program, Samples, Tensors
+from anvil.devices.base import Device, Engine
 from anvil.errors import AnvilError
 from anvil.images import Floats, Image, centre_crop, to_image, to_tensor
 from anvil.methods import Method
-from anvil.networks import INPUTS, Network
-from anvil.pair import Pair
+from anvil.networks import INPUTS, UNFOLDED, Network
+from anvil.pair import Pair, ms_since
+from anvil.precisions import parse_scheme
+from anvil.program import Program, Samples, Tensors
 from anvil.weights import Weights
 
 if TYPE_CHECKING:
@@ -31,12 +34,14 @@ class BadFrameError(AnvilError):
 @dataclass(frozen=True)
 class Made:
     frame: Image
-    prepare_ms: float | None
+    prepare_ms: float | None = None
     time_ms: float | None = None
     clipped: float | None = None
     """The share of the network's watched output that lies at an end of its INT8 range."""
     outputs: Tensors = field(default_factory=dict)
-    """All that the network returned, as channels x height x width, without the padding."""
+    """All that the network returned, as channels x height x width of the frame."""
+    pair: Pair | None = None
+    """The inputs, with the vectors that were used."""
 
 
 class Interpolator:
@@ -51,7 +56,7 @@ class Interpolator:
         calibration: Calibration | None = None,
     ) -> None:
         self.method, self.weights, self.precision, self.device = method, weights, precision, device
-        self.arithmetic = device.precisions[precision]
+        self.arithmetic = device.arithmetic(precision)
         self._footage = calibration
         self.runtime = device.runtime()
         self._engines: dict[str | None, Engine] = {}
@@ -75,66 +80,80 @@ class Interpolator:
     def calibration(self, size: tuple[int, int]) -> Calibration | None:
         if not self.arithmetic.is_calibrated:
             return None
-        return self._footage or generated_calibration(size)
+        seen = self.method.reduction.small_size(size) if self.method.reduction else size
+        return narrowed(self._footage or generated_calibration(seen), parse_scheme(self.precision))
 
     def make(self, pair: Pair) -> Made:
         prepared = pair.prepared(self.method.prealignment)
-        network = self.method.network
+        prepare_ms = prepared.prepare_ms
+        network, reduction = self.method.network, self.method.reduction
         if network is None:
             assert self.method.blend
-            return Made(self.method.blend(prepared.first, prepared.last), prepared.prepare_ms)
+            return Made(self.method.blend(prepared.first, prepared.last), prepare_ms, pair=pair)
 
-        engine = self._engine(network, pair.size)
-        inputs = self._inputs(network, pair)
+        engine, start = self._engine(pair.size), perf_counter()
+        seen = reduction.shrink(pair) if reduction else pair
+        shrink_ms = ms_since(start)
+        inputs = self.inputs(seen)
         padded, time_ms = engine.run(inputs)
-        width, height = pair.size
+        width, height = seen.size
         outputs = {name: tensor[0, :, :height, :width] for name, tensor in padded.items()}
-        if "frame" in outputs:
-            planes = outputs["frame"]
-        else:
+        if "frame" not in outputs:
             mean = (inputs["first"] + inputs["last"]) * np.float32(0.5)
-            planes = mean[0, :, :height, :width] + outputs["residual"]
-        if planes.shape != (3, height, width):
+            outputs["frame"] = mean[0, :, :height, :width] + outputs["residual"]
+        if outputs["frame"].shape != (3, height, width):
             raise AnvilError(f"Its output has shape {padded['frame'].shape}, unlike its inputs.")
-        if not np.isfinite(planes).all():
+        if not np.isfinite(outputs["frame"]).all():
             raise BadFrameError("The network's output holds NaN or infinity.")
         clipped = None
         if network.watched and network.watched in engine.limits:
             clipped = _share_at_limits(outputs[network.watched], *engine.limits[network.watched])
-        return Made(
-            to_image(planes),
-            prepared.prepare_ms,
-            time_ms if self.arithmetic.is_timed else None,
-            clipped,
-            outputs,
-        )
+        if reduction:
+            start = perf_counter()
+            outputs = reduction.enlarge(outputs, seen, pair, network.adds_residual)
+            prepare_ms = shrink_ms + ms_since(start)
+        timed = time_ms if self.arithmetic.is_timed else None
+        return Made(to_image(outputs["frame"]), prepare_ms, timed, clipped, outputs, pair)
 
-    def _inputs(self, network: Network, pair: Pair) -> Tensors:
-        prepared = pair.prepared(self.method.prealignment)
+    def program(self) -> Program:
+        assert self.method.network
+        assert self.weights
+        return network_program(self.method.network, self.weights, self.method.form)
+
+    def inputs(self, pair: Pair) -> Tensors:
+        network, prepared = self.method.network, pair.prepared(self.method.prealignment)
+        assert network
         images = prepared.first, prepared.last
         return {name: to_tensor(network.pad(x)) for name, x in zip(INPUTS, images, strict=True)}
 
-    def _engine(self, network: Network, size: tuple[int, int]) -> Engine:
-        calibration = self.calibration(size)
-        key = calibration.key if calibration else None
+    def samples(self, size: tuple[int, int]) -> Samples | None:
+        calibration, method = self.calibration(size), self.method
+        if calibration is None or method.network is None:
+            return None
+        largest = method.network.fixed_size
+        # Generated scenes are already at the scale that the network sees; footage is not.
+        reduction = method.reduction if self._footage else None
+
+        def feeds() -> Iterator[Tensors]:
+            for whole in calibration.pairs():
+                pair = reduction.shrink(whole) if reduction else whole
+                yield self.inputs(
+                    Pair(centre_crop(pair.first, largest), centre_crop(pair.last, largest))
+                )
+
+        key = digest_of(calibration.key, method.prealignment, reduction and reduction.size)
+        return Samples(key, calibration.count, feeds)
+
+    def _engine(self, size: tuple[int, int]) -> Engine:
+        samples = self.samples(size)
+        key = samples.key if samples else None
         if key not in self._engines:
-            assert self.weights
-            program = network_program(network, self.weights)
-            samples = self._samples(network, calibration) if calibration else None
-            self._engines[key] = self.device.open(program, self.precision, samples)
+            self._engines[key] = self.device.open(self.program(), self.precision, samples)
             self.details |= self._engines[key].details
         return self._engines[key]
 
-    def _samples(self, network: Network, calibration: Calibration) -> Samples:
-        def feeds() -> Iterator[Tensors]:
-            for pair in calibration.pairs():
-                fitting = (centre_crop(x, network.fixed_size) for x in (pair.first, pair.last))
-                yield self._inputs(network, Pair(*fitting))
 
-        return Samples(f"{calibration.key}, {self.method.prealignment}", calibration.count, feeds)
-
-
-def network_program(network: Network, weights: Weights) -> Program:
+def network_program(network: Network, weights: Weights, form: str | None = None) -> Program:
     def build() -> "torch.nn.Module | onnx.ModelProto":
         # The graph is cached under this hash, so other bytes must never be exported under it.
         if not weights.path.is_file() or file_sha256(weights.path) != weights.sha256:
@@ -143,9 +162,10 @@ def network_program(network: Network, weights: Weights) -> Program:
             return read_graph(weights.path)
         from anvil.weights.loading import load_network
 
-        return load_network(network, weights.path).for_inference()
+        return load_network(network, weights.path).for_inference(form)
 
-    return Program(f"{network.name} {weights.sha256}", build, INPUTS, network.outputs)
+    key = f"{network.name} {weights.sha256} {form}"
+    return Program(key, build, INPUTS, network.outputs, keeps_batch_norm=form == UNFOLDED)
 
 
 def _share_at_limits(values: Floats, low: float, high: float) -> float:

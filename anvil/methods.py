@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,7 +11,9 @@ from anvil.errors import AnvilError, unknown_name
 from anvil.images import Image
 from anvil.minterpolate import minterpolate
 from anvil.motion.prealign import DEFAULT_PREALIGNMENT, PREALIGNMENTS
+from anvil.motion.stream import Stream
 from anvil.networks import NETWORKS, Network
+from anvil.reduction import REDUCTIONS, Reduction
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,27 @@ class Method:
     blend: Callable[[Image, Image], Image] | None = None
     """What a baseline does in place of a network."""
     prealignment: str | None = None
+    stream: Stream | None = None
+    """Set if its vectors come from one stream of all the inputs, not from the pair alone."""
+    reduction: Reduction | None = None
+    form: str | None = None
+    """Another graph for the same function: one of the network's `forms`."""
 
-    @property
-    def variants(self) -> list[str]:
-        return list(PREALIGNMENTS) if self.prealignment else []
+    def variants(self) -> dict[str, dict[str, Any]]:
+        """What each variant changes."""
+        changes: dict[str, dict[str, Any]] = {}
+        if self.prealignment:
+            changes |= {name: {"prealignment": name} for name in PREALIGNMENTS}
+            changes["stream"] = _from_stream(Stream())
+        if self.network:
+            changes |= {name: {"form": name} for name in self.network.forms}
+            if "flow" in self.network.outputs:
+                changes |= {name: {"reduction": item} for name, item in REDUCTIONS.items()}
+        return changes
+
+
+def _from_stream(stream: Stream) -> dict[str, Any]:
+    return {"stream": stream, "prealignment": "centre"}  # as the author's player paints them
 
 
 # The two baselines round differently because the published ones do.
@@ -56,17 +76,17 @@ def parse_method(text: str) -> Method:
     method = METHODS[name]
     if not variant or variant == method.prealignment:
         return method
-    if not method.variants:
+    variants = method.variants()
+    if not variants:
         raise AnvilError(f"The method {name} has no variants, so '{text}' is unknown.")
-    if variant not in method.variants:
-        raise unknown_name(f"variant of {name}", variant, method.variants)
-    return replace(method, name=f"{name}:{variant}", prealignment=variant)
+    if method.prealignment and (stream := Stream.named(variant)):
+        variants[variant] = _from_stream(stream)
+    if variant not in variants:
+        raise unknown_name(f"variant of {name}", variant, variants)
+    return replace(method, name=f"{name}:{variant}", **variants[variant])
 
 
 def all_methods() -> list[Method]:
     """Every method, each followed by its other variants."""
-    return [
-        parse_method(f"{method.name}:{variant}")
-        for method in METHODS.values()
-        for variant in method.variants or [""]
-    ]
+    names = [f"{name}:{v}" for name, method in METHODS.items() for v in ("", *method.variants())]
+    return list({method.name: method for method in map(parse_method, names)}.values())

@@ -8,6 +8,7 @@ from anvil.errors import AnvilError
 from anvil.images import Image
 
 INPUTS = "first", "last"
+UNFOLDED, CONCAT = "unfolded", "concat"
 PAD_BORDERS = {
     "zeros": cv2.BORDER_CONSTANT,
     "reflect": cv2.BORDER_REFLECT_101,
@@ -44,6 +45,10 @@ class Network:
     """Prefixes of checkpoint keys that inference does not use."""
     fixed_size: tuple[int, int] | None = None
     """The only width and height that the graph takes."""
+    forms: tuple[str, ...] = ()
+    """Slower graphs for the same function, which show what a design choice saves."""
+    adds_residual: bool = False
+    """Whether its frame is more than the blend that its flow and mask describe."""
 
     @property
     def padding_rule(self) -> str:
@@ -74,6 +79,7 @@ _ALL = (
         pad_fill="reflect",
         outputs=("residual",),
         watched="residual",
+        forms=(UNFOLDED, CONCAT),
         official=HubCheckpoint(
             *_ANVIL_HUB,
             "checkpoints/D-unet-v3bs-nomv/best.pt",
@@ -88,6 +94,7 @@ _ALL = (
         pad_fill="reflect",
         outputs=("residual",),
         watched="residual",
+        forms=(UNFOLDED, CONCAT),
         official=HubCheckpoint(
             *_ANVIL_HUB,
             "checkpoints/D-unet-v3bm-nomv/best.pt",
@@ -132,6 +139,7 @@ _ALL = (
         "anvil.models.ifrnet:IFRNet",
         pad_multiple=16,
         pad_fill="replicate",
+        adds_residual=True,
         outputs=_FLOW_OUTPUTS,
         watched="flow",
         official=HubCheckpoint(

@@ -1,7 +1,6 @@
 """Two input frames, and the work on them that all methods share."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from time import perf_counter
 
 from anvil.images import Image
@@ -20,9 +19,11 @@ class Prepared:
 
 
 class Pair:
-    def __init__(self, first: Image, last: Image) -> None:
+    def __init__(self, first: Image, last: Image, vectors: Vectors | None = None) -> None:
+        """`vectors` are a stream's, which cost a player nothing. By default they are made here."""
         self.first, self.last = first, last
-        self._prepared: dict[str | None, Prepared] = {None: Prepared(first, last, None)}
+        self._vectors, self._vectors_ms = vectors, 0.0
+        self._prepared: dict[str, Prepared] = {}
 
     @property
     def size(self) -> tuple[int, int]:
@@ -30,20 +31,20 @@ class Pair:
 
     @property
     def vectors(self) -> Vectors:
-        return self._timed_vectors[0]
+        if self._vectors is None:
+            start = perf_counter()
+            self._vectors = motion_vectors(self.first, self.last)
+            self._vectors_ms = ms_since(start)
+        return self._vectors
 
     def prepared(self, prealignment: str | None) -> Prepared:
-        if prealignment is not None and prealignment not in self._prepared:
-            vectors, vectors_ms = self._timed_vectors
-            start = perf_counter()
-            aligned = PREALIGNMENTS[prealignment](self.first, self.last, vectors)
-            self._prepared[prealignment] = Prepared(*aligned, vectors_ms + ms_since(start))
+        if prealignment is None or (align := PREALIGNMENTS[prealignment]) is None:
+            return Prepared(self.first, self.last, None)
+        if prealignment not in self._prepared:
+            vectors, start = self.vectors, perf_counter()
+            aligned = align(self.first, self.last, vectors)
+            self._prepared[prealignment] = Prepared(*aligned, self._vectors_ms + ms_since(start))
         return self._prepared[prealignment]
-
-    @cached_property
-    def _timed_vectors(self) -> tuple[Vectors, float]:
-        start = perf_counter()
-        return motion_vectors(self.first, self.last), ms_since(start)
 
 
 def ms_since(start: float) -> float:

@@ -53,7 +53,7 @@ def pages(folder: Path, page: Page) -> None:
         add_run(workspace, twelve_networks(), scores[:1], [1])
         add_run(workspace, twelve_networks(), scores, lengths)
         with running_app(workspace.folder) as url:
-            # The small run loads Python's and the browser's code, but none of the large one's scores.
+            # The small run loads all the code, but none of the large one's scores.
             page.goto(f"{url}/evaluate?run=1")
             for name in SHOWN_WHEN:
                 _visit(page, name)

@@ -74,7 +74,8 @@ def main() -> None:
     print(f"{processor()}: {options.methods} at {options.size}, {options.triplets} triplets")
     for name, taken in seconds.items():
         print(
-            f"{name:15} {taken / options.triplets:7.2f} s per triplet {seconds['recipe'] / taken:6.2f}x"
+            f"{name:15} {taken / options.triplets:7.2f} s per triplet",
+            f"{seconds['recipe'] / taken:6.2f}x",
         )
     print("largest differences:", *(f"{m} {gap:.1e}" for m, gap in zip(METRICS, gaps, strict=True)))
     if (gaps > TOLERANCES).any():

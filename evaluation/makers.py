@@ -1,34 +1,41 @@
 """A stored candidate, brought back to something that makes frames."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from anvil.cache import digest_of
 from anvil.custom import graph_method
-from anvil.devices import find_device
+from anvil.devices import CPU, find_device
 from anvil.errors import AnvilError
+from anvil.graphs.building import graph_bytes
 from anvil.images import Image, centre_crop, pixel_digest
 from anvil.interpolator import BadFrameError, Interpolator, Made
 from anvil.methods import Method, parse_method
+from anvil.motion.stream import Stream, StreamVectors
 from anvil.networks import Network
+from anvil.pair import Pair
 from anvil.weights import STARTER, Weights, official_weights, starter_weights
 from evaluation.calibration import open_calibration
 from evaluation.imports import Imported
 from evaluation.metrics import PROTOCOL_VERSION
 from evaluation.request import Size
 from evaluation.sources.clips import open_clip
-from evaluation.sources.sequence import Triplet
+from evaluation.sources.sequence import Sequence, Triplet
+from evaluation.workspace import Workspace
 from evaluation.workspace.records import Candidate, RunRecord
+
+T = TypeVar("T")
 
 
 class Maker(ABC):
     can_remake = True
     """False if its frames have to be kept, and never evicted."""
 
-    def expect(self, frames: list[int]) -> None:  # noqa: B027 (most makers need no warning)
-        """These hidden frames of one sequence, or some of them, come next and in order."""
+    def expect(self, sequence: Sequence, frames: list[int]) -> None:  # noqa: B027 (optional)
+        """These hidden frames of the sequence, or some of them, come next and in order."""
 
     @abstractmethod
     def key(self, triplet: Triplet) -> str:
@@ -52,11 +59,29 @@ def open_maker(candidate: Candidate, run: RunRecord) -> Maker:
     """The candidate's weights must be settled. Official ones are fetched again if they are gone."""
     if "import" in candidate.origin:
         return _ImportedMaker(Imported(**candidate.origin["import"]), run.request.crop)
+    interpolator = open_interpolator(candidate, run)
+    if stream := interpolator.method.stream:
+        return _StreamMaker(interpolator, stream, run.request.crop)
+    return _LocalMaker(interpolator)
+
+
+def open_interpolator(candidate: Candidate, run: RunRecord) -> Interpolator:
     method = method_of(candidate)
     weights = _settled_weights(candidate, method.network) if method.network else None
     calibration = open_calibration(run.setup.calibration, run.request.crop)
     device = find_device(candidate.device)
-    return _LocalMaker(Interpolator(method, weights, candidate.precision, device, calibration))
+    return Interpolator(method, weights, candidate.precision, device, calibration)
+
+
+def export_graph(workspace: Workspace, candidate_id: int) -> bytes:
+    """The ONNX file that a candidate runs on the CPU, calibrated for its run's first sequence."""
+    candidate = workspace.candidate(candidate_id)
+    if not candidate.weights:
+        raise AnvilError(f"{candidate.method} has no network to export.")
+    run = workspace.run(candidate.run)
+    interpolator = open_interpolator(replace(candidate, device=CPU.name), run)
+    size = next(iter(workspace.sequences(run.id).values())).size(run.request.crop)
+    return graph_bytes(interpolator.program(), candidate.precision, interpolator.samples(size))
 
 
 def _settled_weights(candidate: Candidate, network: Network) -> Weights:
@@ -91,18 +116,49 @@ class _LocalMaker(Maker):
         return details
 
 
+class _StreamMaker(_LocalMaker):
+    def __init__(self, interpolator: Interpolator, stream: Stream, crop: Size | None) -> None:
+        super().__init__(interpolator)
+        self._stream, self._crop = stream, crop
+        self._cursor: _Cursor[StreamVectors] = _Cursor(())
+
+    def expect(self, sequence: Sequence, frames: list[int]) -> None:
+        self._cursor = _Cursor(sequence.stream_vectors(self._stream, self._crop))
+
+    def key(self, triplet: Triplet) -> str:
+        # The vectors depend on the rest of the clip too, which the triplet's pixels do not show.
+        vectors = self._cursor.at(triplet.frame).vectors
+        return digest_of(super().key(triplet), pixel_digest(vectors))
+
+    def make(self, triplet: Triplet) -> Made:
+        vectors = self._cursor.at(triplet.frame).vectors
+        return self._interpolator.make(Pair(triplet.pair.first, triplet.pair.last, vectors))
+
+
+class _Cursor(Generic[T]):
+    """Numbered items that can only be read forwards. The present one may be asked for again."""
+
+    def __init__(self, items: Iterable[tuple[int, T]]) -> None:
+        self._items = iter(items)
+        self._held: tuple[int, T] | None = None
+
+    def at(self, number: int) -> T:
+        while self._held is None or self._held[0] != number:
+            self._held = next(self._items)
+        return self._held[1]
+
+
 class _ImportedMaker(Maker):
     can_remake = False
 
     def __init__(self, imported: Imported, crop: Size | None) -> None:
         self._imported, self._crop = imported, crop
         self._clip = open_clip(imported.address)
-        self._coming: Iterator[tuple[int, Image]] = iter(())
-        self._held: tuple[int, Image] | None = None
+        self._cursor: _Cursor[Image] = _Cursor(())
 
-    def expect(self, frames: list[int]) -> None:
+    def expect(self, sequence: Sequence, frames: list[int]) -> None:
         indices = [index for index in map(self._imported.index, frames) if self._has(index)]
-        self._coming, self._held = zip(indices, self._clip.read(indices), strict=True), None
+        self._cursor = _Cursor(zip(indices, self._clip.read(indices), strict=True))
 
     def key(self, triplet: Triplet) -> str:
         index = self._imported.index(triplet.frame)
@@ -113,7 +169,7 @@ class _ImportedMaker(Maker):
         index = self._imported.index(triplet.frame)
         if not self._has(index):
             raise BadFrameError(f"The imported result has no frame for frame {triplet.frame}.")
-        return Made(self._frame(index), prepare_ms=None)
+        return Made(self._frame(index))
 
     def details(self, size: Size) -> dict[str, Any]:
         holds = "the doubled-rate video" if self._imported.doubled else "the made frames only"
@@ -123,6 +179,4 @@ class _ImportedMaker(Maker):
         return 0 <= index < self._clip.info.frame_count
 
     def _frame(self, index: int) -> Image:
-        while self._held is None or self._held[0] != index:
-            self._held = next(self._coming)
-        return centre_crop(self._held[1], self._crop)
+        return centre_crop(self._cursor.at(index), self._crop)

@@ -9,10 +9,11 @@ from rich.filesize import decimal
 
 from anvil.custom import graph_method, is_graph_file
 from anvil.devices import CPU, find_device, placement
-from anvil.devices.base import PRECISIONS
-from anvil.errors import AnvilError, unknown_name
+from anvil.errors import AnvilError
 from anvil.images import check_size
 from anvil.methods import Method, parse_method
+from anvil.networks import Network
+from anvil.precisions import family, parse_scheme
 from anvil.weights import STARTER, starter_weights, user_weights
 from evaluation.calibration import plan_calibration
 from evaluation.imports import plan_import
@@ -28,7 +29,7 @@ WEIGHT_POLICIES = AUTO, OFFICIAL, STARTER
 
 
 def make_plan(asked: Request) -> Plan:
-    request = _normalised(asked)
+    request = normalised(asked)
     candidates = _local_candidates(request)
     found = find_sources(request.sources, request.yuv_size)
     candidates += _imported_candidates(request, found.sequences, candidates)
@@ -48,7 +49,7 @@ def make_plan(asked: Request) -> Plan:
     return Plan(request, setup, found.sequences, candidates)
 
 
-def _normalised(request: Request) -> Request:
+def normalised(request: Request) -> Request:
     """With checked names and absolute paths, so that it means the same from any folder."""
     if not request.sources:
         raise AnvilError(
@@ -61,9 +62,9 @@ def _normalised(request: Request) -> Request:
     if request.crop:
         check_size(*request.crop, "The crop")
     precisions = list(dict.fromkeys(name.lower() for name in request.precisions))
-    for precision in set(precisions) - set(PRECISIONS):
-        raise unknown_name("precision", precision, PRECISIONS)
-    if request.calibrate and "int8" not in precisions:
+    for precision in precisions:
+        parse_scheme(precision)
+    if request.calibrate and "int8" not in map(family, precisions):
         raise AnvilError("--calibrate applies to INT8 alone: add --precision int8.")
     methods = [
         str(absolute(m)) if is_graph_file(m) else parse_method(m).name for m in request.methods
@@ -125,14 +126,25 @@ def _local_candidates(request: Request) -> list[Candidate]:
         # A baseline has no network, so there is only one way to compute it.
         places = [("fp32", CPU)]
         if network := method.network:
-            asked = product(request.precisions, devices)
+            asked = product([p for p in request.precisions if _is_for(p, network)], devices)
             places = [(name, placement(device, name, network)) for name, device in asked]
         for precision, device in dict.fromkeys(places):
-            label = device.precisions[precision].label
+            label = device.arithmetic(precision).label
             candidates.append(
                 replace(blank, precision=precision, device=device.name, arithmetic=label)
             )
+    used = {candidate.precision for candidate in candidates}
+    for precision in request.precisions:
+        if (meant := parse_scheme(precision).network) and precision not in used:
+            raise AnvilError(
+                f"The precision {precision} is for {meant}, which is not in --methods."
+            )
     return candidates
+
+
+def _is_for(precision: str, network: Network) -> bool:
+    """Layer numbers mean something for one network only."""
+    return parse_scheme(precision).network in (None, network.name.lower())
 
 
 def _graph(text: str) -> Method:

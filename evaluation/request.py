@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from anvil.errors import AnvilError
 
@@ -90,6 +91,12 @@ def parse_request(
         list(imports),
         offset,
     )
+
+
+def stored_request(fields: dict[str, Any]) -> Request:
+    """From JSON, which turns sizes into lists."""
+    request = Request(**fields)
+    return replace(request, crop=parse_size(request.crop), yuv_size=parse_size(request.yuv_size))
 
 
 def _unsplit(value: Paths) -> list[str]:

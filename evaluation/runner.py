@@ -133,7 +133,7 @@ class _Runner:
             return
         self._report(f"Reading {sequence.name}")
         for maker in self.makers.values():
-            maker.expect(frames)
+            maker.expect(sequence, frames)
         info = sequence.open().info
         self._refuse_changed(sequence_id, sequence)
         scores = self.workspace.scores

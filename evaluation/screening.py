@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from anvil.images import Floats, Image
+from anvil.motion.fields import sample
 from anvil.video.clip import ClipInfo
 
 CUT, REPEAT, UNEVEN = "cut", "repeat", "uneven"
@@ -64,7 +65,5 @@ def _flow(source: Image, target: Image) -> Floats:
 
 def _unexplained(source: Image, target: Image, flow: Floats) -> float:
     """The mean difference, in levels, that is left once motion is taken out."""
-    rows, columns = np.indices(source.shape, np.float32)
-    x, y = columns + flow[..., 0], rows + flow[..., 1]
-    moved = cv2.remap(target, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    moved = sample(target, flow[..., 0], flow[..., 1])
     return cv2.norm(source, moved, cv2.NORM_L1) / source.size

@@ -4,9 +4,11 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from typing import Literal
 
 from evaluation.provenance import provenance
 from evaluation.runner import execute
+from evaluation.studies.lab import conduct
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import Plan
 
@@ -15,12 +17,12 @@ def store(workspace: Workspace, plan: Plan) -> int:
     return workspace.add_run(plan, provenance())
 
 
-def detach(workspace: Workspace, run_id: int) -> None:
-    """Carry out a stored run in a session of its own, which Ctrl-C on the app does not reach."""
-    log_path = workspace.folder / "workers" / f"{run_id}.log"
+def detach(workspace: Workspace, kind: Literal["run", "study"], id: int) -> None:
+    """Carry it out in a session of its own, which Ctrl-C on the app does not reach."""
+    log_path = workspace.folder / "workers" / f"{kind}-{id}.log"
     log_path.parent.mkdir(exist_ok=True)
     # -P keeps the working folder off the module path, where a user's files could shadow ours.
-    command = [sys.executable, "-P", "-m", __name__, str(workspace.folder), str(run_id)]
+    command = [sys.executable, "-P", "-m", __name__, str(workspace.folder), kind, str(id)]
     with log_path.open("ab") as log:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
@@ -28,5 +30,13 @@ def detach(workspace: Workspace, run_id: int) -> None:
     threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie
 
 
+def _work(folder: str, kind: str, id: str) -> None:
+    workspace = Workspace(Path(folder))
+    if kind == "run":
+        execute(workspace, int(id))
+    else:
+        conduct(workspace, workspace.studies.get(int(id)))
+
+
 if __name__ == "__main__":
-    execute(Workspace(Path(sys.argv[1])), int(sys.argv[2]))
+    _work(*sys.argv[1:])

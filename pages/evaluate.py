@@ -44,7 +44,7 @@ with method_column:
         except AnvilError as error:
             blocks.say("start_error", [str(error)], "error")
 
-runs = services.workspace().runs()
+runs = [run for run in services.workspace().runs() if not run.setup.study]
 blocks.show("runs_title", "heading", "Runs", f"in {services.workspace().folder}")
 for run in runs[:LISTED_RUNS]:
     status.show_run(run, refresh=False, link=link(HOME, **dict.fromkeys(CARRIED) | {"run": run.id}))

@@ -22,7 +22,7 @@ def twelve_networks():
 
 
 def add_run(workspace, candidates, psnr, lengths, dataset="invented", benchmark="", crop=None):
-    """`psnr` is triplets by candidates, NaN where unscored. `lengths` are the sequences' triplets."""
+    """`psnr` is triplets by candidates, NaN where unscored; `lengths`, triplets by sequence."""
     address = {"kind": "synthetic", "name": "speed-sweep"}
     sequences = [
         Sequence(dataset, f"clip {number}", address, 640, 360, length, benchmark=benchmark)
@@ -42,8 +42,8 @@ def add_run(workspace, candidates, psnr, lengths, dataset="invented", benchmark=
         triplets = [row[0] for row in workspace.scores.triplet_rows(run_id)]
         for candidate, scores in zip(workspace.candidates(run_id), np.transpose(psnr), strict=True):
             connection.executemany(
-                "INSERT INTO scores (candidate, triplet, key, time_ms, prepare_ms, psnr, ssim, lpips_alex)"
-                " VALUES (?, ?, ?, ?, 20.5, ?, ?, ?)",
+                "INSERT INTO scores (candidate, triplet, key, time_ms, prepare_ms,"
+                " psnr, ssim, lpips_alex) VALUES (?, ?, ?, ?, 20.5, ?, ?, ?)",
                 [
                     (
                         candidate.id,

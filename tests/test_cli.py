@@ -13,7 +13,10 @@ from evaluation.report.runs import repeat_command
 from tests.helpers import COMMAND, HOSTILE, pan, write_frames, write_video
 
 QUICK = "--methods", "blend,anvil-s", "--metrics", "psnr,ssim"
-COLUMNS = "run dataset sequence frame method weights precision device psnr ssim lpips_alex time_ms prepare_ms soc crop flags"
+COLUMNS = (
+    "run dataset sequence frame method weights precision device "
+    "psnr ssim lpips_alex time_ms prepare_ms soc crop flags"
+)
 
 
 def test_run_prints_a_table_and_writes_the_agreed_columns(cli, clip, tmp_path, alexnet):
@@ -60,7 +63,7 @@ def bad_inputs(folder):
         ("run xiph/tracktor", "Did you mean 'tractor'"),
         ("run good.mp4 --methods anvil", "Unknown method 'anvil'. Did you mean 'anvil-"),
         ("run good.mp4 --methods anvil-s:center", "Did you mean 'centre'"),
-        ("run good.mp4 --methods rife:fast", "rife has no variants"),
+        ("run good.mp4 --methods blend:fast", "blend has no variants"),
         ("run good.mp4 --methods ,", "at least one method"),
         ("run good.mp4 --methods mine.onnx", "mine.onnx: no such file"),
         ("run good.mp4 --methods rife --weights rife={anvil}", "not a checkpoint of rife"),

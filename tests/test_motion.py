@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import scipy.ndimage
 
-from anvil.motion.prealign import PREALIGNMENTS, paint_cells, smooth_field
+from anvil.motion.fields import paint_cells
+from anvil.motion.prealign import PREALIGNMENTS, smooth_field
 from anvil.motion.vectors import COLUMNS, motion_vectors
 from tests.helpers import mean_error, pan, shared
 

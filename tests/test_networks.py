@@ -155,7 +155,11 @@ def test_any_size_comes_back_and_red_stays_red(method):
         assert np.abs(frame.mean((0, 1)) - (220, 20, 20)).max() < 25
 
 
-@pytest.mark.parametrize("method", runnable_methods()[1:], ids=lambda method: method.name)
+@pytest.mark.parametrize(
+    "method",
+    [m for m in runnable_methods()[1:] if m.prealignment != "none"],
+    ids=lambda method: method.name,
+)
 def test_every_method_beats_blending_on_a_pan(method):
     first, truth, last = pan(3, (192, 128), step=3)
     blended, made = (

@@ -9,9 +9,8 @@ import torch
 
 from anvil.calibration import Calibration
 from anvil.devices import CPU, DEVICES, placement
-from anvil.devices.base import Program, Samples
-from anvil.devices.cpu import graph_bytes
 from anvil.devices.torch_engine import TorchEngine
+from anvil.graphs.building import graph_bytes
 from anvil.graphs.export import plain_graph
 from anvil.graphs.ranges import observe_ranges
 from anvil.images import to_image, to_tensor
@@ -19,6 +18,7 @@ from anvil.interpolator import BadFrameError, Interpolator, network_program
 from anvil.methods import parse_method
 from anvil.networks import NETWORKS
 from anvil.pair import Pair
+from anvil.program import Program, Samples
 from anvil.weights import starter_weights, user_weights
 from anvil.weights.loading import load_network
 from evaluation.metrics.psnr import psnr
@@ -185,13 +185,15 @@ def test_a_tame_calibration_shows_as_clipping():
 
 
 def test_ranges_are_percentiles_and_memory_stays_flat():
-    graph = plain_graph(Single(torch.nn.LeakyReLU(0.5)), ["image"], ["out"])
+    graph = plain_graph(
+        Program("leaky", lambda: Single(torch.nn.LeakyReLU(0.5)), ("image",), ("out",))
+    )
 
     def observe(count):
         random = np.random.default_rng(0)
         feeds = ({"image": random.standard_normal((1, 3, 300, 300), "f")} for _ in range(count))
         tracemalloc.start()
-        ranges = observe_ranges(graph, feeds, count)
+        ranges = observe_ranges(graph, feeds, count)[0]
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return ranges["out"], peak

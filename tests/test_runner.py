@@ -281,7 +281,9 @@ def test_calibration_on_footage_avoids_the_scored_frames(tmp_path, workspace):
     real = evaluate(clip, **options, limit=2, calibrate=copy)
     assert [t["first_frame"] for t in workspace.run().setup.calibration["triplets"]] == [5, 7, 9]
     assert workspace.candidates(1)[1].details["calibration"] == [f"3 triplets of {copy}"]
-    assert {"Conv", "Add"} < set(workspace.candidates(1)[1].details["quantised operators"])
+    assert {"Conv 32/32", "Add 17/17"} < set(
+        workspace.candidates(1)[1].details["quantised operators"]
+    )
     assert real.summary["psnr"][1] != evaluate(clip, **options, limit=2).summary["psnr"][1]
     with pytest.raises(AnvilError, match="all of it is being scored"):
         evaluate(clip, **options, calibrate=copy)

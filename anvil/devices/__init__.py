@@ -5,6 +5,7 @@ from anvil.devices.cpu import Cpu
 from anvil.devices.cuda import Cuda
 from anvil.errors import AnvilError, unknown_name
 from anvil.networks import Network
+from anvil.precisions import family
 
 CPU: Device = Cpu()
 DEVICES: dict[str, Device] = {device.name: device for device in (Cuda(), CPU)}
@@ -24,5 +25,5 @@ def find_device(name: str) -> Device:
 
 def placement(device: Device, precision: str, network: Network) -> Device:
     """Where it really runs: INT8 and ONNX files asked of a GPU run on the CPU."""
-    can_run = precision in device.precisions and (network.builder or device.takes_onnx)
+    can_run = family(precision) in device.precisions and (network.builder or device.takes_onnx)
     return device if can_run else CPU

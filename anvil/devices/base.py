@@ -1,38 +1,11 @@
 """What every device offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from anvil.images import Floats
-
-if TYPE_CHECKING:
-    import onnx
-    import torch
-
-PRECISIONS = "fp32", "fp16", "int8"
-Tensors = dict[str, Floats]
-
-
-@dataclass(frozen=True)
-class Program:
-    """A network over 1 x 3 x H x W images, built only if the device has nothing cached."""
-
-    key: str
-    """Changes whenever the module would."""
-    build: Callable[[], "torch.nn.Module | onnx.ModelProto"]
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Samples:
-    """A calibration's frames as a program's inputs."""
-
-    key: str
-    count: int
-    feeds: Callable[[], Iterator[Tensors]]
+from anvil.precisions import family, parse_scheme
+from anvil.program import Program, Samples, Tensors
 
 
 @dataclass(frozen=True)
@@ -44,6 +17,20 @@ class Arithmetic:
     is_timed: bool = True
     """False where the time taken here says nothing about real hardware."""
     is_calibrated: bool = False
+
+
+_MIXED = Arithmetic(
+    "W8A8 + emulated FP16",
+    "A mixed precision is INT8 with some layers in emulated FP16. It has scores but no time.",
+    is_timed=False,
+    is_calibrated=True,
+)
+_PARTLY_QUANTISED = Arithmetic(
+    "partly W8A8",
+    "An int8:only scheme quantises some layers and leaves the rest in FP32. It has no time.",
+    is_timed=False,
+    is_calibrated=True,
+)
 
 
 class Engine(ABC):
@@ -64,6 +51,12 @@ class Device(ABC):
     name: str
     precisions: ClassVar[dict[str, Arithmetic]]
     takes_onnx: bool
+
+    def arithmetic(self, precision: str) -> Arithmetic:
+        scheme = parse_scheme(precision)
+        if scheme.is_partial:
+            return _MIXED if scheme.keep else _PARTLY_QUANTISED
+        return self.precisions[family(precision)]
 
     @abstractmethod
     def refusal(self) -> str | None:

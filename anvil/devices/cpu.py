@@ -9,16 +9,15 @@ from pathlib import Path
 from time import perf_counter
 from typing import ClassVar
 
-import onnx
 import onnxruntime as ort
 
-from anvil.cache import cached, digest_of
-from anvil.devices.base import Arithmetic, Device, Engine, Program, Samples, Tensors
+from anvil.devices.base import Arithmetic, Device, Engine
 from anvil.graphs import GRAPH_VERSION
-from anvil.graphs.half import emulate_half
-from anvil.graphs.int8 import quantise
-from anvil.graphs.ranges import PERCENTILE, observe_ranges
+from anvil.graphs.building import graph_bytes
+from anvil.graphs.export import disabled_optimizers
+from anvil.graphs.ranges import PERCENTILE
 from anvil.pair import ms_since
+from anvil.program import Program, Samples, Tensors
 
 
 class Cpu(Device):
@@ -47,39 +46,15 @@ class Cpu(Device):
         return f"{processor()}, onnxruntime {ort.__version__}, graphs v{GRAPH_VERSION}"
 
     def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:
-        return _Session(graph_bytes(program, precision, samples))
-
-
-def graph_bytes(program: Program, precision: str, samples: Samples | None = None) -> bytes:
-    """The program as an ONNX file in that precision, from the cache where possible."""
-
-    def make() -> bytes:
-        if precision == "fp32":
-            from anvil.graphs.export import plain_graph
-
-            model = plain_graph(program.build(), program.inputs, program.outputs)
-        else:
-            exact = onnx.load_from_string(graph_bytes(program, "fp32"))
-            model = _calibrated(exact, samples) if samples else emulate_half(exact)
-        return bytes(model.SerializeToString())
-
-    key = digest_of(GRAPH_VERSION, ort.__version__, program.key, precision, samples and samples.key)
-    return cached("graphs", key, make)
-
-
-def _calibrated(exact: onnx.ModelProto, samples: Samples) -> onnx.ModelProto:
-    result = quantise(exact, observe_ranges(exact, samples.feeds(), samples.count))
-    limits = {item.name: result.grids[item.name].limits for item in exact.graph.output}
-    details = {"quantised operators": result.operators}
-    notes = {"limits": json.dumps(limits), "details": json.dumps(details)}
-    onnx.helper.set_model_props(result.model, notes)
-    return result.model
+        return _Session(graph_bytes(program, precision, samples), disabled_optimizers(program))
 
 
 class _Session(Engine):
-    def __init__(self, graph: bytes) -> None:
+    def __init__(self, graph: bytes, disabled: list[str]) -> None:
         super().__init__()
-        self._session = ort.InferenceSession(graph, session_options(), ["CPUExecutionProvider"])
+        self._session = ort.InferenceSession(
+            graph, session_options(), ["CPUExecutionProvider"], disabled_optimizers=disabled
+        )
         self._outputs = [item.name for item in self._session.get_outputs()]
         notes = self._session.get_modelmeta().custom_metadata_map
         self.limits = json.loads(notes.get("limits", "{}"))

@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from anvil.devices.base import Arithmetic, Device, Engine, Program, Samples
+from anvil.devices.base import Arithmetic, Device, Engine
+from anvil.program import Program, Samples
 
 
 class Cuda(Device):

@@ -4,8 +4,9 @@ from time import perf_counter
 
 import torch
 
-from anvil.devices.base import Engine, Program, Tensors
+from anvil.devices.base import Engine
 from anvil.pair import ms_since
+from anvil.program import Program, Tensors
 
 _TYPES = {"fp32": torch.float32, "fp16": torch.float16}
 

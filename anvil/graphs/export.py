@@ -3,12 +3,13 @@
 import io
 import tempfile
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import onnx
 import onnxruntime as ort
+
+from anvil.program import Program
 
 if TYPE_CHECKING:
     import torch
@@ -16,28 +17,37 @@ if TYPE_CHECKING:
 OPSET = 19
 
 
-def plain_graph(
-    network: "torch.nn.Module | onnx.ModelProto", inputs: Sequence[str], outputs: Sequence[str]
-) -> onnx.ModelProto:
-    raw = network if isinstance(network, onnx.ModelProto) else _trace(network, inputs, outputs)
+def disabled_optimizers(program: Program) -> list[str]:
+    return ["ConvBNFusion"] if program.keeps_batch_norm else []
+
+
+def plain_graph(program: Program) -> onnx.ModelProto:
+    network = program.build()
+    raw = network if isinstance(network, onnx.ModelProto) else _trace(network, program)
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.log_severity_level = 4
     with tempfile.TemporaryDirectory() as folder:
         options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
-        ort.InferenceSession(raw.SerializeToString(), options, ["CPUExecutionProvider"])
+        ort.InferenceSession(
+            raw.SerializeToString(),
+            options,
+            ["CPUExecutionProvider"],
+            disabled_optimizers=disabled_optimizers(program),
+        )
         model = onnx.load(options.optimized_model_filepath)
+    for number, node in enumerate(model.graph.node):
+        node.name = f"{node.name}@{number}"  # a user's graph need not name its nodes
     del model.graph.value_info[:], model.opset_import[:]
     model.opset_import.extend(raw.opset_import)
     return model
 
 
-def _trace(
-    module: "torch.nn.Module", inputs: Sequence[str], outputs: Sequence[str]
-) -> onnx.ModelProto:
+def _trace(module: "torch.nn.Module", program: Program) -> onnx.ModelProto:
     """Run `module` on RGB tensors, and record a graph that takes any frame size."""
     import torch
 
+    inputs, outputs = program.inputs, program.outputs
     axes = {name: {2: "height", 3: "width"} for name in inputs}
     axes |= {name: {axis: f"{name}_{axis}" for axis in range(1, 4)} for name in outputs}
     file = io.BytesIO()
@@ -49,6 +59,7 @@ def _trace(
             tuple(torch.zeros(1, 3, 128, 192) for _ in inputs),
             file,  # type: ignore[arg-type]
             dynamo=False,
+            do_constant_folding=not program.keeps_batch_norm,
             opset_version=OPSET,
             input_names=list(inputs),
             output_names=list(outputs),

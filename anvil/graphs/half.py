@@ -3,19 +3,23 @@
 import numpy as np
 import onnx
 
-from anvil.graphs.rounding import Rounding
+from anvil.graphs.editing import Rewrite
+from anvil.graphs.rounding import Format, round_graph
 
 
-class _Half(Rounding):
-    def round_activation(self, exact: str, rounded: str, producer: onnx.NodeProto | None) -> None:
-        half = self.graph.add("Cast", [exact], to=onnx.TensorProto.FLOAT16)
-        self.graph.add("Cast", [half], rounded, to=onnx.TensorProto.FLOAT)
+class _Half(Format):
+    def round_activation(self, graph: Rewrite, tensor: str, source: str, target: str) -> None:
+        half = graph.add("Cast", [source], to=onnx.TensorProto.FLOAT16)
+        graph.add("Cast", [half], target, to=onnx.TensorProto.FLOAT)
 
-    def round_weight(self, node: onnx.NodeProto, position: int) -> str:
-        weight = self.graph.constants[node.input[position]]
+    def round_weight(self, graph: Rewrite, node: onnx.NodeProto, position: int) -> str:
+        weight = graph.constants[node.input[position]]
         with np.errstate(over="ignore"):  # infinity is what real FP16 would hold
-            return self.graph.constant(weight.astype(np.float16).astype(np.float32))
+            return graph.constant(weight.astype(np.float16).astype(np.float32))
+
+
+HALF = _Half()
 
 
 def emulate_half(model: onnx.ModelProto) -> onnx.ModelProto:
-    return _Half(model).apply()
+    return round_graph(model, lambda _node: HALF)

@@ -5,14 +5,20 @@ with an instruction that saturates at 16 bits, and that error would be blamed on
 symmetric weights stored as uint8 around 128 take a kernel that is exact on every CPU.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
 
+from anvil.errors import AnvilError
+from anvil.graphs.editing import Rewrite
+from anvil.graphs.half import HALF
+from anvil.graphs.layers import CONVOLUTIONS, layers_of
 from anvil.graphs.ranges import Ranges
-from anvil.graphs.rounding import CONVOLUTIONS, Rounding
+from anvil.graphs.rounding import Format, round_graph
 from anvil.images import Floats
+from anvil.precisions import Scheme
 
 _KEEP_THEIR_INPUT_GRID = {"Slice", "Split", "DepthToSpace", "Resize", "GridSample"}
 """These only move or average values, so a range of their own could only add error."""
@@ -37,71 +43,100 @@ class Grid:
     def limits(self) -> tuple[float, float]:
         return -self.zero * self.step, (255 - self.zero) * self.step
 
-
-@dataclass(frozen=True)
-class Quantised:
-    model: onnx.ModelProto
-    grids: dict[str, Grid]
-    operators: list[str]
+    def levels(self, values: Floats) -> Floats:
+        return np.clip(np.round(values / self.step) + self.zero, 0, 255)
 
 
-def quantise(model: onnx.ModelProto, ranges: Ranges) -> Quantised:
-    rounding = _Int8(model, ranges)
-    return Quantised(rounding.apply(), rounding.grids, sorted(rounding.operators))
+def grids_of(model: onnx.ModelProto, ranges: Ranges) -> dict[str, Grid]:
+    grids = {item.name: Grid.covering(0, 1) for item in model.graph.input}  # 8-bit pixels, exactly
+    for node in model.graph.node:
+        inherited = grids.get(node.input[0]) if node.op_type in _KEEP_THEIR_INPUT_GRID else None
+        for name in filter(ranges.__contains__, node.output):
+            grids[name] = inherited or Grid.covering(*ranges[name])
+    return grids
 
 
-class _Int8(Rounding):
-    def __init__(self, model: onnx.ModelProto, ranges: Ranges) -> None:
-        super().__init__(model)
-        self.ranges = ranges
-        self.grids: dict[str, Grid] = {}
+def quantise(model: onnx.ModelProto, grids: dict[str, Grid], scheme: Scheme) -> onnx.ModelProto:
+    layers = layers_of(model)
+    if unknown := (scheme.keep | (scheme.only or set())) - {layer.number for layer in layers}:
+        raise AnvilError(f"It has no layer {min(unknown)}: its layers are 1 to {len(layers)}.")
+    numbers = {node.output[0]: layer.number for layer in layers for node in layer.nodes}
+    int8 = _Int8(grids)
 
-    def round_activation(self, exact: str, rounded: str, producer: onnx.NodeProto | None) -> None:
-        if producer is None:
-            grid = Grid.covering(0, 1)  # 8-bit pixels pass unchanged
-        elif producer.op_type in _KEEP_THEIR_INPUT_GRID and producer.input[0] in self.grids:
-            grid = self.grids[producer.input[0]]
-        else:
-            grid = Grid.covering(*self.ranges[rounded])
-        self.grids[rounded] = grid
-        parameters = self._parameters(grid)
-        levels = self.graph.add("QuantizeLinear", [exact, *parameters])
-        self.graph.add("DequantizeLinear", [levels, *parameters], rounded)
+    def format_of(node: onnx.NodeProto) -> Format | None:
+        if numbers[node.output[0]] in scheme.keep:
+            return HALF
+        by_layer = scheme.only is None or numbers[node.output[0]] in scheme.only
+        by_type = scheme.operators is None or node.op_type in scheme.operators
+        return int8 if by_layer and by_type else None
 
-    def round_weight(self, node: onnx.NodeProto, position: int) -> str:
-        weight = self.graph.constants[node.input[position]]
+    return round_graph(model, format_of)
+
+
+def quantised_operators(exact: onnx.ModelProto, rounded: onnx.ModelProto) -> list[str]:
+    """Such as `Conv 60/60`: the nodes of each type whose result is cut to 8 bits as it is made.
+
+    This is read from the finished graph, so it does not take a scheme's word for it.
+    """
+    readers = defaultdict(list)
+    for node in rounded.graph.node:
+        for name in node.input:
+            readers[name].append(node)
+    made_by = {node.name: node.output[0] for node in rounded.graph.node}
+    original = {name for node in exact.graph.node for name in node.output}
+
+    def is_cut(name: str) -> bool:
+        # A result that keeps its own name is exact; later rounding of it is its reader's doing.
+        if name not in original:
+            return all(node.op_type == "QuantizeLinear" for node in readers[name])
+        clamps = [node for node in readers[name] if node.op_type in ("Relu", "Clip")]
+        return bool(clamps) and clamps == readers[name] and is_cut(clamps[0].output[0])
+
+    counts: dict[str, list[bool]] = defaultdict(list)
+    for layer in layers_of(exact):
+        for node in layer.nodes:
+            counts[node.op_type].append(is_cut(made_by[node.name]))
+    return [f"{op} {sum(cut)}/{len(cut)}" for op, cut in sorted(counts.items()) if any(cut)]
+
+
+class _Int8(Format):
+    def __init__(self, grids: dict[str, Grid]) -> None:
+        self.grids = grids
+
+    def round_activation(self, graph: Rewrite, tensor: str, source: str, target: str) -> None:
+        parameters = _parameters(graph, self.grids[tensor])
+        levels = graph.add("QuantizeLinear", [source, *parameters])
+        graph.add("DequantizeLinear", [levels, *parameters], target)
+
+    def round_weight(self, graph: Rewrite, node: onnx.NodeProto, position: int) -> str:
+        weight = graph.constants[node.input[position]]
         if node.op_type not in CONVOLUTIONS:
             grid = Grid.covering(float(weight.min()), float(weight.max()))
-            levels = np.clip(np.round(weight / grid.step) + grid.zero, 0, 255).astype(np.uint8)
-            inputs = [self.graph.constant(levels), *self._parameters(grid)]
-            return self.graph.add("DequantizeLinear", inputs)
+            levels = graph.constant(grid.levels(weight).astype(np.uint8))
+            return graph.add("DequantizeLinear", [levels, *_parameters(graph, grid)])
 
-        axis, steps = self._kernel_steps(node)
+        axis, steps = self._kernel_steps(graph, node)
         if position == 1:
-            per_channel = np.expand_dims(
-                steps, [other for other in range(weight.ndim) if other != axis]
-            )
-            levels = (np.round(weight / per_channel) + 128).astype(np.uint8)
-            stored = [levels, steps, np.full(len(steps), 128, np.uint8)]
+            others = [other for other in range(weight.ndim) if other != axis]
+            kernel = (np.round(weight / np.expand_dims(steps, others)) + 128).astype(np.uint8)
+            stored = [kernel, steps, np.full(len(steps), 128, np.uint8)]
         else:
             # A grouped transposed convolution has fewer kernel columns than channels.
             axis, steps = 0, np.resize(steps, len(weight)) * self.grids[node.input[0]].step
             stored = [np.round(weight / steps).astype(np.int32), steps]
-        return self.graph.add("DequantizeLinear", [*map(self.graph.constant, stored)], axis=axis)
+        return graph.add("DequantizeLinear", [*map(graph.constant, stored)], axis=axis)
 
-    def _kernel_steps(self, node: onnx.NodeProto) -> tuple[int, Floats]:
+    def _kernel_steps(self, graph: Rewrite, node: onnx.NodeProto) -> tuple[int, Floats]:
         """The axis of the output channels, and one step for each of them."""
         axis = 1 if node.op_type == "ConvTranspose" else 0
-        kernel = np.moveaxis(self.graph.constants[node.input[1]], axis, 0)
+        kernel = np.moveaxis(graph.constants[node.input[1]], axis, 0)
         steps = np.maximum(np.abs(kernel).reshape(len(kernel), -1).max(1) / 127, _SMALLEST_STEP)
         if len(node.input) > 2:
             # A dead channel's tiny step would overflow its bias, which shares that step.
-            bias = np.abs(self.graph.constants[node.input[2]]).reshape(-1, len(steps)).max(0)
+            bias = np.abs(graph.constants[node.input[2]]).reshape(-1, len(steps)).max(0)
             steps = np.maximum(steps, bias / (self.grids[node.input[0]].step * _BIAS_LIMIT))
         return axis, steps.astype(np.float32)
 
-    def _parameters(self, grid: Grid) -> list[str]:
-        return [
-            self.graph.constant(np.float32(grid.step)),
-            self.graph.constant(np.uint8(grid.zero)),
-        ]
+
+def _parameters(graph: Rewrite, grid: Grid) -> list[str]:
+    return [graph.constant(np.float32(grid.step)), graph.constant(np.uint8(grid.zero))]

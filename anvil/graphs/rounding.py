@@ -1,61 +1,66 @@
-"""The walk that both reduced precisions share: round each layer's weights and what it stores."""
+"""The walk that all reduced precisions share: round what each node reads, holds and stores."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 import onnx
 
 from anvil.graphs.activations import activations
 from anvil.graphs.editing import Rewrite
+from anvil.graphs.layers import CONVOLUTIONS, layers_of
 
-CONVOLUTIONS = {"Conv", "ConvTranspose"}
 _HAVE_WEIGHTS = {*CONVOLUTIONS, "MatMul", "Gemm", "PRelu", "Add", "Sub", "Mul", "Div"}
 
 
-class Rounding(ABC):
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self.graph = Rewrite(model)
-        self.operators: set[str] = set()
-        """The types of the operators whose results were rounded."""
+class Format(ABC):
+    """A number format. Tensors go by their names in the unrounded graph."""
 
     @abstractmethod
-    def round_activation(self, exact: str, rounded: str, producer: onnx.NodeProto | None) -> None:
-        """Add the nodes that turn `exact` into `rounded`. A graph input has no producer."""
+    def round_activation(self, graph: Rewrite, tensor: str, source: str, target: str) -> None:
+        """Add the nodes that turn `source`, which holds `tensor`, into `target`."""
 
     @abstractmethod
-    def round_weight(self, node: onnx.NodeProto, position: int) -> str:
+    def round_weight(self, graph: Rewrite, node: onnx.NodeProto, position: int) -> str:
         """The name of a rounded copy of that constant input of `node`."""
 
-    def apply(self) -> onnx.ModelProto:
-        source = self.graph.source
-        stored = set(activations(source))
-        renamed = {item.name: self.graph.fresh_name(item.name) for item in source.graph.input}
-        for name, rounded in renamed.items():
-            self.round_activation(name, rounded, None)
 
-        for original in source.graph.node:
-            node = onnx.NodeProto()
-            node.CopyFrom(original)
-            node.input[:] = [renamed.get(name, name) for name in node.input]
-            # A convolution's own result is not stored when a ReLU follows, but its weights are.
-            if stored.isdisjoint(node.output) and node.op_type not in CONVOLUTIONS:
-                self.graph.keep(node)
-                continue
-            self.operators.add(node.op_type)
-            inputs = [
-                self.round_weight(node, position) if self._is_weight(node, name) else name
-                for position, name in enumerate(node.input)
-            ]
-            exact = [
-                self.graph.fresh_name(name) if name in stored else name for name in node.output
-            ]
-            self.graph.keep(node, inputs, exact)
-            for before, after in zip(exact, node.output, strict=True):
-                if after in stored:
-                    self.round_activation(before, after, node)
-        return self.graph.finish()
+def round_graph(
+    model: onnx.ModelProto, format_of: Callable[[onnx.NodeProto], Format | None]
+) -> onnx.ModelProto:
+    """Each node computes in its format, or in FP32 if it has none. Tensors keep their names."""
+    graph, stored = Rewrite(model), set(activations(model))
+    members = {node.output[0] for layer in layers_of(model) for node in layer.nodes}
+    versions: dict[tuple[str, Format], str] = {}
+    unstored: dict[str, Format | None] = {}
 
-    def _is_weight(self, node: onnx.NodeProto, name: str) -> bool:
-        constant = self.graph.constants.get(name)
-        is_float = constant is not None and constant.dtype == np.float32
-        return is_float and node.op_type in _HAVE_WEIGHTS
+    def read(node: onnx.NodeProto, position: int, number_format: Format) -> str:
+        name = node.input[position]
+        if name in stored:
+            if (name, number_format) not in versions:
+                versions[name, number_format] = graph.fresh_name(name)
+                number_format.round_activation(graph, name, name, versions[name, number_format])
+            return versions[name, number_format]
+        is_float = name in graph.constants and graph.constants[name].dtype == np.float32
+        if is_float and node.op_type in _HAVE_WEIGHTS:
+            return number_format.round_weight(graph, node, position)
+        return name
+
+    for node in model.graph.node:
+        if node.output[0] not in members:
+            graph.keep(node)
+            continue
+        # A ReLU works on its layer's accumulator, so it can only share that layer's format.
+        number_format = unstored[node.input[0]] if node.input[0] in unstored else format_of(node)
+        unstored |= {name: number_format for name in node.output if name not in stored}
+        if number_format is None:
+            graph.keep(node)
+            continue
+        inputs = [read(node, position, number_format) for position in range(len(node.input))]
+        exact = [graph.fresh_name(name) if name in stored else name for name in node.output]
+        graph.keep(node, inputs, exact)
+        for source, name in zip(exact, node.output, strict=True):
+            if name in stored:
+                number_format.round_activation(graph, name, source, name)
+                versions[name, number_format] = name
+    return graph.finish()

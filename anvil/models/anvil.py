@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from anvil.models.layers import Model
+from anvil.networks import CONCAT, UNFOLDED
 
 
 class Block(nn.Module):
@@ -46,6 +47,7 @@ class Anvil(Model):
         )
         self.decoders = nn.ModuleList(_blocks(width, 1) for width in reversed(widths))
         self.out_conv = nn.Conv2d(widths[0], 3, 1)
+        self.joins: nn.ModuleList | None = None
 
     def forward(self, first: Tensor, last: Tensor) -> tuple[Tensor]:
         x = self.intro(torch.cat([first, last], 1))
@@ -54,15 +56,27 @@ class Anvil(Model):
             skips.append(encoder(x))
             x = down(skips[-1])
         x = self.bottleneck(x)
-        for up, decoder in zip(self.ups, self.decoders, strict=True):
-            x = decoder(up(x) + skips.pop())
+        for level, (up, decoder) in enumerate(zip(self.ups, self.decoders, strict=True)):
+            x, skip = up(x), skips.pop()
+            x = decoder(self.joins[level](torch.cat([x, skip], 1)) if self.joins else x + skip)
         return (self.out_conv(x),)
 
-    def for_inference(self) -> Model:
+    def for_inference(self, form: str | None = None) -> Model:
         self.eval()
-        for block in [module for module in self.modules() if isinstance(module, Block)]:
-            block.fold_batch_norm()
+        if form != UNFOLDED:
+            for block in [module for module in self.modules() if isinstance(module, Block)]:
+                block.fold_batch_norm()
+        if form == CONCAT:
+            widths = [up.out_channels for up in self.ups if isinstance(up, nn.ConvTranspose2d)]
+            self.joins = nn.ModuleList(map(_adding_join, widths))
         return super().for_inference()
+
+
+def _adding_join(width: int) -> nn.Conv2d:
+    """What a U-Net with concatenated skips pays for. No such weights exist, so it just adds."""
+    join = nn.Conv2d(2 * width, width, 1, bias=False)
+    join.weight.data = torch.eye(width).repeat(1, 2)[..., None, None]
+    return join
 
 
 def small() -> Anvil:

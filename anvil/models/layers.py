@@ -6,8 +6,8 @@ from torch.nn import functional
 
 
 class Model(nn.Module):
-    def for_inference(self) -> "Model":
-        """This network in the form that devices run: the same function, at no extra cost."""
+    def for_inference(self, form: str | None = None) -> "Model":
+        """This network as devices run it, or in one of its other forms: the same function."""
         return self.eval().requires_grad_(False)
 
 

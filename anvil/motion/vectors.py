@@ -1,5 +1,6 @@
-"""H.264 motion vectors between two frames, from a private two-frame encode."""
+"""H.264 motion vectors, from an encode of our own."""
 
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 import av
@@ -17,35 +18,47 @@ COLUMNS = "w", "h", "dst_x", "dst_y", "motion_x", "motion_y", "motion_scale"
 
 
 def motion_vectors(first: Image, last: Image) -> Vectors:
-    """The vectors of `last` coded as a P-frame; none if x264 sees a scene cut and makes none."""
-    decoder = av.CodecContext.create("h264", "r")
-    decoder.options = {"flags2": "+export_mvs"}
-    for packet in [*_encode(first, last), None]:
-        for frame in decoder.decode(packet):
-            found = frame.side_data.get("MOTION_VECTORS")
-            if isinstance(found, MotionVectors):
-                table = found.to_ndarray()
-                return np.stack([table[name] for name in COLUMNS], 1).astype(np.int32)
-    return np.zeros((0, len(COLUMNS)), np.int32)
+    """The vectors of `last` coded as a P-frame; none if x264 sees a scene cut and makes none.
+
+    These are the settings of ANVIL's author, and each changes the vectors. So does the rate: at 25
+    frames per second, x264 would spend a third as many bits.
+    """
+    options = {"preset": "medium", "x264-params": "keyint=999:bframes=0"}
+    _, coded = coded_frames((first, last), 1, options)
+    return vector_rows(coded, -1)
 
 
-def _encode(first: Image, last: Image) -> list["av.Packet[av.VideoStream]"]:
-    """Encode with the settings of ANVIL's author. Each of them changes the vectors."""
-    height, width = first.shape[:2]
+def vector_rows(frame: av.VideoFrame, direction: int) -> Vectors:
+    """Those that point to an earlier frame (-1) or to a later one (1)."""
+    found = frame.side_data.get("MOTION_VECTORS")
+    if not isinstance(found, MotionVectors):
+        return np.zeros((0, len(COLUMNS)), np.int32)
+    table = found.to_ndarray()
+    table = table[table["source"] == direction]
+    return np.stack([table[name] for name in COLUMNS], 1).astype(np.int32)
+
+
+def coded_frames(
+    images: Iterable[Image], fps: int, options: dict[str, str]
+) -> Iterator[av.VideoFrame]:
+    """The images, through x264 and back, in display order and with their vectors."""
     encoder = av.CodecContext.create("libx264", "w")
     assert isinstance(encoder, av.VideoCodecContext)
-    encoder.width, encoder.height = width + width % 2, height + height % 2
-    encoder.pix_fmt = "yuv420p"
-    # Rate control spends bits by duration: at 25 fps it would spend a third as many.
-    encoder.time_base = encoder.framerate = Fraction(1)
+    encoder.pix_fmt, encoder.options = "yuv420p", dict(options)
+    encoder.framerate, encoder.time_base = Fraction(fps), Fraction(1, fps)
     # Slices and thread counts change the result, which has to be the same on every machine.
     encoder.thread_type, encoder.thread_count = "FRAME", 1
-    encoder.options = {"preset": "medium", "x264-params": "keyint=999:bframes=0"}
-    packets = []
-    for index, image in enumerate((first, last)):
+    decoder = av.CodecContext.create("h264", "r")
+    decoder.options = {"flags2": "+export_mvs"}
+    for index, image in enumerate(images):
+        height, width = image.shape[:2]
         even: Image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         frame = av.VideoFrame.from_ndarray(even, format="rgb24")
         frame = frame.reformat(format="yuv420p", interpolation=Interpolation.BICUBIC)
         frame.pts = index
-        packets += encoder.encode(frame)
-    return packets + encoder.encode(None)
+        if not index:
+            encoder.width, encoder.height = frame.width, frame.height
+        for packet in encoder.encode(frame):
+            yield from decoder.decode(packet)
+    for last_packet in [*encoder.encode(None), None]:
+        yield from decoder.decode(last_packet)

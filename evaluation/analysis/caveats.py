@@ -7,6 +7,7 @@ from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.workspace.records import IMPORTED
 
 CLIPPING_LIMIT = 0.005
+_NAMED = 3
 _FLAG_WORDS = {"cut": "across a cut", "repeat": "with a repeated frame", "uneven": "unevenly timed"}
 
 
@@ -32,13 +33,16 @@ def method_caveats(results: Results) -> list[str]:
         if candidate.device == IMPORTED:
             notes.append("An imported result's scores include any compression of its file.")
         elif candidate.arithmetic != "native":
-            notes.append(DEVICES[candidate.device].precisions[candidate.precision].explanation)
+            notes.append(DEVICES[candidate.device].arithmetic(candidate.precision).explanation)
     clipped = results.counted.values["clipped"].mean()
     clipping = clipped[clipped > CLIPPING_LIMIT]
-    for id, share in zip(clipping.index, clipping, strict=True):
+    if len(clipping):
+        most = clipping.sort_values(ascending=False)
+        named = [f"{results.labels[id]} {most[id]:.1%}" for id in most.index[:_NAMED]]
+        others = f" and {len(most) - _NAMED} more" * (len(most) > _NAMED)
         notes.append(
-            f"{results.labels[id]} clips {share:.1%} of its output: its calibration is too tame "
-            "for this footage, so part of its loss is not INT8's. Calibrate on similar footage."
+            f"Clipped output ({', '.join(named)}{others}): the calibration is too tame for this "
+            "footage, so part of the loss is not INT8's. Calibrate on similar footage."
         )
     return list(dict.fromkeys(notes))
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from evaluation.analysis.comparisons import difference, fp32_twin
 from evaluation.analysis.highlights import by_motion
+from evaluation.analysis.losses import changes_from_fp32, shares_losing
 from evaluation.analysis.paired import Difference, worst5
 from evaluation.analysis.results import FAILED, Results
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
@@ -125,7 +126,7 @@ def summary_level(results: Results, baseline: int | None = None) -> pd.DataFrame
 def summarise(results: Results, baseline: int) -> pd.DataFrame:
     """One dataset's summary, by candidate id. Means are over triplets, and times are medians."""
     counted, who = results.counted, _candidate_columns(results)
-    rows = {}
+    from_fp32, rows = changes_from_fp32(results), {}
     for id, candidate in results.candidates.items():
         row: dict[str, Any] = {"dataset": results.datasets[0]}
         twin = fp32_twin(results, id)
@@ -137,6 +138,8 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
             for name, other in (("delta", baseline), ("vs_fp32", twin)):
                 gap = difference(results, metric, id, other) if other and other != id else None
                 row |= _difference_columns(f"{metric.column}_{name}", gap)
+        changes = from_fp32[id] if twin else pd.Series(dtype=float)
+        row |= shares_losing(changes)
         row["baseline"] = results.labels[baseline]
         row |= {name: results.values[name][id].dropna().median() for name in _TIMES}
         row["clipped"] = counted.values["clipped"][id].mean()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,8 @@ class Results:
     """By id, in playing order: `dataset`, `sequence`, `frame`, `flags`, `motion` and `unfair`."""
     values: dict[str, pd.DataFrame]
     """Triplets by candidates, for each metric, measurement and `failed`; NaN if unmeasured."""
+    originals: dict[Any, Sequence]
+    """Uncropped, as they are needed to read them again."""
     include_flagged: bool = False
 
     @property
@@ -80,7 +83,7 @@ class Results:
 
     def caveat(self, candidate_id: int) -> str:
         candidate = self.candidates[candidate_id]
-        words = ["emulated"] if candidate.arithmetic == "emulated" else []
+        words = ["emulated"] if "emulated" in candidate.arithmetic else []
         return ", ".join(words + ["starter weights"] * (candidate.weights == STARTER))
 
 
@@ -93,7 +96,8 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
     )
     with workspace.database.transaction(writing=False):
         candidates = {c.id: c for run_id in runs for c in workspace.candidates(run_id)}
-        sequences, triplets = _triplets(workspace, runs.values())
+        originals = {run_id: workspace.sequences(run_id) for run_id in runs}
+        sequences, triplets = _triplets(workspace, runs.values(), originals)
         shared = triplets.drop_duplicates("shared").drop(columns="shared")
         row_of = pd.Series(shared.index.get_indexer(pd.Index(triplets["shared"])), triplets.index)
         names = list(dict.fromkeys([PSNR.column, *columns, *MEASUREMENTS, FAILED]))
@@ -106,11 +110,14 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
         for name, matrix in zip(names, cube, strict=True)
     }
     metrics = [METRICS[column] for column in columns]
-    return Results(runs, candidates, _labels(candidates), metrics, sequences, shared, values)
+    readable = {id: sequence for own in originals.values() for id, sequence in own.items()}
+    return Results(
+        runs, candidates, _labels(candidates), metrics, sequences, shared, values, readable
+    )
 
 
 def _triplets(
-    workspace: Workspace, runs: Iterable[RunRecord]
+    workspace: Workspace, runs: Iterable[RunRecord], originals: dict[int, dict[int, Sequence]]
 ) -> tuple[dict[int, Sequence], pd.DataFrame]:
     """Every run's triplets, with `shared`: the id of the first that has the same pixels."""
     sequences: dict[int, Sequence] = {}
@@ -118,7 +125,7 @@ def _triplets(
     merged: dict[int, int] = {}
     rows = []
     for run in runs:
-        for id, sequence in workspace.sequences(run.id).items():
+        for id, sequence in originals[run.id].items():
             identity = sequence.dataset, sequence.name, sequence.size(run.request.crop)
             merged[id] = first_ids.setdefault(identity, id)
             if merged[id] == id:

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from anvil.errors import AnvilError, one_line
 from evaluation.request import DEFAULT_METHODS, parse_request
+from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, find_study
 
 app = typer.Typer(
     help="Judge video frame interpolation methods on your own footage.",
@@ -29,7 +30,7 @@ Methods = Annotated[
         "a variant such as anvil-s:centre; or your own FILE.onnx.",
     ),
 ]
-Precisions = Annotated[str, Option(metavar="A,B", help="Of fp32, fp16 and int8.")]
+Precisions = Annotated[str, Option(metavar="A,B", help="Of fp32, fp16, int8, and int8:SCHEME.")]
 Devices = Annotated[str, Option(metavar="A,B", help="Of auto, cpu and cuda.")]
 Metrics = Annotated[
     str | None,
@@ -208,6 +209,42 @@ def fetch(
     from evaluation.cli.fetching import fetch_dataset
 
     fetch_dataset(dataset, place, yes)
+
+
+@app.command(epilog="\b\n" + "\n".join(f"{name}: {s.question}" for name, s in STUDIES.items()))
+def study(
+    name: Annotated[str, Argument(help="One of those listed below.")],
+    sources: Annotated[
+        list[str] | None, Argument(metavar="[SOURCE]...", show_default="a quick one, on the sample")
+    ] = None,
+    methods: Annotated[str | None, Option(metavar="A,B", show_default="the study's own")] = None,
+    weights: Weights = None,
+    calibrate: Calibrate = None,
+    limit: Limit = None,
+    crop: Crop = None,
+    budget: Annotated[
+        float, Option(metavar="DB", help="For mixed: the loss of PSNR that is acceptable.")
+    ] = DEFAULT_BUDGET_DB,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Also write its tables.")] = None,
+) -> None:
+    """Answer one question about INT8, or repeat one of the paper's experiments."""
+    from evaluation.cli.studying import carry_out
+    from evaluation.studies.lab import plan_study
+
+    choices = sources or [], methods, weights, calibrate, limit, crop, budget
+    carry_out(plan_study(find_study(name), *choices), csv)
+
+
+@app.command()
+def graph(
+    run: int,
+    candidate: Annotated[str, Argument(help="Such as 'rife int8'.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE")],
+) -> None:
+    """Write the ONNX graph that a run's candidate used."""
+    from evaluation.cli.studying import write_graph
+
+    write_graph(run, candidate, output)
 
 
 @app.command("app")

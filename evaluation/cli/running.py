@@ -51,7 +51,7 @@ def _carry_out(workspace: Workspace, run_id: int, csv: Path | None) -> None:
     for note in _footage_notes(workspace, run_id):
         say(err, f"Note: {note}")
     try:
-        with _progress() as show:
+        with progress() as show:
             run = execute(workspace, run_id, show)
             show(run)
     except KeyboardInterrupt:
@@ -81,14 +81,15 @@ def _named(names: list[str]) -> str:
 
 
 @contextmanager
-def _progress() -> Iterator[OnProgress]:
+def progress(with_problems: bool = True) -> Iterator[OnProgress]:
     """A bar on a terminal, and a line now and then in a log. Messages appear as they arise."""
     said: set[str] = set()
     logged = monotonic()
 
     def show(run: RunRecord) -> None:
         nonlocal logged
-        for kind, style, lines in (("Note", "", run.notices), ("Error", "red", run.problems)):
+        problems = run.problems if with_problems else []
+        for kind, style, lines in (("Note", "", run.notices), ("Error", "red", problems)):
             for line in lines:
                 if line not in said:
                     said.add(line)

@@ -13,10 +13,11 @@ import numpy as np
 
 from anvil.cache import cache_folder, file_sha256
 from anvil.devices import CPU
-from anvil.devices.base import Device, Engine, Program
+from anvil.devices.base import Device, Engine
 from anvil.downloads import download, hub_url
 from anvil.errors import AnvilError
 from anvil.images import Floats, Image, to_tensor
+from anvil.program import Program
 from evaluation.metrics.base import Metric, Scorer
 
 if TYPE_CHECKING:

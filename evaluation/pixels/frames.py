@@ -23,7 +23,6 @@ TOLERANCE_DB = 0.01
 
 @dataclass(frozen=True)
 class Remade:
-    triplet: Triplet
     made: Made
     candidate: Candidate
 
@@ -62,7 +61,7 @@ class Frames:
         record, score = self._scored(triplet_id, candidate_id)
         with self._one_at_a_time:
             triplet, (maker, candidate) = self._read(record), self._maker(candidate_id)
-            maker.expect([triplet.frame])
+            maker.expect(self.workspace.sequence(record.sequence)[0], [triplet.frame])
             made = maker.make(triplet)
         drift = abs(psnr(triplet.truth, made.frame) - score.values[PSNR.column])
         if drift > TOLERANCE_DB:
@@ -70,7 +69,7 @@ class Frames:
                 f"Made again, this frame scores {drift:.2f} dB away from its stored score, so it "
                 "is not shown. The software or the machine has changed: run the evaluation again."
             )
-        return Remade(triplet, made, candidate)
+        return Remade(made, candidate)
 
     def _triplet(self, triplet_id: int) -> TripletRecord:
         record = self.workspace.scores.triplet(triplet_id)

@@ -8,7 +8,7 @@ import numpy as np
 
 from anvil.images import Floats, Image, to_image
 from anvil.methods import Method, parse_method
-from anvil.motion.prealign import CELL, paint_cells
+from anvil.motion.fields import CELL, paint_cells
 from evaluation.pixels.frames import Remade
 
 RESIDUAL_GAIN = 4
@@ -26,7 +26,8 @@ class Inside:
 
 
 def _vectors(remade: Remade) -> Image:
-    pair = remade.triplet.pair
+    pair = remade.made.pair
+    assert pair
     cells = paint_cells(pair.vectors, *pair.size, centred=True)
     grey = cv2.cvtColor(cv2.cvtColor(pair.last, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     picture = cv2.convertScaleAbs(grey, alpha=0.6)
@@ -48,7 +49,8 @@ def _vectors(remade: Remade) -> Image:
 
 def _aligned(remade: Remade, which: str) -> Image:
     prealignment = parse_method(remade.candidate.method).prealignment
-    return getattr(remade.triplet.pair.prepared(prealignment), which)
+    assert remade.made.pair
+    return getattr(remade.made.pair.prepared(prealignment), which)
 
 
 def _flow(flow: Floats) -> Image:

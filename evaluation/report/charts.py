@@ -6,10 +6,12 @@ Every chart has a selection called `pick`, by which the app leads from a mark to
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from anvil.devices.base import PRECISIONS
+from anvil.precisions import PRECISIONS, family
 from evaluation.analysis.highlights import MOTION_BINS, by_motion
+from evaluation.analysis.losses import changes_from_fp32
 from evaluation.analysis.results import Results
 from evaluation.metrics.base import Metric
 from evaluation.report.colours import method_colour
@@ -39,13 +41,30 @@ def precision_cost(results: Results, summary: pd.DataFrame, metric: Metric) -> C
     data = summary[list(names)].rename(columns=names).dropna(subset="score")
     change = _axis("score", f"Change in {metric.heading} from FP32", f"+.{metric.decimals + 1}f")
     change["scale"]["zero"] = True
-    names_axis = {"field": "label", "type": "nominal", "title": None, "sort": None}
-    encoding = {"x": change, "y": names_axis | {"axis": {"labelOverlap": False}}}
+    encoding = {"x": change, "y": _NAMES_AXIS}
     interval = {
         "mark": {"type": "rule", "strokeWidth": 2},
         "encoding": {"x": {"field": "low", "type": "quantitative"}, "x2": {"field": "high"}},
     }
     return _chart(results, data.reset_index(names="candidate"), encoding, [interval])
+
+
+def loss_spread(results: Results, metric: Metric) -> Chart | None:
+    """Each triplet's change from FP32. Of many, evenly spaced ranks are kept, and both ends."""
+    changes = changes_from_fp32(results, metric)
+    parts = []
+    for id in changes:
+        ordered = changes[id].dropna().sort_values()
+        count = min(len(ordered), MAX_POINTS // changes.shape[1])
+        kept = ordered.iloc[np.linspace(0, len(ordered) - 1, count).astype(int)]
+        parts.append(
+            pd.DataFrame({"candidate": id, "score": kept}).join(
+                results.triplets[["sequence", "frame"]]
+            )
+        )
+    change = _axis("score", f"Change in {metric.heading} from FP32", f"+.{metric.decimals}f")
+    encoding = {"x": change, "y": _NAMES_AXIS}
+    return _chart(results, pd.concat(parts), encoding, [], 40, ["candidate", "sequence", "frame"])
 
 
 def quality_by_motion(results: Results, metric: Metric, baseline: int) -> Chart | None:
@@ -65,7 +84,7 @@ def legend(results: Results) -> list[tuple[str, str, str]]:
     methods = [
         ("■", method_colour(name), name) for name in dict.fromkeys(c.method for c in candidates)
     ]
-    kinds = {c.precision: " (emulated)" * (c.arithmetic == "emulated") for c in candidates}
+    kinds = {family(c.precision): " (emulated)" * (c.arithmetic == "emulated") for c in candidates}
     return methods + [
         (_GLYPHS[name], "", name + kinds[name]) for name in PRECISIONS if name in kinds
     ]
@@ -92,6 +111,13 @@ def frame_curves(results: Results, metric: Metric, baseline: int | None) -> Char
     return _chart(results, table, encoding, [_LINES], size, ["candidate", "frame"])
 
 
+_NAMES_AXIS = {
+    "field": "label",
+    "type": "nominal",
+    "title": None,
+    "sort": None,
+    "axis": {"labelOverlap": False},
+}
 _LINES = {
     "mark": {"type": "line", "strokeWidth": 1.5},
     "encoding": {
@@ -121,7 +147,9 @@ def _chart(
     ids = data["candidate"]
     data = data.assign(
         method=ids.map({id: c.method for id, c in results.candidates.items()}),
-        precision=ids.map({id: c.precision or "fp32" for id, c in results.candidates.items()}),
+        precision=ids.map(
+            {id: family(c.precision) or "fp32" for id, c in results.candidates.items()}
+        ),
         label=ids.map(results.labels),
         about=ids.map({id: results.full_label(id) for id in results.candidates}),
     )

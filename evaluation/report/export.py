@@ -69,7 +69,7 @@ def save(path: Path, data: bytes) -> None:
         raise AnvilError(f"{path}: cannot be written ({error.strerror}).") from error
 
 
-def _csv(table: pd.DataFrame, _caveats: list[str]) -> bytes:
+def csv_bytes(table: pd.DataFrame, _caveats: list[str] | None = None) -> bytes:
     # A spreadsheet runs text that starts like a formula. Numbers are other columns, and stay so.
     guarded = {
         str(name): table[name].str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
@@ -118,7 +118,7 @@ def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
 
 
 FORMATS = {
-    "csv": Format(".csv", "text/csv", _csv),
+    "csv": Format(".csv", "text/csv", csv_bytes),
     "parquet": Format(".parquet", "application/vnd.apache.parquet", _parquet),
     "markdown": Format(".md", "text/markdown", _markdown),
     "latex": Format(".tex", "application/x-tex", _latex),

@@ -18,7 +18,7 @@ from evaluation.pixels.views import worst_region
 from evaluation.report import charts
 from evaluation.report.grid import Card, number
 from evaluation.report.markup import ENVIRONMENT, data_uri
-from evaluation.report.runs import provenance_grid, repeat_command, subject
+from evaluation.report.runs import provenance_grid, repeat_command, title
 from evaluation.report.tables import heat_grid, summary_grid
 
 _SEQUENCES, _WORST_FRAMES, _CROP_SIDE = 40, 3, 96
@@ -32,7 +32,7 @@ def html_report(results: Results, baseline: int | None, frames: Frames) -> str:
             (repeat_command(run, own), run.problems, provenance_grid(run, own, results.labels))
         )
     return ENVIRONMENT.get_template("report.html").render(
-        title="anvil-eval: " + "; ".join(dict.fromkeys(map(subject, results.runs.values()))),
+        title="anvil-eval: " + "; ".join(dict.fromkeys(map(title, results.runs.values()))),
         sections=[_section(part, base, frames) for part, base in by_dataset(results, baseline)],
         runs=runs,
     )
@@ -75,13 +75,13 @@ def _svg(chart: charts.Chart) -> str:
 
 def _crops(results: Results, metric: Metric, triplet: int, frames: Frames) -> dict[str, Any]:
     row = results.triplets.loc[triplet].to_dict()
-    title = f"{results.sequences[row['sequence']].name}, frame {row['frame']}"
+    place = f"{results.sequences[row['sequence']].name}, frame {row['frame']}"
     scored = results.values[metric.column].loc[triplet].dropna()
     scores = dict(zip(scored.index, scored, strict=True))
     try:
         truth = frames.image(triplet, "truth")
     except AnvilError as error:
-        return {"title": title, "cards": [Card("", "No picture", str(error))]}
+        return {"title": place, "cards": [Card("", "No picture", str(error))]}
     made, absent = {}, []
     for id in scores:
         try:
@@ -95,4 +95,4 @@ def _crops(results: Results, metric: Metric, triplet: int, frames: Frames) -> di
     for id, image in made.items():
         score = f"{metric.label} {number(scores[id], metric.decimals)} on the whole frame"
         cards.append(Card(data_uri(image[area]), results.full_label(id), score))
-    return {"title": title, "cards": cards + absent}
+    return {"title": place, "cards": cards + absent}

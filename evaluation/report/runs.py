@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from anvil.weights import STARTER
 from evaluation.report.grid import Cell, Column, Grid, duration
+from evaluation.request import Request
 from evaluation.workspace.records import Candidate, RunRecord
 
 
@@ -13,9 +14,13 @@ def started(run: RunRecord) -> str:
     return datetime.fromtimestamp(run.created).strftime("%Y-%m-%d %H:%M")
 
 
-def subject(run: RunRecord) -> str:
-    names = [PurePath(s).name if PurePath(s).is_absolute() else s for s in run.request.sources]
+def subject(request: Request) -> str:
+    names = [PurePath(s).name if PurePath(s).is_absolute() else s for s in request.sources]
     return ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
+
+
+def title(run: RunRecord) -> str:
+    return subject(run.request) + f" ({run.setup.study} study)" * bool(run.setup.study)
 
 
 def progress_text(run: RunRecord) -> str:
@@ -33,7 +38,7 @@ def runs_grid(runs: list[RunRecord]) -> Grid:
         Column("Run", numeric=True),
         *map(Column, ("Started", "State", "Footage", "Progress")),
     ]
-    rows = [[str(r.id), started(r), r.state, subject(r), progress_text(r)] for r in runs]
+    rows = [[str(r.id), started(r), r.state, title(r), progress_text(r)] for r in runs]
     return Grid(columns, [[Cell(text) for text in row] for row in rows])
 
 

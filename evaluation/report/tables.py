@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from anvil.images import Floats
+from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.levels import sequence_means, sequence_motion
+from evaluation.analysis.losses import THRESHOLDS_DB
 from evaluation.analysis.published import comparable, figures
 from evaluation.analysis.results import FAILED, Results
 from evaluation.layout import catalogue
@@ -33,13 +35,7 @@ def summary_grid(
         hint = f"{metric.description} {direction} is better. A plain mean over triplets."
         columns.append(Column(f"{metric.label} {arrow}", metric.unit, hint, numeric=True))
     if focus:
-        against = f"against {summary['baseline'].iloc[0]}"
-        paired = "Paired on the triplets that both have. Grey if the interval includes zero."
-        columns += [
-            Column(f"Δ {focus.label}, 95% interval", against, paired, numeric=True),
-            Column("Wins", "", "Triplets on which it beats the baseline; a tie is half.", True),
-            Column("Worst 5%", "Δ", "The 5th percentile of the change, from the bad end.", True),
-        ]
+        columns += _change_columns(focus, f"against {summary['baseline'].iloc[0]}")
     columns += [
         Column("Time ↓", "ms", "The network alone, median, on this machine: not a phone's.", True),
         Column("Triplets", "", "Scored, out of those available.", numeric=True),
@@ -48,16 +44,8 @@ def summary_grid(
     rows = []
     for id, row in zip(summary.index, summary.to_dict("records"), strict=True):
         candidate = results.candidates[id]
-        cells = [
-            Cell(
-                results.labels[candidate.id],
-                "emulated" if candidate.arithmetic == "emulated" else "",
-                link("sequences", candidate=id),
-                swatch=method_colour(candidate.method),
-            ),
-            Cell(candidate.weights, style="warn" if candidate.weights == "starter" else "quiet"),
-            Cell(candidate.device, style="quiet"),
-        ]
+        cells = _name_cells(results, id, link("sequences", candidate=id))
+        cells.append(Cell(candidate.device, style="quiet"))
         for metric in results.metrics:
             address = link("sequences", candidate=id, metric=metric.column)
             # A mean over fewer triplets may just have met easier ones, so it cannot be the best.
@@ -69,7 +57,7 @@ def summary_grid(
         if focus:
             address = link("sequences", candidate=id, metric=focus.column, heat="change")
             is_baseline = row["baseline"] == results.labels[candidate.id]
-            cells += _change_cells(row, focus, address, is_baseline)
+            cells += _change_cells(row, f"{focus.column}_delta", focus, address, is_baseline)
         prepare = number(row["prepare_ms"], 0)
         hint = f"Vectors and prealignment take another {prepare} ms." if prepare else ""
         cells.append(Cell(number(row["time_ms"], 0 if row["time_ms"] >= 10 else 1), hint=hint))
@@ -82,6 +70,24 @@ def summary_grid(
     return Grid(columns, rows)
 
 
+def _name_cells(results: Results, id: int, link: str) -> list[Cell]:
+    candidate = results.candidates[id]
+    detail = "emulated" * ("emulated" in candidate.arithmetic)
+    return [
+        Cell(results.labels[id], detail, link, swatch=method_colour(candidate.method)),
+        Cell(candidate.weights, style="warn" if candidate.weights == "starter" else "quiet"),
+    ]
+
+
+def _change_columns(metric: Metric, against: str) -> list[Column]:
+    paired = "Paired on the triplets that both have. Grey if the interval includes zero."
+    return [
+        Column(f"Δ {metric.label}, 95% interval", against, paired, numeric=True),
+        Column("Wins", "", "The triplets on which it is the better one; a tie is half.", True),
+        Column("Worst 5%", "Δ", "The 5th percentile of the change, from the bad end.", True),
+    ]
+
+
 def _is_best(value: float, rivals: Floats, metric: Metric) -> bool:
     """Values that print alike are equally best: a mark must not rest on hidden digits."""
     known = rivals[~np.isnan(rivals)]
@@ -91,10 +97,11 @@ def _is_best(value: float, rivals: Floats, metric: Metric) -> bool:
     return number(value, metric.decimals) == number(best, metric.decimals)
 
 
-def _change_cells(row: dict[Any, Any], metric: Metric, link: str, is_baseline: bool) -> list[Cell]:
+def _change_cells(
+    row: dict[Any, Any], prefix: str, metric: Metric, link: str, is_baseline: bool
+) -> list[Cell]:
     mean, low, high, wins, worst = (
-        row[f"{metric.column}_delta{part}"]
-        for part in ("", "_low", "_high", "_win_rate", "_worst5")
+        row[prefix + part] for part in ("", "_low", "_high", "_win_rate", "_worst5")
     )
     if np.isnan(mean):
         return [Cell("baseline" * is_baseline, style="quiet"), Cell(""), Cell("")]
@@ -106,6 +113,26 @@ def _change_cells(row: dict[Any, Any], metric: Metric, link: str, is_baseline: b
         Cell(f"{wins:.0%}", link=link),
         Cell(number(worst, metric.decimals, signed=True), link=link),
     ]
+
+
+def loss_grid(results: Results, summary: pd.DataFrame, metric: Metric, link: Link) -> Grid:
+    """The candidates that have an FP32 twin, against it."""
+    titles = "Candidate", "Weights"
+    columns = [*map(Column, titles), Column(metric.label, metric.unit, numeric=True)]
+    columns += _change_columns(metric, "against FP32")
+    shares = {f"share_losing_{db}db": (f"Losing over {db} dB", "of frames") for db in THRESHOLDS_DB}
+    shares["clipped"] = "Clipped", "of flow or residual"
+    columns += [Column(*words, numeric=True) for words in shares.values()]
+    rows = []
+    for id, row in zip(summary.index, summary.to_dict("records"), strict=True):
+        if twin := fp32_twin(results, id):
+            address = link("sequences", candidate=id, baseline=twin, heat="change")
+            score = Cell(number(row[metric.column], metric.decimals), link=address)
+            cells = [*_name_cells(results, id, address), score]
+            cells += _change_cells(row, f"{metric.column}_vs_fp32", metric, address, False)
+            percentages = (number(100 * row[name], 2 * (name == "clipped")) for name in shares)
+            rows.append(cells + [Cell(text and f"{text}%", link=address) for text in percentages])
+    return Grid(columns, rows)
 
 
 def heat_grid(
@@ -129,7 +156,7 @@ def heat_grid(
     columns = [Column("Sequence"), Column("Motion", "px", motion_hint, numeric=True)]
     for id, candidate in results.candidates.items():
         method, _, rest = results.labels[id].partition(" ")
-        rest += "\nemulated" * (candidate.arithmetic == "emulated")
+        rest += "\nemulated" * ("emulated" in candidate.arithmetic)
         address, swatch = link("sequences", candidate=id), method_colour(candidate.method)
         columns.append(Column(method, rest, results.full_label(id), True, address, swatch))
     rows = []

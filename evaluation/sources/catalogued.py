@@ -106,7 +106,7 @@ def _chosen_clips(source: str) -> tuple[str, dict[str, Entry]]:
 
 def _sample(name: str, clip: Entry) -> Sequence:
     address = {"kind": "sample", "file": clip["file"], "window": clip.get("window")}
-    whole = describe("sample", name, address)
+    whole = describe(clip.get("set", "sample"), name, address)
     return replace(whole, first_frame=clip["first"] + 1, available=clip["triplets"])
 
 

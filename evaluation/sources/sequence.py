@@ -12,6 +12,7 @@ import numpy as np
 
 from anvil.errors import AnvilError
 from anvil.images import Image, centre_crop, pixel_digest
+from anvil.motion.stream import Stream, StreamVectors, stream_vectors
 from anvil.pair import Pair
 from anvil.video.clip import Clip
 from evaluation.sources.clips import Address, open_clip
@@ -71,6 +72,16 @@ class Sequence:
             held = [*held[-2:], centre_crop(image, crop)]
             if index - 1 in wanted:
                 yield Triplet(index - 1, Pair(held[0], held[2]), held[1])
+
+    def stream_vectors(
+        self, stream: Stream, crop: tuple[int, int] | None
+    ) -> Iterator[tuple[int, StreamVectors]]:
+        """For each hidden frame, the vectors that a stream of all the input frames has for it."""
+        hidden = self.frames()
+        inputs = self.open().read([hidden[0] - 1, *(frame + 1 for frame in hidden)])
+        coded = stream_vectors((centre_crop(image, crop) for image in inputs), stream)
+        next(coded)  # nothing comes before the first
+        yield from zip(hidden, coded, strict=True)
 
     def changed(self) -> AnvilError:
         where = self.address.get("path", self.name)

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from anvil.images import Image
+from anvil.motion.fields import sample
 from anvil.scenes import Layer, render
 from anvil.video.clip import Clip, ClipInfo
 from evaluation.layout import catalogue
@@ -37,8 +38,6 @@ class SyntheticClip(Clip):
                 0, strength, (height // _RIPPLE_PIXELS, width // _RIPPLE_PIXELS, 2)
             )
             shift = cv2.resize(cells.astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
-            rows, columns = np.indices((height, width), np.float32)
-            x, y = columns + shift[..., 0], rows + shift[..., 1]
-            frame = cv2.remap(frame, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+            frame = sample(frame, shift[..., 0], shift[..., 1])
         grainy = random.normal(frame, self._scene.get("grain", 0))
         return np.clip(grainy, 0, 255).round().astype(np.uint8)

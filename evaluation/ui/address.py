@@ -9,7 +9,7 @@ import streamlit as st
 T = TypeVar("T", bound=Hashable)
 HOME = "results"
 CARRIED = (
-    *("run", "dataset", "method", "precision", "device", "flagged"),
+    *("run", "dataset", "method", "precision", "device", "flagged", "only"),
     *("metric", "baseline", "sequence", "candidate"),
 )
 """The parameters that mean the same on every page."""

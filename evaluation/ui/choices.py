@@ -6,10 +6,10 @@ from dataclasses import replace
 import streamlit as st
 
 from anvil.devices import DEVICES
-from anvil.devices.base import PRECISIONS
 from anvil.downloads import in_background
 from anvil.methods import Method, all_methods
 from anvil.networks import NETWORKS
+from anvil.precisions import PRECISIONS
 from anvil.weights import can_be_had, has_starter
 from evaluation.metrics import CHOICES, DEFAULT_CHOICES
 from evaluation.planning import WEIGHT_POLICIES

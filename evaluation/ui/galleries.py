@@ -1,6 +1,9 @@
 """Cards that lead to the frames worth looking at."""
 
+from dataclasses import replace
+
 from evaluation.analysis.highlights import Highlight, disagreements, worst_frames
+from evaluation.analysis.losses import worst_losses
 from evaluation.analysis.results import Results
 from evaluation.metrics.base import Metric
 from evaluation.pixels.views import THUMBNAIL
@@ -8,7 +11,7 @@ from evaluation.report.grid import Card, number
 from evaluation.ui.address import link
 from evaluation.ui.server import image_address
 
-CARDS = 4
+CARDS, LOSS_CARDS = 4, 6
 
 
 def sequence_card(results: Results) -> Card:
@@ -34,6 +37,22 @@ def disagreement_cards(results: Results, metric: Metric) -> list[Card]:
         best, worst = (results.labels[id] for id in found.candidates)
         detail = f"{best} beats {worst} by {_amount(found, metric)}"
         cards.append(_card(results, found, detail, show="-".join(map(str, found.candidates))))
+    return cards
+
+
+def loss_cards(results: Results, metric: Metric) -> list[Card]:
+    cards = []
+    for found in worst_losses(results, metric, LOSS_CARDS):
+        (candidate,) = found.candidates
+        card = _card(
+            results,
+            found,
+            f"{results.labels[candidate]}: {_amount(found, metric)}",
+            candidate=candidate,
+            view="difference",
+        )
+        name = results.sequences[results.triplets["sequence"][found.triplet]].name
+        cards.append(replace(card, title=f"{name}, {card.title.lower()}"))
     return cards
 
 

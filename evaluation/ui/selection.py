@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 import streamlit as st
 
+from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import FAILED, Results
 from evaluation.metrics.base import Metric
-from evaluation.report.runs import subject
+from evaluation.report.runs import title
 from evaluation.ui import address, blocks, services, status
 
 _FILTERS = "method", "precision", "device"
+_MOST_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,9 @@ def select_results(with_baseline: bool = True, live: bool = True) -> Selection:
         with st.spinner("Starting the sample run"):
             services.start_sample_if_empty()
     runs = {run.id: run for run in services.workspace().runs()}
-    titles = {id: f"{id}: {subject(run)}" for id, run in runs.items()}
-    shown = st.session_state["shown_runs"] = address.chosen_several("run", titles) or [max(runs)]
+    newest = max(runs, key=lambda id: (not runs[id].setup.study, id))
+    titles = {id: f"{id}: {title(run)}" for id, run in runs.items()}
+    shown = st.session_state["shown_runs"] = address.chosen_several("run", titles) or [newest]
     everything = services.results_of([runs[id] for id in shown])
 
     controls = st.container(horizontal=True, vertical_alignment="bottom")
@@ -82,13 +85,20 @@ def _filtered(results: Results) -> Results:
         for id, candidate in results.candidates.items()
         if all(getattr(candidate, name) in values for name, values in wanted.items() if values)
     ]
+    # A study's run may hold a hundred candidates. Its links narrow that to one, and its FP32 twin.
+    only = address.chosen_several("only", dict.fromkeys(kept, ""))
+    if only and len(kept) > _MOST_SHOWN:
+        kept = [id for id in kept if id in only or id == fp32_twin(results, only[0])]
     return replace(results.with_candidates(kept), include_flagged="flagged" in st.query_params)
 
 
 def _filter_menu(results: Results) -> None:
     active = sum(name in st.query_params for name in (*_FILTERS, "flagged"))
-    title = f"Filter ({active})" if active else "Filter"
-    with st.popover(title, icon=":material/filter_list:", key="filter_menu"):
+    with st.popover(
+        f"Filter ({active})" if active else "Filter",
+        icon=":material/filter_list:",
+        key="filter_menu",
+    ):
         for name in _FILTERS:
             options = _filter_options(results, name)
             chosen = address.chosen_several(name, options)

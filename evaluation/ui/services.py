@@ -1,18 +1,20 @@
 """What all sessions of one server share."""
 
+import time
 from functools import cache, lru_cache
 
 from filelock import FileLock
 
-from anvil.devices.base import PRECISIONS
+from anvil.precisions import PRECISIONS
 from evaluation.analysis.results import Results, load_results
 from evaluation.layout import workspace_folder
 from evaluation.pixels.frames import Frames
 from evaluation.planning import make_plan
 from evaluation.request import Request
 from evaluation.worker import detach, store
-from evaluation.workspace import Workspace
+from evaluation.workspace import STARTING_SECONDS, Workspace
 from evaluation.workspace.records import RunRecord
+from evaluation.workspace.studies import StudyRecord
 
 # On the CPU, because finding out about a GPU would put torch's import before the first page.
 SAMPLE = Request(["sample"], precisions=list(PRECISIONS), devices=["cpu"])
@@ -38,13 +40,25 @@ def _load(source: Workspace, versions: tuple[tuple[int, int, str], ...]) -> Resu
 
 def start(request: Request) -> int:
     run_id = store(workspace(), make_plan(request))
-    detach(workspace(), run_id)
+    detach(workspace(), "run", run_id)
     return run_id
 
 
 def resume(run_id: int) -> None:
     workspace().reopen(run_id)
-    detach(workspace(), run_id)
+    detach(workspace(), "run", run_id)
+
+
+def start_study(record: StudyRecord) -> None:
+    workspace().studies.save(record)
+    detach(workspace(), "study", record.id)
+
+
+def is_studying(record: StudyRecord) -> bool:
+    if record.findings or record.error:
+        return False
+    is_starting = not record.runs and time.time() - record.touched < STARTING_SECONDS
+    return is_starting or workspace().is_claimed(f"study-{record.id}")
 
 
 def start_sample_if_empty() -> None:

@@ -11,7 +11,14 @@ from evaluation.ui import blocks
 from evaluation.ui.address import HOME, link
 from evaluation.ui.server import ASSETS
 
-PAGES = {HOME: "Results", "sequences": "Sequences", "frames": "Frames", "evaluate": "Evaluate"}
+PAGES = {
+    HOME: "Results",
+    "sequences": "Sequences",
+    "frames": "Frames",
+    "evaluate": "Evaluate",
+    "quantisation": "Quantisation",
+    "studies": "Studies",
+}
 
 
 def show(page: StreamlitPage) -> None:

@@ -4,7 +4,7 @@ from time import monotonic
 
 import streamlit as st
 
-from evaluation.report.runs import progress_text, subject
+from evaluation.report.runs import progress_text, title
 from evaluation.ui import blocks, services
 from evaluation.workspace.records import RunRecord
 
@@ -43,9 +43,9 @@ def _run_row(run: RunRecord, link: str) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         share = progress.done / max(progress.total, 1)
         activity = progress.activity if run.state == "running" else ""
-        title = f"Run {run.id}: {subject(run)}"
+        name = f"Run {run.id}: {title(run)}"
         blocks.show(
-            f"run_{run.id}", "run", title, run.state, progress_text(run), activity, share, link
+            f"run_{run.id}", "run", name, run.state, progress_text(run), activity, share, link
         )
         if run.state == "running":
             st.button(

@@ -4,6 +4,7 @@ from typing import Any
 
 import streamlit as st
 
+from anvil.precisions import family
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import Results
 from evaluation.metrics.base import Metric
@@ -63,7 +64,7 @@ def _candidate(results: Results, id: int) -> dict[str, Any]:
         "method": candidate.method,
         "caveat": results.caveat(id),
         "colour": method_colour(candidate.method),
-        "precision": candidate.precision,
+        "precision": family(candidate.precision),
         "twin": fp32_twin(results, id),
         "insides": offered_insides(candidate),
         "scores": scores,

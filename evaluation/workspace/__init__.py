@@ -12,14 +12,15 @@ from filelock import FileLock, Timeout
 
 from anvil.errors import AnvilError
 from evaluation.layout import workspace_folder
-from evaluation.request import Request, parse_size
+from evaluation.request import stored_request
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.database import Database
 from evaluation.workspace.frames import FrameStore
 from evaluation.workspace.records import Candidate, Plan, Progress, RunRecord, Setup, State
 from evaluation.workspace.scores import ScoreStore
+from evaluation.workspace.studies import StudyStore
 
-_STARTING_SECONDS = 30
+STARTING_SECONDS = 30
 """How long a run counts as running before its worker has taken it."""
 _STARTING = "starting"
 _LARGEST_ID = 2**63 - 1
@@ -30,6 +31,7 @@ class Workspace:
         self.folder = (folder or workspace_folder()).absolute()
         self.database = Database(self.folder)
         self.scores = ScoreStore(self.database)
+        self.studies = StudyStore(self.database)
         self.frames = FrameStore(self.folder)
 
     def add_run(self, plan: Plan, provenance: dict[str, str]) -> int:
@@ -103,8 +105,8 @@ class Workspace:
         return bool(self.database.query("SELECT cancel FROM runs WHERE id = ?", run_id)[0][0])
 
     @contextmanager
-    def claim(self, run_id: int) -> Iterator[None]:
-        """Be the run's only worker. The system frees the lock however the process ends."""
+    def claim(self, run_id: int | str) -> Iterator[None]:
+        """Be the only worker of a run or a study. The lock is freed however the process ends."""
         try:
             held = self._lock(run_id).acquire(timeout=2)  # a reader may be testing it
         except Timeout as error:
@@ -112,7 +114,14 @@ class Workspace:
         with held:
             yield
 
-    def _lock(self, run_id: int) -> FileLock:
+    def is_claimed(self, run_id: int | str) -> bool:
+        try:
+            with self._lock(run_id).acquire(timeout=0.05, poll_interval=0.01):
+                return False
+        except Timeout:
+            return True
+
+    def _lock(self, run_id: int | str) -> FileLock:
         return FileLock(self.folder / "workers" / f"{run_id}.lock")
 
     def _runs(self, clause: str, *values: object) -> list[RunRecord]:
@@ -126,21 +135,18 @@ class Workspace:
         )
         created, revision, *documents = self.database.query(sql, run_id)[0]
         request, setup, progress, provenance = map(json.loads, documents)
-        request |= {name: parse_size(request[name]) for name in ("crop", "yuv_size")}
-        parts = Request(**request), Setup(**setup), Progress(**progress), provenance
+        parts = stored_request(request), Setup(**setup), Progress(**progress), provenance
         return RunRecord(run_id, created, state, revision, *parts)
 
     def _state(self, run_id: int) -> State:
         sql = "SELECT state, started FROM runs WHERE id = ?"
         state, started = self.database.query(sql, run_id)[0]
         if state == _STARTING:
-            return "running" if time.time() - started < _STARTING_SECONDS else "interrupted"
+            return "running" if time.time() - started < STARTING_SECONDS else "interrupted"
         if state == "running":
-            try:
-                with self._lock(run_id).acquire(timeout=0.05, poll_interval=0.01):
-                    state = self.database.query(sql, run_id)[0][0]  # it may have just ended
-            except Timeout:
+            if self.is_claimed(run_id):
                 return "running"
+            state = self.database.query(sql, run_id)[0][0]  # it may have just ended
         stored: State = "interrupted" if state == "running" else state
         return stored
 

@@ -40,6 +40,8 @@ class Setup:
     calibration: dict[str, Any] | None = None
     notices: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    study: str = ""
+    """The study that this run is a step of."""
 
 
 @dataclass

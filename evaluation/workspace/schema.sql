@@ -42,6 +42,11 @@ CREATE TABLE IF NOT EXISTS scores (
     psnr REAL,  -- always stored: it proves a remade frame
     PRIMARY KEY (candidate, triplet)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS studies (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    study TEXT NOT NULL  -- JSON, see studies.py
+);
 CREATE INDEX IF NOT EXISTS sequences_by_run ON sequences (run);
 CREATE INDEX IF NOT EXISTS triplets_by_pixels ON triplets (pixels);
 CREATE INDEX IF NOT EXISTS scores_by_key ON scores (key);

@@ -1,0 +1,64 @@
+"""Looking inside a graph while it runs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from onnx import TensorProto, helper
+
+from anvil.graphs.editing import Rewrite
+from anvil.images import Floats
+
+PROBES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Probe:
+    values: Floats
+    """Taken at the same places in any tensor of this size, whatever the graph's precision."""
+    low: float
+    high: float
+    size: int
+    """These three are of the whole tensor."""
+
+
+def probe(
+    model: onnx.ModelProto, names: Iterable[str], feeds: Iterable[dict[str, Floats]]
+) -> Iterator[dict[str, Probe]]:
+    """For each input, a fixed number of values from each of those tensors."""
+    probed, found = _with_probes(model, set(names))
+    options = ort.SessionOptions()
+    # In the default order all probes could run last, keeping every activation alive until then.
+    options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
+    options.enable_mem_pattern = False
+    options.log_severity_level = 4
+    session = ort.InferenceSession(probed.SerializeToString(), options, ["CPUExecutionProvider"])
+    for feed in feeds:
+        outputs = iter(session.run(None, feed))
+        yield {
+            name: Probe(
+                next(outputs), float(next(outputs)), float(next(outputs)), int(next(outputs))
+            )
+            for name in found
+        }
+
+
+def _with_probes(model: onnx.ModelProto, wanted: set[str]) -> tuple[onnx.ModelProto, list[str]]:
+    graph = Rewrite(model)
+    graph.outputs.clear()
+    places = graph.constant(np.sort(np.random.default_rng(0).random(PROBES)))
+    one_axis = graph.constant([-1])
+    found = []
+    for node in model.graph.node:
+        graph.keep(node)
+        for name in filter(wanted.__contains__, node.output):
+            flat, size = graph.add("Reshape", [name, one_axis]), graph.add("Size", [name])
+            scaled = graph.add("Mul", [places, graph.add("Cast", [size], to=TensorProto.DOUBLE)])
+            indices = graph.add("Cast", [scaled], to=TensorProto.INT64)
+            values = graph.add("GatherElements", [flat, indices])
+            ends = (graph.add(op, [flat], keepdims=0) for op in ("ReduceMin", "ReduceMax"))
+            graph.outputs += map(helper.make_empty_tensor_value_info, (values, *ends, size))
+            found.append(name)
+    return graph.finish(), found

@@ -1,0 +1,35 @@
+"""What a device is asked to run."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from anvil.images import Floats
+
+if TYPE_CHECKING:
+    import onnx
+    import torch
+
+Tensors = dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class Program:
+    """A network over 1 x 3 x H x W images, built only if the device has nothing cached."""
+
+    key: str
+    """Changes whenever the network would."""
+    build: Callable[[], "torch.nn.Module | onnx.ModelProto"]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    keeps_batch_norm: bool = False
+    """Stops the exporter and the runtime from folding it on their own."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A calibration's frames as a program's inputs."""
+
+    key: str
+    count: int
+    feeds: Callable[[], Iterator[Tensors]]

@@ -1,0 +1,174 @@
+"""What a study works with: ordinary runs, and the ordinary statistics over them."""
+
+import math
+import pkgutil
+import time
+from dataclasses import replace
+from typing import Any
+
+from anvil.custom import is_graph_file
+from anvil.errors import AnvilError, one_line
+from anvil.interpolator import Interpolator
+from anvil.methods import parse_method
+from evaluation.analysis.caveats import caveats
+from evaluation.analysis.comparisons import difference
+from evaluation.analysis.results import Results, load_results
+from evaluation.makers import open_interpolator
+from evaluation.metrics.psnr import PSNR
+from evaluation.planning import make_plan, normalised
+from evaluation.provenance import provenance
+from evaluation.request import Names, Paths, PathText, Size, parse_request
+from evaluation.runner import OnProgress, execute
+from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
+from evaluation.workspace import Workspace
+from evaluation.workspace.studies import Findings, StudyRecord
+
+Row = dict[str, Any]
+
+
+def plan_study(
+    study: Study,
+    sources: Paths = (),
+    methods: Names | None = None,
+    weights: Names | None = None,
+    calibrate: PathText | None = None,
+    limit: int | None = None,
+    crop: str | Size | None = None,
+    budget_db: float = DEFAULT_BUDGET_DB,
+) -> StudyRecord:
+    if not sources:
+        sources, crop = study.source, crop or study.crop
+        limit = study.limit if limit is None else limit
+    if not budget_db > 0:
+        raise AnvilError(f"The budget is {budget_db} dB; it must be above 0.")
+    choices = methods or study.methods, "fp32,int8", "cpu", "psnr", weights, calibrate, limit, crop
+    request = normalised(parse_request(sources, *choices, None))
+    return StudyRecord(study.name, request, budget_db, touched=time.time())
+
+
+def conduct(
+    workspace: Workspace, record: StudyRecord, on_progress: OnProgress | None = None
+) -> None:
+    """Fill in the stored record's findings, or its error. A repeat reuses the scores so far."""
+    with workspace.claim(f"study-{record.id}"):
+        lab = Lab(workspace, record, on_progress)
+        try:
+            findings: Findings = pkgutil.resolve_name(
+                f"{__package__}.{STUDIES[record.name].conduct}"
+            )(lab)
+            record.findings = replace(
+                findings, notes=list(dict.fromkeys(findings.notes + lab.notes))
+            )
+        except KeyboardInterrupt:
+            record.error = "It was stopped."
+            raise
+        except Exception as error:
+            record.error = one_line(error)
+        finally:
+            workspace.studies.save(record)
+
+
+class Lab:
+    def __init__(
+        self, workspace: Workspace, record: StudyRecord, on_progress: OnProgress | None
+    ) -> None:
+        self.workspace, self.request, self.budget_db = workspace, record.request, record.budget_db
+        self._record, self._on_progress = record, on_progress
+        self._hashes: dict[tuple[str, str], str] = {}
+        self.notes: list[str] = []
+
+    def run(self, **changes: Any) -> Results:
+        """Carry out the study's request, with these changes, as an ordinary run."""
+        request = replace(self.request, **changes)
+        if request.precisions == ["fp32"]:
+            request = replace(request, calibrate=None)
+        # A run of one method must not be refused for the weights that were named for another.
+        families = {name.partition(":")[0] for name in request.methods}
+        weights = [w for w in request.weights if "=" not in w or w.partition("=")[0] in families]
+        plan = make_plan(replace(request, weights=weights))
+        if len(plan.setup.available) > 1:
+            raise AnvilError(
+                f"A study takes one dataset, not {' and '.join(plan.setup.available)}."
+            )
+        plan.setup.study = self._record.name
+        run_id = self.workspace.add_run(plan, provenance())
+        self._record.runs.append(run_id)
+        self.workspace.studies.save(self._record)
+
+        run = execute(self.workspace, run_id, self._on_progress)
+        if run.state != "done":
+            raise AnvilError(run.problems[0] if run.problems else "It was cancelled.")
+        results = load_results(self.workspace, [run_id])
+        if results.counted.triplets.empty:
+            raise AnvilError("Every triplet of this footage is a cut, a repeat or unevenly timed.")
+        for candidate in results.candidates.values():
+            asked = candidate.method, candidate.origin.get("weights", "")
+            if self._hashes.setdefault(asked, candidate.weights_sha256) != candidate.weights_sha256:
+                raise AnvilError("Official weights arrived midway. Run the study again.")
+        self.notes += [note for note in caveats(results) if not note.startswith("Partial")]
+        return results
+
+    def interpolator(self, results: Results, candidate_id: int) -> Interpolator:
+        candidate = results.candidates[candidate_id]
+        return open_interpolator(candidate, results.runs[candidate.run])
+
+    def having(self, variant: str, what: str) -> list[str]:
+        """The plain names of the request's methods that have this variant."""
+        names = dict.fromkeys(
+            n.partition(":")[0] for n in self.request.methods if not is_graph_file(n)
+        )
+        found = [name for name in names if variant in parse_method(name).variants()]
+        if not found:
+            raise AnvilError(f"This study needs {what} in --methods.")
+        return found
+
+
+def with_precision(results: Results, precision: str) -> list[int]:
+    """The networks' candidates in that precision."""
+    found = [id for id, c in results.candidates.items() if c.precision == precision and c.weights]
+    if not found:
+        raise AnvilError("This study needs a network in --methods.")
+    return found
+
+
+def sibling(results: Results, candidate_id: int, **changes: str) -> int:
+    """The candidate like this one, but for its `method` or its `precision`."""
+    fields = "method", "precision", "weights_sha256"
+    wanted = {name: getattr(results.candidates[candidate_id], name) for name in fields} | changes
+    return next(
+        id
+        for id, c in results.candidates.items()
+        if all(getattr(c, n) == v for n, v in wanted.items())
+    )
+
+
+def row(results: Results, candidate_id: int, against: int, **own: object) -> Row:
+    """A candidate's PSNR, and its paired change from another's."""
+    candidate = results.candidates[candidate_id]
+    gap = difference(results, PSNR, candidate_id, against)
+    assert gap, "a study's runs are complete"
+    is_reference = candidate_id == against
+    return {
+        "method": candidate.method,
+        **own,
+        "psnr": float(results.counted.values[PSNR.column][candidate_id].mean()),
+        "change_db": gap.mean,
+        "low": math.nan if is_reference else gap.low,
+        "high": math.nan if is_reference else gap.high,
+        "triplets": gap.count,
+        "weights": candidate.weights,
+        "run": candidate.run,
+        "candidate": candidate_id,
+    }
+
+
+def median(results: Results, column: str, candidate_id: int) -> float:
+    return float(results.values[column][candidate_id].dropna().median())
+
+
+def decibels(found: Row) -> str:
+    """A row's change, with its interval."""
+    interval = f"95% interval {found['low']:+z.2f} to {found['high']:+z.2f}"
+    return (
+        f"{found['change_db']:+z.2f} dB ({'no interval' if math.isnan(found['low']) else interval})"
+    )
