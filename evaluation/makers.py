@@ -12,7 +12,7 @@ from anvil.devices import CPU, find_device
 from anvil.errors import AnvilError
 from anvil.graphs.building import graph_bytes
 from anvil.images import Image, centre_crop, pixel_digest
-from anvil.interpolator import BadFrameError, Interpolator, Made
+from anvil.interpolator import Interpolator, Made
 from anvil.methods import Method, parse_method
 from anvil.motion.stream import Stream, StreamVectors
 from anvil.networks import Network
@@ -157,26 +157,19 @@ class _ImportedMaker(Maker):
         self._cursor: _Cursor[Image] = _Cursor(())
 
     def expect(self, sequence: Sequence, frames: list[int]) -> None:
-        indices = [index for index in map(self._imported.index, frames) if self._has(index)]
+        indices = [self._imported.index(frame) for frame in frames]
+        if max(indices) >= self._clip.info.frame_count:
+            raise AnvilError(
+                f"{self._imported.address['path']}: it has lost frames since this run began."
+            )
         self._cursor = _Cursor(zip(indices, self._clip.read(indices), strict=True))
 
     def key(self, triplet: Triplet) -> str:
-        index = self._imported.index(triplet.frame)
-        theirs = pixel_digest(self._frame(index)) if self._has(index) else None
-        return digest_of(PROTOCOL_VERSION, triplet.pixels, theirs)
+        return digest_of(PROTOCOL_VERSION, triplet.pixels, pixel_digest(self.make(triplet).frame))
 
     def make(self, triplet: Triplet) -> Made:
-        index = self._imported.index(triplet.frame)
-        if not self._has(index):
-            raise BadFrameError(f"The imported result has no frame for frame {triplet.frame}.")
-        return Made(self._frame(index))
+        return Made(centre_crop(self._cursor.at(self._imported.index(triplet.frame)), self._crop))
 
     def details(self, size: Size) -> dict[str, Any]:
         holds = "the doubled-rate video" if self._imported.doubled else "the made frames only"
         return {"imported from": self._imported.address["path"], "read as": holds}
-
-    def _has(self, index: int) -> bool:
-        return 0 <= index < self._clip.info.frame_count
-
-    def _frame(self, index: int) -> Image:
-        return centre_crop(self._cursor.at(index), self._crop)

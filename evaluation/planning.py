@@ -21,7 +21,7 @@ from evaluation.metrics import DEFAULT_CHOICES, metric_choice
 from evaluation.request import Request
 from evaluation.sources import absolute, find_sources
 from evaluation.sources.catalogued import is_catalogued
-from evaluation.sources.sequence import Sequence, frames_around
+from evaluation.sources.sequence import Found, Sequence, frames_around
 from evaluation.workspace.records import IMPORTED, Candidate, Plan, Setup
 
 AUTO, OFFICIAL = "auto", "official"
@@ -32,7 +32,7 @@ def make_plan(asked: Request) -> Plan:
     request = normalised(asked)
     candidates = _local_candidates(request)
     found = find_sources(request.sources, request.yuv_size)
-    candidates += _imported_candidates(request, found.sequences, candidates)
+    candidates += _imported_candidates(request, found, candidates)
 
     available = Counter(found.missing)
     for sequence in found.sequences:
@@ -169,16 +169,25 @@ def _with_weights(method: Method, paths: list[str], policy: str) -> Iterator[Can
 
 
 def _imported_candidates(
-    request: Request, sequences: list[Sequence], others: list[Candidate]
+    request: Request, found: Found, others: list[Candidate]
 ) -> list[Candidate]:
-    if request.imports and len(sequences) != 1:
-        raise AnvilError(f"The truth must be one clip, but it holds {len(sequences)}.")
+    """Many tools leave out a frame at either end. The truth is trimmed to what all of them have."""
+    if request.imports and len(found.sequences) != 1:
+        raise AnvilError(f"The truth must be one clip, but it holds {len(found.sequences)}.")
     candidates: list[Candidate] = []
     for name, path in (item.split("=", 1) for item in request.imports):
         if any(other.method == name for other in others + candidates):
             raise AnvilError(f"Two candidates are called '{name}'; rename one.")
-        origin = {"import": asdict(plan_import(path, sequences[0], request))}
-        candidates.append(Candidate(name, "", IMPORTED, origin=origin))
+        (truth,) = found.sequences
+        imported, hidden = plan_import(path, truth, request)
+        candidates.append(Candidate(name, "", IMPORTED, origin={"import": asdict(imported)}))
+        if lacking := truth.available - len(hidden):
+            found.sequences = [replace(truth, first_frame=hidden[0], available=len(hidden))]
+            found.missing[truth.dataset] = found.missing.get(truth.dataset, 0) + lacking
+            found.notices.append(
+                f"{name} has only the hidden frames {hidden[0]} to {hidden[-1]}, so no others "
+                "are scored."
+            )
     return candidates
 
 

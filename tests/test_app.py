@@ -444,3 +444,41 @@ def test_however_it_is_started_it_is_private(how, scored, tmp_path):
 def test_a_route_that_names_nothing_says_so(path, scored):
     reply = httpx.get(f"{scored[0]}/api/image/{path}.png")
     assert (reply.status_code, len(reply.text.splitlines())) == (404, 1)
+
+
+def test_keys_work_after_choosing_a_sequence_and_the_zoom_survives(scored, new_page):
+    page = new_page()
+    page.goto(f"{scored[0]}/frames?run=1&zoom=4&x=90&y=60")
+    viewer = viewer_ready(page)
+    page.get_by_role("combobox", name="Sequence").click()
+    page.get_by_role("option", name=HOSTILE).click()
+    expect(page.locator(".position")).to_contain_text("1 of 4")
+    page.keyboard.press("d")
+    expect(page.locator(".position")).to_contain_text("2 of 4")
+    assert on_canvas(viewer, 0)[2] == 4
+
+
+def test_the_largest_int8_loss_is_one_click_from_the_viewer(scored, new_page):
+    (url, workspace), page = scored, new_page()
+    page.goto(f"{url}/quantisation?run=1")
+    summary = Run(1, workspace.folder).summary
+    row = page.locator("table.summary tr", has_text="rife int8")
+    expect(row).to_contain_text(f"{summary['psnr_vs_fp32'].iloc[-1]:+.2f}")
+    page.locator(".gallery a").first.click()
+    viewer_ready(page)
+    expect(page.locator(".label").last).to_contain_text("rife int8 against rife fp32")
+
+
+def test_a_study_runs_from_its_page_and_leads_to_its_frames(workspace, clip, new_page):
+    evaluate(clip, methods="blend", metrics="psnr")
+    with running_app(workspace.folder, ANVIL_EVAL_DEBUG="1") as url:
+        page = new_page()
+        page.goto(f"{url}/studies")
+        page.get_by_role("textbox", name="Footage", exact=True).fill(str(clip))
+        page.get_by_role("button", name="Start the study").click()
+        expect(page.locator(".verdict").first).to_contain_text("refined a further", timeout=90_000)
+        assert len(pd.read_csv(io.BytesIO(downloaded(page, "Download CSV")))) == 12
+        page.locator("table.findings tr", has_text="refined").first.locator("a").first.click()
+        expect(page.locator("h3", has_text="Worst frames")).to_contain_text("mv-blend:refined")
+        page.goto(url)
+        expect(page.locator("table.summary tbody tr")).to_have_count(1)  # not the study's run

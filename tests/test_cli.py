@@ -114,6 +114,7 @@ def test_runs_resume_and_export(cli, clip, workspace, tmp_path):
     assert cli("resume", 1).status == 0
     sizes = [len(pd.read_csv(io.StringIO(cli("export", *runs).out))) for runs in ([], [1], [1, 2])]
     assert sizes == [4, 2, 6]
+    assert "end its name with one of .csv" in cli("export", "-o", tmp_path / "x.xlsx").err
     cli("export", "--level", "summary", "--baseline", "anvil-s", "-o", tmp_path / "s.parquet")
     assert pd.read_parquet(tmp_path / "s.parquet")["baseline"].tolist() == ["anvil-s fp32"] * 2
 

@@ -68,6 +68,15 @@ def test_markdown_renders_names_as_text(results, workspace):
     assert "not the published methods" in html
 
 
+def test_a_summary_for_a_page_is_narrow_and_loses_no_statistic(results, workspace):
+    text = export(workspace, results, "summary", "markdown").decode()
+    headers = [block.splitlines()[0].strip("| ").split(" | ") for block in text.split("\n\n")[:-1]]
+    assert headers[0][:5] == ["method", "weights", "precision", "psnr", "ssim"]
+    assert max(map(len, headers[:-1])) <= 10
+    filled = LEVELS["summary"](results, None).replace("", None).dropna(axis=1, how="all")
+    assert {name for header in headers for name in header} == set(filled)
+
+
 def test_latex_escapes_names(results, workspace):
     text = export(workspace, results, "sequences", "latex").decode()
     rows = [line for line in text.splitlines() if line.endswith(r"\\")]
@@ -97,4 +106,4 @@ def test_the_report_is_one_file_with_charts_and_crops(results, workspace):
 def test_a_run_with_no_scores_still_exports(name, level, workspace):
     add_run(workspace, [network("rife")], [[np.nan]], [1])
     workspace.database.query("DELETE FROM triplets")
-    assert b"psnr" in export(workspace, load_results(workspace, [1]), level, name).lower()
+    assert b"method" in export(workspace, load_results(workspace, [1]), level, name)

@@ -24,6 +24,10 @@ DOUBLED = [MADE[i // 2] if i % 2 else TRUTH[i] for i in range(21)]
 EXPECTED = [psnr(TRUTH[2 * i + 1], frame) for i, frame in enumerate(MADE)]
 
 
+def blend(first, last):
+    return first // 2 + last // 2
+
+
 @pytest.fixture
 def score(tmp_path):
     truth = write_video(tmp_path / "truth.mkv", TRUTH)
@@ -58,8 +62,10 @@ def test_a_slip_is_refused_with_the_offset_that_mends_it(frames, offset, score):
     assert score(frames, offset=offset).frames["psnr"].tolist() == EXPECTED
 
 
-@pytest.mark.parametrize("doubled", [True, False])
-@pytest.mark.parametrize("tool", [lambda a, b: a, lambda a, b: b, lambda a, b: a // 2 + b // 2])
+@pytest.mark.parametrize(
+    ("tool", "doubled"),
+    [(lambda a, b: a, True), (lambda a, b: b, True), (blend, True), (blend, False)],
+)
 def test_a_poor_tool_is_not_mistaken_for_a_fault(tool, doubled, score):
     made = [tool(TRUTH[i - 1], TRUTH[i + 1]) if i % 2 else TRUTH[i] for i in range(21)]
     assert score(made if doubled else made[1::2]).state == "done"
@@ -95,9 +101,33 @@ def test_doubling_the_whole_truth_is_explained(score):
         score([frame for frame in TRUTH for _ in range(2)])
 
 
-def test_frames_that_a_tool_left_out_are_failed_not_skipped(score):
+def test_a_short_tail_trims_the_truth_and_is_no_failure(score):
     run = score(DOUBLED[:-2])
-    assert (run.state, run.frames["flags"].tolist()) == ("incomplete", [""] * 9 + ["failed"])
+    assert (run.state, run.frames["psnr"].tolist()) == ("done", EXPECTED[:-1])
+    assert run.frames["partial"].all()
+    assert "only the hidden frames 1 to 17" in run.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("frames", "message"),
+    [
+        (DOUBLED[:12] + DOUBLED[13:], "by the truth's frame 1[24] it has slipped.* dropped"),
+        (DOUBLED[:6] + DOUBLED[5:], "by the truth's frame 6 it has slipped.* repeated"),
+        (DOUBLED[:18] + DOUBLED[17:], "by the truth's frame 18 it has slipped"),
+        (MADE[:5] + MADE[6:], "by the truth's frame 1[13] it has slipped"),
+        (TRUTH[::2], "a tool's input, not its result"),
+        (pan(21, (160, 96), photograph="rocket"), "not the truth's footage"),
+    ],
+)
+def test_a_slip_midway_the_input_itself_and_other_footage_get_no_score(frames, message, score):
+    with pytest.raises(AnvilError, match=message):
+        score(frames)
+
+
+def test_a_gap_in_a_folder_is_named(score, tmp_path):
+    (write_frames(tmp_path / "out", DOUBLED, "{:04}.png") / "0019.png").unlink()
+    with pytest.raises(AnvilError, match="a frame is missing after number 18"):
+        score(tmp_path / "out")
 
 
 def test_imported_frames_are_kept_outside_the_cache(cli, workspace, tmp_path):

@@ -134,6 +134,17 @@ def test_runs_pair_on_equal_pixels_and_datasets_are_not_pooled(workspace):
     assert results.labels[2] == "rife fp32 · run 2"
 
 
+def test_runs_with_other_pixels_are_not_ranked_against_each_other(workspace):
+    add_run(workspace, [network("anvil-s")], [[40]] * 4, [4], crop=(64, 64))
+    add_run(workspace, [network("rife"), network("ifrnet")], [[31, 29]] * 4, [4])
+    add_run(workspace, [network("anvil-m")], [[30]] * 4, [4])
+    assert load_results(workspace, [1, 2]).datasets == ["invented (64x64)", "invented"]
+    workspace.database.query("UPDATE triplets SET pixels = 'other' WHERE id > 8")
+    results = load_results(workspace, [2, 3])
+    assert "rife fp32 · run 2 is ahead of ifrnet fp32 · run 2" in verdict(results, PSNR)
+    assert {row[3].style for row in summary_grid(results, summarise(results, 2)).rows} == {""}
+
+
 def test_highlights_and_long_curves_keep_the_worst_frame(workspace):
     psnr = np.random.default_rng(0).normal(35, 0.5, (5000, 2))
     psnr[1234], psnr[77, 0] = 20, 25

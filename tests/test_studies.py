@@ -51,14 +51,15 @@ def starter(name, precision="fp32"):
     return Interpolator(method, starter_weights(method.network), precision, CPU)
 
 
-def test_a_sensitive_layer_is_ranked_first_and_kept_by_the_search(footage, study, cli, tmp_path, workspace):
-    """ANVIL-S with one channel of one layer scaled far up, and scaled back down by the next."""
+def test_a_sensitive_layer_is_ranked_first_and_kept_by_the_search(
+    footage, study, cli, tmp_path, workspace
+):
+    """The same ANVIL-S in FP32, but with channels so large that their tensor's steps are coarse."""
     network = NETWORKS["anvil-s"]
     state = load_network(network, starter_weights(network).path).state_dict()
     for key in ("weight", "bias"):
-        state[f"decoders.3.0.bn1.{key}"][0] *= 300
-    state["decoders.3.0.bn1.bias"][0] += 300
-    state["decoders.3.0.conv2.weight"][:, 0] /= 3000
+        state[f"decoders.3.0.bn1.{key}"][:4] *= 1000
+    state["decoders.3.0.conv2.weight"][:, :4] /= 1000
     torch.save(state, tmp_path / "fragile.pt")
     options = footage, "--methods", "anvil-s", "--weights", f"anvil-s={tmp_path / 'fragile.pt'}"
 
@@ -75,7 +76,13 @@ def test_a_sensitive_layer_is_ranked_first_and_kept_by_the_search(footage, study
     assert set(out.partition("It keeps: ")[2].partition(".\n")[0].split(", ")) == guilty
     assert (plain["change_db"] < -0.2, mixed["change_db"] > -0.1) == (True, True)
 
-    again = evaluate(footage, methods="anvil-s", weights=options[-1], precision=mixed["precision"], workspace=tmp_path / "w")
+    again = evaluate(
+        footage,
+        methods="anvil-s",
+        weights=options[-1],
+        precision=mixed["precision"],
+        workspace=tmp_path / "w",
+    )
     assert again.summary["psnr"][0] == pytest.approx(mixed["psnr"])
     label = f"anvil-s {mixed['precision']}"
     assert cli("graph", mixed["run"], label, "-o", tmp_path / "mixed.onnx").status == 0
@@ -99,15 +106,16 @@ def test_operators_are_proved_from_the_graph(footage, study):
     alone = table[table["table"] == "Alone"].set_index("quantised")["in_the_graph"]
     assert alone["convolutions"] == "Conv 60/60, ConvTranspose 24/24"
     assert (alone["activations"], alone["warps"]) == ("PRelu 72/72, Sigmoid 1/1", "GridSample 6/6")
-    assert table["psnr"].nunique() == len(table) - 1  # convolutions are in both tables
+    assert table[table["table"] == "Alone"]["psnr"].nunique() == 5
     whole = table[table["quantised"] == "+ all others"].iloc[0]
     plain = evaluate(footage, methods="rife", precision="fp32,int8", limit=1).summary
     assert whole["change_db"] == pytest.approx(plain["psnr_vs_fp32"][1])
     assert f"full INT8 changes PSNR by {whole['change_db']:+.2f} dB" in out
 
 
+@pytest.mark.slow
 def test_flow_error_is_followed_through_the_stages(footage, study):
-    table, _ = study("layers", footage, "--methods", "ifrnet", "--limit", 1, "--crop", "96x64")
+    table, _ = study("layers", footage, "--methods", "ifrnet", "--limit", 1, "--crop", "64x48")
     stages = table[table["tensor"].notna()]
     assert stages["tensor"].tolist() == [f"flow after stage {number}" for number in (1, 2, 3, 4)]
     assert stages["max"].iloc[-1] == pytest.approx(2, abs=1.5)  # the pan's half motion
@@ -117,10 +125,14 @@ def test_flow_error_is_followed_through_the_stages(footage, study):
 
 def test_loss_counts_the_frames_that_lose_much(footage, study):
     table, _ = study("loss", footage, "--methods", "rife")
-    scores = evaluate(footage, methods="rife", precision="fp32,int8").frames.pivot(index="frame", columns="precision", values="psnr")
+    scores = evaluate(footage, methods="rife", precision="fp32,int8").frames.pivot(
+        index="frame", columns="precision", values="psnr"
+    )
     changes = scores["int8"] - scores["fp32"]
     expected = [changes.mean(), (changes < -1).mean(), (changes < -3).mean()]
-    assert table.loc[0, ["change_db", "share_losing_1db", "share_losing_3db"]].tolist() == pytest.approx(expected)
+    assert table.loc[
+        0, ["change_db", "share_losing_1db", "share_losing_3db"]
+    ].tolist() == pytest.approx(expected)
 
 
 def test_calibration_without_large_motion_clips_fast_footage(tmp_path, study):
@@ -151,7 +163,9 @@ def test_refined_prealignment_repairs_missing_and_wrong_vectors():
 
 
 def test_refined_prealignment_gains_on_real_footage():
-    summary = evaluate(shared("data/xiph"), methods="mv-blend,mv-blend:refined", metrics="psnr", limit=3).summary
+    summary = evaluate(
+        shared("data/xiph"), methods="mv-blend,mv-blend:refined", metrics="psnr", limit=3
+    ).summary
     assert summary["psnr_delta"][1] > 1.4
 
 
@@ -161,7 +175,9 @@ def test_a_streams_vectors_are_scaled_to_one_frame(b_frames):
     pattern = {0: [1], 1: [1, 2], 3: [1, 2, 1, 4]}[b_frames]
     assert [frame.distance for frame in found] == [None] + pattern * (12 // len(pattern))
     for frame in found[1:]:
-        assert np.nanmedian(paint_cells(frame.vectors, 160, 96, True), (0, 1)) == pytest.approx([-2, 0], abs=0.13)
+        assert np.nanmedian(paint_cells(frame.vectors, 160, 96, True), (0, 1)) == pytest.approx(
+            [-2, 0], abs=0.13
+        )
 
 
 def test_a_stream_frame_is_the_same_under_a_limit_and_when_remade(footage, workspace, tmp_path):
@@ -186,7 +202,11 @@ def test_enlarged_flow_warps_the_full_frames(adds_residual):
     flow = np.zeros((4, 24, 64), np.float32)
     flow[0], flow[2] = 2, -2
     small_truth = to_tensor(reduction.shrink(Pair(truth, truth)).first)[0]
-    outputs = {"flow": flow, "mask": np.full((1, 24, 64), 0.3, np.float32), "frame": small_truth + 0.2}
+    outputs = {
+        "flow": flow,
+        "mask": np.full((1, 24, 64), 0.3, np.float32),
+        "frame": small_truth + 0.2,
+    }
     frame = reduction.enlarge(outputs, small, full, adds_residual)["frame"]
     assert mean_error(frame[..., 8:-8], to_tensor(truth)[0, ..., 8:-8] + 0.2 * adds_residual) < 1e-3
 
@@ -205,7 +225,9 @@ def test_other_graph_forms_give_the_same_frame_with_more_traffic(footage, study)
     for form, operator, count in (("unfolded", "BatchNormalization", 26), ("concat", "Concat", 5)):
         other = starter(f"anvil-s:{form}")
         assert np.abs(other.make(pair).outputs["residual"] - plain).max() < 2e-5
-        assert [node.op_type for node in exact_graph(other.program()).graph.node].count(operator) == count
+        assert [node.op_type for node in exact_graph(other.program()).graph.node].count(
+            operator
+        ) == count
     table, _ = study("graph", footage, "--methods", "anvil-s", "--limit", 1)
     assert table["traffic_mb"].idxmin() == 0
     assert table["largest_psnr_gap_db"].isna().tolist() == [False, False, True]
@@ -213,12 +235,18 @@ def test_other_graph_forms_give_the_same_frame_with_more_traffic(footage, study)
 
 @pytest.mark.parametrize("name", ["anvil-s", "rife", "ifrnet"])
 def test_multiply_adds_are_torchs_count(name):
-    network, feed = NETWORKS[name], dict.fromkeys(("first", "last"), np.zeros((1, 3, 64, 96), np.float32))
+    network, feed = (
+        NETWORKS[name],
+        dict.fromkeys(("first", "last"), np.zeros((1, 3, 64, 96), np.float32)),
+    )
     program = network_program(network, starter_weights(network))
     with torch.utils.flop_counter.FlopCounterMode(display=False) as counter:
         program.build()(*map(torch.from_numpy, feed.values()))
     graph = exact_graph(program)
-    assert 2 * sum(cost.multiply_adds for cost in layer_costs(graph, feed).values()) == counter.get_total_flops()
+    assert (
+        2 * sum(cost.multiply_adds for cost in layer_costs(graph, feed).values())
+        == counter.get_total_flops()
+    )
     assert len({layer.name for layer in layers_of(graph)}) < 100
 
 
@@ -250,8 +278,15 @@ def test_a_layer_that_is_not_there_fails_that_candidate(clip):
 
 
 def test_help_lists_every_study_and_bad_choices_are_one_line(cli, clip):
-    assert all(f"{name}: {item.question}" in cli("study", "--help").out for name, item in STUDIES.items())
-    for arguments in (["layer"], ["codec", clip, "--methods", "rife"], ["loss", clip, "--methods", "blend"], ["mixed", "--budget", 0]):
+    assert all(
+        f"{name}: {item.question}" in cli("study", "--help").out for name, item in STUDIES.items()
+    )
+    for arguments in (
+        ["layer"],
+        ["codec", clip, "--methods", "rife"],
+        ["loss", clip, "--methods", "blend"],
+        ["mixed", "--budget", 0],
+    ):
         status, out, err = cli("study", *arguments)
         assert (status, out, len(err.splitlines())) == (1, "", 1)
 

@@ -31,7 +31,9 @@ def verdict(results: Results, metric: Metric) -> str:
         return f"There are no {metric.label} scores to compare."
     leader = ranked[0]
     method = results.candidates[leader].method
-    rivals = [id for id in ranked[1:] if results.candidates[id].method != method] or ranked[1:]
+    scored = results.counted.values[metric.column].notna()
+    others = [id for id in ranked[1:] if (scored[id] & scored[leader]).any()]
+    rivals = [id for id in others if results.candidates[id].method != method] or others
     gap = difference(results, metric, leader, rivals[0]) if rivals else None
     if gap is None:
         return f"No other candidate has scored the same triplets as {results.labels[leader]}."

@@ -12,6 +12,7 @@ from anvil.weights import STARTER
 from evaluation.metrics import CHOICES, METRICS
 from evaluation.metrics.base import Metric
 from evaluation.metrics.psnr import PSNR
+from evaluation.request import size_text
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import IMPORTED, Candidate, RunRecord
@@ -97,6 +98,9 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
     with workspace.database.transaction(writing=False):
         candidates = {c.id: c for run_id in runs for c in workspace.candidates(run_id)}
         originals = {run_id: workspace.sequences(run_id) for run_id in runs}
+        if len({run.request.crop for run in runs.values()}) > 1:
+            for run in runs.values():
+                _name_the_crop(run, originals[run.id])
         sequences, triplets = _triplets(workspace, runs.values(), originals)
         shared = triplets.drop_duplicates("shared").drop(columns="shared")
         row_of = pd.Series(shared.index.get_indexer(pd.Index(triplets["shared"])), triplets.index)
@@ -114,6 +118,13 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
     return Results(
         runs, candidates, _labels(candidates), metrics, sequences, shared, values, readable
     )
+
+
+def _name_the_crop(run: RunRecord, sequences: dict[int, Sequence]) -> None:
+    """Another crop is other pixels, so it must not share a table with them."""
+    ending = f" ({size_text(run.request.crop)})" if run.request.crop else ""
+    run.setup.available = {name + ending: count for name, count in run.setup.available.items()}
+    sequences |= {id: replace(s, dataset=s.dataset + ending) for id, s in sequences.items()}
 
 
 def _triplets(

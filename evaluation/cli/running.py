@@ -1,5 +1,6 @@
 """`run`, `score` and `resume`: progress while it lasts, then the table."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -48,6 +49,9 @@ def go_on(run_id: int | None, csv: Path | None) -> None:
 
 
 def _carry_out(workspace: Workspace, run_id: int, csv: Path | None) -> None:
+    resume = shlex.join(
+        ["anvil-eval", "resume", str(run_id), *(["--csv", str(csv)] if csv else [])]
+    )
     for note in _footage_notes(workspace, run_id):
         say(err, f"Note: {note}")
     try:
@@ -55,16 +59,14 @@ def _carry_out(workspace: Workspace, run_id: int, csv: Path | None) -> None:
             run = execute(workspace, run_id, show)
             show(run)
     except KeyboardInterrupt:
-        say(err, f"Stopped. The scores so far are kept: anvil-eval resume {run_id}")
+        say(err, f"Stopped. The scores so far are kept: {resume}")
         raise typer.Exit(130) from None
     results = load_results(workspace, [run_id])
     if csv:
         save(csv, export(workspace, results, "frames", "csv"))
     _print_results(results, run)
     if run.state != "done":
-        say(
-            err, f"Run {run_id} is {run.state}. To go on with it: anvil-eval resume {run_id}", "red"
-        )
+        say(err, f"Run {run_id} is {run.state}. Once the cause is mended: {resume}", "red")
         raise typer.Exit(1)
 
 

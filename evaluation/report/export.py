@@ -12,6 +12,7 @@ from anvil.errors import AnvilError, unknown_name
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.levels import LEVELS
 from evaluation.analysis.results import Results
+from evaluation.metrics import METRICS
 from evaluation.pixels.frames import Frames
 from evaluation.workspace import Workspace
 
@@ -47,8 +48,12 @@ def export(
 
 
 def format_of(path: Path | None) -> str:
-    suffix = path.suffix.lower() if path else ""
-    return next((name for name, known in FORMATS.items() if known.suffix == suffix), "csv")
+    """By the file's ending. With none, CSV."""
+    names = {known.suffix: name for name, known in FORMATS.items()}
+    suffix = (path.suffix.lower() if path else "") or ".csv"
+    if suffix not in names:
+        raise AnvilError(f"{path}: end its name with one of {', '.join(names)}, or give --format.")
+    return names[suffix]
 
 
 def check_destination(path: Path, inputs: list[str]) -> None:
@@ -87,21 +92,44 @@ def _markdown(table: pd.DataFrame, notes: list[str]) -> bytes:
     def escape(text: str) -> str:
         return re.sub(r"([\\`*\[\]<>|!&~$#:@]|\b_|_\b)", r"\\\1", text)
 
-    header, *rows = _cells(table, escape)
-    rule = ["---:" if numeric else "---" for numeric in _numeric(table)]
-    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-    return "\n".join([*lines, "", *(f"- {escape(note)}" for note in notes), ""]).encode()
+    lines = []
+    for part in _narrow_parts(table):
+        header, *rows = _cells(part, escape)
+        rule = ["---:" if numeric else "---" for numeric in _numeric(part)]
+        lines += [*(f"| {' | '.join(row)} |" for row in (header, rule, *rows)), ""]
+    return "\n".join([*lines, *(f"- {escape(note)}" for note in notes), ""]).encode()
 
 
 def _latex(table: pd.DataFrame, notes: list[str]) -> bytes:
     def escape(text: str) -> str:
         return text.translate(str.maketrans(_LATEX))
 
-    header, *rows = (" & ".join(row) + r" \\" for row in _cells(table, escape))
-    alignment = "".join("r" if numeric else "l" for numeric in _numeric(table))
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
-    footnotes = (rf"\par{{\footnotesize {escape(note)}}}" for note in notes)
-    return "\n".join([*lines, r"\end{tabular}", *footnotes, ""]).encode()
+    lines = []
+    for part in _narrow_parts(table):
+        header, *rows = (" & ".join(row) + r" \\" for row in _cells(part, escape))
+        alignment = "".join("r" if numeric else "l" for numeric in _numeric(part))
+        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *rows]
+        lines += [r"\hline", r"\end{tabular}\par\medskip"]
+    footnotes = (rf"{{\footnotesize {escape(note)}\par}}" for note in notes)
+    return "\n".join([*lines, *footnotes, ""]).encode()
+
+
+def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
+    """For a page: no empty columns, and a summary as several tables, the means first."""
+    table = table.loc[:, table.replace("", None).notna().any()] if len(table) else table
+    if "left_out" not in table:
+        return [table]
+    varying = [name for name in ("run", "dataset", "device") if table[name].nunique() > 1]
+    keys = [name for name in table if name in (*varying, "method", "weights", "precision")]
+    groups: dict[str, list[str]] = {}
+    for name in table.columns.drop(keys):
+        is_headline = name in METRICS or name in ("time_ms", "triplets", "available", "partial")
+        difference = re.match(r".+_(delta|vs_fp32)", name)
+        rest = "tails" if name.endswith(("_triplets", "_worst5", "db")) else "other"
+        group = "means" if is_headline else difference[0] if difference else rest
+        groups.setdefault(group, []).append(name)
+    ordered = sorted(groups, key=lambda group: (group != "means", group == "other"))
+    return [table[keys + groups[group]] for group in ordered]
 
 
 def _numeric(table: pd.DataFrame) -> list[bool]:

@@ -41,7 +41,8 @@ def summary_grid(
         Column("Triplets", "", "Scored, out of those available.", numeric=True),
     ]
 
-    rows = []
+    values, rows = results.counted.values, []
+    scored_by_any = {m.column: values[m.column].notna().any(axis=1).sum() for m in results.metrics}
     for id, row in zip(summary.index, summary.to_dict("records"), strict=True):
         candidate = results.candidates[id]
         cells = _name_cells(results, id, link("sequences", candidate=id))
@@ -49,8 +50,8 @@ def summary_grid(
         for metric in results.metrics:
             address = link("sequences", candidate=id, metric=metric.column)
             # A mean over fewer triplets may just have met easier ones, so it cannot be the best.
-            counts = summary[f"{metric.column}_triplets"]
-            rivals = summary[metric.column].where(counts == counts.max())
+            is_whole = summary[f"{metric.column}_triplets"] == scored_by_any[metric.column]
+            rivals = summary[metric.column].where(is_whole)
             text = number(row[metric.column], metric.decimals)
             style = "best" * _is_best(rivals[candidate.id], rivals.to_numpy(), metric)
             cells.append(Cell(text, link=address if text else "", style=style))

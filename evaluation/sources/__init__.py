@@ -12,7 +12,7 @@ from anvil.video.stills import SUFFIXES
 from evaluation.sources import vimeo
 from evaluation.sources.catalogued import CATALOGUES, find_catalogued, is_catalogued
 from evaluation.sources.clips import Address
-from evaluation.sources.folders import frame_runs, list_files, scan
+from evaluation.sources.folders import frame_numbers, frame_runs, list_files, scan
 from evaluation.sources.sequence import Found, Sequence, describe
 
 OWN_FILES = "footage"
@@ -48,7 +48,12 @@ def single_address(path: Path, yuv_size: tuple[int, int] | None) -> Address:
     runs = list(frame_runs(path, names, shortest=1).values())
     if len(runs) != 1:
         raise AnvilError(f"{path}: holds {len(runs)} runs of frames, where one is needed.")
-    return {"kind": "stills", "path": str(path), "names": runs[0]}
+    return {
+        "kind": "stills",
+        "path": str(path),
+        "names": runs[0],
+        "numbers": frame_numbers(runs[0]),
+    }
 
 
 def _find_path(path: Path, yuv_size: tuple[int, int] | None) -> Found:

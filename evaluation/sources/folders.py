@@ -68,7 +68,12 @@ def scan(root: Path, files: list[str], dataset: str, yuv_size: tuple[int, int] |
             continue
         for pattern, run in runs.items():
             title = root.stem if folder == "." else folder
-            address = {"kind": "stills", "path": str(root), "names": run, "numbers": _numbers(run)}
+            address = {
+                "kind": "stills",
+                "path": str(root),
+                "names": run,
+                "numbers": frame_numbers(run),
+            }
             addresses.append((f"{title}/{pattern}" if len(runs) > 1 else title, address))
 
     for name, address in _in_natural_order(addresses, key=lambda entry: entry[0]):
@@ -119,7 +124,7 @@ def frame_runs(root: Path, names: list[str], shortest: int = 3) -> dict[str, lis
     return {pattern: _in_natural_order(run) for pattern, run in runs.items()}
 
 
-def _numbers(names: list[str]) -> list[int] | None:
+def frame_numbers(names: list[str]) -> list[int] | None:
     """The frames' numbers, in which a gap shows that frames are missing."""
     digits = [re.findall(r"\d{1,15}", PurePosixPath(name).stem)[-1:] for name in names]
     numbers = [int(found[0]) for found in digits if found]

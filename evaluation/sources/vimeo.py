@@ -73,4 +73,6 @@ def _entries(root: Path, list_name: str) -> list[str]:
             raise AnvilError(
                 f"{root / list_name}, line {number}: {text[:40]!r} is not like 00001/0001."
             )
+    if not entries:
+        raise AnvilError(f"{root / list_name}: lists no sequences.")
     return list(entries)

@@ -105,7 +105,8 @@ class Lab:
             asked = candidate.method, candidate.origin.get("weights", "")
             if self._hashes.setdefault(asked, candidate.weights_sha256) != candidate.weights_sha256:
                 raise AnvilError("Official weights arrived midway. Run the study again.")
-        self.notes += [note for note in caveats(results) if not note.startswith("Partial")]
+        if "sources" not in changes:  # a search or a sweep is not what the findings are about
+            self.notes += [note for note in caveats(results) if not note.startswith("Partial")]
         return results
 
     def interpolator(self, results: Results, candidate_id: int) -> Interpolator:

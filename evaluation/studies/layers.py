@@ -260,5 +260,5 @@ def _mixed_sentences(before: Row, after: Row, kept: list[Layer], budget_db: floa
     if before["change_db"] < 0:
         recovered = 1 - after["change_db"] / before["change_db"]
         sentence += f" That recovers {recovered:.0%} of plain INT8's {-before['change_db']:.2f} dB."
-    names = ", ".join(layer.name for layer in kept)
+    names = ", ".join(layer.name for layer in sorted(kept, key=lambda layer: layer.number))
     return [sentence, f"Run it with --precision {after['precision']}. It keeps: {names}."]

@@ -39,7 +39,7 @@ def select_results(with_baseline: bool = True, live: bool = True) -> Selection:
     with controls:
         hint = "Choose several to set them side by side."
         address.several(
-            "Runs", "run", titles, shown, help=hint, width=100 + 150 * min(len(shown), 2)
+            "Runs", "run", titles, shown, help=hint, width=100 + 150 * min(len(shown), 3)
         )
         datasets = {name: name for name in everything.datasets}
         dataset = address.chosen("dataset", datasets)
@@ -56,7 +56,9 @@ def select_results(with_baseline: bool = True, live: bool = True) -> Selection:
         _filter_menu(whole)
 
     has_scores = bool(results.values[FAILED].notna().any(axis=None))
-    status.show_status([runs[id] for id in shown], refresh=live or not has_scores)
+    # The viewer needs the room: it shows only the runs that are under way, or that it cannot show.
+    watched = [runs[id] for id in shown if live or not has_scores or runs[id].state == "running"]
+    status.show_status(watched, refresh=live or not has_scores)
     if not has_scores:
         blocks.say("empty", [_why_empty(results)])
         st.stop()
@@ -93,7 +95,8 @@ def _filtered(results: Results) -> Results:
 
 
 def _filter_menu(results: Results) -> None:
-    active = sum(name in st.query_params for name in (*_FILTERS, "flagged"))
+    active = sum(bool(address.chosen_several(n, _filter_options(results, n))) for n in _FILTERS)
+    active += "flagged" in st.query_params
     with st.popover(
         f"Filter ({active})" if active else "Filter",
         icon=":material/filter_list:",
@@ -115,4 +118,6 @@ def _why_empty(results: Results) -> str:
         return "No candidate matches the filter."
     if any(run.state == "running" for run in results.runs.values()):
         return "The first scores are on their way. This page fills as they arrive."
+    if errors := [candidate.error for candidate in results.candidates.values() if candidate.error]:
+        return f"These candidates have no scores. {errors[0]}"
     return "This run stopped before its first score. Resume it, or start another under Evaluate."

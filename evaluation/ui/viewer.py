@@ -8,6 +8,7 @@ from anvil.precisions import family
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import Results
 from evaluation.metrics.base import Metric
+from evaluation.metrics.psnr import PSNR
 from evaluation.pixels.insides import INSIDES
 from evaluation.pixels.views import ERROR, PICTURE, offered_insides
 from evaluation.report.colours import method_colour
@@ -45,7 +46,8 @@ def _first_shown(results: Results, wanted: str) -> list[int]:
     """The candidate in question and its FP32 twin, then one per method, baselines last."""
     shown = [id for id in results.candidates if str(id) == wanted]
     shown += [twin for id in shown if (twin := fp32_twin(results, id))]
-    everyone = list(results.candidates.values())
+    has_scores = results.values[PSNR.column].notna().any()
+    everyone = [c for id, c in results.candidates.items() if has_scores[id] or not has_scores.any()]
     for candidate in [c for c in everyone if c.origin] + everyone[::-1]:
         if all(results.candidates[id].method != candidate.method for id in shown):
             shown.append(candidate.id)

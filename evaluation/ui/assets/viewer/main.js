@@ -41,6 +41,8 @@ export class Viewer {
 
   setData(data) {
     this.pause();
+    // The box that chose another sequence would go on taking the keys as typing.
+    if (this.data && this.data.frames[0].id !== data.frames[0].id) document.activeElement?.blur();
     this.data = data;
     this.images.forgetErrors();
     this.controls.setData(data);
@@ -254,8 +256,11 @@ export class Viewer {
 
   async findWorst(spread) {
     const { data, index } = this;
-    const onScreen = this.panes(index, "truth", false).flatMap((pane) => pane.id ?? []);
-    const ids = onScreen.length > Number(spread) ? onScreen : shownCandidates(data, this.state).map((one) => one.id);
+    const isScored = (one) => Object.values(one.scores).some((scores) => scores[index] !== null);
+    const idsOf = (candidates) => candidates.filter(isScored).map((one) => one.id);
+    const panes = this.panes(index, "truth", false);
+    const onScreen = idsOf(data.candidates.filter((one) => panes.some((pane) => pane.id === one.id)));
+    const ids = onScreen.length > Number(spread) ? onScreen : idsOf(shownCandidates(data, this.state));
     const query = new URLSearchParams(ids.map((id) => ["subject", id]));
     if (spread && ids.length > 1) query.set("spread", "");
     const isCurrent = () => this.data === data && this.index === index;
