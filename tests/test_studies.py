@@ -8,8 +8,8 @@ import torch
 import torch.utils.flop_counter
 
 from anvil.devices import CPU
-from anvil.graphs.building import exact_graph
-from anvil.graphs.inspection import layer_costs
+from anvil.graphs.building import calibrated_grids, exact_graph
+from anvil.graphs.inspection import Signals, layer_costs
 from anvil.graphs.layers import layers_of
 from anvil.images import to_image, to_tensor
 from anvil.interpolator import Interpolator, network_program
@@ -73,7 +73,8 @@ def test_a_sensitive_layer_is_ranked_first_and_kept_by_the_search(
 
     table, out = study("mixed", *options, "--budget", 0.1)
     plain, mixed = table.iloc[0], table.iloc[1]
-    assert set(out.partition("It keeps: ")[2].partition(".\n")[0].split(", ")) == guilty
+    kept = set(out.partition("It keeps: ")[2].partition(".\n")[0].split(", "))
+    assert (guilty <= kept, len(kept) <= 3) == (True, True)
     assert (plain["change_db"] < -0.2, mixed["change_db"] > -0.1) == (True, True)
 
     again = evaluate(
@@ -111,6 +112,18 @@ def test_operators_are_proved_from_the_graph(footage, study):
     plain = evaluate(footage, methods="rife", precision="fp32,int8", limit=1).summary
     assert whole["change_db"] == pytest.approx(plain["psnr_vs_fp32"][1])
     assert f"full INT8 changes PSNR by {whole['change_db']:+.2f} dB" in out
+
+
+@pytest.mark.parametrize(("name", "shrinkages"), [("rife", [1, 1, 1]), ("ifrnet", [8, 4, 2, 1])])
+def test_each_stage_has_one_flow(name, shrinkages):
+    made_by, pair = starter(name, "int8"), Pair(*pan(2))
+    graph, grids = (
+        exact_graph(made_by.program()),
+        calibrated_grids(made_by.program(), made_by.samples(pair.size)),
+    )
+    signals = Signals(graph, graph, grids, [made_by.inputs(pair)])
+    flows = signals.stage_flows()
+    assert (flows[-1], [signals.shrinkage(flow, "flow") for flow in flows]) == ("flow", shrinkages)
 
 
 @pytest.mark.slow

@@ -107,10 +107,10 @@ class Signals:
         producers = {name: node for node in self._exact.graph.node for name in node.output}
 
         def flows_behind(name: str) -> list[str]:
-            if name in self._ends:
-                return [name]
             if name not in producers or producers[name].op_type == "Shape":
                 return []
+            if name in self._ends and producers[name].op_type not in ("Slice", "Split"):
+                return [name]
             return [flow for source in producers[name].input for flow in flows_behind(source)]
 
         warps = [node for node in self._exact.graph.node if node.op_type == "GridSample"]

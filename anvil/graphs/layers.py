@@ -48,4 +48,4 @@ def _name_of(node: onnx.NodeProto) -> str:
         return weight[1]
     # The exporter names a node by its modules, with a count after a repeated call: /block0_1/Add_2
     scopes = [re.sub(r"_\d+$", "", scope) for scope in node.name.split("/")[1:-1]]
-    return f"{'/'.join(scopes)} {node.op_type}".strip()
+    return f"{'/'.join(scopes) or 'top-level'} {node.op_type}"
