@@ -182,3 +182,10 @@ def test_the_baselines_round_as_the_published_ones_do():
     total = first.astype(int) + last
     assert np.array_equal(parse_method("blend").blend(first, last), np.round(total / 2))
     assert np.array_equal(parse_method("mv-blend").blend(first, last), total // 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["anvil-s", "anvil-m", "rife", "ifrnet"])
+def test_1080p_comes_back_as_1080p(name):
+    first, truth, last = pan(3, (1920, 1080))
+    assert psnr(truth, interpolator(parse_method(name)).make(Pair(first, last)).frame) > 35

@@ -1,5 +1,6 @@
 """Runs, the workspace, and what survives a fault."""
 
+import hashlib
 import os
 import shutil
 import signal
@@ -337,3 +338,12 @@ def test_memory_is_flat_over_a_clip_ten_times_as_long(tmp_path):
         options = "--methods", "mv-blend,minterpolate", "--metrics", "psnr,ssim"
         peaks.append(peak_memory("run", clip, *options))
     assert peaks[1] < 1.15 * peaks[0]
+
+
+def test_a_run_records_where_its_scores_came_from(clip, workspace):
+    evaluate(clip, **QUICK, precision="int8", limit=1)
+    candidate, path = workspace.candidates(1)[1], starter_weights(NETWORKS["anvil-s"]).path
+    assert candidate.weights_sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
+    assert candidate.details["padding"] == "reflect, right and bottom, to a multiple of 16"
+    assert candidate.details["calibration"] == ["16 generated scenes for frames up to 480p"]
+    assert workspace.run().provenance["onnxruntime"] in candidate.details["runtime"]

@@ -116,7 +116,7 @@ _NAMES_AXIS = {
     "type": "nominal",
     "title": None,
     "sort": None,
-    "axis": {"labelOverlap": False},
+    "axis": {"labelOverlap": False, "labelFlush": False},
 }
 _LINES = {
     "mark": {"type": "line", "strokeWidth": 1.5},

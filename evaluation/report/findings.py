@@ -44,7 +44,12 @@ def row_link(link: Link, run: int, candidate: int) -> str:
 
 
 def _column(name: str, numeric: bool) -> Column:
-    words = name.replace("worst5", "worst 5%").removeprefix("share_").split("_")
+    words = (
+        name.replace("worst5", "worst 5%")
+        .replace("share_of", "share of")
+        .removeprefix("share_")
+        .split("_")
+    )
     unit = _UNITS[words.pop()] if words[-1] in _UNITS else ""
     title = " ".join(_CAPITALS.get(word, word) for word in words)
     return Column(title[0].upper() + title[1:], unit, numeric=numeric)
@@ -106,8 +111,11 @@ def table_chart(table: Table) -> Chart | None:
         )
 
     shown = data["method"] if plot.label == "method" else data["method"] + ": " + data[plot.label]
-    names = {"field": "shown", "type": "nominal", "sort": None, "title": None}
-    encoding |= {"x": value, "y": names | {"axis": {"labelOverlap": False, "labelLimit": 320}}}
+    names = {"field": "shown", "type": "nominal", "sort": list(shown), "title": None}
+    encoding |= {
+        "x": value,
+        "y": names | {"axis": {"labelOverlap": False, "labelLimit": 320, "labelFlush": False}},
+    }
     interval = {
         "mark": {"type": "rule", "strokeWidth": 2},
         "encoding": {"x": {"field": "low", "type": "quantitative"}, "x2": {"field": "high"}},

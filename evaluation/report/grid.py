@@ -43,8 +43,8 @@ class Card:
 
 
 def number(value: float, decimals: int, signed: bool = False) -> str:
-    """What was not measured is empty."""
-    return "" if math.isnan(value) else f"{value:{'+' if signed else ''}z,.{decimals}f}"
+    """What was not measured is empty. A change keeps its sign even where it rounds to zero."""
+    return "" if math.isnan(value) else f"{value:{'+' if signed else 'z'},.{decimals}f}"
 
 
 def duration(seconds: float) -> str:

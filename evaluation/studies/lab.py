@@ -169,7 +169,7 @@ def median(results: Results, column: str, candidate_id: int) -> float:
 
 def decibels(found: Row) -> str:
     """A row's change, with its interval."""
-    interval = f"95% interval {found['low']:+z.2f} to {found['high']:+z.2f}"
+    interval = f"95% interval {found['low']:+.2f} to {found['high']:+.2f}"
     return (
         f"{found['change_db']:+z.2f} dB ({'no interval' if math.isnan(found['low']) else interval})"
     )

@@ -40,8 +40,7 @@ def show_study(name: str) -> None:
     }
     record = records[address.chosen("result", titles)]
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        if len(records) > 1:
-            address.select("Result", "result", titles, width=420)
+        address.select("Result", "result", titles, width=420)
         if record.findings:
             _downloads(record, record.findings)
     if record.findings:
@@ -138,7 +137,7 @@ def _findings(findings: Findings) -> None:
         grid = table_grid(table, address.link)
         is_narrow = len(grid.columns) <= _SIDE_BY_SIDE_COLUMNS
         chart_place, table_place = (
-            st.columns([2, 3]) if is_narrow else (st.container(), st.container())
+            st.columns([3, 5]) if is_narrow else (st.container(), st.container())
         )
         with chart_place:
             blocks.chart(
