@@ -58,7 +58,7 @@ def plan_import(path_text: str, truth: Sequence, request: Request) -> tuple[Impo
                 f"its frames are {info.width}x{info.height}, but the truth's are "
                 f"{size_text(truth.size(None))}. Scaling would change the scores, so none are made."
             )
-        if abs(info.frame_count - (count if doubled else made_only)) > max(3, count // 50):
+        if abs(info.frame_count - (count if doubled else made_only)) > max(5, count // 50):
             raise AnvilError(
                 f"has {info.frame_count} frames. Given the truth's even frames, a tool returns "
                 f"about {count} at the doubled rate, or {made_only} made frames alone."

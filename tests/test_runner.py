@@ -311,6 +311,7 @@ def test_a_workspace_of_format_1_opens_whole(tmp_path):
     expected = pd.read_csv(fixture / "frames.csv")
     stored = Run(1, tmp_path).frames.replace("", np.nan)
     pd.testing.assert_frame_equal(stored[list(expected)], expected, check_dtype=False)
+    assert len(Workspace(tmp_path).studies.get(1).findings.tables[0].rows) == 6
     assert Frames(Workspace(tmp_path)).image(1, 1).shape == (64, 96, 3)
 
 

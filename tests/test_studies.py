@@ -299,6 +299,7 @@ def test_help_lists_every_study_and_bad_choices_are_one_line(cli, clip):
         ["codec", clip, "--methods", "rife"],
         ["loss", clip, "--methods", "blend"],
         ["mixed", "--budget", 0],
+        ["mixed", "--weights", "ifrnet=mine.pt"],
     ):
         status, out, err = cli("study", *arguments)
         assert (status, out, len(err.splitlines())) == (1, "", 1)

@@ -17,7 +17,7 @@ from evaluation.makers import open_interpolator
 from evaluation.metrics.psnr import PSNR
 from evaluation.planning import make_plan, normalised
 from evaluation.provenance import provenance
-from evaluation.request import Names, Paths, PathText, Size, parse_request
+from evaluation.request import Names, Paths, PathText, Request, Size, parse_request
 from evaluation.runner import OnProgress, execute
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
 from evaluation.workspace import Workspace
@@ -43,7 +43,16 @@ def plan_study(
         raise AnvilError(f"The budget is {budget_db} dB; it must be above 0.")
     choices = methods or study.methods, "fp32,int8", "cpu", "psnr", weights, calibrate, limit, crop
     request = normalised(parse_request(sources, *choices, None))
+    if unused := set(request.weights) - set(_weights_for(request)):
+        name = min(unused).partition("=")[0]
+        raise AnvilError(f"--weights names {name}, which is no network in --methods.")
     return StudyRecord(study.name, request, budget_db, touched=time.time())
+
+
+def _weights_for(request: Request) -> list[str]:
+    """Less the files of networks that it does not run, for which a run would be refused."""
+    networks = {name.partition(":")[0] for name in request.methods}
+    return [w for w in request.weights if "=" not in w or w.partition("=")[0] in networks]
 
 
 def conduct(
@@ -82,10 +91,7 @@ class Lab:
         request = replace(self.request, **changes)
         if request.precisions == ["fp32"]:
             request = replace(request, calibrate=None)
-        # A run of one method must not be refused for the weights that were named for another.
-        families = {name.partition(":")[0] for name in request.methods}
-        weights = [w for w in request.weights if "=" not in w or w.partition("=")[0] in families]
-        plan = make_plan(replace(request, weights=weights))
+        plan = make_plan(replace(request, weights=_weights_for(request)))
         if len(plan.setup.available) > 1:
             raise AnvilError(
                 f"A study takes one dataset, not {' and '.join(plan.setup.available)}."

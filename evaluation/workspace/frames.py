@@ -34,7 +34,7 @@ class FrameStore:
             with suppress(OSError, SyntaxError):
                 data = path.read_bytes()
                 PIL.Image.open(io.BytesIO(data), formats=["PNG"]).verify()
-                path.touch()  # eviction takes the least recently used
+                os.utime(path)  # eviction takes the least recently used
                 return data
         return None
 
