@@ -108,7 +108,7 @@ def test_operators_are_proved_from_the_graph(footage, study):
     assert alone["convolutions"] == "Conv 60/60, ConvTranspose 24/24"
     assert (alone["activations"], alone["warps"]) == ("PRelu 72/72, Sigmoid 1/1", "GridSample 6/6")
     assert table[table["table"] == "Alone"]["psnr"].nunique() == 5
-    whole = table[table["quantised"] == "+ all others"].iloc[0]
+    whole = table[table["quantised"] == "plus all others"].iloc[0]
     plain = evaluate(footage, methods="rife", precision="fp32,int8", limit=1).summary
     assert whole["change_db"] == pytest.approx(plain["psnr_vs_fp32"][1])
     assert f"full INT8 changes PSNR by {whole['change_db']:+.2f} dB" in out

@@ -106,10 +106,15 @@ class Signals:
         """The flow that each round of warps is made with, in order."""
         producers = {name: node for node in self._exact.graph.node for name in node.output}
 
+        def is_one_direction(name: str) -> bool:
+            node = producers[name]
+            is_half = 2 * self._sizes[name] == self._sizes.get(node.input[0])
+            return is_half and node.op_type in ("Slice", "Split")
+
         def flows_behind(name: str) -> list[str]:
             if name not in producers or producers[name].op_type == "Shape":
                 return []
-            if name in self._ends and producers[name].op_type not in ("Slice", "Split"):
+            if name in self._sizes and not is_one_direction(name):
                 return [name]
             return [flow for source in producers[name].input for flow in flows_behind(source)]
 

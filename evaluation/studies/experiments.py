@@ -19,8 +19,8 @@ from evaluation.workspace.studies import Findings, Plot, Table
 _STEPS = {
     "none": "no alignment",
     "hold": "zero-order hold",
-    "median": "+ median",
-    "paper": "+ Gaussian (paper)",
+    "median": "plus median",
+    "paper": "plus Gaussian (paper)",
     "centre": "centred",
     "refined": "refined",
 }
@@ -67,7 +67,7 @@ def prealign(lab: Lab) -> Findings:
             f"{decibels(row(results, paper, ids[0]))} over none, "
             f"and refined a further {decibels(row(results, ids[-1], paper))} for "
             f"{extra_ms:+.0f} ms. "
-            f"After the first, the step that gains most is {best['step'].removeprefix('+ ')}."
+            f"After the first, the step that gains most is {best['step'].removeprefix('plus ')}."
         )
         table += rows
     plot = Plot("change_db", "Change in PSNR from the step before (dB)", "step")

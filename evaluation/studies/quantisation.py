@@ -41,9 +41,9 @@ def loss(lab: Lab) -> Findings:
 def operators(lab: Lab) -> Findings:
     groups = list(OPERATOR_GROUPS)
     growing = {
-        "int8:only-" + "-".join(groups[: count + 1]): "+ " * bool(count) + _GROUP_WORDS[group]
+        "int8:only-" + "-".join(groups[: count + 1]): "plus " * bool(count) + _GROUP_WORDS[group]
         for count, group in enumerate(groups)
-    } | {"int8": "+ all others"}
+    } | {"int8": "plus all others"}
     alone = {f"int8:only-{group}": words for group, words in _GROUP_WORDS.items()}
     results = lab.run(precisions=["fp32", *(growing | alone)])
 
@@ -69,7 +69,8 @@ def operators(lab: Lab) -> Findings:
         conclusion.append(
             f"{steps[0]['method']}: full INT8 changes PSNR by {decibels(steps[-1])}. The "
             "largest step "
-            f"down, {drop:+z.2f} dB, comes with {steps[at]['quantised'].removeprefix('+ ')}; taken "
+            f"down, {drop:+z.2f} dB, comes with "
+            f"{steps[at]['quantised'].removeprefix('plus ')}; taken "
             f"alone, {costliest} cost most."
         )
     plot = Plot("change_db", CHANGE, "quantised")
