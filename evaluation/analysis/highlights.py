@@ -29,8 +29,8 @@ def worst_frames(results: Results, metric: Metric, candidate: int, count: int) -
 
 def disagreements(results: Results, metric: Metric, count: int) -> list[Highlight]:
     """Where candidates lie furthest apart. Baselines, which always trail, count only if needed."""
-    contenders = [id for id, candidate in results.candidates.items() if candidate.origin]
     gains = results.counted.values[metric.column].round(metric.decimals) * metric.sign
+    contenders = [id for id, c in results.candidates.items() if c.origin and gains[id].count()]
     gains = gains[contenders] if len(contenders) > 1 else gains
     spread = (gains.max(axis=1) - gains.min(axis=1)).loc[lambda gap: gap > 0].nlargest(count)
     return [

@@ -30,7 +30,7 @@ def quality_against_time(results: Results, summary: pd.DataFrame, metric: Metric
     data = summary[[metric.column, "time_ms"]].dropna().rename(columns={metric.column: "score"})
     time_axis = _axis("time_ms", "Network time on this machine (ms)", ",.0f")
     time_axis["scale"] |= {"type": "log", "nice": False}
-    time_axis["axis"] = {"tickCount": 5}
+    time_axis["axis"] |= {"tickCount": 5}
     encoding = {"x": time_axis, "y": _score_axis(metric)}
     return _chart(results, data.reset_index(names="candidate"), encoding, [])
 
@@ -196,7 +196,8 @@ def _chart(
 
 def _axis(field: str, title: str, number_format: str) -> Spec:
     axis = {"field": field, "type": "quantitative", "title": title, "format": number_format}
-    return axis | {"scale": {"zero": False, "padding": 12}}
+    # Left to itself, an axis with a single value prints every digit of it.
+    return axis | {"scale": {"zero": False, "padding": 12}, "axis": {"format": ",.4~r"}}
 
 
 def _score_axis(metric: Metric, is_change: bool = False) -> Spec:

@@ -155,7 +155,7 @@ export class Controls {
       const name = element("div", "", swatch(pane.colour), element("b", "", pane.title), element("i", "", pane.caveat ?? ""));
       const label = element("div", "label", name, element("div", "scores", values[index] ?? pane.scores));
       label.classList.toggle("right", stage.isWipe && index === 1);
-      place(label, { x: r.x + inset, y: r.y - stage.label, w: r.w - inset, h: stage.label, ...half }, stage.ratio);
+      place(label, { x: r.x + inset, y: r.y + Math.max(stage.origin.y, 0) - stage.label, w: r.w - inset, h: stage.label, ...half }, stage.ratio);
       const status = statusOf(entries[index]);
       return status ? [label, place(element("div", "status", status), { ...r, ...half }, stage.ratio)] : [label];
     });
