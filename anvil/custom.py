@@ -29,7 +29,6 @@ def graph_method(path: Path) -> Method:
     name = path.name if path.stem.lower() in METHODS else path.stem
     network = Network(
         name,
-        name,
         builder=None,
         pad_multiple=int(multiple),
         pad_fill=fill,

@@ -31,7 +31,6 @@ class HubCheckpoint:
 @dataclass(frozen=True)
 class Network:
     name: str
-    title: str
     builder: str | None
     """`module:callable` that returns the torch module. None for a user's ONNX file."""
     pad_multiple: int
@@ -73,7 +72,6 @@ _FLOW_OUTPUTS = "frame", "flow", "mask"
 _ALL = (
     Network(
         "anvil-s",
-        "ANVIL-S",
         "anvil.models.anvil:small",
         pad_multiple=16,
         pad_fill="reflect",
@@ -88,7 +86,6 @@ _ALL = (
     ),
     Network(
         "anvil-m",
-        "ANVIL-M",
         "anvil.models.anvil:medium",
         pad_multiple=16,
         pad_fill="reflect",
@@ -103,7 +100,6 @@ _ALL = (
     ),
     Network(
         "rife",
-        "RIFE HDv3",
         "anvil.models.rife:RifeHDv3",
         pad_multiple=32,
         pad_fill="zeros",
@@ -119,7 +115,6 @@ _ALL = (
     ),
     Network(
         "rife4",
-        "RIFE 4.26",
         "anvil.models.rife4:Rife4",
         pad_multiple=64,
         pad_fill="zeros",
@@ -135,7 +130,6 @@ _ALL = (
     ),
     Network(
         "ifrnet",
-        "IFRNet",
         "anvil.models.ifrnet:IFRNet",
         pad_multiple=16,
         pad_fill="replicate",

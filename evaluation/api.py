@@ -12,8 +12,7 @@ from evaluation.analysis.levels import LEVELS
 from evaluation.analysis.results import load_results
 from evaluation.planning import make_plan
 from evaluation.request import DEFAULT_METHODS, Names, Paths, PathText, Size, parse_request
-from evaluation.runner import OnProgress, execute
-from evaluation.worker import store
+from evaluation.runner import OnProgress, execute, store
 from evaluation.workspace import Workspace
 
 

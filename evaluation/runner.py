@@ -15,13 +15,14 @@ from evaluation.metrics import CHOICES
 from evaluation.metrics.base import Metric, Scorer
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.pace import Pace
+from evaluation.provenance import provenance
 from evaluation.request import Size, size_text
 from evaluation.screening import screen
 from evaluation.sources.sequence import Sequence, Triplet
 from evaluation.supplies import Supplies
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import source_key
-from evaluation.workspace.records import Candidate, Progress, RunRecord, Score
+from evaluation.workspace.records import Candidate, Plan, Progress, RunRecord, Score
 
 OnProgress = Callable[[RunRecord], None]
 Judges = Callable[[Metric], Callable[[Image], float]]
@@ -30,6 +31,10 @@ _WAIT_SECONDS = 0.1
 
 class _CancelledError(Exception):
     pass
+
+
+def store(workspace: Workspace, plan: Plan) -> int:
+    return workspace.add_run(plan, provenance())
 
 
 def execute(workspace: Workspace, run_id: int, on_progress: OnProgress | None = None) -> RunRecord:

@@ -1,4 +1,4 @@
-"""Starting runs: here and now, or in a process that outlives the app."""
+"""Carrying out a run or a study in a process that outlives the app."""
 
 import subprocess
 import sys
@@ -6,15 +6,9 @@ import threading
 from pathlib import Path
 from typing import Literal
 
-from evaluation.provenance import provenance
 from evaluation.runner import execute
 from evaluation.studies.lab import conduct
 from evaluation.workspace import Workspace
-from evaluation.workspace.records import Plan
-
-
-def store(workspace: Workspace, plan: Plan) -> int:
-    return workspace.add_run(plan, provenance())
 
 
 def detach(workspace: Workspace, kind: Literal["run", "study"], id: int) -> None:

@@ -8,10 +8,6 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 
-def attributes(node: onnx.NodeProto) -> dict[str, Any]:
-    return {item.name: helper.get_attribute_value(item) for item in node.attribute}
-
-
 class Rewrite:
     """Builds a new graph from `model`, which is left as it is. Add nodes in execution order."""
 

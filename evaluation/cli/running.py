@@ -21,8 +21,7 @@ from evaluation.report.export import check_destination, export, save
 from evaluation.report.runs import progress_text
 from evaluation.report.tables import summary_grid
 from evaluation.request import Request
-from evaluation.runner import OnProgress, execute
-from evaluation.worker import store
+from evaluation.runner import OnProgress, execute, store
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
 

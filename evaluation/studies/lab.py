@@ -16,9 +16,8 @@ from evaluation.analysis.results import Results, load_results
 from evaluation.makers import open_interpolator
 from evaluation.metrics.psnr import PSNR
 from evaluation.planning import make_plan, normalised
-from evaluation.provenance import provenance
 from evaluation.request import Names, Paths, PathText, Request, Size, parse_request
-from evaluation.runner import OnProgress, execute
+from evaluation.runner import OnProgress, execute, store
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
 from evaluation.workspace import Workspace
 from evaluation.workspace.studies import Findings, StudyRecord
@@ -97,7 +96,7 @@ class Lab:
                 f"A study takes one dataset, not {' and '.join(plan.setup.available)}."
             )
         plan.setup.study = self._record.name
-        run_id = self.workspace.add_run(plan, provenance())
+        run_id = store(self.workspace, plan)
         self._record.runs.append(run_id)
         self.workspace.studies.save(self._record)
 

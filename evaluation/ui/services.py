@@ -11,7 +11,8 @@ from evaluation.layout import workspace_folder
 from evaluation.pixels.frames import Frames
 from evaluation.planning import make_plan
 from evaluation.request import Request
-from evaluation.worker import detach, store
+from evaluation.runner import store
+from evaluation.worker import detach
 from evaluation.workspace import STARTING_SECONDS, Workspace
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.studies import StudyRecord
