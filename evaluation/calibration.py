@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any
 
 from anvil.cache import digest_of
 from anvil.calibration import Calibration
@@ -12,9 +10,8 @@ from anvil.errors import AnvilError
 from anvil.pair import Pair
 from evaluation.request import Request, Size
 from evaluation.sources import find_sources
-from evaluation.sources.sequence import Sequence, frames_around
+from evaluation.sources.sequence import Sequence, frames_around, spread
 
-T = TypeVar("T")
 TRIPLETS = 16
 _CONSIDERED = 256
 
@@ -27,7 +24,7 @@ def plan_calibration(request: Request, scored: list[Sequence]) -> dict[str, Any]
     footage = find_sources([request.calibrate], request.yuv_size).sequences
     singles = [
         replace(sequence, first_frame=frame, available=1)
-        for sequence, frame in _spread([(s, f) for s in footage for f in s.frames()], _CONSIDERED)
+        for sequence, frame in spread([(s, f) for s in footage for f in s.frames()], _CONSIDERED)
     ]
     free = [single for single in singles if taken.isdisjoint(_identities(single, single.frames()))]
     if not free:
@@ -35,7 +32,7 @@ def plan_calibration(request: Request, scored: list[Sequence]) -> dict[str, Any]
             f"{request.calibrate}: all of it is being scored, and calibration frames must be "
             "other ones. Name other footage, or score fewer triplets with --limit."
         )
-    chosen = _spread(free, TRIPLETS)
+    chosen = spread(free, TRIPLETS)
     return {
         "description": f"{len(chosen)} triplets of {request.calibrate}",
         "key": _key(chosen, request.crop),
@@ -64,8 +61,3 @@ def _key(singles: list[Sequence], crop: Size | None) -> str:
 def _identities(sequence: Sequence, frames: list[int]) -> list[str]:
     clip = sequence.open()
     return [clip.identity(index) for index in frames_around(frames)]
-
-
-def _spread(items: list[T], count: int) -> list[T]:
-    places = np.linspace(0, len(items) - 1, min(count, len(items))).round()
-    return [items[int(place)] for place in places]

@@ -13,7 +13,7 @@ from anvil.video.clip import Clip
 from evaluation.request import Request, size_text
 from evaluation.sources import absolute, single_address
 from evaluation.sources.clips import open_clip
-from evaluation.sources.sequence import Sequence
+from evaluation.sources.sequence import Sequence, spread
 
 _PROBES = 48
 _SHIFTS = -1, 1, -2, 2
@@ -91,8 +91,7 @@ class _Comparison:
             raise AnvilError(
                 f"with --offset {imported.offset}, none of its frames meets the truth's."
             )
-        places = np.linspace(0, len(frames) - 1, _PROBES).round().astype(int)
-        self._frames = sorted({frames[place] for place in places} | set(frames[-3:]))
+        self._frames = sorted({*spread(frames, _PROBES), *frames[-3:]})
         self._truths = _thumbnails(source, self._frames)
         around = {
             imported.index(frame) + shift for frame in self._frames for shift in (0, *_SHIFTS)

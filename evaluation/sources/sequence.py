@@ -7,6 +7,7 @@ A sequence yields (0, 1, 2), (2, 3, 4), ..., so the hidden frames are the odd on
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from anvil.motion.stream import Stream, StreamVectors, stream_vectors
 from anvil.pair import Pair
 from anvil.video.clip import Clip
 from evaluation.sources.clips import Address, open_clip
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,8 @@ class Sequence:
 
     def frames(self, limit: int | None = None) -> list[int]:
         """The hidden frames: all, or `limit` of them spread evenly from the first to the last."""
-        count = min(limit or self.available, self.available)
-        steps = np.linspace(0, self.available - 1, count).round()
-        return [self.first_frame + 2 * int(step) for step in steps]
+        hidden = [self.first_frame + 2 * step for step in range(self.available)]
+        return spread(hidden, limit or self.available)
 
     def open(self) -> Clip:
         clip = open_clip(self.address)
@@ -86,6 +88,12 @@ class Sequence:
     def changed(self) -> AnvilError:
         where = self.address.get("path", self.name)
         return AnvilError(f"{where}: the footage has changed since this run read it.")
+
+
+def spread(items: list[T], count: int) -> list[T]:
+    """Up to `count` of them, evenly spaced from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(count, len(items))).round()
+    return [items[int(place)] for place in places]
 
 
 def frames_around(frames: list[int]) -> list[int]:
