@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from threading import Lock
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,17 @@ class Made:
     """The inputs, with the vectors that were used."""
 
 
+@dataclass(frozen=True)
+class Staged:
+    """A pair that is ready for the network."""
+
+    pair: Pair
+    seen: Pair
+    """The pair at the size that the network sees."""
+    inputs: Tensors
+    shrink_ms: float
+
+
 class Interpolator:
     """Prealigns, pads, runs, crops, clamps and rounds. Engines open on first use."""
 
@@ -60,6 +72,7 @@ class Interpolator:
         self._footage = calibration
         self.runtime = device.runtime()
         self._engines: dict[str | None, Engine] = {}
+        self._opening = Lock()
         self.details: dict[str, Any] = {}
         """What the engines opened so far have to record."""
 
@@ -84,18 +97,41 @@ class Interpolator:
         return narrowed(self._footage or generated_calibration(seen), parse_scheme(self.precision))
 
     def make(self, pair: Pair) -> Made:
-        prepared = pair.prepared(self.method.prealignment)
-        prepare_ms = prepared.prepare_ms
-        network, reduction = self.method.network, self.method.reduction
-        if network is None:
-            assert self.method.blend
-            return Made(self.method.blend(prepared.first, prepared.last), prepare_ms, pair=pair)
+        (made,) = self.make_all([pair])
+        if isinstance(made, BadFrameError):
+            raise made
+        return made
 
-        engine, start = self._engine(pair.size), perf_counter()
-        seen = reduction.shrink(pair) if reduction else pair
+    def make_all(self, pairs: list[Pair]) -> Iterator[Made | BadFrameError]:
+        """For pairs of one size, in order, as one batch on the device."""
+        if blend := self.method.blend:
+            for pair in pairs:
+                prepared = pair.prepared(self.method.prealignment)
+                yield Made(blend(prepared.first, prepared.last), prepared.prepare_ms, pair=pair)
+            return
+        engine = self.engine(pairs[0].size)
+        batch = [self.stage(pair) for pair in pairs]
+        results = engine.run_batch([staged.inputs for staged in batch])
+        for staged, (outputs, time_ms) in zip(batch, results, strict=True):
+            try:
+                yield self.finish(staged, outputs, time_ms)
+            except BadFrameError as error:
+                yield error
+
+    def stage(self, pair: Pair) -> Staged:
+        """All that comes before the network."""
+        start = perf_counter()
+        seen = self.method.reduction.shrink(pair) if self.method.reduction else pair
         shrink_ms = ms_since(start)
-        inputs = self.inputs(seen)
-        padded, time_ms = engine.run(inputs)
+        return Staged(pair, seen, self.inputs(seen), shrink_ms)
+
+    def finish(self, staged: Staged, padded: Tensors, time_ms: float) -> Made:
+        """All that comes after the network."""
+        network, reduction = self.method.network, self.method.reduction
+        assert network
+        pair, seen, inputs = staged.pair, staged.seen, staged.inputs
+        limits = self.engine(pair.size).limits
+        prepare_ms = pair.prepared(self.method.prealignment).prepare_ms
         width, height = seen.size
         outputs = {name: tensor[0, :, :height, :width] for name, tensor in padded.items()}
         if "frame" not in outputs:
@@ -106,12 +142,12 @@ class Interpolator:
         if not np.isfinite(outputs["frame"]).all():
             raise BadFrameError("The network's output holds NaN or infinity.")
         clipped = None
-        if network.watched and network.watched in engine.limits:
-            clipped = _share_at_limits(outputs[network.watched], *engine.limits[network.watched])
+        if network.watched and network.watched in limits:
+            clipped = _share_at_limits(outputs[network.watched], *limits[network.watched])
         if reduction:
             start = perf_counter()
             outputs = reduction.enlarge(outputs, seen, pair, network.adds_residual)
-            prepare_ms = shrink_ms + ms_since(start)
+            prepare_ms = staged.shrink_ms + ms_since(start)
         timed = time_ms if self.arithmetic.is_timed else None
         return Made(to_image(outputs["frame"]), prepare_ms, timed, clipped, outputs, pair)
 
@@ -144,12 +180,13 @@ class Interpolator:
         key = digest_of(calibration.key, method.prealignment, reduction and reduction.size)
         return Samples(key, calibration.count, feeds)
 
-    def _engine(self, size: tuple[int, int]) -> Engine:
+    def engine(self, size: tuple[int, int]) -> Engine:
         samples = self.samples(size)
         key = samples.key if samples else None
-        if key not in self._engines:
-            self._engines[key] = self.device.open(self.program(), self.precision, samples)
-            self.details |= self._engines[key].details
+        with self._opening:
+            if key not in self._engines:
+                self._engines[key] = self.device.open(self.program(), self.precision, samples)
+                self.details |= self._engines[key].details
         return self._engines[key]
 
 

@@ -1,6 +1,8 @@
 """What every device offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -33,8 +35,16 @@ _PARTLY_QUANTISED = Arithmetic(
 )
 
 
+@dataclass(frozen=True)
+class Readings:
+    """None for what the device does not tell."""
+
+    temperature_c: float | None = None
+    battery_percent: float | None = None
+
+
 class Engine(ABC):
-    """A program that is ready to run on a device."""
+    """A program that is ready to run on a device. Several threads may call it at once."""
 
     def __init__(self) -> None:
         self.details: dict[str, Any] = {}
@@ -46,17 +56,42 @@ class Engine(ABC):
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
         """The outputs in float32, and the milliseconds that the program alone took."""
 
+    def run_batch(self, batch: list[Tensors]) -> Iterator[tuple[Tensors, float]]:
+        """In order. Those that were finished before a fault are still yielded."""
+        return map(self.run, batch)
+
+    def time(self, inputs: Tensors, count: int) -> list[float]:
+        """The milliseconds of each of `count` runs, back to back."""
+        return [self.run(inputs)[1] for _ in range(count)]
+
 
 class Device(ABC):
     name: str
     precisions: ClassVar[dict[str, Arithmetic]]
     takes_onnx: bool
+    is_phone = False
+    """Only a phone's time can say whether a network fits a phone."""
 
     def arithmetic(self, precision: str) -> Arithmetic:
         scheme = parse_scheme(precision)
         if scheme.is_partial:
             return _MIXED if scheme.keep else _PARTLY_QUANTISED
         return self.precisions[family(precision)]
+
+    def batch_size(self, size: tuple[int, int]) -> int:
+        """How many frames of this size are best given to an engine at once."""
+        return 1
+
+    def shared_by(self, lanes: int) -> "Device":
+        """This device, for so many threads that each run networks of their own."""
+        return self
+
+    def held(self) -> AbstractContextManager[object]:
+        """Sole use of the device, which is left clean at the end."""
+        return nullcontext()
+
+    def readings(self) -> Readings:
+        return Readings()
 
     @abstractmethod
     def refusal(self) -> str | None:

@@ -17,7 +17,9 @@ PAGES = {
     "frames": "Frames",
     "evaluate": "Evaluate",
     "quantisation": "Quantisation",
+    "devices": "Devices",
     "studies": "Studies",
+    "watch": "Watch",
 }
 
 

@@ -1,0 +1,1 @@
+"""The commands' arguments. Each imports what it needs when it is called, to keep --help quick."""

@@ -1,0 +1,5 @@
+"""Whether a network fits the frame budget."""
+
+from typer import Typer
+
+commands = Typer()

@@ -1,0 +1,5 @@
+"""Fine-tuning a network."""
+
+from typer import Typer
+
+commands = Typer()

@@ -1,0 +1,5 @@
+"""Doubling a video's frame rate."""
+
+from typer import Typer
+
+commands = Typer()

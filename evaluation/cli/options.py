@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from evaluation.request import DEFAULT_METHODS
+
+METHODS = ",".join(DEFAULT_METHODS)
+Methods = Annotated[
+    str,
+    Option(
+        metavar="A,B",
+        help="Of blend, mv-blend, minterpolate, anvil-s, anvil-m, rife, rife4 and ifrnet; "
+        "a variant such as anvil-s:centre; or your own FILE.onnx.",
+    ),
+]
+Precisions = Annotated[str, Option(metavar="A,B", help="Of fp32, fp16, int8, and int8:SCHEME.")]
+Devices = Annotated[str, Option(metavar="A,B", help="Of auto, cpu and cuda.")]
+Metrics = Annotated[
+    str | None,
+    Option(
+        metavar="A,B",
+        help="Of psnr, ssim, lpips, lpips_alex, lpips_vgg, psnr_y, ssim_3d and vmaf.",
+        show_default="psnr,ssim,lpips",
+    ),
+]
+Weights = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CHOICE",
+        help="auto, official or starter, or METHOD=PATH. May be repeated.",
+        show_default="auto",
+    ),
+]
+Calibrate = Annotated[
+    str | None, Option(metavar="SOURCE", help="Calibrate INT8 on this, not on generated scenes.")
+]
+Limit = Annotated[
+    int | None, Option(metavar="N", help="Score N triplets of each sequence, evenly spread.")
+]
+Crop = Annotated[str | None, Option(metavar="WxH", help="Score only the centre of each frame.")]
+YuvSize = Annotated[str | None, Option(metavar="WxH", help="The frame size of raw .yuv files.")]
+Csv = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write a row per candidate and triplet.")
+]
