@@ -12,8 +12,8 @@ DEVICES: dict[str, Device] = {device.name: device for device in (Cuda(), CPU)}
 """In the order that `auto` tries them."""
 
 
-def find_device(name: str) -> Device:
-    """The device of that name, once it is known to work here."""
+def find_device(name: str, soc: str | None = None) -> Device:
+    """The device of that name, once it is known to work here. `soc` is for those that have one."""
     if name == "auto":
         return next(device for device in DEVICES.values() if device.refusal() is None)
     if name not in DEVICES:
