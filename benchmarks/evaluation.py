@@ -10,7 +10,7 @@ from time import perf_counter
 import cv2
 import numpy as np
 
-from anvil.devices.cpu import processor
+from anvil.machine import processor
 from benchmarks.recipe import Recipe
 from evaluation import evaluate
 from evaluation.request import parse_size

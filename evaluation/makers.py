@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from anvil.cache import digest_of
 from anvil.custom import graph_method
 from anvil.devices import CPU, find_device
+from anvil.devices.base import Device
 from anvil.errors import AnvilError
 from anvil.graphs.building import graph_bytes
 from anvil.images import Image, centre_crop, pixel_digest
@@ -33,6 +34,9 @@ T = TypeVar("T")
 class Maker(ABC):
     can_remake = True
     """False if its frames have to be kept, and never evicted."""
+    interpolator: Interpolator | None = None
+    device: Device | None = None
+    """Where its network runs, if it has one."""
 
     def expect(self, sequence: Sequence, frames: list[int]) -> None:  # noqa: B027 (optional)
         """These hidden frames of the sequence, or some of them, come next and in order."""
@@ -41,8 +45,19 @@ class Maker(ABC):
     def key(self, triplet: Triplet) -> str:
         """Everything that the frame and its scores depend on."""
 
-    @abstractmethod
-    def make(self, triplet: Triplet) -> Made: ...
+    def pair(self, triplet: Triplet) -> Pair:
+        """What its interpolator is given."""
+        return triplet.pair
+
+    def given(self, triplet: Triplet) -> Image | None:
+        """The frame, if another tool has made it."""
+        return None
+
+    def make(self, triplet: Triplet) -> Made:
+        if (frame := self.given(triplet)) is not None:
+            return Made(frame)
+        assert self.interpolator
+        return self.interpolator.make(self.pair(triplet))
 
     def details(self, size: Size) -> dict[str, Any]:
         """What is worth recording about how frames of this size are made."""
@@ -55,21 +70,21 @@ def method_of(candidate: Candidate) -> Method:
     return parse_method(candidate.method)
 
 
-def open_maker(candidate: Candidate, run: RunRecord) -> Maker:
+def open_maker(candidate: Candidate, run: RunRecord, lanes: int = 1) -> Maker:
     """The candidate's weights must be settled. Official ones are fetched again if they are gone."""
     if "import" in candidate.origin:
         return _ImportedMaker(Imported(**candidate.origin["import"]), run.request.crop)
-    interpolator = open_interpolator(candidate, run)
+    interpolator = open_interpolator(candidate, run, lanes)
     if stream := interpolator.method.stream:
         return _StreamMaker(interpolator, stream, run.request.crop)
-    return _LocalMaker(interpolator)
+    return _MethodMaker(interpolator)
 
 
-def open_interpolator(candidate: Candidate, run: RunRecord) -> Interpolator:
+def open_interpolator(candidate: Candidate, run: RunRecord, lanes: int = 1) -> Interpolator:
     method = method_of(candidate)
     weights = _settled_weights(candidate, method.network) if method.network else None
     calibration = open_calibration(run.setup.calibration, run.request.crop)
-    device = find_device(candidate.device)
+    device = find_device(candidate.device, candidate.soc or None).shared_by(lanes)
     return Interpolator(method, weights, candidate.precision, device, calibration)
 
 
@@ -93,20 +108,19 @@ def _settled_weights(candidate: Candidate, network: Network) -> Weights:
     return weights
 
 
-class _LocalMaker(Maker):
+class _MethodMaker(Maker):
+    interpolator: Interpolator
+
     def __init__(self, interpolator: Interpolator) -> None:
-        self._interpolator = interpolator
+        self.interpolator = interpolator
+        self.device = interpolator.device if interpolator.method.network else None
+        self.can_remake = not interpolator.device.is_phone
 
     def key(self, triplet: Triplet) -> str:
-        return digest_of(
-            PROTOCOL_VERSION, triplet.pixels, self._interpolator.key(triplet.pair.size)
-        )
-
-    def make(self, triplet: Triplet) -> Made:
-        return self._interpolator.make(triplet.pair)
+        return digest_of(PROTOCOL_VERSION, triplet.pixels, self.interpolator.key(triplet.pair.size))
 
     def details(self, size: Size) -> dict[str, Any]:
-        interpolator = self._interpolator
+        interpolator = self.interpolator
         details = dict(interpolator.details)
         if network := interpolator.method.network:
             details["runtime"] = interpolator.runtime
@@ -116,7 +130,7 @@ class _LocalMaker(Maker):
         return details
 
 
-class _StreamMaker(_LocalMaker):
+class _StreamMaker(_MethodMaker):
     def __init__(self, interpolator: Interpolator, stream: Stream, crop: Size | None) -> None:
         super().__init__(interpolator)
         self._stream, self._crop = stream, crop
@@ -130,9 +144,8 @@ class _StreamMaker(_LocalMaker):
         vectors = self._cursor.at(triplet.frame).vectors
         return digest_of(super().key(triplet), pixel_digest(vectors))
 
-    def make(self, triplet: Triplet) -> Made:
-        vectors = self._cursor.at(triplet.frame).vectors
-        return self._interpolator.make(Pair(triplet.pair.first, triplet.pair.last, vectors))
+    def pair(self, triplet: Triplet) -> Pair:
+        return Pair(triplet.pair.first, triplet.pair.last, self._cursor.at(triplet.frame).vectors)
 
 
 class _Cursor(Generic[T]):
@@ -165,10 +178,10 @@ class _ImportedMaker(Maker):
         self._cursor = _Cursor(zip(indices, self._clip.read(indices), strict=True))
 
     def key(self, triplet: Triplet) -> str:
-        return digest_of(PROTOCOL_VERSION, triplet.pixels, pixel_digest(self.make(triplet).frame))
+        return digest_of(PROTOCOL_VERSION, triplet.pixels, pixel_digest(self.given(triplet)))
 
-    def make(self, triplet: Triplet) -> Made:
-        return Made(centre_crop(self._cursor.at(self._imported.index(triplet.frame)), self._crop))
+    def given(self, triplet: Triplet) -> Image:
+        return centre_crop(self._cursor.at(self._imported.index(triplet.frame)), self._crop)
 
     def details(self, size: Size) -> dict[str, Any]:
         holds = "the doubled-rate video" if self._imported.doubled else "the made frames only"

@@ -16,15 +16,16 @@ class Pace:
         self._seconds_per_pixel: dict[int, deque[float]] = defaultdict(
             lambda: deque(maxlen=_REMEMBERED)
         )
+        self.width = 1
+        """How many rows are made at once."""
         self._started = self._last = monotonic()
         self._rows = 0
 
-    def tick(self, candidate: int, pixels: int) -> None:
+    def tick(self, candidate: int, pixels: int, seconds: float) -> None:
         """That candidate has finished a frame of this many pixels."""
-        now = monotonic()
-        self._seconds_per_pixel[candidate].append((now - self._last) / pixels)
+        self._seconds_per_pixel[candidate].append(seconds / pixels)
         self.pixels_left[candidate] -= pixels
-        self._last, self._rows = now, self._rows + 1
+        self._last, self._rows = monotonic(), self._rows + 1
 
     def rows_per_second(self) -> float | None:
         return self._rows / (self._last - self._started) if self._last > self._started else None
@@ -34,4 +35,5 @@ class Pace:
         timings = {id: self._seconds_per_pixel[id] for id in +self.pixels_left}
         if any(len(seconds) < 2 for seconds in timings.values()):
             return None
-        return sum(median_low(seconds) * self.pixels_left[id] for id, seconds in timings.items())
+        work = sum(median_low(seconds) * self.pixels_left[id] for id, seconds in timings.items())
+        return work / self.width

@@ -1,10 +1,9 @@
 """The software and the machine that a run was made with."""
 
-import os
 import platform
 from importlib.metadata import version
 
-from anvil.devices.cpu import processor
+from anvil.machine import processor, usable_cores
 from evaluation.metrics import PROTOCOL_VERSION
 
 _PACKAGES = "anvil-eval", "torch", "onnxruntime", "av", "opencv-python-headless", "numpy", "lpips"
@@ -13,7 +12,7 @@ _PACKAGES = "anvil-eval", "torch", "onnxruntime", "av", "opencv-python-headless"
 def provenance() -> dict[str, str]:
     return {
         "protocol": str(PROTOCOL_VERSION),
-        "processor": f"{processor()}, {os.cpu_count()} cores",
+        "processor": f"{processor()}, {usable_cores()} cores",
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         **{package: version(package) for package in _PACKAGES},
     }

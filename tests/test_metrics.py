@@ -82,7 +82,7 @@ def test_known_values(alexnet):
     inputs = np.load(shared("golden/inputs.npz"))
     known = {"psnr": 14.9486, "ssim": 0.32379, "ssim_3d": 0.59560, "lpips_alex": 0.1139}
     for column, value in known.items():
-        ours = METRICS[column].open(CPU)(inputs["a_img0"])(inputs["a_img1"])
+        ours = METRICS[column].scorer(CPU)(inputs["a_img0"])(inputs["a_img1"])
         # The published 3-D SSIM sums 1,331 products in float32, which costs it the fourth decimal.
         assert ours == pytest.approx(value, abs=2e-4 if column == "ssim_3d" else 6e-5), column
 
@@ -100,7 +100,7 @@ def test_lpips_equals_the_package(name, copy):
     ours = lpips.lpips_metric(lpips.Backbone(name, lambda: copy, torch.load), "", "", smallest)
     for pair in [pan(2, (smallest, smallest)), pan(2, (201, 133), step=4), [pan(1)[0]] * 2]:
         tensors = [torch.tensor(image).permute(2, 0, 1)[None] / 127.5 - 1 for image in pair]
-        assert ours.open(CPU)(pair[0])(pair[1]) == pytest.approx(model(*tensors).item(), abs=1e-4)
+        assert ours.scorer(CPU)(pair[0])(pair[1]) == pytest.approx(model(*tensors).item(), abs=1e-4)
         model.spatial = True
         expected, model.spatial = model(*tensors)[0, 0].detach().numpy(), False
         assert np.abs(ours.error_map(*pair) - expected).max() < 1e-3

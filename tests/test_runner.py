@@ -32,11 +32,11 @@ SCORES = ["sequence", "frame", "method", "precision", "psnr", "ssim"]
 @pytest.fixture
 def made(monkeypatch):
     """The methods that have made a frame, in order."""
-    calls, make = [], interpolator.Interpolator.make
+    calls, make = [], interpolator.Interpolator.make_all
     monkeypatch.setattr(
         interpolator.Interpolator,
-        "make",
-        lambda self, pair: calls.append(self.method.name) or make(self, pair),
+        "make_all",
+        lambda self, pairs: calls.append(self.method.name) or make(self, pairs),
     )
     return calls
 
@@ -109,35 +109,30 @@ def test_nothing_stale_is_reused(tmp_path, made, monkeypatch):
     made.clear()
     monkeypatch.setattr(makers, "PROTOCOL_VERSION", -1)
     evaluate(path, **QUICK)
-    assert made == ["blend", "anvil-s"]
+    assert sorted(made) == ["anvil-s", "blend"]
 
 
-def test_cancel_keeps_scores_and_resume_makes_only_the_rest(clip, workspace, tmp_path, made):
+def test_cancel_keeps_scores_and_resume_makes_only_the_rest(workspace, tmp_path, made):
+    clip = write_video(tmp_path / "long.mkv", pan(41))
     stopped = evaluate(clip, **QUICK, on_progress=cancel_after(workspace, 2))
-    assert (stopped.state, len(stopped.frames), stopped.frames["partial"].all()) == (
-        "cancelled",
-        3,
-        True,
-    )
+    assert (stopped.state, stopped.frames["partial"].all()) == ("cancelled", True)
+    assert 2 <= len(stopped.frames) == len(made) < 40
     finished = resume(workspace)
-    assert (finished.state, len(made)) == ("done", 6)
+    assert (finished.state, len(made)) == ("done", 40)
     unbroken = evaluate(clip, **QUICK, workspace=tmp_path / "other")
     assert finished.frames[SCORES].equals(unbroken.frames[SCORES])
 
 
-def test_a_resumed_run_refuses_footage_that_has_changed(clip, workspace):
-    stopped = evaluate(clip, **QUICK, on_progress=cancel_after(workspace, 2))
+@pytest.mark.parametrize("lost", ["triplet = 3", "triplet = 1 AND candidate = 2"])
+def test_a_resumed_run_refuses_footage_that_has_changed(clip, workspace, lost):
+    evaluate(clip, **QUICK)
+    workspace.database.query(f"DELETE FROM scores WHERE {lost}")
+    workspace.database.query("DELETE FROM triplets WHERE id NOT IN (SELECT triplet FROM scores)")
+    stopped = Run()
     write_video(clip, pan(photograph="coffee"))
     resumed = resume(workspace)
     assert resumed.problems == [f"{clip}: the footage has changed since this run read it."]
     assert resumed.frames[SCORES].equals(stopped.frames[SCORES])
-
-
-def test_a_resumed_run_notices_a_change_between_triplets_too(clip, workspace):
-    evaluate(clip, **QUICK, on_progress=cancel_after(workspace, 1))
-    assert Run().frames["frame"].tolist() == [1, 1]
-    write_video(clip, pan(photograph="coffee"))
-    assert "has changed" in resume(workspace).problems[0]
 
 
 def test_a_killed_worker_shows_as_interrupted_and_resumes(tmp_path, workspace):
@@ -165,16 +160,16 @@ def test_one_candidate_out_of_memory_stops_neither_the_others_nor_smaller_frames
 ):
     large, make = (
         write_video(tmp_path / "large.mkv", pan(5, (200, 100))),
-        interpolator.Interpolator.make,
+        interpolator.Interpolator.make_all,
     )
 
-    def greedy(self, pair):
-        if self.method.network and pair.size == (200, 100):
+    def greedy(self, pairs):
+        if self.method.network and pairs[0].size == (200, 100):
             raise MemoryError
-        return make(self, pair)
+        return make(self, pairs)
 
     with monkeypatch.context() as patched:
-        patched.setattr(interpolator.Interpolator, "make", greedy)
+        patched.setattr(interpolator.Interpolator, "make_all", greedy)
         run = evaluate([large, clip], **QUICK)
     assert run.problems == [
         "anvil-s fp32 failed. There is not enough memory for 200x100. Try a smaller --crop."
@@ -184,10 +179,10 @@ def test_one_candidate_out_of_memory_stops_neither_the_others_nor_smaller_frames
 
 
 def test_a_frame_that_fails_is_flagged_and_never_scored(clip, monkeypatch):
-    def broken(self, pair):
-        raise interpolator.BadFrameError("NaN.")
+    def broken(self, pairs):
+        yield interpolator.BadFrameError("NaN.")
 
-    monkeypatch.setattr(interpolator.Interpolator, "make", broken)
+    monkeypatch.setattr(interpolator.Interpolator, "make_all", broken)
     run = evaluate(clip, methods="blend", metrics="psnr")
     assert (run.state, run.frames["flags"].tolist()) == ("incomplete", ["failed"] * 3)
     assert run.frames["psnr"].isna().all()
@@ -204,11 +199,8 @@ def test_a_full_disk_ends_the_run_and_keeps_its_scores(clip, workspace, monkeypa
     with monkeypatch.context() as patched:
         patched.setattr(FrameStore, "put", until_full)
         run = evaluate(clip, **QUICK)
-    assert (run.state, len(run.frames), "No space left" in run.problems[0]) == (
-        "incomplete",
-        2,
-        True,
-    )
+    assert (run.state, "No space left" in run.problems[0]) == ("incomplete", True)
+    assert 1 <= len(run.frames) <= 3
     assert len(resume(workspace).frames) == 6
 
 
@@ -315,16 +307,15 @@ def test_a_workspace_of_format_1_opens_whole(tmp_path):
     assert Frames(Workspace(tmp_path)).image(1, 1).shape == (64, 96, 3)
 
 
-def test_time_left_weighs_candidates_and_sizes(monkeypatch):
-    clock = iter([0, 30, 31, 34, 35])
-    monkeypatch.setattr("evaluation.pace.monotonic", lambda: next(clock))
+def test_time_left_weighs_candidates_and_sizes():
     pace = Pace()
+    pace.width = 2
     pace.pixels_left.update({1: 1200, 2: 1200})
-    for candidate in (1, 2, 1):  # the first frame of candidate 1 includes its export
-        pace.tick(candidate, 100)
+    for candidate, seconds in ((1, 30), (2, 1), (1, 3)):  # the first frame includes an export
+        pace.tick(candidate, 100, seconds)
         assert pace.seconds_left() is None
-    pace.tick(2, 100)
-    assert pace.seconds_left() == pytest.approx(10 * 3 + 10 * 1)
+    pace.tick(2, 100, 1)
+    assert pace.seconds_left() == pytest.approx((10 * 3 + 10 * 1) / 2)
 
 
 @pytest.mark.slow

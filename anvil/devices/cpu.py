@@ -1,11 +1,7 @@
 """The CPU, through ONNX Runtime. With its graphs cached it needs no torch."""
 
 import json
-import os
-import platform
-import re
 from functools import cache
-from pathlib import Path
 from time import perf_counter
 from typing import ClassVar
 
@@ -16,6 +12,7 @@ from anvil.graphs import GRAPH_VERSION
 from anvil.graphs.building import graph_bytes
 from anvil.graphs.export import disabled_optimizers
 from anvil.graphs.ranges import PERCENTILE
+from anvil.machine import processor, usable_cores
 from anvil.pair import ms_since
 from anvil.program import Program, Samples, Tensors
 
@@ -39,21 +36,37 @@ class Cpu(Device):
         ),
     }
 
+    def __init__(self, lanes: int = 1) -> None:
+        self._lanes = lanes
+
+    @property
+    def threads(self) -> int:
+        return max(usable_cores() // self._lanes, 1)
+
+    def shared_by(self, lanes: int) -> Device:
+        return _shared(lanes)
+
     def refusal(self) -> str | None:
         return None
 
     def runtime(self) -> str:
-        return f"{processor()}, onnxruntime {ort.__version__}, graphs v{GRAPH_VERSION}"
+        threads = f"{self.threads} thread" + "s" * (self.threads > 1)
+        return f"{processor()}, {threads}, onnxruntime {ort.__version__}, graphs v{GRAPH_VERSION}"
 
     def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:
-        return _Session(graph_bytes(program, precision, samples), disabled_optimizers(program))
+        return _Session(
+            graph_bytes(program, precision, samples), disabled_optimizers(program), self.threads
+        )
+
+
+_shared = cache(Cpu)
 
 
 class _Session(Engine):
-    def __init__(self, graph: bytes, disabled: list[str]) -> None:
+    def __init__(self, graph: bytes, disabled: list[str], threads: int) -> None:
         super().__init__()
         self._session = ort.InferenceSession(
-            graph, session_options(), ["CPUExecutionProvider"], disabled_optimizers=disabled
+            graph, session_options(threads), ["CPUExecutionProvider"], disabled_optimizers=disabled
         )
         self._outputs = [item.name for item in self._session.get_outputs()]
         notes = self._session.get_modelmeta().custom_metadata_map
@@ -66,11 +79,11 @@ class _Session(Engine):
         return dict(zip(self._outputs, results, strict=True)), ms_since(start)
 
 
-def session_options() -> ort.SessionOptions:
+def session_options(threads: int) -> ort.SessionOptions:
     """Settings for a dozen sessions that take turns on the same cores and the same memory."""
     _share_one_arena()
     options = ort.SessionOptions()
-    options.intra_op_num_threads = usable_cores()
+    options.intra_op_num_threads = threads
     options.add_session_config_entry("session.use_env_allocators", "1")
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # A memory pattern is one more large block per session, faulted in during its second frame.
@@ -85,20 +98,3 @@ def _share_one_arena() -> None:
         "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
     )
     ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
-
-
-def usable_cores() -> int:
-    """The cores this process is confined to, or 0 to let ONNX Runtime count physical ones."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-    return allowed if allowed != os.cpu_count() else 0
-
-
-@cache
-def processor() -> str:
-    """The CPU's name, with the instruction sets that decide how INT8 is computed."""
-    info = Path("/proc/cpuinfo")
-    text = info.read_text() if info.exists() else ""
-    name = re.search(r"model name\s*: (.+)", text)
-    features = sorted(set(re.findall(r"\b(avx2|avx512f|avx512_vnni|avx_vnni|asimddp)\b", text)))
-    title = name[1] if name else platform.processor() or platform.machine()
-    return f"{title} ({', '.join(features)})" if features else title

@@ -4,6 +4,7 @@ import io
 import tempfile
 import warnings
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING
 
 import onnx
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import torch
 
 OPSET = 19
+_TRACING = Lock()  # the exporter keeps its state in globals
 
 
 def disabled_optimizers(program: Program) -> list[str]:
@@ -22,8 +24,9 @@ def disabled_optimizers(program: Program) -> list[str]:
 
 
 def plain_graph(program: Program) -> onnx.ModelProto:
-    network = program.build()
-    raw = network if isinstance(network, onnx.ModelProto) else _trace(network, program)
+    with _TRACING:
+        network = program.build()
+        raw = network if isinstance(network, onnx.ModelProto) else _trace(network, program)
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.log_severity_level = 4

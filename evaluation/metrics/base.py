@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from anvil.devices.base import Device
 from anvil.images import MIN_SIDE, Floats, Image
 
 Scorer = Callable[[Image], Callable[[Image], float]]
 """Takes the truth, does once whatever depends on it alone, and returns what scores a made frame."""
+Opener = Callable[[Device, Path | None], Scorer]
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,15 @@ class Metric:
     higher_is_better: bool
     decimals: int
     description: str
-    open: Callable[[Device], Scorer]
-    fetch: Callable[[], object] | None = None
-    """Downloads what `open` needs, or says why it cannot."""
+    open: Opener
+    fetch: Callable[[], Path] | None = None
+    """Downloads the file that `open` needs, or says why it cannot."""
     error_map: Callable[[Image, Image], Floats] | None = None
     """Per pixel of the truth and a made frame: 0 where they agree, and about 1 at worst."""
     min_side: int = MIN_SIDE
+
+    def scorer(self, device: Device, file: Path | None = None) -> Scorer:
+        return self.open(device, file or (self.fetch() if self.fetch else None))
 
     @property
     def sign(self) -> int:
@@ -36,6 +41,6 @@ class Metric:
         return f"{self.label} ({self.unit})" if self.unit else self.label
 
 
-def on_any_device(score: Callable[[Image, Image], float]) -> Callable[[Device], Scorer]:
+def on_any_device(score: Callable[[Image, Image], float]) -> Opener:
     """`Metric.open` for a plain function of the truth and a made frame."""
-    return lambda _device: lambda truth: partial(score, truth)
+    return lambda _device, _file: lambda truth: partial(score, truth)

@@ -96,8 +96,9 @@ def _embed(engine: Engine, image: Image) -> list[Floats]:
     return [layer[0] for layer in engine.run({"image": to_tensor(image)})[0].values()]
 
 
-def _open(backbone: Backbone, device: Device) -> Scorer:
-    embed = partial(_embed, _engine(backbone, backbone.fetch(), device))
+def _open(backbone: Backbone, device: Device, path: Path | None) -> Scorer:
+    assert path
+    embed = partial(_embed, _engine(backbone, path, device))
 
     def against(truth: Image) -> Callable[[Image], float]:
         reference = embed(truth)

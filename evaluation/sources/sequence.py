@@ -65,12 +65,14 @@ class Sequence:
             raise self.changed()
         return clip
 
-    def triplets(self, frames: list[int], crop: tuple[int, int] | None = None) -> Iterator[Triplet]:
+    def triplets(
+        self, frames: list[int], crop: tuple[int, int] | None = None, clip: Clip | None = None
+    ) -> Iterator[Triplet]:
         """The triplets around these hidden frames, in order. Three frames are held at a time."""
         indices = frames_around(frames)
         wanted = set(frames)
         held: list[Image] = []
-        for index, image in zip(indices, self.open().read(indices), strict=True):
+        for index, image in zip(indices, (clip or self.open()).read(indices), strict=True):
             held = [*held[-2:], centre_crop(image, crop)]
             if index - 1 in wanted:
                 yield Triplet(index - 1, Pair(held[0], held[2]), held[1])
