@@ -22,11 +22,16 @@ def logs_folder(workspace_folder: Path) -> Path:
     return workspace_folder / "timings"
 
 
+def plain_stem(title: str) -> str:
+    """For a file's name that needs no quoting, in a shell or an address."""
+    return re.sub(r"[^a-z0-9]+", "-", title.lower())[:_LONGEST_STEM].strip("-") or "log"
+
+
 def new_log_path(workspace_folder: Path, title: str) -> Path:
-    """An empty file that no other job has, named so that it needs no quoting."""
+    """An empty file that no other job has."""
     folder = logs_folder(workspace_folder)
     folder.mkdir(parents=True, exist_ok=True)
-    stem = re.sub(r"[^a-z0-9]+", "-", title.lower())[:_LONGEST_STEM].strip("-") or "log"
+    stem = plain_stem(title)
     for number in count(1):
         path = folder / f"{stem}{f'-{number}' * (number > 1)}.csv"
         with suppress(FileExistsError):
