@@ -1,1 +1,19 @@
 """What is connected, does this model fit it, and does it hold the frame budget?"""
+
+import streamlit as st
+
+from evaluation.ui import address, inventory
+from evaluation.ui.audits import show_audits
+from evaluation.ui.latency import show_latency
+from evaluation.ui.timing_logs import show_logs
+
+TITLES = {"operators": "Operators", "latency": "Latency", "logs": "Timing logs"}
+PARTS = {"operators": show_audits, "latency": show_latency, "logs": show_logs}
+
+inventory.show()
+controls = st.container(horizontal=True, vertical_alignment="bottom")
+with controls:
+    part = address.segments(
+        "Does it fit?", "part", TITLES, "logs" if "log" in st.query_params else None
+    )
+PARTS[part](controls)

@@ -1,6 +1,7 @@
 """What each layer costs, and what INT8 does to it, measured on real inputs."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +38,16 @@ class Signal:
     """With the error of all the layers before it."""
 
 
+def convolution_multiply_adds(
+    node: onnx.NodeProto, sizes: Mapping[str, int], shapes: Mapping[str, Sequence[int]]
+) -> int:
+    """0 for any other node. Of `shapes`, only the kernel's is needed."""
+    if node.op_type not in CONVOLUTIONS or node.input[1] not in shapes:
+        return 0
+    sliding = node.output[0] if node.op_type == "Conv" else node.input[0]
+    return sizes[sliding] * int(np.prod(shapes[node.input[1]][1:]))
+
+
 def layer_costs(model: onnx.ModelProto, feed: Tensors) -> dict[int, Cost]:
     layers = layers_of(model)
     made = [name for layer in layers for node in layer.nodes for name in node.output]
@@ -45,15 +56,9 @@ def layer_costs(model: onnx.ModelProto, feed: Tensors) -> dict[int, Cost]:
     shapes = {item.name: item.dims for item in model.graph.initializer}
     sizes |= {name: int(np.prod(shape)) for name, shape in shapes.items()}
 
-    def multiply_adds(node: onnx.NodeProto) -> int:
-        if node.op_type not in CONVOLUTIONS or node.input[1] not in shapes:
-            return 0
-        sliding = node.output[0] if node.op_type == "Conv" else node.input[0]
-        return sizes[sliding] * int(np.prod(shapes[node.input[1]][1:]))
-
     return {
         layer.number: Cost(
-            sum(map(multiply_adds, layer.nodes)),
+            sum(convolution_multiply_adds(node, sizes, shapes) for node in layer.nodes),
             sum(sizes.get(name, 0) for node in layer.nodes for name in (*node.input, *node.output)),
         )
         for layer in layers

@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 
 from evaluation.report.grid import duration
-from evaluation.timing.budget import Figures, check_budget, figures_of, miss_runs, percent, verdict
+from evaluation.timing.budget import (
+    RULE,
+    Figures,
+    check_budget,
+    figures_of,
+    miss_runs,
+    percent,
+    verdict,
+)
 from evaluation.timing.reading import BATTERY, TEMPERATURE, TOTAL, Log
 
 AS_LOGGED, WITHOUT_REPEATS = "as logged", "without repeats"
@@ -42,7 +50,9 @@ class Analysis:
         whole = pd.DataFrame({"name": name} | asdict(f) for name, f in self.figures.items())
         tables = {"figures": whole, "phases": self.phases, "stages": self.stages}
         tables |= {"miss runs": self.miss_runs, "over time": self.course, "readings": self.readings}
-        joined = pd.concat(tables, names=["table"]).reset_index("table").assign(budget_ms=self.budget_ms)
+        joined = (
+            pd.concat(tables, names=["table"]).reset_index("table").assign(budget_ms=self.budget_ms)
+        )
         counts = [name for table in tables.values() for name in table.select_dtypes(int)]
         return joined.astype(dict.fromkeys(counts, "Int64")).round(6)
 
@@ -65,7 +75,10 @@ def analyse(log: Log, budget_ms: float, count_repeats: bool = False) -> Analysis
     sentences = [verdict(figures_of(frames[TOTAL], budget_ms), budget_ms, log.subject)]
     return Analysis(
         budget_ms,
-        [*sentences, *filter(None, [" ".join([*_drift(phases), *_heat_and_battery(log.readings)])])],
+        [
+            *sentences,
+            *filter(None, [" ".join([*_drift(phases), *_heat_and_battery(log.readings)])]),
+        ],
         figures,
         phases,
         _stages(frames, log.stages, budget_ms),
@@ -82,7 +95,8 @@ def _repeats(log: Log, figures: dict[str, Figures], are_counted: bool) -> str:
     shares = " and ".join(f"{percent(f.share_within)} {name}" for name, f in figures.items())
     return (
         f"Repeated rows: {len(lines):,}, from line {lines[0]:,} to {lines[-1]:,}. The verdict, "
-        f"phases and stages {'count them' if are_counted else 'leave them out'}. Within the budget: {shares}."
+        f"phases and stages {'count them' if are_counted else 'leave them out'}. "
+        f"Within the budget: {shares}."
     )
 
 
@@ -119,7 +133,9 @@ def _heat_and_battery(readings: pd.DataFrame) -> list[str]:
     heat, battery = readings[TEMPERATURE].dropna(), readings[BATTERY].dropna()
     sentences = []
     if heat.nunique() > 1:
-        sentences.append(f"The temperature starts at {heat.iloc[0]:.1f} °C and peaks at {heat.max():.1f}.")
+        sentences.append(
+            f"The temperature starts at {heat.iloc[0]:.1f} °C and peaks at {heat.max():.1f} °C."
+        )
     elif len(heat):
         sentences.append(f"Every temperature reading is {heat.iloc[0]:.1f} °C.")
     if len(battery) > 1:
@@ -210,5 +226,6 @@ def _method(phases: pd.DataFrame, stages: list[str]) -> list[str]:
         "The log is too short for cold, steady and hot phases, and is cut in their proportions."
         if is_short
         else "The phases are fixed minutes, as in ANVIL's playback test, whatever the temperature.",
+        RULE,
         *["Stages need not add up to the total."] * bool(stages),
     ]

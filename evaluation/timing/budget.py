@@ -11,6 +11,10 @@ from evaluation.timing.subject import Subject
 
 HOLDS, MOSTLY, FAILS = "holds", "mostly holds", "does not hold"
 _HOLDS_FROM, _MOSTLY_FROM = 0.99, 0.9
+RULE = (
+    f"A budget holds if {_HOLDS_FROM:.0%} of the frames are within it, "
+    f"and mostly holds from {_MOSTLY_FROM:.0%}."
+)
 _FEWEST_FOR = {95: 20, 99: 100}
 """Of fewer times, a percentile would only be the maximum under another name."""
 
@@ -34,13 +38,20 @@ class Figures:
 
     @property
     def outcome(self) -> str:
-        share = self.share_within
-        return HOLDS if share >= _HOLDS_FROM else MOSTLY if share >= _MOSTLY_FROM else FAILS
+        return outcome(self.share_within)
+
+
+def outcome(share_within: float) -> str:
+    if share_within >= _HOLDS_FROM:
+        return HOLDS
+    return MOSTLY if share_within >= _MOSTLY_FROM else FAILS
 
 
 def check_budget(budget_ms: float) -> None:
     if not 0 < budget_ms <= MAX_BUDGET_MS:
-        raise AnvilError(f"The budget is {budget_ms:g} ms; it must be over 0, up to {MAX_BUDGET_MS:,}.")
+        raise AnvilError(
+            f"The budget is {budget_ms:g} ms; it must be over 0, up to {MAX_BUDGET_MS:,}."
+        )
 
 
 def figures_of(times_ms: ArrayLike, budget_ms: float) -> Figures:

@@ -48,7 +48,9 @@ def read_clock(sheet: Sheet) -> Clock | None:
     name = sheet.first_of(CLOCK_COLUMNS)
     if name is None:
         return None
-    clock = Clock(sheet.numbers(name) / _ELAPSED[name]) if name in _ELAPSED else _stamps(sheet, name)
+    clock = (
+        Clock(sheet.numbers(name) / _ELAPSED[name]) if name in _ELAPSED else _stamps(sheet, name)
+    )
     sheet.leave_out(clock.seconds.isna(), name, "a number" if name in _ELAPSED else _EXPECTED)
     seconds = clock.seconds.dropna()
     if clock.period:

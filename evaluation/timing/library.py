@@ -37,7 +37,9 @@ def open_log(path: Path, telemetry: Path | None = None, told: Subject | None = N
     """A file, or an imported log's folder."""
     if not (path / _SUBJECT).is_file():
         return read_log(path, telemetry, told)
-    said = {name: value for name, value in asdict(told or Subject()).items() if value not in ("", None)}
+    said = {
+        name: value for name, value in asdict(told or Subject()).items() if value not in ("", None)
+    }
     subject = Subject(**json.loads((path / _SUBJECT).read_text()) | said)
     own = next(path.glob("log.*"), path / "log.csv")
     return read_log(own, telemetry or next(path.glob("telemetry.*"), None), subject)

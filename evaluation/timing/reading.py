@@ -125,6 +125,8 @@ def _telemetry(
 
 def _subject(sheet: Sheet, told: Subject) -> Subject:
     is_phone = _TRUTHS.get(_constant(sheet, "is_phone").lower())
+    if told.is_phone and is_phone is False:
+        raise AnvilError(f"{sheet.path}: its column is_phone says that it is not from a phone.")
     return Subject(
         told.device or _constant(sheet, "device"),
         told.candidate or _constant(sheet, "candidate"),
@@ -137,5 +139,7 @@ def _constant(sheet: Sheet, name: str) -> str:
     cells = sheet.cells[name].unique() if name in sheet.cells else ()
     values = list(dict.fromkeys(" ".join(cell.split()) for cell in cells if cell))
     if len(values) > 1:
-        sheet.warnings.append(f"The log mixes {len(values):,} values of {name}, as if they were one.")
+        sheet.warnings.append(
+            f"The log mixes {len(values):,} values of {name}, as if they were one."
+        )
     return " and ".join(values[:_NAMED_VALUES] + ["others"] * (len(values) > _NAMED_VALUES))

@@ -52,8 +52,8 @@ class Sheet:
 
     def quote(self, name: str, where: "pd.Series[bool]") -> str:
         """The first such cell."""
-        line = where.idxmax()
-        return f"line {line} has {self.cells[name][line][:40]!r} for {name}"
+        cells = self.cells[name][where]
+        return f"line {cells.index[0]} has {cells.iloc[0][:40]!r} for {name}"
 
     def _with_points(self, name: str, text: "pd.Series[str]") -> "pd.Series[str]":
         commas, points = (text.str.contains(mark, regex=False) for mark in ",.")
@@ -97,7 +97,9 @@ def read_sheet(path: Path, anchors: tuple[str, ...]) -> Sheet:
         )
     except pd.errors.ParserError as error:
         found = re.search(r"fields in line (\d+)", str(error))
-        cause = f"line {int(found[1]) + line - 1} has {too_long}" if found else "a quote is left open"
+        cause = (
+            f"line {int(found[1]) + line - 1} has {too_long}" if found else "a quote is left open"
+        )
         raise AnvilError(f"{path}: {cause}.") from error
     cells.index += line
     cells = cells.iloc[1:].apply(lambda column: column.str.strip())

@@ -1,6 +1,7 @@
 """The address bar holds the view: widgets read from it and write to it, and links carry it."""
 
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -48,9 +49,11 @@ def select(
     return value
 
 
-def segments(label: str, name: str, options: Mapping[T, str], **looks: Any) -> T:
+def segments(
+    label: str, name: str, options: Mapping[T, str], default: T | None = None, **looks: Any
+) -> T:
     """The titles are rendered as Markdown, so they must not hold a user's text."""
-    value = chosen(name, options)
+    value = chosen(name, options, default)
     bound = _bound(name, value)
     st.segmented_control(
         label, options, format_func=_titles(options), required=True, **bound, **looks
@@ -69,6 +72,16 @@ def switch(label: str, name: str, **looks: Any) -> None:
 def text(label: str, name: str, **looks: Any) -> str:
     value = st.query_params.get(name, "")
     st.text_input(label, **_bound(name, value), **looks)
+    return value
+
+
+def number(label: str, name: str, default: float, ends: tuple[float, float], **looks: Any) -> float:
+    """What is no number, or lies outside the ends, gives the default."""
+    value = default
+    with suppress(ValueError):
+        value = float(st.query_params.get(name, ""))
+    value = value if ends[0] <= value <= ends[1] else default
+    st.number_input(label, ends[0], ends[1], **_bound(name, value), **looks)
     return value
 
 

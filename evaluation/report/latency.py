@@ -1,0 +1,183 @@
+"""Measured latencies as verdicts, a table, a chart and a file."""
+
+import math
+from dataclasses import fields
+from datetime import datetime
+
+import pandas as pd
+
+from anvil.weights import STARTER
+from evaluation.fit.records import Measurement, Timed
+from evaluation.layout import catalogue
+from evaluation.report.charts import Chart
+from evaluation.report.colours import method_colour
+from evaluation.report.grid import Cell, Column, Grid, duration, number
+from evaluation.report.tables import Link, no_link
+from evaluation.report.timing import budget_rule, within_cell
+from evaluation.request import size_text
+from evaluation.timing.budget import RULE, Figures, verdict
+
+_TEXTS = (
+    "method",
+    "weights",
+    "precision",
+    "device",
+    "hardware",
+    "is_phone",
+    "leaves_out",
+    "log",
+    "error",
+)
+_TIMES = {"median_ms": "Median", "p95_ms": "p95", "p99_ms": "p99", "max_ms": "Slowest"}
+
+
+def title(measurement: Measurement) -> str:
+    wish = measurement.wish
+    methods = ", ".join(dict.fromkeys(timed.method for timed in measurement.candidates))
+    devices = ", ".join(dict.fromkeys(timed.device for timed in measurement.candidates))
+    lasting = f" for {duration(wish.seconds)}" * (wish.kind == "sustained")
+    return f"{methods} at {size_text(wish.size)} on {devices}{lasting}"
+
+
+def measurements_grid(measurements: list[Measurement]) -> Grid:
+    columns = [Column("Number", numeric=True), *map(Column, ("Started", "Kind", "State", "Of"))]
+    rows = [
+        (
+            str(m.id),
+            f"{datetime.fromtimestamp(m.created):%Y-%m-%d %H:%M}",
+            m.wish.kind,
+            m.state,
+            title(m),
+        )
+        for m in measurements
+    ]
+    return Grid(columns, [list(map(Cell, row)) for row in rows])
+
+
+def verdicts(measurement: Measurement) -> list[str]:
+    wish = measurement.wish
+    return [
+        verdict(figures, wish.budget_ms, timed.subject(wish.size))
+        for timed in measurement.candidates
+        if (figures := timed.figures) and not timed.error
+    ]
+
+
+def problems(measurement: Measurement) -> list[str]:
+    return [f"{timed.label}: {timed.error}" for timed in measurement.candidates if timed.error]
+
+
+def latency_notes(measurement: Measurement) -> list[str]:
+    timed = [item for item in measurement.candidates if item.figures]
+    notes = [
+        "The network alone, back to back, on one generated scene. Warm-up runs are not counted.",
+        f"{RULE} p95 needs 20 runs, and p99 needs 100.",
+    ]
+    if any(item.weights == STARTER for item in timed):
+        notes.append("Starter weights make the same graph as official ones, with other values.")
+    if measurement.wish.kind == "sustained" and len(timed) > 1:
+        notes.append("Each candidate starts with the heat that the one before it has left.")
+    for item in timed:
+        told = [f"{name}: {text}" for name, text in item.details.items() if isinstance(text, str)]
+        notes += [f"{item.label}: {'; '.join(told).rstrip('.')}."] * bool(told)
+    return notes if timed else []
+
+
+def latency_grid(measurement: Measurement, link: Link = no_link) -> Grid:
+    columns = [
+        *map(Column, ("Candidate", "Weights", "Device")),
+        Column("First run", "ms", "It is part of the warm-up.", numeric=True),
+        Column("Warm-up", "runs", numeric=True),
+        Column("Timed", "runs", numeric=True),
+        *(Column(name, "ms", numeric=True) for name in _TIMES.values()),
+        Column("Within", f"{measurement.wish.budget_ms:g} ms", numeric=True),
+        *[Column("Log")] * any(timed.log for timed in measurement.candidates),
+    ]
+    rows = [
+        [
+            Cell(f"{timed.method} {timed.precision}", swatch=method_colour(timed.method)),
+            Cell(timed.weights, style="warn" * (timed.weights == STARTER)),
+            Cell(timed.device, "stopped by a fault" * bool(timed.error), hint=timed.hardware),
+            Cell(number(_first_run(timed), 1)),
+            Cell(f"{len(timed.warm_up_ms):,}"),
+            Cell(f"{figures.frames:,}"),
+            *(Cell(number(getattr(figures, name), 1)) for name in _TIMES),
+            within_cell(figures.share_within),
+            Cell(timed.log, link=link("devices", part="logs", log=timed.log), style="link"),
+        ][: len(columns)]
+        for timed in measurement.candidates
+        if (figures := timed.figures)
+    ]
+    return Grid(columns, rows)
+
+
+def latency_frame(measurements: list[Measurement]) -> pd.DataFrame:
+    """A row for each candidate."""
+    rows = [
+        {"measurement": m.id, "size": size_text(m.wish.size), "budget_ms": m.wish.budget_ms}
+        | {name: getattr(timed, name) for name in _TEXTS}
+        | {"first_run_ms": _first_run(timed), "warm_up_runs": len(timed.warm_up_ms)}
+        | {"outcome": timed.figures.outcome if timed.figures and not timed.error else ""}
+        | timed.summary
+        for m in measurements
+        for timed in m.candidates
+    ]
+    kinds = {item.name: "Int64" if item.type is int else float for item in fields(Figures)}
+    first = "measurement", "size", "budget_ms", "outcome", "first_run_ms", "warm_up_runs"
+    table = pd.DataFrame(rows, columns=[first[0], *_TEXTS[:4], *first[1:], *kinds, *_TEXTS[4:]])
+    return table.astype(kinds).round(6)
+
+
+def latency_chart(measurement: Measurement) -> Chart | None:
+    """Each candidate's median, on a line from its fastest run to its slowest."""
+    data = latency_frame([measurement]).dropna(subset="median_ms")
+    if data.empty:
+        return None
+    data["label"] = data["method"] + " " + data["precision"] + " on " + data["device"]
+    methods = list(dict.fromkeys(data["method"]))
+    colours = {"domain": methods, "range": list(map(method_colour, methods))}
+    times = {"type": "quantitative", "title": "Network time (ms): fastest, median and slowest"}
+    rows = {
+        "y": {
+            "field": "label",
+            "type": "nominal",
+            "sort": None,
+            "title": None,
+            "axis": {"labelLimit": 300},
+        },
+        "color": {"field": "method", "type": "nominal", "scale": colours, "legend": None},
+        "tooltip": [
+            {"field": name, "title": text, "format": ",.1f"} for name, text in _TIMES.items()
+        ],
+    }
+    spread = {"x": times | {"field": "min_ms"}, "x2": {"field": "max_ms"}}
+    layers = [
+        {"mark": {"type": "rule", "strokeWidth": 2}, "encoding": rows | spread},
+        {
+            "mark": {"type": "point", "filled": True, "size": 110, "opacity": 1},
+            "encoding": rows | {"x": times | {"field": "median_ms"}},
+        },
+        *budget_rule(measurement.wish.budget_ms, "x"),
+    ]
+    shown = data[["label", "method", "min_ms", *_TIMES]]
+    return Chart(shown, {"height": 90 + 30 * len(data), "layer": layers})
+
+
+def published_latency_grid() -> Grid:
+    published = catalogue("npus")["latency"]
+    columns = [
+        Column("Network"),
+        *(Column(chip, "ms", numeric=True) for chip in published["chips"]),
+    ]
+    rows = [
+        [
+            Cell(row["subject"], swatch=method_colour(row["method"])),
+            *(Cell(number(ms, 1)) for ms in row["ms"]),
+        ]
+        for row in published["rows"]
+    ]
+    return Grid(columns, rows)
+
+
+def _first_run(timed: Timed) -> float:
+    return timed.warm_up_ms[0] if timed.warm_up_ms else math.nan

@@ -1,0 +1,114 @@
+"""An operator audit and a profile, as tables."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from evaluation.fit.audit import SLOW_FROM, Audit, npus, profile_by_group
+from evaluation.fit.records import Timed
+from evaluation.layout import catalogue
+from evaluation.report.colours import heat
+from evaluation.report.grid import Cell, Column, Grid, number
+from evaluation.request import size_text
+
+
+def audit_detail(audit: Audit) -> str:
+    return f"{size_text(audit.size)} frames, {size_text(audit.padded_size)} in the network"
+
+
+def audit_grid(audit: Audit) -> Grid:
+    columns = [
+        Column("Operator"),
+        Column("Count", numeric=True),
+        Column("GFLOP", numeric=True),
+        Column("Traffic", f"MB in {audit.precision.upper()}", numeric=True),
+        Column("Share", "of traffic", numeric=True),
+        *(Column(npu["title"], "published", npu["conditions"]) for npu in npus().values()),
+    ]
+    rows = [
+        [
+            Cell(row["operator"]),
+            Cell(f"{row['count']:,}"),
+            Cell(number(row["gflop"], 3)),
+            Cell(number(row["traffic_mb"], 1)),
+            _share(row["share_of_traffic"]),
+            *(
+                _published(row[f"{name}_published_cost"], row[f"{name}_published_block"])
+                for name in npus()
+            ),
+        ]
+        for row in audit.operators.to_dict("records")
+    ]
+    return Grid(columns, rows)
+
+
+def audit_notes() -> list[str]:
+    sources = catalogue("published")["sources"]
+    return [
+        "Counts come from the graph's shapes. A multiply-add is two operations. Traffic is every "
+        "value read or written if nothing is fused. An NPU moves less: it fuses a ReLU, at least.",
+        "A published cost is the time of a small test graph with that operator, as a multiple of "
+        "one 3×3 convolution's. An empty cell means that we know of no figure.",
+        *(
+            f"{npu['title']}: published in {sources[npu['source']]['title']} ({npu['conditions']})."
+            for npu in npus().values()
+        ),
+    ]
+
+
+def profile_grid(timed: Timed | None) -> Grid:
+    """With no profile yet, only the published column is filled."""
+    columns = [
+        Column("Group"),
+        Column("Time", "ms on this CPU", numeric=True),
+        Column("Share", "on this CPU", numeric=True),
+        Column("RIFE on HTP", "published", numeric=True),
+        Column("Operators here"),
+    ]
+    rows = [
+        [
+            Cell(row["group"]),
+            Cell(number(row["ms_here"], 1)),
+            _share(row["share_here"]),
+            _share(row["rife_htp_published_share"]),
+            Cell(row["operators"], hint=row["operators"], style="quiet"),
+        ]
+        for row in profile_by_group(timed.profile_ms if timed else {}).to_dict("records")
+    ]
+    return Grid(columns, rows)
+
+
+def profile_notes(profiles: list[Timed]) -> list[str]:
+    published = catalogue("npus")["profile"]
+    return [
+        *(
+            f"The profile is ONNX Runtime's profiler on this machine ({hardware}), in FP32, "
+            "after the runtime's own fusions. It says nothing of a phone's time."
+            for hardware in dict.fromkeys(timed.hardware for timed in profiles)
+        ),
+        f"The published shares are of the cycles of {published['subject']}, and leave some "
+        f"unnamed. They are from {published['source']}.",
+    ]
+
+
+def audit_frame(audits: list[Audit], profiles: list[Timed]) -> pd.DataFrame:
+    tables = [audit.frame().assign(table="operators") for audit in audits]
+    tables += [
+        profile_by_group(timed.profile_ms).assign(
+            table="profile", method=timed.method, precision=timed.precision, hardware=timed.hardware
+        )
+        for timed in profiles
+    ]
+    joined = pd.concat(tables) if tables else pd.DataFrame(columns=["table"])
+    return joined[["table", *joined.columns.drop("table")]]
+
+
+def _share(share: float) -> Cell:
+    return Cell("") if math.isnan(share) else Cell(f"{share:.1%}", background=heat(share, False))
+
+
+def _published(cost: float, block: Any) -> Cell:
+    if isinstance(block, str):
+        return Cell(block, style="bad")
+    return Cell("" if math.isnan(cost) else f"{cost:.1f}×", style="warn" * (cost >= SLOW_FROM))

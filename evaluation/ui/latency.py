@@ -1,0 +1,77 @@
+"""Measuring latency on the Devices page."""
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from anvil.devices.inventory import list_devices
+from anvil.precisions import PRECISIONS
+from evaluation.fit import DEFAULT_PRECISION
+from evaluation.fit.planning import MAX_MINUTES
+from evaluation.fit.records import Kind, Measurement, Wish
+from evaluation.report import latency
+from evaluation.ui import address, blocks, measurements
+
+_SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and the battery."
+_DEVICES_SECONDS = 10
+
+
+def show_latency(controls: DeltaGenerator) -> None:
+    made = {m.id: m for m in measurements.store().all() if m.wish.kind != "profile"}
+    with controls:
+        methods, weights, size = measurements.choose_networks_and_size()
+        budget = measurements.choose_budget()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        precisions = st.pills(
+            "Precisions", PRECISIONS, selection_mode="multi", default=[DEFAULT_PRECISION]
+        )
+        device = st.selectbox("Device", _timeable(), width=220)
+        minutes = st.number_input(
+            "Sustain (minutes)",
+            0.0,
+            float(MAX_MINUTES),
+            None,
+            1.0,
+            "%g",
+            help=_SUSTAIN_HINT,
+            placeholder="no",
+            width=150,
+        )
+        pressed = st.button("Measure", type="primary")
+        if made:
+            st.space("stretch")
+            titles = {id: f"{id}: {latency.title(m)}" for id, m in made.items()}
+            shown = made[address.select("Result", "measurement", titles, width=330)]
+            measurements.download(f"latency-{shown.id}", lambda: latency.latency_frame([shown]))
+    with st.container():
+        if pressed:
+            kind: Kind = "sustained" if minutes else "latency"
+            choices = methods, list(precisions), [device], size, budget, weights
+            measurements.start(Wish(kind, *choices, seconds=60 * (minutes or 0)))
+    if made:
+        _show(shown)
+    else:
+        blocks.say(
+            "no_latency",
+            ["Nothing is timed yet. A simulator has no time: to judge a phone, connect one."],
+        )
+    detail = "by ANVIL's author, not measured here: the network alone, in INT8, with his own builds"
+    blocks.show("published_title", "heading", "Published latencies", detail)
+    blocks.show("published_latency", "table", latency.published_latency_grid())
+
+
+@st.cache_data(ttl=_DEVICES_SECONDS, show_spinner=False)
+def _timeable() -> list[str]:
+    """Phones first."""
+    ready = [item for item in list_devices() if item.refusal is None]
+    timeable = [i for i in ready if any(way.is_timed for way in i.device.precisions.values())]
+    return [item.name for item in sorted(timeable, key=lambda item: not item.device.is_phone)]
+
+
+def _show(measurement: Measurement) -> None:
+    with st.container():
+        measurements.show_progress(measurement)
+    if chart := latency.latency_chart(measurement):
+        blocks.say("latency_verdicts", latency.verdicts(measurement), "verdict")
+        blocks.show("latency_table", "table", latency.latency_grid(measurement, address.link))
+        st.vega_lite_chart(chart.data, chart.spec, width="stretch")
+        blocks.show("latency_notes", "notes", latency.latency_notes(measurement))

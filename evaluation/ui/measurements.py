@@ -1,0 +1,100 @@
+"""What the parts of the Devices page share: their choices, and measurements under way."""
+
+from collections.abc import Callable
+
+import pandas as pd
+import streamlit as st
+
+from anvil.errors import AnvilError
+from anvil.methods import all_methods
+from evaluation.fit import DEFAULT_METHODS, DEFAULT_SIZE
+from evaluation.fit.planning import plan_measurement
+from evaluation.fit.records import Measurement, Measurements, Wish
+from evaluation.fit.worker import detach
+from evaluation.report.export import csv_bytes
+from evaluation.report.latency import problems, title
+from evaluation.request import Size, parse_size, size_text
+from evaluation.timing import DEFAULT_BUDGET_MS, MAX_BUDGET_MS
+from evaluation.ui import address, blocks, services
+from evaluation.ui.footage import paths_in
+
+_POLL_SECONDS = 1
+
+
+def store() -> Measurements:
+    return Measurements(services.workspace())
+
+
+def choose_networks_and_size() -> tuple[list[str], list[str], Size]:
+    """The methods, the user's own weights, and the frame size."""
+    offered = {method.name: method.name for method in all_methods() if method.network}
+    methods = address.chosen_several("network", offered) or list(DEFAULT_METHODS)
+    address.several("Networks", "network", offered, methods, select_all=False)
+    size = address.text("Frame size", "size", placeholder=size_text(DEFAULT_SIZE), width=115)
+    with st.popover("Your own"):
+        graphs = st.text_area(
+            "Your networks", key="fit_graphs", placeholder="~/models/mine.onnx", height=68
+        )
+        weights = st.text_area(
+            "Your weights", key="fit_weights", placeholder="rife4=~/flownet.pkl", height=68
+        )
+    return (
+        [*paths_in(graphs), *methods],
+        paths_in(weights),
+        parse_size(size.strip()) or DEFAULT_SIZE,
+    )
+
+
+def choose_budget() -> float:
+    ends = 0.1, float(MAX_BUDGET_MS)
+    return address.number(
+        "Budget (ms)", "budget", DEFAULT_BUDGET_MS, ends, step=0.1, format="%g", width=100
+    )
+
+
+def start(wish: Wish) -> None:
+    try:
+        measurement = plan_measurement(wish)
+    except AnvilError as error:
+        blocks.say("measurement_refused", [str(error)], "error")
+        return
+    store().add(measurement)
+    detach(services.workspace(), measurement.id)
+    st.query_params.pop("measurement", None)
+    st.rerun()
+
+
+def show_progress(measurement: Measurement) -> None:
+    """Nothing for one that is done."""
+    if measurement.state == "running":
+        _watch(measurement.id, _finished(measurement))
+    elif measurement.state != "done":
+        _row(measurement)
+    blocks.say("measurement_problems", problems(measurement), "error")
+    blocks.say("measurement_warnings", measurement.warnings, "warning")
+
+
+def download(name: str, table: Callable[[], pd.DataFrame]) -> None:
+    st.download_button(
+        "Download CSV", lambda: csv_bytes(table()), f"{name}.csv", "text/csv", on_click="ignore"
+    )
+
+
+@st.fragment(run_every=_POLL_SECONDS)
+def _watch(id: int, shown: int) -> None:
+    now = store().get(id)
+    if now.state != "running" or _finished(now) != shown:
+        st.rerun()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        _row(now)
+        st.button("Cancel", on_click=store().cancel, args=[id])
+
+
+def _row(measurement: Measurement) -> None:
+    activity = measurement.activity * (measurement.state == "running")
+    parts = title(measurement), measurement.state, "", activity, measurement.share_done
+    blocks.show("measurement_progress", "run", *parts)
+
+
+def _finished(measurement: Measurement) -> int:
+    return sum(bool(t.summary or t.profile_ms or t.error) for t in measurement.candidates)

@@ -1,0 +1,107 @@
+"""Importing and reading timing logs on the Devices page."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from anvil.errors import AnvilError
+from evaluation.report import timing
+from evaluation.sources import absolute
+from evaluation.timing.analysis import Analysis, analyse
+from evaluation.timing.library import import_log, open_log, stored_logs
+from evaluation.timing.reading import Log
+from evaluation.timing.sheets import MAX_BYTES, MAX_ROWS
+from evaluation.timing.subject import Subject
+from evaluation.ui import address, blocks, measurements, services
+from evaluation.ui.footage import paths_in, save_uploads
+
+_FORMAT = (
+    "A CSV file, plain or as .gz, with a row for each made frame: `timestamp`, `total_ms`, and any "
+    f"stages ending in `_ms`. Up to {MAX_ROWS:,} rows. Telemetry has `timestamp`, and "
+    "`temperature_c` or `battery_percent`."
+)
+_PHONE = {None: "Not known", True: "Yes", False: "No"}
+
+
+def show_logs(controls: DeltaGenerator) -> None:
+    logs = stored_logs(services.workspace().folder)
+    with st.expander("Import a log", expanded=not logs):
+        _import_form()
+    names = [*logs, *st.query_params.get_all("log")]
+    if not names:
+        return
+    with controls:
+        name = address.select("Log", "log", {name: name for name in names})
+        budget = measurements.choose_budget()
+    if name not in logs:
+        raise AnvilError(f"This workspace has no log called {name}.")
+    log = _open(logs[name], logs[name].stat().st_mtime_ns)
+    with controls:
+        if log.is_repeat.any():
+            address.switch("Count repeated rows", "repeats")
+        analysis = analyse(log, budget, "repeats" in st.query_params)
+        measurements.download(f"{Path(name).stem}-analysis", analysis.frame)
+    _show(analysis)
+
+
+@lru_cache(maxsize=2)
+def _open(path: Path, _changed: int) -> Log:
+    return open_log(path)
+
+
+def _import_form() -> None:
+    st.caption(_FORMAT)
+    left, right = st.columns(2)
+    with left:
+        log = _choose_file("Log")
+    with right:
+        telemetry = _choose_file("Telemetry")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        device = st.text_input("Made on", placeholder="as the log says")
+        is_phone = st.selectbox(
+            "Is that a phone?", _PHONE, format_func=_PHONE.__getitem__, width=140
+        )
+        leaves_out = st.text_input(
+            "Its times leave out", placeholder="such as: decoding and display"
+        )
+        pressed = st.button("Import", type="primary")
+    if not pressed:
+        return
+    try:
+        if log is None:
+            raise AnvilError("Upload a log, or give its path.")
+        told = Subject(device.strip(), "", is_phone, leaves_out.strip())
+        st.query_params["log"] = import_log(services.workspace().folder, log, telemetry, told)
+    except AnvilError as error:
+        blocks.say("import_error", [str(error)], "error")
+    else:
+        st.rerun()
+
+
+def _choose_file(role: str) -> Path | None:
+    upload = st.file_uploader(
+        f"{role} file", ["csv", "gz", "tsv", "txt"], max_upload_size=MAX_BYTES // 10**6
+    )
+    typed = st.text_input(f"Or the {role.lower()}'s path on this machine", disabled=bool(upload))
+    return next(map(absolute, save_uploads([upload]) if upload else paths_in(typed)), None)
+
+
+def _show(analysis: Analysis) -> None:
+    blocks.say("log_verdict", analysis.verdict, "verdict")
+    blocks.say("log_warnings", analysis.warnings, "warning")
+    course, battery = timing.course_chart(analysis), timing.battery_chart(analysis)
+    places = st.columns([3, 1], gap="medium") if battery else [st.container()]
+    with places[0]:
+        st.vega_lite_chart(course.data, course.spec, width="stretch")
+        blocks.show("log_legend", "legend", timing.course_legend(analysis))
+    if battery:
+        places[1].vega_lite_chart(battery.data, battery.spec, width="stretch")
+    whole, *parts = timing.timing_grids(analysis).items()
+    places = [st.container(), *st.columns([len(grid.columns) for _, grid in parts], gap="medium")]
+    for number, (place, (title, grid)) in enumerate(zip(places, [whole, *parts], strict=True)):
+        with place:
+            blocks.show(f"log_title_{number}", "heading", title)
+            blocks.show(f"log_table_{number}", "table", grid)
+    blocks.show("log_notes", "notes", analysis.notes)
