@@ -6,8 +6,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from anvil.networks import Network
 from anvil.precisions import family, parse_scheme
 from anvil.program import Program, Samples, Tensors
+
+SIMULATED, STAND_IN = "simulated", "stand-in"
+QUALIFIERS = "emulated", SIMULATED, STAND_IN
+"""An arithmetic whose label holds one of these has to be called so wherever its scores show."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,26 @@ class Device(ABC):
     takes_onnx: bool
     is_phone = False
     """Only a phone's time can say whether a network fits a phone."""
+    is_local = True
+    """False for an NPU and for its simulator, whose loss is read against this machine's FP32."""
+    soc = ""
+    socs: tuple[str, ...] = ()
+    """Those that it can be asked to be."""
+
+    def located(self) -> "Device":
+        """The one that is really there, if the name alone does not say. It may raise."""
+        return self
+
+    def precision_refusal(self, precision: str) -> str | None:
+        """Why that precision cannot be asked of this device, if it cannot."""
+        return None
+
+    def network_refusal(self, network: Network) -> str | None:
+        return None
+
+    def expected_seconds(self, network: Network, pixels: int) -> float:
+        """Roughly how long one waits for so many pixels, if it is slow enough to warn of."""
+        return 0
 
     def arithmetic(self, precision: str) -> Arithmetic:
         scheme = parse_scheme(precision)

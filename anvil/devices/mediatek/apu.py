@@ -1,0 +1,128 @@
+"""Converting for the APU, and running the result on LiteRT's CPU."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.metadata import version
+from itertools import product
+from typing import Any, ClassVar
+
+import numpy as np
+import onnx
+
+from anvil.cache import cached, digest_of
+from anvil.devices.base import SIMULATED, Arithmetic
+from anvil.devices.deployable import COMPILED_VERSION, Deployable
+from anvil.devices.isolation import Isolated, call_pooled
+from anvil.devices.npu import Npu, Raw, Size
+from anvil.errors import AnvilError
+from anvil.graphs.probes import PROBES
+from anvil.graphs.ranges import PERCENTILE, Ranges
+from anvil.networks import Network
+from anvil.precisions import parse_scheme
+from anvil.program import Program, Samples
+
+_CONVERTER, _LIBRARY = "anvil.devices.mediatek.converter", "anvil.devices.mediatek.library"
+_PATIENCE_S = 1800
+_LARGEST_TILE = 576, 384
+_WARPS = (
+    "it warps by flow. In ANVIL's published tests the APU could not run GridSample, left PReLU to "
+    "the CPU, and took over a second for a bilinear Resize"
+)
+_NOT_TORCH = "TFLite files are converted from torch, and an ONNX file cannot be"
+
+
+class Apu(Npu):
+    extra, platforms = "apu", "Linux"
+    modules = "litert_torch", "ai_edge_quantizer", "ai_edge_litert"
+    file_format, suffix = "TFLite", ".tflite"
+    takes_onnx = False
+
+    def precision_refusal(self, precision: str) -> str | None:
+        if parse_scheme(precision).keep:
+            return "a TFLite file is quantised whole here, so no layer can be kept in FP16"
+        return super().precision_refusal(precision)
+
+    def network_refusal(self, network: Network) -> str | None:
+        # The converter rewrites those operators into simpler ones, so its success proves nothing.
+        return _WARPS if "flow" in network.outputs else None if network.builder else _NOT_TORCH
+
+    def toolchain(self) -> str:
+        packages = "litert-torch", "ai-edge-quantizer", "ai-edge-litert"
+        return ", ".join(f"{name} {version(name)}" for name in packages)
+
+    def compile(
+        self, program: Program, precision: str, samples: Samples | None, size: Size
+    ) -> Deployable:
+        network = program.build()
+        if "flow" in program.outputs or isinstance(network, onnx.ModelProto):
+            reason = _WARPS if "flow" in program.outputs else _NOT_TORCH
+            raise AnvilError(f"{self.name} cannot run this network: {reason}.")
+        call = partial(Isolated("LiteRT's converter").call, timeout_s=_PATIENCE_S)
+        convert = partial(call, f"{_CONVERTER}:convert", network, program.outputs)
+        ranges = None
+        if samples:
+            key = digest_of(COMPILED_VERSION, self.toolchain(), program.key, samples.key)
+            both = cached("ranges", key, lambda: json.dumps(_ranges(convert, call, samples)).encode())
+            ranges = json.loads(both)[parse_scheme(precision).minmax]
+            ranges |= {f"serving_default_{name}": (0, 1) for name in program.inputs}
+        return call(f"{_CONVERTER}:finish", convert(size), ranges)
+
+
+def _ranges(
+    convert: Callable[[Size], bytes], call: Callable[..., Any], samples: Samples
+) -> tuple[Ranges, Ranges]:
+    """By the CPU's rule, less outliers and whole. A TFLite file has one size, so frames are tiled.
+
+    The quantiser's own calibration is a moving average, which mostly remembers the first frame.
+    """
+    sizes = [next(iter(feed.values())).shape[:1:-1] for feed in samples.feeds()]
+    width, height = map(int, np.min([*sizes, _LARGEST_TILE], axis=0))
+    graph, seen = convert((width, height)), defaultdict(list)
+    for feed, (full_width, full_height) in zip(samples.feeds(), sizes, strict=True):
+        corners = list(product(_starts(full_width, width), _starts(full_height, height)))
+        for x, y in corners:
+            tile = {name: image[..., y : y + height, x : x + width] for name, image in feed.items()}
+            probes = call(f"{_LIBRARY}:observe", graph, tile, PROBES // len(corners))
+            for name, values in probes.items():
+                seen[name].append(values)
+    usual, whole = {}, {}
+    for name, parts in seen.items():
+        low, high = np.percentile(np.hstack([x[2:] for x in parts]), [100 - PERCENTILE, PERCENTILE])
+        usual[name] = float(low), float(high)
+        whole[name] = float(min(x[0] for x in parts)), float(max(x[1] for x in parts))
+    return usual, whole
+
+
+def _starts(length: int, tile: int) -> list[int]:
+    return [min(start, length - tile) for start in range(0, length, tile)]
+
+
+class ApuSimulator(Apu):
+    name = "apu-sim"
+    precisions: ClassVar = {
+        "int8": Arithmetic(
+            f"W8A8 {SIMULATED} on LiteRT's CPU",
+            "apu-sim runs the phone's TFLite file on LiteRT's CPU. It shows what that file's INT8 "
+            "costs, but neither an APU's own arithmetic nor a time.",
+            is_timed=False,
+            is_calibrated=True,
+        )
+    }
+
+    def __init__(self, soc: str = "") -> None:
+        """The file is the same for every SoC."""
+
+    def precision_refusal(self, precision: str) -> str | None:
+        if precision == "fp16":
+            return "LiteRT's CPU would compute the float file in FP32. The cpu device emulates FP16"
+        return super().precision_refusal(precision)
+
+    def hardware(self) -> str:
+        return "LiteRT's CPU (not an APU)"
+
+    def execute(self, file: Deployable, batch: list[Raw]) -> Iterator[tuple[Raw, float]]:
+        for inputs in batch:
+            job = f"{_LIBRARY}:interpret", file.to_bytes(), inputs
+            yield call_pooled("LiteRT", *job, timeout_s=_PATIENCE_S)

@@ -1,0 +1,73 @@
+"""From torch to TFLite, and on to INT8. Only an isolated process imports this."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import litert_torch
+import numpy as np
+import torch
+from ai_edge_litert.interpreter import Interpreter
+from ai_edge_quantizer import quantizer, recipe
+
+from anvil.devices.deployable import CHANNELS_FIRST, CHANNELS_LAST, Deployable, Edge
+from anvil.graphs.ranges import Ranges
+
+
+class _ChannelsLast(torch.nn.Module):
+    def __init__(self, network: torch.nn.Module, outputs: tuple[str, ...]) -> None:
+        super().__init__()
+        self.network, self.outputs = network, outputs
+
+    def forward(self, first: torch.Tensor, last: torch.Tensor) -> dict[str, torch.Tensor]:
+        # Joined first, or the converter leaves three full-size transposes around the network's own.
+        results = self.network(*torch.cat([first, last], 3).permute(CHANNELS_FIRST).split(3, 1))
+        return {n: x.permute(CHANNELS_LAST) for n, x in zip(self.outputs, results, strict=True)}
+
+
+def convert(network: torch.nn.Module, outputs: tuple[str, ...], size: tuple[int, int]) -> bytes:
+    images = {name: torch.zeros(1, size[1], size[0], 3) for name in ("first", "last")}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "graph.tflite")
+        module = _ChannelsLast(network, outputs).eval()
+        litert_torch.convert(module, sample_kwargs=images).export(str(path))
+        return path.read_bytes()
+
+
+def finish(graph: bytes, ranges: Ranges | None) -> Deployable:
+    """In INT8 if there are ranges: they are by tensor name, which no frame size changes."""
+    details = {}
+    if ranges:
+        tool = quantizer.Quantizer(bytearray(graph))
+        tool.load_quantization_recipe(recipe.static_wi8_ai8())
+        ends = {
+            name: {"min": np.full([1] * 4, low, "f4"), "max": np.full([1] * 4, high, "f4")}
+            for name, (low, high) in ranges.items()
+        }
+        graph = bytes(tool.quantize(ends, enable_progress_report=False).quantized_model)
+    interpreter = Interpreter(model_content=graph)
+    if ranges:
+        details["quantised operators"] = _quantised_operators(interpreter)
+    runner = interpreter.get_signature_runner()
+    inputs = _edges(runner.get_input_details(), interpreter.get_input_details())
+    outputs = _edges(runner.get_output_details(), interpreter.get_output_details())
+    return Deployable(graph, inputs, outputs, details)
+
+
+def _edges(named: dict[str, dict[str, Any]], in_order: list[dict[str, Any]]) -> list[Edge]:
+    names = {tensor["index"]: name for name, tensor in named.items()}
+    edges = []
+    for tensor in in_order:
+        scale, zero_point = tensor["quantization"]
+        form = tensor["shape"].tolist(), np.dtype(tensor["dtype"]).name
+        edges.append(Edge(names[tensor["index"]], tensor["name"], *form, scale or None, zero_point))
+    return edges
+
+
+def _quantised_operators(interpreter: Interpreter) -> list[str]:
+    is_int8 = {x["index"]: x["dtype"] == np.int8 for x in interpreter.get_tensor_details()}
+    operators = interpreter._get_ops_details()
+    counts = Counter(item["op_name"] for item in operators)
+    cut = Counter(item["op_name"] for item in operators if is_int8[item["outputs"][0]])
+    return [f"{name} {cut[name]}/{count}" for name, count in sorted(counts.items())]

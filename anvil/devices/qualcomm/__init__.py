@@ -1,0 +1,1 @@
+"""Qualcomm's Hexagon Tensor Processor (HTP): its compiler, its simulator, and phones."""

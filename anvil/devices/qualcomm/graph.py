@@ -1,0 +1,92 @@
+"""A program's graph as the HTP compiler wants it.
+
+INT8 has the CPU's ranges and weights, so that the two differ by their arithmetic alone. Whatever is
+left in floating point, such as sampling coordinates, runs in FP16.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from anvil.devices.deployable import CHANNELS_FIRST, CHANNELS_LAST
+from anvil.graphs.building import calibrated_grids, exact_graph
+from anvil.graphs.editing import Rewrite
+from anvil.graphs.int8 import Grid, quantise, quantised_operators
+from anvil.precisions import parse_scheme
+from anvil.program import Program, Samples
+
+
+@dataclass(frozen=True)
+class StaticGraph:
+    model: onnx.ModelProto
+    grids: dict[str, Grid]
+    """Of the inputs and outputs that are 8-bit."""
+    details: dict[str, list[str]]
+
+
+def static_graph(
+    program: Program, precision: str, samples: Samples | None, size: tuple[int, int]
+) -> StaticGraph:
+    """For one size, with the channels last at its edges, as a player's frames are."""
+    model = exact = exact_graph(program)
+    edges, details = {}, {}
+    if samples:
+        scheme = parse_scheme(precision)
+        grids = calibrated_grids(program, samples, scheme.minmax)
+        model = quantise(exact, grids, scheme)
+        cut = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
+        edges = {x: grids[x] for x in (*program.inputs, *cut.intersection(program.outputs))}
+        details = {"quantised operators": quantised_operators(exact, model)}
+    return StaticGraph(_rewritten(model, program, edges, size), edges, details)
+
+
+def _rewritten(
+    model: onnx.ModelProto, program: Program, grids: dict[str, Grid], size: tuple[int, int]
+) -> onnx.ModelProto:
+    graph = Rewrite(model)
+    inner = {name: graph.fresh_name(name) for name in (*program.inputs, *program.outputs)}
+
+    def convert(op: str, source: str, edge: str, target: str | None = None) -> str:
+        step, zero = np.float32(grids[edge].step), np.uint8(grids[edge].zero)
+        return graph.add(op, [source, graph.constant(step), graph.constant(zero)], target)
+
+    for name in program.inputs:
+        pixels = convert("DequantizeLinear", name, name) if name in grids else name
+        graph.add("Transpose", [pixels], inner[name], perm=CHANNELS_FIRST)
+    halved: set[str] = set()
+    for node in model.graph.node:
+        inputs, outputs = ([inner.get(x, x) for x in side] for side in (node.input, node.output))
+        if node.op_type == "Cast" and helper.get_node_attr_value(node, "to") == TensorProto.FLOAT16:
+            halved.add(node.output[0])  # it emulates what the HTP does to every float
+        if node.op_type == "Cast" and not halved.isdisjoint([*node.input, *node.output]):
+            graph.add("Identity", inputs, outputs[0])
+        else:
+            graph.keep(node, _with_signed_weights(graph, node, inputs), outputs)
+    for name in program.outputs:
+        moved = graph.add(
+            "Transpose", [inner[name]], None if name in grids else name, perm=CHANNELS_LAST
+        )
+        if name in grids:
+            convert("QuantizeLinear", moved, name, name)
+
+    done = graph.finish()
+    for number, node in enumerate(done.graph.node):
+        node.name = f"{node.op_type}_{number}"
+    for item in (*done.graph.input, *done.graph.output):
+        kind = TensorProto.UINT8 if item.name in grids else TensorProto.FLOAT
+        shape = [1, size[1], size[0], 3] if item.name in program.inputs else None
+        item.CopyFrom(helper.make_tensor_value_info(item.name, kind, shape))
+    return done
+
+
+def _with_signed_weights(graph: Rewrite, node: onnx.NodeProto, inputs: list[str]) -> list[str]:
+    """Undoes Note [Unsigned weights]: the HTP takes per-channel weights only as int8."""
+    if node.op_type != "DequantizeLinear" or len(inputs) < 3:
+        return inputs
+    weights, zeros = graph.constants.get(inputs[0]), graph.constants.get(inputs[2])
+    if weights is None or zeros is None or zeros.ndim == 0 or (zeros != 128).any():
+        return inputs
+    signed = (weights.astype(np.int16) - 128).astype(np.int8)
+    return [graph.constant(signed), inputs[1], graph.constant(np.zeros(len(zeros), np.int8))]
