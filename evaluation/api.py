@@ -52,8 +52,9 @@ def evaluate(
     sources: Paths,
     *,
     methods: Names = DEFAULT_METHODS,
-    precision: Names = "fp32",
+    precision: Names | None = None,
     device: Names = "auto",
+    soc: str | None = None,
     metrics: Names | None = None,
     weights: Names = (),
     calibrate: PathText | None = None,
@@ -71,7 +72,7 @@ def evaluate(
     """
     choices = methods, precision, device, metrics, weights, calibrate, limit, crop, yuv_size
     imports = [f"{name}={os.fspath(path)}" for name, path in (candidates or {}).items()]
-    request = parse_request(sources, *choices, imports, offset)
+    request = parse_request(sources, *choices, imports, offset, soc)
     opened = Workspace(Path(workspace) if workspace else None)
     run_id = store(opened, make_plan(request))
     execute(opened, run_id, on_progress)

@@ -3,21 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from itertools import product
 
 from rich.filesize import decimal
 
 from anvil.custom import graph_method, is_graph_file
-from anvil.devices import CPU, find_device, placement
+from anvil.devices import CPU, device_name
 from anvil.errors import AnvilError
 from anvil.images import check_size
 from anvil.methods import Method, parse_method
-from anvil.networks import Network
 from anvil.precisions import family, parse_scheme
 from anvil.weights import STARTER, starter_weights, user_weights
 from evaluation.calibration import plan_calibration
 from evaluation.imports import plan_import
 from evaluation.metrics import DEFAULT_CHOICES, metric_choice
+from evaluation.placing import Placing, find_devices, has_npu
 from evaluation.request import Request
 from evaluation.sources import absolute, find_sources
 from evaluation.sources.catalogued import is_catalogued
@@ -30,7 +29,7 @@ WEIGHT_POLICIES = AUTO, OFFICIAL, STARTER
 
 def make_plan(asked: Request) -> Plan:
     request = normalised(asked)
-    candidates = _local_candidates(request)
+    candidates, placing = _placed_candidates(request)
     found = find_sources(request.sources, request.yuv_size)
     candidates += _imported_candidates(request, found, candidates)
 
@@ -39,12 +38,14 @@ def make_plan(asked: Request) -> Plan:
         available[sequence.dataset] += sequence.available
     if size := bytes_to_fetch(found.sequences, request.limit):
         found.notices.append(f"This run downloads {decimal(size)} of footage.")
+    if wait := placing.wait(found.sequences):
+        placing.notices.append(wait)
     setup = Setup(
         dict(available),
         dict.fromkeys(request.metrics or DEFAULT_CHOICES),
         plan_calibration(request, found.sequences),
-        found.notices,
-        found.problems,
+        found.notices + placing.notices,
+        found.problems + placing.problems,
     )
     return Plan(request, setup, found.sequences, candidates)
 
@@ -55,16 +56,19 @@ def normalised(request: Request) -> Request:
         raise AnvilError(
             "Name at least one source: a video, a folder, or a dataset such as sample."
         )
-    if not (request.methods or request.imports) or not request.precisions or not request.devices:
-        raise AnvilError("Choose at least one method, one precision and one device.")
+    if not (request.methods or request.imports) or not request.devices:
+        raise AnvilError("Choose at least one method and one device.")
     if request.limit is not None and request.limit < 1:
         raise AnvilError(f"The limit is {request.limit}; it must be at least 1.")
     if request.crop:
         check_size(*request.crop, "The crop")
     precisions = list(dict.fromkeys(name.lower() for name in request.precisions))
+    request = replace(request, devices=list(map(device_name, request.devices)))
+    if not precisions and not has_npu(request):
+        precisions = ["fp32"]
     for precision in precisions:
         parse_scheme(precision)
-    if request.calibrate and "int8" not in map(family, precisions):
+    if request.calibrate and precisions and "int8" not in map(family, precisions):
         raise AnvilError("--calibrate applies to INT8 alone: add --precision int8.")
     methods = [
         str(absolute(m)) if is_graph_file(m) else parse_method(m).name for m in request.methods
@@ -74,7 +78,6 @@ def normalised(request: Request) -> Request:
         sources=[_source(source) for source in request.sources],
         methods=list(dict.fromkeys(methods)),
         precisions=precisions,
-        devices=[name.lower() for name in request.devices],
         metrics=list(dict.fromkeys(map(metric_choice, request.metrics))),
         weights=list(dict.fromkeys(map(_weights_choice, request.weights))),
         calibrate=_source(request.calibrate) if request.calibrate else None,
@@ -102,7 +105,7 @@ def _named_path(text: str, option: str, form: str) -> str:
     return f"{name.strip()}={absolute(path)}"
 
 
-def _local_candidates(request: Request) -> list[Candidate]:
+def _placed_candidates(request: Request) -> tuple[list[Candidate], Placing]:
     policies = [item for item in request.weights if item in WEIGHT_POLICIES] or [AUTO]
     if len(policies) > 1:
         raise AnvilError(f"--weights is both {policies[0]} and {policies[1]}; choose one.")
@@ -119,32 +122,23 @@ def _local_candidates(request: Request) -> list[Candidate]:
     if unused:
         raise AnvilError(f"--weights names {min(unused)}, which is no network in --methods.")
 
-    needs_device = any(method.network for method, _ in weighted)
-    devices = [find_device(name) for name in request.devices if needs_device or name != AUTO]
+    networks = [method.network for method, _ in weighted if method.network]
+    placing = Placing(request, find_devices(request, bool(networks)))
     candidates: list[Candidate] = []
     for method, blank in weighted:
         # A baseline has no network, so there is only one way to compute it.
-        places = [("fp32", CPU)]
-        if network := method.network:
-            asked = product([p for p in request.precisions if _is_for(p, network)], devices)
-            places = [(name, placement(device, name, network)) for name, device in asked]
-        for precision, device in dict.fromkeys(places):
-            label = device.arithmetic(precision).label
-            candidates.append(
-                replace(blank, precision=precision, device=device.name, arithmetic=label)
-            )
-    used = {candidate.precision for candidate in candidates}
+        places = placing.places(method.network) if method.network else [("fp32", CPU)]
+        for precision, device in places:
+            placed = replace(blank, precision=precision, device=device.name, soc=device.soc)
+            candidates.append(replace(placed, arithmetic=device.arithmetic(precision).label))
+    placing.refuse_if_idle()
+    used = {network.name.lower() for network in networks}
     for precision in request.precisions:
-        if (meant := parse_scheme(precision).network) and precision not in used:
+        if (meant := parse_scheme(precision).network) and meant not in used:
             raise AnvilError(
                 f"The precision {precision} is for {meant}, which is not in --methods."
             )
-    return candidates
-
-
-def _is_for(precision: str, network: Network) -> bool:
-    """Layer numbers mean something for one network only."""
-    return parse_scheme(precision).network in (None, network.name.lower())
+    return candidates, placing
 
 
 def _graph(text: str) -> Method:

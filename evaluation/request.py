@@ -21,6 +21,7 @@ class Request:
     sources: list[str]
     methods: list[str] = field(default_factory=lambda: list(DEFAULT_METHODS))
     precisions: list[str] = field(default_factory=lambda: ["fp32"])
+    """Empty for each device's default: FP32, or INT8 where there is no FP32."""
     devices: list[str] = field(default_factory=lambda: ["auto"])
     metrics: list[str] = field(default_factory=list)
     """Empty for the defaults. A default that cannot be had is a notice; a named one, a failure."""
@@ -34,6 +35,7 @@ class Request:
     """Other tools' results for the one source, each as `NAME=PATH`."""
     offset: int = 0
     """How many frames late the imported results are."""
+    soc: str | None = None
 
     @property
     def input_paths(self) -> list[str]:
@@ -50,6 +52,7 @@ class Request:
             ("methods", ",".join(self.methods)),
             ("precision", ",".join(self.precisions)),
             ("device", ",".join(self.devices)),
+            ("soc", self.soc),
             ("metrics", ",".join(self.metrics)),
             *(("weights", item) for item in self.weights),
             ("calibrate", self.calibrate),
@@ -65,7 +68,7 @@ class Request:
 def parse_request(
     sources: Paths,
     methods: Names,
-    precisions: Names,
+    precisions: Names | None,
     devices: Names,
     metrics: Names | None,
     weights: Names | None,
@@ -75,8 +78,11 @@ def parse_request(
     yuv_size: str | Size | None,
     imports: Iterable[str] = (),
     offset: int = 0,
+    soc: str | None = None,
 ) -> Request:
     """From choices as people give them: one or many, as text or as values."""
+    if precisions is not None and not split_list(precisions):
+        raise AnvilError("Choose at least one precision.")
     return Request(
         _unsplit(sources),
         split_list(methods),
@@ -90,6 +96,7 @@ def parse_request(
         parse_size(yuv_size),
         list(imports),
         offset,
+        (soc or "").strip().upper() or None,
     )
 
 

@@ -8,7 +8,7 @@ from evaluation.planning import bytes_to_fetch
 from evaluation.report.runs import started
 from evaluation.ui import blocks, footage, services, status
 from evaluation.ui.address import CARRIED, HOME, link
-from evaluation.ui.choices import choose_request
+from evaluation.ui.choices import choose_request, offer_a_crop
 
 LISTED_RUNS = 12
 
@@ -31,8 +31,10 @@ except AnvilError as error:
         blocks.say("choice_error", [str(error)], "error")
 
 with method_column:
+    if found and request:
+        offer_a_crop(request, found.sequences)
     with st.container(horizontal=True, vertical_alignment="center"):
-        pressed = st.button("Start", type="primary", disabled=found is None, width=120)
+        pressed = st.button("Start", type="primary", disabled=not (found and request), width=120)
         if found and request:
             count = sum(len(sequence.frames(request.limit)) for sequence in found.sequences)
             size = bytes_to_fetch(found.sequences, request.limit)

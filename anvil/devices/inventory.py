@@ -2,24 +2,58 @@
 
 from dataclasses import dataclass, field
 
-from anvil.devices import DEVICES
+from anvil.devices import DEVICES, PHONES, SIMULATORS, adb
+from anvil.devices.android import identify, take_readings
 from anvil.devices.base import Device, Readings
+from anvil.errors import AnvilError
 
 
 @dataclass(frozen=True)
 class Listing:
     name: str
-    """As `--device` takes it."""
-    device: Device
+    """As `--device` takes it, or the bare serial of a phone that no device drives."""
+    device: Device | None
     refusal: str | None
     """Why it cannot be used, with the next step. None if it is ready."""
     hardware: str = ""
+    soc: str = ""
     readings: Readings = field(default_factory=Readings)
+    memory_gb: float | None = None
 
 
 def list_devices() -> list[Listing]:
-    listings = []
-    for name, device in DEVICES.items():
-        refusal = device.refusal()
-        listings.append(Listing(name, device, refusal, "" if refusal else device.runtime()))
+    simulators = [simulator("") for simulator in SIMULATORS.values()]
+    return [*map(_listing, [*reversed(DEVICES.values()), *simulators]), *_phones()]
+
+
+def _listing(device: Device) -> Listing:
+    refusal = device.refusal()
+    return Listing(device.name, device, refusal, "" if refusal else device.runtime(), device.soc)
+
+
+def _phones() -> list[Listing]:
+    try:
+        listings, trouble = [_phone(phone) for phone in adb.attached()], None
+    except AnvilError as error:
+        listings, trouble = [], str(error).removesuffix(".")
+    for kind in PHONES.values():
+        if not any(isinstance(listing.device, kind) for listing in listings):
+            absent = kind()
+            first, *then = filter(None, [trouble or absent.absence(), absent.refusal()])
+            listings.append(Listing(absent.name, absent, ". Also, ".join([first, *then])))
     return listings
+
+
+def _phone(phone: adb.Attached) -> Listing:
+    if phone.refusal:
+        return Listing(phone.serial, None, phone.refusal)
+    try:
+        handset, readings = identify(phone.serial), take_readings(phone.serial)
+    except AnvilError as error:
+        return Listing(phone.serial, None, str(error).removesuffix("."))
+    facts = handset.title, handset.soc, readings, handset.memory_gb
+    for kind in PHONES.values():
+        if kind.drives(handset.soc):
+            device = kind(handset.serial, handset.soc, handset)
+            return Listing(device.name, device, device.refusal(), *facts)
+    return Listing(phone.serial, None, "its SoC is neither a Snapdragon nor MediaTek's", *facts)

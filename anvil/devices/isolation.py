@@ -125,6 +125,7 @@ def serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     while True:
         function, arguments = requests.get()
+        answer: tuple[Any, str | None]
         try:
             answer = pkgutil.resolve_name(function)(*arguments), None
         except Exception as error:

@@ -28,9 +28,10 @@ class Npu(Device):
     suffix: ClassVar[str]
 
     def refusal(self) -> str | None:
-        return self.missing_extra()
+        return self.compiler_refusal()
 
-    def missing_extra(self) -> str | None:
+    def compiler_refusal(self) -> str | None:
+        """Why no file can be made for it here, if none can."""
         if all(map(find_spec, self.modules)):
             return None
         command = f"pip install 'anvil-eval[{self.extra}]'"

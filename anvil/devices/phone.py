@@ -82,7 +82,7 @@ class Phone(Npu):
         return folder_on(self.handset)
 
     def refusal(self) -> str | None:
-        return self.missing_extra() or self.missing_tools()
+        return self.compiler_refusal() or self.missing_tools()
 
     def hardware(self) -> str:
         return f"{self.handset.title}, {self.soc}, build {self.handset.build}"
@@ -151,7 +151,7 @@ class _PhoneEngine(NpuEngine):
         if not error <= allowed and np.isfinite(allowed):
             raise AnvilError(
                 f"The output of {self._phone.name} does not match the local graph's: it is "
-                f"{255 * error:.1f} levels of 255 away, where rounding explains {255 * allowed:.1f}."
+                f"{255 * error:.1f} levels of 255 away, and rounding explains {255 * allowed:.1f}."
                 " Its layout or its arithmetic is wrong, so it is not scored."
             )
         return allowed < signal

@@ -1,9 +1,9 @@
 """Our folder on a phone: who may use it, and what is kept there.
 
-    lease/owner   who is using the phone; touched every minute
-    htp/, apu/    the vendor's runner and libraries
-    models/       the most recently used compiled files
-    work/         the batches in flight; removed when the phone is let go
+lease/owner   who is using the phone; touched every minute
+htp/, apu/    the vendor's runner and libraries
+models/       the most recently used compiled files
+work/         the batches in flight; removed when the phone is let go
 """
 
 import hashlib
@@ -69,7 +69,7 @@ class PhoneFolder:
             self._owner = cached("phones", self._key, lambda: uuid4().hex.encode()).decode()
             expired = command("find", _LEASE, "-prune", "-mmin", f"+{LEASE_MINUTES}")
             self.shell(
-                f'{command("mkdir", "-p", ROOT)} || exit; '
+                f"{command('mkdir', '-p', ROOT)} || exit; "
                 f'if {self._is_ours} || [ -n "$({expired} 2>/dev/null)" ]; '
                 f"then {command('rm', '-rf', _LEASE)}; fi; "
                 f"{command('mkdir', _LEASE)} || exit {_TAKEN}; "
@@ -136,7 +136,9 @@ class PhoneFolder:
                 Path(local, name).write_bytes(data)
                 self._install(_MODELS, [Path(local, name)])
                 self._installed.add(name)
-                newest = self.shell(f"{command('cd', _MODELS)} && {command('touch', name)} && ls -t")
+                newest = self.shell(
+                    f"{command('cd', _MODELS)} && {command('touch', name)} && ls -t"
+                )
                 # Those in use stay, since another thread may be about to run one.
                 old = [x for x in newest.splitlines()[KEPT_MODELS:] if x not in self._installed]
                 if old:
@@ -174,7 +176,9 @@ class PhoneFolder:
                 with tempfile.TemporaryDirectory() as local:
                     for name, data in files.items():
                         Path(local, name).write_bytes(data)
-                    adb.transfer(self.serial, "push", *(Path(local, x) for x in files), f"{folder}/")
+                    adb.transfer(
+                        self.serial, "push", *(Path(local, x) for x in files), f"{folder}/"
+                    )
                 yield folder
             finally:
                 self._if_ours(command("rm", "-rf", folder))

@@ -1,8 +1,9 @@
 """What a reader has to be told beside a table of these results."""
 
-from anvil.devices import DEVICES
+from anvil.devices import describe_device
+from anvil.devices.base import STAND_IN
 from anvil.weights import STARTER
-from evaluation.analysis.results import FAILED, Results
+from evaluation.analysis.results import FAILED, Results, qualifier
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.workspace.records import IMPORTED
 
@@ -33,7 +34,13 @@ def method_caveats(results: Results) -> list[str]:
         if candidate.device == IMPORTED:
             notes.append("An imported result's scores include any compression of its file.")
         elif candidate.arithmetic != "native":
-            notes.append(DEVICES[candidate.device].arithmetic(candidate.precision).explanation)
+            device = describe_device(candidate.device)
+            notes.append(device.arithmetic(candidate.precision).explanation)
+        if qualifier(candidate) == STAND_IN:
+            notes.append(
+                f"{candidate.device} is a stand-in or an emulator, not a phone: its scores and "
+                "times say nothing about one."
+            )
     clipped = results.counted.values["clipped"].mean()
     clipping = clipped[clipped > CLIPPING_LIMIT]
     if len(clipping):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from anvil.devices.base import QUALIFIERS
 from anvil.weights import STARTER
 from evaluation.metrics import CHOICES, METRICS
 from evaluation.metrics.base import Metric
@@ -84,8 +85,13 @@ class Results:
 
     def caveat(self, candidate_id: int) -> str:
         candidate = self.candidates[candidate_id]
-        words = ["emulated"] if "emulated" in candidate.arithmetic else []
-        return ", ".join(words + ["starter weights"] * (candidate.weights == STARTER))
+        words = qualifier(candidate), "starter weights" * (candidate.weights == STARTER)
+        return ", ".join(filter(None, words))
+
+
+def qualifier(candidate: Candidate) -> str:
+    """The word for arithmetic that is not the real hardware's, or nothing."""
+    return next((word for word in QUALIFIERS if word in candidate.arithmetic), "")
 
 
 def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:

@@ -16,8 +16,26 @@ Methods = Annotated[
         "a variant such as anvil-s:centre; or your own FILE.onnx.",
     ),
 ]
-Precisions = Annotated[str, Option(metavar="A,B", help="Of fp32, fp16, int8, and int8:SCHEME.")]
-Devices = Annotated[str, Option(metavar="A,B", help="Of auto, cpu and cuda.")]
+Precisions = Annotated[
+    str | None,
+    Option(
+        metavar="A,B",
+        help="Of fp32, fp16, int8, and int8:SCHEME.",
+        show_default="fp32; int8 on an NPU",
+    ),
+]
+Devices = Annotated[
+    str,
+    Option(metavar="A,B", help="Of auto, cpu, cuda, htp-sim, htp[:SERIAL], apu-sim, apu[:SERIAL]."),
+]
+Soc = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The Snapdragon of htp-sim: SM7475, SM8550, SM8650, SM8750 or SM8850.",
+        show_default="SM8650",
+    ),
+]
 Metrics = Annotated[
     str | None,
     Option(

@@ -9,12 +9,15 @@ from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.results import load_results
 from evaluation.cli.running import progress
 from evaluation.cli.terminal import err, out, print_grid, say
-from evaluation.makers import export_graph
+from evaluation.deploying import NOTES_SUFFIX, deploy
 from evaluation.report.export import check_destination, csv_bytes, save
 from evaluation.report.findings import findings_frame, table_grid
+from evaluation.request import Size
 from evaluation.studies.lab import conduct
 from evaluation.workspace import Workspace
 from evaluation.workspace.studies import StudyRecord
+
+_ENDINGS = {".onnx", ".bin", ".tflite"}
 
 
 def carry_out(record: StudyRecord, csv: Path | None) -> None:
@@ -47,8 +50,25 @@ def carry_out(record: StudyRecord, csv: Path | None) -> None:
         say(out, f"- {note}")
 
 
-def write_graph(run_id: int, label: str, output: Path) -> None:
+def write_graph(
+    run_id: int, label: str, output: Path, device: str | None, soc: str | None, size: Size | None
+) -> None:
     workspace = Workspace()
     results = load_results(workspace, [run_id])
-    check_destination(output, results.runs[run_id].request.input_paths)
-    save(output, export_graph(workspace, find_baseline(results, label)))
+    notes = output.with_name(output.name + NOTES_SUFFIX)
+    for path in (output, notes):
+        check_destination(path, results.runs[run_id].request.input_paths)
+    # The device that follows a label may be left out where that is not ambiguous.
+    longer = [text for text in results.labels.values() if text.startswith(f"{label.lower()} (")]
+    chosen = find_baseline(results, longer[0] if len(longer) == 1 else label)
+    with err.status("Making the file"):
+        made = deploy(workspace, results.candidates[chosen], device, soc, size)
+    if output.suffix.lower() in _ENDINGS - {made.suffix}:
+        raise AnvilError(
+            f"{output}: this is a {made.notes['format']} file. End its name in {made.suffix}, or "
+            "choose another format with --device."
+        )
+    save(output, made.data)
+    if output.is_file() and not output.is_symlink():  # nothing can be put beside /dev/stdout
+        save(notes, made.notes_bytes())
+        say(err, f"Wrote {output} ({made.notes['format']}). Its layout and scales are in {notes}.")

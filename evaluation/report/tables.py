@@ -11,7 +11,7 @@ from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.levels import sequence_means, sequence_motion
 from evaluation.analysis.losses import THRESHOLDS_DB
 from evaluation.analysis.published import comparable, figures
-from evaluation.analysis.results import FAILED, Results
+from evaluation.analysis.results import FAILED, Results, qualifier
 from evaluation.layout import catalogue
 from evaluation.metrics import METRICS
 from evaluation.metrics.base import Metric
@@ -37,7 +37,7 @@ def summary_grid(
     if focus:
         columns += _change_columns(focus, f"against {summary['baseline'].iloc[0]}")
     columns += [
-        Column("Time ↓", "ms", "The network alone, median, on this machine: not a phone's.", True),
+        Column("Time ↓", "ms", "The network alone, median, on the device of its row.", True),
         Column("Triplets", "", "Scored, out of those available.", numeric=True),
     ]
 
@@ -46,7 +46,7 @@ def summary_grid(
     for id, row in zip(summary.index, summary.to_dict("records"), strict=True):
         candidate = results.candidates[id]
         cells = _name_cells(results, id, link("sequences", candidate=id))
-        cells.append(Cell(candidate.device, style="quiet"))
+        cells.append(Cell(candidate.device, candidate.soc, style="quiet"))
         for metric in results.metrics:
             address = link("sequences", candidate=id, metric=metric.column)
             # A mean over fewer triplets may just have met easier ones, so it cannot be the best.
@@ -73,7 +73,7 @@ def summary_grid(
 
 def _name_cells(results: Results, id: int, link: str) -> list[Cell]:
     candidate = results.candidates[id]
-    detail = "emulated" * ("emulated" in candidate.arithmetic)
+    detail = qualifier(candidate)
     return [
         Cell(results.labels[id], detail, link, swatch=method_colour(candidate.method)),
         Cell(candidate.weights, style="warn" if candidate.weights == "starter" else "quiet"),
@@ -157,7 +157,7 @@ def heat_grid(
     columns = [Column("Sequence"), Column("Motion", "px", motion_hint, numeric=True)]
     for id, candidate in results.candidates.items():
         method, _, rest = results.labels[id].partition(" ")
-        rest += "\nemulated" * ("emulated" in candidate.arithmetic)
+        rest = "\n".join(filter(None, [rest, qualifier(candidate)]))
         address, swatch = link("sequences", candidate=id), method_colour(candidate.method)
         columns.append(Column(method, rest, results.full_label(id), True, address, swatch))
     rows = []

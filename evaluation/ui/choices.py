@@ -5,15 +5,21 @@ from dataclasses import replace
 
 import streamlit as st
 
-from anvil.devices import DEVICES
+from anvil.custom import is_graph_file
+from anvil.devices import CPU, describe_device
+from anvil.devices.base import Device
 from anvil.downloads import in_background
-from anvil.methods import Method, all_methods
-from anvil.networks import NETWORKS
+from anvil.methods import Method, all_methods, parse_method
+from anvil.networks import NETWORKS, Network
 from anvil.precisions import PRECISIONS
 from anvil.weights import can_be_had, has_starter
 from evaluation.metrics import CHOICES, DEFAULT_CHOICES
+from evaluation.placing import QUICK_CROP, Placing, has_npu
 from evaluation.planning import WEIGHT_POLICIES
-from evaluation.request import DEFAULT_METHODS, Request, parse_request
+from evaluation.report.inventory import next_steps
+from evaluation.request import DEFAULT_METHODS, Request, parse_request, size_text
+from evaluation.sources.sequence import Sequence
+from evaluation.ui import blocks, inventory
 from evaluation.ui.footage import paths_in, save_uploads
 
 _DEFAULT_LIMIT = 10
@@ -26,14 +32,21 @@ def choose_request(sources: list[str]) -> Request:
     with_files = [
         line.partition("=")[0].strip() for line in paths_in(st.session_state.get("own_weights", ""))
     ]
-    offered = [m.name for m in all_methods() if m.name in with_files or _is_ready(m)]
-    methods = st.multiselect("Methods", offered, DEFAULT_METHODS, select_all=False, key="methods")
+    ready = [m for m in all_methods() if m.name in with_files or _is_ready(m)]
+    device_name, device = _choose_device()
+    refusals = {m.name: device.network_refusal(m.network) if m.network else None for m in ready}
+    offered = [name for name, reason in refusals.items() if not reason]
+    # Each set of options is a widget of its own, so that no refused choice lingers.
+    key = "methods" if len(offered) == len(ready) else f"methods_{device_name}"
+    usual = [name for name in DEFAULT_METHODS if name in offered]
+    methods = st.multiselect("Methods", offered, usual, select_all=False, key=key)
+    refusals |= {name: device.precision_refusal(name) for name in PRECISIONS}
+    possible = [name for name in PRECISIONS if not refusals[name]]
+    blocks.show("refusals", "notes", _why_not(refusals, device))
     with st.container(horizontal=True):
-        precisions = st.pills(
-            "Precisions", PRECISIONS, selection_mode="multi", default=["fp32", "int8"]
-        )
+        usual = [name for name in ("fp32", "int8") if name in possible]
+        precisions = st.pills("Precisions", possible, selection_mode="multi", default=usual)
         weights = st.selectbox("Weights", WEIGHT_POLICIES, help=_WEIGHTS_HINT, width=120)
-        device = st.selectbox("Device", ["auto", *DEVICES], width=110)
         limit = st.number_input(
             "Triplets per sequence", 0, value=_DEFAULT_LIMIT, help="Evenly spread. 0 takes all."
         )
@@ -41,7 +54,7 @@ def choose_request(sources: list[str]) -> Request:
 
     with st.expander("Crop, calibration, and your own weights or network"):
         with st.container(horizontal=True):
-            crop = st.text_input("Crop to the centre", placeholder="640x360")
+            crop = st.text_input("Crop to the centre", placeholder="640x360", key="crop")
             yuv_size = st.text_input("Size of raw .yuv", placeholder="1920x1080")
         calibrate = st.text_input(
             "Calibrate INT8 on", placeholder="generated scenes, or name footage"
@@ -57,7 +70,7 @@ def choose_request(sources: list[str]) -> Request:
         sources,
         [*methods, *paths_in(graphs)],
         precisions,
-        device,
+        device_name,
         metrics,
         [weights, *paths_in(own_weights)],
         next(iter(paths_in(calibrate)), None),
@@ -66,9 +79,52 @@ def choose_request(sources: list[str]) -> Request:
         yuv_size.strip(),
         imports,
         offset,
+        device.soc if device.socs else None,
     )
     # Left as they were, the metrics are defaults: lacking LPIPS is then a notice, not a failure.
     return replace(request, metrics=[]) if set(metrics) == set(DEFAULT_CHOICES) else request
+
+
+def _choose_device() -> tuple[str, Device]:
+    """Its name, and what it can run. `auto` can run what the CPU can."""
+    listings = inventory.listings()
+    ready = {"auto": CPU} | {x.name: x.device for x in listings if x.device and not x.refusal}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.selectbox("Device", ready, key="device", width=220)
+        device = ready[name]
+        if device.socs:
+            soc = st.selectbox("SoC", device.socs, device.socs.index(device.soc), width=130)
+            device = describe_device(name, soc)
+        if steps := next_steps(listings):
+            with st.popover(f"{len(steps)} not ready"):
+                blocks.show("not_ready", "notes", steps)
+    return name, device
+
+
+def _why_not(refusals: dict[str, str | None], device: Device) -> list[str]:
+    refused: dict[str, dict[str, None]] = {}
+    for name, reason in refusals.items():
+        if reason:
+            refused.setdefault(reason, {})[name.partition(":")[0]] = None
+    lines = [f"No {', '.join(names)}: {reason}." for reason, names in refused.items()]
+    return lines + ["FP32 on this machine is added, to show the loss."] * (not device.is_local)
+
+
+def offer_a_crop(request: Request, sequences: list[Sequence]) -> None:
+    """Before a slow run: how long it will take."""
+    if not has_npu(request):
+        return
+    placing = Placing(request, [describe_device(name, request.soc) for name in request.devices])
+    for name in request.methods:
+        # A file's network is not read just for this: it counts as the slowest kind.
+        unread = Network(name, None, 1, "zeros", ("frame",))
+        if network := unread if is_graph_file(name) else parse_method(name).network:
+            placing.places(network)
+    if wait := placing.wait(sequences):
+        blocks.say("wait", [wait], "warning")
+        if placing.is_worth_cropping(sequences):
+            crop = size_text(QUICK_CROP)
+            st.button(f"Crop to {crop}", on_click=lambda: st.session_state.update(crop=crop))
 
 
 def _choose_imports() -> tuple[list[str], int]:

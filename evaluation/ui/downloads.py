@@ -1,8 +1,11 @@
 """The download buttons. A file is made only when it is asked for."""
 
+import re
+
 import streamlit as st
 
 from evaluation.analysis.levels import LEVELS
+from evaluation.deploying import deploy
 from evaluation.report.export import FORMATS, export
 from evaluation.ui import services
 from evaluation.ui.selection import Selection
@@ -26,6 +29,29 @@ def download_controls(selection: Selection, level: str) -> None:
                 chosen,
                 "html",
             )
+            _deployable(selection)
+
+
+def _deployable(selection: Selection) -> None:
+    workspace, results = services.workspace(), selection.results
+    networks = [id for id, candidate in results.candidates.items() if candidate.weights]
+    if not networks:
+        return
+    chosen = st.selectbox(
+        "The file that a device runs, with its layout and scales",
+        networks,
+        format_func=results.full_label,
+        help="ONNX for this machine, a QNN context binary for an HTP, TFLite for an APU.",
+    )
+    candidate = results.candidates[chosen]
+    stem = re.sub(r"[^\w.]+", "-", f"{results.labels[chosen]} {candidate.soc}").strip("-")
+    st.download_button(
+        "Download the deployable file",
+        lambda: deploy(workspace, candidate).zipped(stem),
+        f"{stem}.zip",
+        "application/zip",
+        on_click="ignore",
+    )
 
 
 def _button(title: str, selection: Selection, level: str, name: str, primary: bool = False) -> None:

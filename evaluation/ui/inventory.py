@@ -1,9 +1,32 @@
 """The list of devices on the Devices page."""
 
-from anvil.devices.inventory import list_devices
+import streamlit as st
+
+from anvil.devices import adb
+from anvil.devices.inventory import Listing, list_devices
+from anvil.errors import AnvilError
+from evaluation.report.inventory import inventory_grid, next_steps
 from evaluation.ui import blocks
 
 
+@st.cache_resource(ttl=30, show_spinner="Looking for devices")
+def listings() -> list[Listing]:
+    return list_devices()
+
+
 def show() -> None:
-    lines = [f"{item.name}: {item.refusal or item.hardware}" for item in list_devices()]
-    blocks.say("inventory", lines)
+    table = st.container()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button("Look again", on_click=listings.clear)
+        with st.popover("Connect over Wi-Fi"), st.form("connect", border=False):
+            address = st.text_input("The phone's address", placeholder="192.168.1.20:5555")
+            if st.form_submit_button("Connect"):
+                try:
+                    adb.connect(address.strip())
+                    listings.clear()
+                except AnvilError as error:
+                    blocks.say("connect_error", [str(error)], "error")
+    with table:
+        found = listings()
+        blocks.show("inventory", "table", inventory_grid(found), "prose")
+        blocks.show("next_steps", "notes", next_steps(found))

@@ -64,7 +64,9 @@ class Apu(Npu):
         ranges = None
         if samples:
             key = digest_of(COMPILED_VERSION, self.toolchain(), program.key, samples.key)
-            both = cached("ranges", key, lambda: json.dumps(_ranges(convert, call, samples)).encode())
+            both = cached(
+                "ranges", key, lambda: json.dumps(_ranges(convert, call, samples)).encode()
+            )
             ranges = json.loads(both)[parse_scheme(precision).minmax]
             ranges |= {f"serving_default_{name}": (0, 1) for name in program.inputs}
         return call(f"{_CONVERTER}:finish", convert(size), ranges)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar
 
 from anvil.devices.base import SIMULATED, Arithmetic
@@ -44,7 +45,7 @@ class Htp(Npu):
         if not parse_scheme(precision).keep:
             return plain
         label = plain.label.replace("W8A8", "W8A8 + FP16")
-        return Arithmetic(label, plain.explanation, plain.is_timed, plain.is_calibrated)
+        return replace(plain, label=label)
 
     def precision_refusal(self, precision: str) -> str | None:
         needs_fp16 = precision == "fp16" or parse_scheme(precision).keep
@@ -57,20 +58,25 @@ class Htp(Npu):
             return f"its warps (GridSample) need FP16 coordinates, and the {self.soc} has no FP16"
         return None
 
+    def compiler_refusal(self) -> str | None:
+        if self.soc and self.soc not in SOCS:
+            return f"graphs cannot be compiled for the {self.soc}, only for {', '.join(SOCS)}"
+        return super().compiler_refusal()
+
     def toolchain(self) -> str:
-        return f"QAIRT {qairt_version()} for {self.soc}"
+        return f"QAIRT {qairt_version()} for {self.soc or DEFAULT_SOC}"
 
     def compile(
         self, program: Program, precision: str, samples: Samples | None, size: Size
     ) -> Deployable:
-        graph = static_graph(program, precision, samples, size)
-        job = graph.model.SerializeToString(), SOCS[self.soc]
+        graph, soc = static_graph(program, precision, samples, size), self.soc or DEFAULT_SOC
+        job = graph.model.SerializeToString(), SOCS[soc]
         try:
             data, shapes = Isolated("Qualcomm's compiler").call(
                 f"{_LIBRARY}:compile_graph", *job, timeout_s=_COMPILING_S
             )
         except LibraryError as error:
-            where = f"for the {self.soc} at {size[0]}x{size[1]}"
+            where = f"for the {soc} at {size[0]}x{size[1]}"
             raise AnvilError(f"Qualcomm's compiler refused it {where}. {_reason(error)}") from error
 
         def edge(name: str) -> Edge:
@@ -84,7 +90,12 @@ class Htp(Npu):
 
 def _reason(error: LibraryError) -> str:
     """The exception only says that the CPU was needed. The log says what for."""
-    return error.log + str(error)
+    listed = error.log.rpartition("Unsupported nodes in QNN EP")[2].partition("\n")[0]
+    if counts := Counter(re.findall(r"type: (\w+)", listed)):
+        named = ", ".join(f"{count} {operator}" for operator, count in counts.most_common())
+        return f"It does not support these nodes: {named}."
+    errors = re.findall(r"\[E:onnxruntime:[^\]]*\] (.+)", error.log)
+    return " ".join([str(error), *errors[:1]])[:600]
 
 
 class HtpSimulator(Htp):

@@ -52,8 +52,6 @@ class HtpPhone(Phone, Htp):
     }
 
     def missing_tools(self) -> str | None:
-        if self.soc and self.soc not in SOCS:
-            return f"graphs cannot be compiled for the {self.soc}, only for {', '.join(SOCS)}"
         return sdk_refusal(SOCS[self.soc].architecture if self.soc else None)
 
     def runtime(self) -> str:
@@ -85,7 +83,8 @@ class HtpPhone(Phone, Htp):
         self, file: Deployable, batch: list[Raw], count: int, options: tuple[object, ...] = ()
     ) -> Iterator[tuple[Path, list[float]]]:
         """The local copy of the results, and the times. The first inference only warms up."""
-        files, lines = {}, []
+        files: dict[str, bytes] = {}
+        lines = []
         for number, inputs in enumerate(batch):
             names = {edge.tensor: f"{number}-{edge.name}.raw" for edge in file.inputs}
             files |= dict(zip(names.values(), inputs, strict=True))

@@ -15,6 +15,7 @@ from evaluation.cli.options import (
     Methods,
     Metrics,
     Precisions,
+    Soc,
     Weights,
     YuvSize,
 )
@@ -34,8 +35,9 @@ def run(
         ),
     ],
     methods: Methods = METHODS,
-    precision: Precisions = "fp32",
+    precision: Precisions = None,
     device: Devices = "auto",
+    soc: Soc = None,
     metrics: Metrics = None,
     weights: Weights = None,
     calibrate: Calibrate = None,
@@ -48,7 +50,7 @@ def run(
     from evaluation.cli.running import start
 
     choices = methods, precision, device, metrics, weights, calibrate, limit, crop, yuv_size
-    start(parse_request(sources, *choices), csv)
+    start(parse_request(sources, *choices, soc=soc), csv)
 
 
 @commands.command()
@@ -64,8 +66,9 @@ def score(
     ],
     offset: Annotated[int, Option(metavar="N", help="How many frames late the results are.")] = 0,
     methods: Methods = "blend",
-    precision: Precisions = "fp32",
+    precision: Precisions = None,
     device: Devices = "auto",
+    soc: Soc = None,
     metrics: Metrics = None,
     weights: Weights = None,
     calibrate: Calibrate = None,
@@ -78,7 +81,7 @@ def score(
     from evaluation.cli.running import start
 
     choices = methods, precision, device, metrics, weights, calibrate, limit, crop, yuv_size
-    start(parse_request(truth, *choices, candidate, offset), csv)
+    start(parse_request(truth, *choices, candidate, offset, soc), csv)
 
 
 @commands.command()
