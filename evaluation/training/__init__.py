@@ -1,0 +1,1 @@
+"""Fine-tuning a network on footage. `api.train` is the way in."""

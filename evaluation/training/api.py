@@ -1,0 +1,58 @@
+"""The Python interface to training, which the command line calls too."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from anvil.methods import parse_method
+from evaluation.request import Paths, PathText, Size, _unsplit, parse_size
+from evaluation.sources import absolute
+from evaluation.training import defaults
+from evaluation.training.job import Job, Progress, Trained
+from evaluation.training.settings import Settings, checked, network_of
+from evaluation.workspace import Workspace
+
+
+def train(
+    method: str,
+    sources: Paths,
+    *,
+    output: PathText | None = None,
+    weights: PathText = "auto",
+    validate: Paths = (),
+    steps: int = defaults.STEPS,
+    batch: int = defaults.BATCH,
+    patch: int | None = None,
+    learning_rate: float = defaults.LEARNING_RATE,
+    perceptual: float = 0.0,
+    limit: int | None = None,
+    disk_gb: float = defaults.DISK_GB,
+    seed: int = 0,
+    device: str = "auto",
+    yuv_size: str | Size | None = None,
+    overwrite: bool = False,
+    restart: bool = False,
+    workspace: PathText | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Trained:
+    """Fine-tune a network in this process, with the choices of `anvil-eval train`.
+
+    The same call goes on where an interrupted one stopped. Weights that are no better than their
+    start are written all the same, and `Trained.problems` says so.
+    """
+    numbers = steps, batch, patch or 0, learning_rate, perceptual, limit, disk_gb, seed
+    settings = checked(Settings(method, *numbers))
+    default_name = f"{network_of(parse_method(method)).name}-tuned.safetensors"
+    job = Job(
+        settings,
+        _unsplit(sources),
+        _unsplit(validate),
+        parse_size(yuv_size),
+        os.fspath(weights),
+        device.lower(),
+        absolute(os.fspath(output or default_name)),
+        overwrite,
+        restart,
+        on_progress,
+    )
+    return job.carry_out(Workspace(Path(workspace) if workspace else None))

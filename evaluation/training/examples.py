@@ -1,0 +1,156 @@
+"""Footage as a network meets it: prealigned whole, as in an evaluation, and only then cut up.
+
+Tiles wait in a file, so memory does not grow with the footage. A batch depends on nothing but that
+file, the seed and the number of its step, which is what makes a resumed training exact.
+"""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from rich.filesize import decimal
+
+from anvil.errors import AnvilError
+from anvil.images import Floats, Image, centre_crop
+from anvil.methods import parse_method
+from evaluation.screening import screen
+from evaluation.sources.sequence import Sequence, spread
+from evaluation.training.fingerprints import clip_identity, fingerprints
+from evaluation.training.record import Footage
+from evaluation.training.settings import Settings
+from evaluation.training.split import HELD_OUT_TRIPLETS
+
+Example = tuple[Image, Image, Image]
+"""The network's two inputs, and the truth."""
+OnTriplet = Callable[[int, int], None]
+HELD_OUT_SIZE = 512, 320
+_TILES_WORTH_A_TRIPLET = 32
+"""Prealigning a large frame is slow, so at least this many tiles are taken from it."""
+_UNFAIR = "is a cut, a repeat or unevenly timed"
+
+
+@dataclass(frozen=True)
+class Tiles:
+    path: Path
+    side: int
+
+    @property
+    def bytes_each(self) -> int:
+        return 3 * self.side**2 * 3
+
+    def batch(self, settings: Settings, step: int) -> Floats:
+        """First, last and truth, each as batch x 3 x patch x patch, in 0..1."""
+        random = np.random.default_rng([settings.seed, step])
+        count, size = self.path.stat().st_size // self.bytes_each, settings.patch
+        # Vectors and their errors have a direction, so prealigned frames are never mirrored.
+        axes = [] if parse_method(settings.method).prealignment else [1, 2]
+        patches = []
+        for index in random.integers(count, size=settings.batch):
+            tile = np.fromfile(self.path, np.uint8, self.bytes_each, offset=index * self.bytes_each)
+            top, left = random.integers(self.side - size + 1, size=2)
+            patch = tile.reshape(3, self.side, self.side, 3)[:, top:, left:][:, :size, :size]
+            patches.append(np.flip(patch, tuple(axis for axis in axes if random.random() < 0.5)))
+        return np.divide(
+            np.stack(patches).transpose(1, 0, 4, 2, 3), 255, dtype=np.float32, order="C"
+        )
+
+
+def tiles_for(path: Path, sequences: list[Sequence], settings: Settings) -> Tiles:
+    """Twice as wide as a patch, so that patches can start anywhere."""
+    smallest = min(sequences, key=lambda sequence: min(sequence.size(None)))
+    if min(smallest.size(None)) < settings.patch:
+        raise AnvilError(
+            f"{smallest.name}: {smallest.width}x{smallest.height} is smaller than a patch of "
+            f"{settings.patch}x{settings.patch}. Lower --patch, or leave this footage out."
+        )
+    return Tiles(path, min(2 * settings.patch, *smallest.size(None)))
+
+
+def cut_tiles(
+    tiles: Tiles, sequences: list[Sequence], settings: Settings, on_triplet: OnTriplet
+) -> list[Footage]:
+    """Fill the file, evenly from all the footage, with no more than the steps can use."""
+    room = min(settings.steps * settings.batch, int(settings.disk_gb * 1e9) // tiles.bytes_each)
+    room = max(room, 1)
+    available = [min(s.available, settings.limit or s.available) for s in sequences]
+    most = min(max(room // sum(available), _TILES_WORTH_A_TRIPLET), room)
+    each = [min(len(_corners(sequence, tiles.side)), most) for sequence in sequences]
+    wanted = int(np.dot(available, each))
+    counts = _shares(available, max(sum(available) * room // wanted, 1))
+    needed = min(room, wanted) * tiles.bytes_each
+    if needed > shutil.disk_usage(tiles.path.parent).free:
+        raise AnvilError(
+            f"{tiles.path.parent}: has no room for {decimal(needed)} of training examples. "
+            "Lower --disk-gb."
+        )
+    random = np.random.default_rng(settings.seed)
+    footage: list[Footage] = []
+    with tiles.path.open("wb") as file:
+        for sequence, example in _examples(sequences, counts, settings, footage, on_triplet):
+            left_over = room - file.tell() // tiles.bytes_each
+            for top, left in random.permutation(_corners(sequence, tiles.side))[:most][:left_over]:
+                for image in example:
+                    file.write(image[top : top + tiles.side, left : left + tiles.side].tobytes())
+    if not tiles.path.stat().st_size:
+        raise AnvilError(f"Every triplet of the training footage {_UNFAIR}.")
+    return footage
+
+
+def held_out_examples(
+    sequences: list[Sequence], settings: Settings, on_triplet: OnTriplet
+) -> tuple[list[Example], list[Footage]]:
+    available = [min(s.available, settings.limit or s.available) for s in sequences]
+    counts = _shares(available, HELD_OUT_TRIPLETS)
+    footage: list[Footage] = []
+    examples = [
+        (
+            centre_crop(first, HELD_OUT_SIZE),
+            centre_crop(last, HELD_OUT_SIZE),
+            centre_crop(truth, HELD_OUT_SIZE),
+        )
+        for _, (first, last, truth) in _examples(sequences, counts, settings, footage, on_triplet)
+    ]
+    if not examples:
+        raise AnvilError(f"Every held-out triplet {_UNFAIR}. Name other footage with --validate.")
+    return examples, footage
+
+
+def _shares(available: list[int], total: int) -> Counter[int]:
+    """How many triplets each sequence gives, by its position, to an even spread of `total`."""
+    places = spread(list(range(sum(available))), total)
+    return Counter(np.searchsorted(np.cumsum(available), places, "right").tolist())
+
+
+def _examples(
+    sequences: list[Sequence],
+    counts: Counter[int],
+    settings: Settings,
+    footage: list[Footage],
+    on_triplet: OnTriplet,
+) -> Iterator[tuple[Sequence, Example]]:
+    """Those that are a fair test. Whatever is read is added to `footage`."""
+    prealignment, done = parse_method(settings.method).prealignment, 0
+    for position, count in counts.items():
+        sequence = sequences[position]
+        clip = sequence.open()
+        footage.append(Footage(sequence.name, clip_identity(clip), []))
+        for triplet in sequence.triplets(sequence.frames(count)):
+            on_triplet(done := done + 1, counts.total())
+            first, last, truth = triplet.pair.first, triplet.pair.last, triplet.truth
+            footage[-1].fingerprints.extend(fingerprints([first, truth, last]))
+            if not screen(first, truth, last, clip.info, triplet.frame).flags:
+                prepared = triplet.pair.prepared(prealignment)
+                yield sequence, (prepared.first, prepared.last, truth)
+
+
+def _corners(sequence: Sequence, side: int) -> list[tuple[int, ...]]:
+    """The tops and lefts of tiles that cover a frame."""
+    starts = (
+        np.linspace(0, length - side, -(-length // side), dtype=int).tolist()
+        for length in (sequence.height, sequence.width)
+    )
+    return list(product(*starts))

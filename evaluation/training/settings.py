@@ -1,0 +1,61 @@
+"""What a user asks of a training, and all that can be checked before any footage is read."""
+
+import math
+from dataclasses import dataclass, replace
+
+from anvil.errors import AnvilError
+from anvil.methods import METHODS, Method, parse_method
+from anvil.networks import Network
+from evaluation.training.defaults import ALIGNED_PATCH, RAW_PATCH
+
+MAX_BATCH_PIXELS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that the result depends on, but for the footage and the starting weights."""
+
+    method: str
+    steps: int
+    batch: int
+    patch: int
+    """0 for the method's default, until `checked`."""
+    learning_rate: float
+    perceptual: float
+    limit: int | None
+    disk_gb: float
+    seed: int
+
+
+def network_of(method: Method) -> Network:
+    if method.network is None:
+        names = ", ".join(name for name, other in METHODS.items() if other.network)
+        raise AnvilError(f"{method.name} has no network to train. Choose from: {names}.")
+    return method.network
+
+
+def checked(settings: Settings) -> Settings:
+    method = parse_method(settings.method)
+    network = network_of(method)
+    plain = METHODS[network.name]
+    if method != replace(plain, name=method.name, prealignment=method.prealignment):
+        raise AnvilError(
+            f"{method.name} is another way to run {plain.name}, whose weights it takes: "
+            f"train {plain.name}."
+        )
+    for name in ("steps", "batch", "limit", "learning_rate", "disk_gb"):
+        if (value := getattr(settings, name)) is not None and not 0 < value < math.inf:
+            raise AnvilError(f"--{name.replace('_', '-')} is {value}; it must be above 0.")
+    for name in ("perceptual", "seed"):
+        if not 0 <= (value := getattr(settings, name)) < math.inf:
+            raise AnvilError(f"--{name} is {value}; it must be 0 or more.")
+    patch = settings.patch or (ALIGNED_PATCH if method.prealignment else RAW_PATCH)
+    multiple = max(network.pad_multiple, 32)  # below 32, a pyramid ends in a single pixel
+    if patch < 0 or patch % multiple:
+        raise AnvilError(f"--patch is {patch}; {network.name} needs a multiple of {multiple}.")
+    if settings.batch * patch**2 > MAX_BATCH_PIXELS:
+        raise AnvilError(
+            f"A batch of {settings.batch:,} patches of {patch}x{patch} is over the limit of "
+            f"{MAX_BATCH_PIXELS:,} pixels. Lower --batch or --patch."
+        )
+    return replace(settings, method=method.name, patch=patch)

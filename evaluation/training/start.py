@@ -1,0 +1,48 @@
+"""The weights that a training starts from, and what it inherits with them."""
+
+from anvil.downloads import DownloadError
+from anvil.errors import AnvilError
+from anvil.networks import Network
+from anvil.weights import (
+    STARTER,
+    Weights,
+    has_starter,
+    official_weights,
+    starter_weights,
+    user_weights,
+)
+from evaluation.planning import AUTO, OFFICIAL
+from evaluation.sources import absolute
+from evaluation.training.record import Lineage, read_record
+
+STARTER_TERMS = (
+    "For evaluation only: it derives from starter weights, whose training footage was not cleared "
+    "for commercial use."
+)
+
+
+def starting_weights(network: Network, choice: str, notices: list[str]) -> Weights:
+    """`choice` is auto, official, starter, PATH, or METHOD=PATH as in a run."""
+    policy = choice.strip().lower()
+    if policy == STARTER:
+        return starter_weights(network)
+    if policy not in (AUTO, OFFICIAL):
+        return user_weights(network, absolute(choice.removeprefix(f"{network.name}=")))
+    try:
+        return official_weights(network)
+    except DownloadError as error:
+        if policy == OFFICIAL or not has_starter(network):
+            raise AnvilError(
+                f"The official weights of {network.name} cannot be had: {error.brief}."
+            ) from error
+        notices.append(f"Starter weights stand in for official ones: {error.brief}.")
+        return starter_weights(network)
+
+
+def inherited(network: Network, weights: Weights) -> Lineage:
+    if record := read_record(weights.path):
+        return record.lineage
+    if has_starter(network) and weights.sha256 == starter_weights(network).sha256:
+        return Lineage(STARTER, [STARTER_TERMS], [], [])
+    terms = f"The terms of the weights that it derives from apply ({weights.label})."
+    return Lineage(weights.label, [terms], [], [])
