@@ -1,30 +1,38 @@
 """Any frame of a run: from the store, or made again and checked against its score."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 
 from anvil.errors import AnvilError
-from anvil.images import Image, decode_image
+from anvil.images import Image, decode_image, encode_png
 from anvil.interpolator import Made
 from evaluation.makers import Maker, open_maker
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.sources.sequence import Triplet
 from evaluation.workspace import Workspace
+from evaluation.workspace.frames import SOURCE_FRAMES as SOURCE_FRAMES
 from evaluation.workspace.frames import source_key
 from evaluation.workspace.records import Candidate, Score
 from evaluation.workspace.scores import TripletRecord
 
 Subject = int | str
 """A candidate's id, or one of `SOURCE_FRAMES`."""
-SOURCE_FRAMES = "first", "truth", "last"
 TOLERANCE_DB = 0.01
+_NOT_IN_THE_PACK = "This run came from a pack, which did not hold this picture."
 
 
 @dataclass(frozen=True)
 class Remade:
     made: Made
     candidate: Candidate
+
+
+def _own(triplet: Triplet) -> tuple[Image, Image, Image]:
+    return triplet.pair.first, triplet.truth, triplet.pair.last
 
 
 class Frames:
@@ -48,14 +56,31 @@ class Frames:
         if isinstance(subject, int):
             remade = self.remake(triplet_id, subject)
             return store.put(key, remade.made.frame, keep=not self._maker(subject)[0].can_remake)
-        triplet = self._read(self._triplet(triplet_id))
-        images = triplet.pair.first, triplet.truth, triplet.pair.last
+        images = _own(self._read(self._triplet(triplet_id)))
         return store.put(key, images[SOURCE_FRAMES.index(subject)])
 
     def image(self, triplet_id: int, subject: Subject) -> Image:
         image = decode_image(self.png(triplet_id, subject))
         assert image is not None
         return image
+
+    def read_in_order(self, records: list[TripletRecord]) -> Iterator[dict[Subject, bytes]]:
+        """Each triplet's own frames as files, in one pass and without crowding the cache.
+
+        They are missing where the footage cannot give them; `png` then says why, or has a copy.
+        """
+        for sequence_id, group in groupby(records, lambda record: record.sequence):
+            (sequence, run), own = self.workspace.sequence(sequence_id), list(group)
+            frames = [record.frame for record in own]
+            read = iter(()) if run.is_unpacked else sequence.triplets(frames, run.request.crop)
+            for record in own:
+                files: dict[Subject, bytes] = {}
+                with suppress(AnvilError):
+                    if (triplet := next(read, None)) and triplet.pixels == record.pixels:
+                        files.update(
+                            zip(SOURCE_FRAMES, map(encode_png, _own(triplet)), strict=True)
+                        )
+                yield files
 
     def _remake(self, triplet_id: int, candidate_id: int) -> Remade:
         record, score = self._scored(triplet_id, candidate_id)
@@ -89,6 +114,8 @@ class Frames:
 
     def _read_source(self, record: TripletRecord) -> Triplet:
         sequence, run = self.workspace.sequence(record.sequence)
+        if run.is_unpacked:
+            raise AnvilError(_NOT_IN_THE_PACK)
         (triplet,) = sequence.triplets([record.frame], run.request.crop)
         if triplet.pixels != record.pixels:
             raise sequence.changed()
@@ -96,4 +123,6 @@ class Frames:
 
     def _open_maker(self, candidate_id: int) -> tuple[Maker, Candidate]:
         candidate = self.workspace.candidate(candidate_id)
+        if candidate.is_unpacked:
+            raise AnvilError(_NOT_IN_THE_PACK)
         return open_maker(candidate, self.workspace.run(candidate.run)), candidate

@@ -21,7 +21,7 @@ PICTURE, THUMBNAIL, ERROR = "picture", "thumbnail", "error"
 
 
 def offered_insides(candidate: Candidate) -> list[str]:
-    if candidate.device == IMPORTED or candidate.origin.get("graph"):
+    if candidate.device == IMPORTED or candidate.origin.get("graph") or candidate.is_unpacked:
         return []
     method = parse_method(candidate.method)
     return [name for name, inside in INSIDES.items() if inside.is_offered(method)]
@@ -29,7 +29,8 @@ def offered_insides(candidate: Candidate) -> list[str]:
 
 def view_key(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> str:
     key = frames.key(triplet, subject)
-    return key if view == PICTURE else digest_of(key, view, frames.key(triplet, against))
+    # It begins with the frame's key, so that it is sized and deleted with the frame.
+    return key if view == PICTURE else f"{key}-{digest_of(view, frames.key(triplet, against))}"
 
 
 def is_cheap(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> bool:

@@ -4,10 +4,15 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import PurePath
 
+from rich.filesize import decimal
+
 from anvil.weights import STARTER
 from evaluation.report.grid import Cell, Column, Grid, duration
 from evaluation.request import Request
+from evaluation.workspace.deleting import Deletion
 from evaluation.workspace.records import Candidate, RunRecord
+from evaluation.workspace.sizes import RunSize
+from evaluation.workspace.space import Part
 
 
 def started(run: RunRecord) -> str:
@@ -20,7 +25,12 @@ def subject(request: Request) -> str:
 
 
 def title(run: RunRecord) -> str:
-    return subject(run.request) + f" ({run.setup.study} study)" * bool(run.setup.study)
+    return f"{run.name} · {_footage(run)}" if run.name else _footage(run)
+
+
+def _footage(run: RunRecord) -> str:
+    study = f" ({run.setup.study} study)" * bool(run.setup.study)
+    return subject(run.request) + study + " (from a pack)" * run.is_unpacked
 
 
 def progress_text(run: RunRecord) -> str:
@@ -33,12 +43,56 @@ def progress_text(run: RunRecord) -> str:
     return " · ".join(parts)
 
 
-def runs_grid(runs: list[RunRecord]) -> Grid:
+def frames_text(size: RunSize) -> str:
+    shared = f", {decimal(size.total - size.own)} shared" * (size.total > size.own)
+    return f"{decimal(size.total)}{shared}" if size.total else "none"
+
+
+def deletion_lines(deletion: Deletion) -> list[str]:
+    """What to tell somebody before they agree to it."""
+    lines = [f"Run {run.id}: {title(run)}, {progress_text(run)}" for run in deletion.runs]
+    lines += [
+        f"The {study.name} study {study.id} goes too, as its findings rest on these runs."
+        for study in deletion.studies
+    ]
+    size = deletion.size
+    kept = f" Of that, {decimal(size.own_kept)} cannot be made again." * bool(size.own_kept)
+    return [
+        *lines,
+        f"This frees {decimal(size.own)} of frames.{kept} Footage, and whatever other runs use, "
+        "stays. It cannot be undone.",
+    ]
+
+
+def space_grid(parts: list[Part]) -> Grid:
+    columns = [Column("What"), Column("Size", numeric=True), Column("Freed by"), Column("Where")]
+    rows = [[p.title, decimal(p.size()), p.freed_by, str(p.folder)] for p in parts]
+    return Grid(columns, [[Cell(text) for text in row] for row in rows])
+
+
+def freed_text(freed: dict[str, int]) -> str:
+    parts = [f"{title.lower()} {decimal(size)}" for title, size in freed.items() if size]
+    total = decimal(sum(freed.values()))
+    return f"Freed {total}: {'; '.join(parts)}." if parts else "The cache was already empty."
+
+
+def runs_grid(runs: list[RunRecord], sizes: dict[int, RunSize]) -> Grid:
     columns = [
         Column("Run", numeric=True),
-        *map(Column, ("Started", "State", "Footage", "Progress")),
+        *map(Column, ("Name", "Started", "State", "Footage", "Progress", "Frames")),
     ]
-    rows = [[str(r.id), started(r), r.state, title(r), progress_text(r)] for r in runs]
+    rows = [
+        [
+            str(r.id),
+            r.name,
+            started(r),
+            r.state,
+            _footage(r),
+            progress_text(r),
+            frames_text(sizes[r.id]),
+        ]
+        for r in runs
+    ]
     return Grid(columns, [[Cell(text) for text in row] for row in rows])
 
 

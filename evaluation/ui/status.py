@@ -4,6 +4,7 @@ from time import monotonic
 
 import streamlit as st
 
+from anvil.errors import AnvilError
 from evaluation.report.runs import progress_text, title
 from evaluation.ui import blocks, services
 from evaluation.workspace.records import RunRecord
@@ -21,28 +22,32 @@ def show_status(runs: list[RunRecord], refresh: bool) -> None:
                 show_run(run, refresh)
 
 
-def show_run(run: RunRecord, refresh: bool, link: str = "") -> None:
+def show_run(run: RunRecord, refresh: bool, link: str = "", detail: str = "") -> None:
+    """`detail` stands where a running run shows its activity."""
     drawn = monotonic()
 
     @st.fragment(run_every=_POLL_SECONDS if run.state == "running" else None)
     def watch() -> None:
-        now = services.workspace().run(run.id)
+        try:
+            now = services.workspace().run(run.id)
+        except AnvilError:  # it has been deleted
+            st.rerun()
         is_due = not run.progress.done or monotonic() - drawn > _REFRESH_SECONDS
         if now.state != run.state or (
             refresh and is_due and now.progress.done != run.progress.done
         ):
             st.rerun()
-        _run_row(now, link)
+        _run_row(now, link, detail)
 
     with st.container(key=f"watch_{run.id}"):
         watch()
 
 
-def _run_row(run: RunRecord, link: str) -> None:
+def _run_row(run: RunRecord, link: str, detail: str) -> None:
     progress = run.progress
     with st.container(horizontal=True, vertical_alignment="center"):
         share = progress.done / max(progress.total, 1)
-        activity = progress.activity if run.state == "running" else ""
+        activity = progress.activity if run.state == "running" else detail
         name = f"Run {run.id}: {title(run)}"
         blocks.show(
             f"run_{run.id}", "run", name, run.state, progress_text(run), activity, share, link
@@ -51,7 +56,9 @@ def _run_row(run: RunRecord, link: str) -> None:
             st.button(
                 "Cancel", f"cancel_{run.id}", on_click=services.workspace().cancel, args=[run.id]
             )
-        elif run.state != "done" and st.button("Resume", f"resume_{run.id}"):
+        elif (
+            run.state != "done" and not run.is_unpacked and st.button("Resume", f"resume_{run.id}")
+        ):
             services.resume(run.id)
             st.rerun()
     blocks.say(f"problems_{run.id}", run.problems, "error")

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from evaluation.workspace.studies import StudyStore
 
 STARTING_SECONDS = 30
 """How long a run counts as running before its worker has taken it."""
+LONGEST_NAME = 60
 _STARTING = "starting"
 _LARGEST_ID = 2**63 - 1
 
@@ -90,10 +91,25 @@ class Workspace:
                  WHERE id = ?"""
         self.database.query(sql, run.state, _json(run.setup), _json(run.progress), run.id)
 
+    def rename(self, run_id: int, name: str) -> None:
+        """An empty name takes the name away."""
+        name = " ".join(name.split())
+        if len(name) > LONGEST_NAME or not name.isprintable():
+            raise AnvilError(f"A run's name is at most {LONGEST_NAME} printable characters.")
+        with self.database.transaction() as connection:
+            self.run(run_id)
+            connection.execute("INSERT OR REPLACE INTO run_names VALUES (?, ?)", (run_id, name))
+            connection.execute("UPDATE runs SET revision = revision + 1 WHERE id = ?", (run_id,))
+
     def reopen(self, run_id: int) -> None:
         """Mark a stopped run as about to go on."""
-        if self.run(run_id).state == "running":
+        run = self.run(run_id)
+        if run.state == "running":
             raise AnvilError(f"Run {run_id} is still running.")
+        if run.is_unpacked:
+            raise AnvilError(
+                f"Run {run_id} came from a pack, which holds no footage to go on with."
+            )
         sql = "UPDATE runs SET state = ?, started = ?, cancel = 0 WHERE id = ?"
         self.database.query(sql, _STARTING, time.time(), run_id)
 
@@ -121,22 +137,30 @@ class Workspace:
         except Timeout:
             return True
 
+    def upkeep(self) -> FileLock:
+        """Held while runs come or go together with their frames."""
+        return FileLock(self.folder / "upkeep.lock")
+
     def _lock(self, run_id: int | str) -> FileLock:
         return FileLock(self.folder / "workers" / f"{run_id}.lock")
 
     def _runs(self, clause: str, *values: object) -> list[RunRecord]:
         ids = self.database.query(f"SELECT id FROM runs {clause}", *values)
-        return [self._record(run_id) for (run_id,) in ids]
+        records = []
+        for (run_id,) in ids:
+            with suppress(IndexError):  # another process has just deleted it
+                records.append(self._record(run_id))
+        return records
 
     def _record(self, run_id: int) -> RunRecord:
         state = self._state(run_id)  # first, so that an ended run never shows earlier progress
-        sql = (
-            "SELECT created, revision, request, setup, progress, provenance FROM runs WHERE id = ?"
-        )
-        created, revision, *documents = self.database.query(sql, run_id)[0]
+        sql = """SELECT created, revision, name, pack_sha256, request, setup, progress, provenance
+                 FROM runs LEFT JOIN run_names ON run_names.run = id
+                 LEFT JOIN unpacked_runs ON unpacked_runs.run = id WHERE id = ?"""
+        created, revision, name, pack, *documents = self.database.query(sql, run_id)[0]
         request, setup, progress, provenance = map(json.loads, documents)
         parts = stored_request(request), Setup(**setup), Progress(**progress), provenance
-        return RunRecord(run_id, created, state, revision, *parts)
+        return RunRecord(run_id, created, state, revision, *parts, name or "", bool(pack))
 
     def _state(self, run_id: int) -> State:
         sql = "SELECT state, started FROM runs WHERE id = ?"

@@ -44,6 +44,9 @@ class Database:
     @contextmanager
     def transaction(self, writing: bool = True) -> Iterator[sqlite3.Connection]:
         """One atomic change, or one consistent view while a worker goes on writing."""
+        if self._connection.in_transaction:  # it is then part of that one
+            yield self._connection
+            return
         with self._connection as connection:
             connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
             yield connection

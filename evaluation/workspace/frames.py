@@ -12,13 +12,14 @@ from anvil.errors import AnvilError
 from anvil.images import Image, decode_image, encode_png
 
 DEFAULT_CAP_MB = 4000
+SOURCE_FRAMES = "first", "truth", "last"
 _SLACK = 0.1
 """The share of the cap that is freed at a time, so that the folder is not listed at every frame."""
 
 
 class FrameStore:
     def __init__(self, folder: Path) -> None:
-        self._cache, self._kept = folder / "frames", folder / "kept"
+        self.cache_folder, self.kept_folder = folder / "frames", folder / "kept"
         cap = os.environ.get("ANVIL_EVAL_FRAME_CACHE_MB") or str(DEFAULT_CAP_MB)
         if not cap.isdecimal():
             raise AnvilError(f"ANVIL_EVAL_FRAME_CACHE_MB is '{cap}', not a whole number.")
@@ -52,13 +53,29 @@ class FrameStore:
         write_whole(path, data)
         return data
 
+    def files(self) -> dict[str, list[tuple[Path, int]]]:
+        """Every stored file with its bytes, under the score's key or the triplet's hash."""
+        found: dict[str, list[tuple[Path, int]]] = {}
+        for folder in (self.cache_folder, self.kept_folder):
+            for path in folder.glob("*/*.png"):
+                with suppress(FileNotFoundError):
+                    size = path.stat().st_size
+                    found.setdefault(path.stem.partition("-")[0], []).append((path, size))
+        return found
+
+    def kept_path(self, key: str) -> Path:
+        """With its folder made."""
+        path = self._paths(key)[1]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
     def _paths(self, key: str) -> tuple[Path, Path]:
         name = f"{key[:2]}/{key}.png"
-        return self._cache / name, self._kept / name
+        return self.cache_folder / name, self.kept_folder / name
 
     def _evict(self, incoming: int) -> None:
         files = []
-        for path in self._cache.glob("*/*.png"):
+        for path in self.cache_folder.glob("*/*.png"):
             with suppress(FileNotFoundError):  # another process may be evicting too
                 status = path.stat()
                 files.append((status.st_mtime, status.st_size, path))

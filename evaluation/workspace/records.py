@@ -27,6 +27,8 @@ class Candidate:
     error: str = ""
     id: int = 0
     run: int = 0
+    is_unpacked: bool = False
+    """As its run is. It cannot be run again."""
 
 
 @dataclass
@@ -77,6 +79,10 @@ class RunRecord:
     setup: Setup
     progress: Progress
     provenance: dict[str, str]
+    name: str = ""
+    """The user's own, if it has been given one."""
+    is_unpacked: bool = False
+    """It came from a pack, so it has neither footage nor weights: only its scores and frames."""
 
     @property
     def notices(self) -> list[str]:

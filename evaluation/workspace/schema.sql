@@ -47,6 +47,14 @@ CREATE TABLE IF NOT EXISTS studies (
     name TEXT NOT NULL,
     study TEXT NOT NULL  -- JSON, see studies.py
 );
+CREATE TABLE IF NOT EXISTS run_names (
+    run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    name TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS unpacked_runs (
+    run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    pack_sha256 TEXT NOT NULL UNIQUE
+);
 CREATE INDEX IF NOT EXISTS sequences_by_run ON sequences (run);
 CREATE INDEX IF NOT EXISTS triplets_by_pixels ON triplets (pixels);
 CREATE INDEX IF NOT EXISTS scores_by_key ON scores (key);

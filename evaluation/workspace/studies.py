@@ -66,6 +66,10 @@ class StudyStore:
         """Newest first."""
         return self._select("name = ? ORDER BY id DESC", name)
 
+    def using(self, run_ids: set[int]) -> list[StudyRecord]:
+        # Not SQLite's JSON functions: findings may hold NaN, which older ones refuse.
+        return [study for study in self._select("?", True) if run_ids.intersection(study.runs)]
+
     def _select(self, condition: str, value: object) -> list[StudyRecord]:
         studies = []
         for id, text in self._database.query(

@@ -1,0 +1,1 @@
+"""A run with its frames in one file, to be opened where its footage and weights are not."""

@@ -1,0 +1,144 @@
+"""Reading a pack, which is untrusted: members are looked up by our own names and never unpacked."""
+
+import io
+import json
+import zipfile
+
+import PIL.Image
+from pydantic import ValidationError
+
+from anvil.errors import AnvilError
+from anvil.images import Image, check_size, decode_image
+from evaluation.metrics import CHOICES, METRICS
+from evaluation.metrics.psnr import PSNR
+from evaluation.packs.manifest import (
+    MANIFEST,
+    MANIFEST_JSON,
+    MARKER,
+    MAX_MANIFEST_BYTES,
+    PACK_FORMAT,
+    Manifest,
+)
+from evaluation.request import Size
+from evaluation.screening import CUT, REPEAT, UNEVEN
+
+MAX_CANDIDATES, MAX_ROWS = 2000, 10_000_000
+_MARKER_BYTES, _PNG_OVERHEAD_BYTES = 1024, 1 << 16
+_UPGRADE = "Upgrade anvil-eval"
+
+
+class PackError(AnvilError):
+    """Its message follows the pack's name."""
+
+
+def damaged(cause: str) -> PackError:
+    return PackError(f"a damaged pack ({cause})")
+
+
+class Archive:
+    def __init__(self, file: io.BufferedIOBase) -> None:
+        size = file.seek(0, io.SEEK_END)
+        try:
+            self._zip = zipfile.ZipFile(file)
+        except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError) as error:
+            raise PackError("not a pack of anvil-eval, or a truncated one") from error
+        self._members = {info.filename: info for info in self._zip.infolist()}
+        if MARKER not in self._members:
+            raise PackError("a zip archive, but not a pack of anvil-eval")
+        self._check_format()
+        # Nothing is inflated, so a pack can never take more room than its own file.
+        if sum(info.file_size for info in self._members.values()) > size:
+            raise damaged("its members are larger than the file; it may have been zipped again")
+        self._unread = {name for name in self._members if not name.endswith("/")} - {MARKER}
+
+    def manifest(self) -> Manifest:
+        try:
+            manifest = MANIFEST_JSON.validate_json(self._take(MANIFEST, MAX_MANIFEST_BYTES))
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))[:80] or MANIFEST
+            if first["type"] == "unexpected_keyword_argument":
+                raise PackError(f"made by a newer release (it has {place}). {_UPGRADE}") from error
+            raise damaged(f"{place}: {first['msg']}") from error
+        _check(manifest)
+        return manifest
+
+    def frame(self, name: str, size: Size) -> tuple[bytes, Image] | None:
+        """The file and its pixels, if the pack has it."""
+        if name not in self._members:
+            return None
+        data = self._take(name, 4 * size[0] * size[1] + _PNG_OVERHEAD_BYTES)
+        try:
+            with PIL.Image.open(io.BytesIO(data), formats=["PNG"]) as header:
+                fits = header.size == size and header.mode == "RGB"  # known before any decoding
+                header.verify()
+        except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError):
+            fits = False
+        image = decode_image(data) if fits else None
+        if image is None or image.shape[1::-1] != size:
+            raise damaged(f"{name} is not a PNG file of {size[0]}x{size[1]}")
+        return data, image
+
+    def check_all_read(self) -> None:
+        """A frame whose name was damaged would otherwise just be missing."""
+        if self._unread:
+            raise damaged(f"it holds {min(self._unread)[:80]!r}, which belongs to nothing")
+
+    def _check_format(self) -> None:
+        try:
+            version = json.loads(self._read(MARKER, _MARKER_BYTES))["format"]
+            is_newer = version > PACK_FORMAT
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise damaged(f"{MARKER} gives no format") from error
+        if is_newer:
+            raise PackError(
+                f"a pack of format {version}; this release reads up to {PACK_FORMAT}. {_UPGRADE}"
+            )
+
+    def _take(self, name: str, most_bytes: int) -> bytes:
+        self._unread.discard(name)
+        return self._read(name, most_bytes)
+
+    def _read(self, name: str, most_bytes: int) -> bytes:
+        info = self._members.get(name)
+        if info is None:
+            raise damaged(f"it lacks {name}")
+        if info.compress_type != zipfile.ZIP_STORED:
+            raise damaged(f"{name} is compressed; it may have been zipped again")
+        if max(info.file_size, info.compress_size) > most_bytes:
+            raise damaged(f"{name} is too large")
+        try:
+            return self._zip.read(info)
+        except (zipfile.BadZipFile, EOFError, RuntimeError, ValueError, OSError) as error:
+            raise damaged(f"{name} cannot be read whole") from error
+
+
+def _check(manifest: Manifest) -> None:
+    """All that types cannot say. Metrics' names matter most, since they become columns."""
+    plan = manifest.plan
+    columns = {column for t in manifest.triplets for s in t.scores.values() for column in s.values}
+    columns |= set(filter(None, plan.setup.metrics.values()))
+    if unknown := (columns - set(METRICS)) | (set(plan.setup.metrics) - set(CHOICES)):
+        raise PackError(
+            f"has the metric {min(unknown)[:40]!r}, which this release lacks. {_UPGRADE}"
+        )
+    if not (plan.sequences and plan.candidates and plan.setup.metrics):
+        raise damaged("it has no footage, no candidate or no metric")
+    if manifest.state == "running" or min(s.available for s in plan.sequences) < 1:
+        raise damaged("it describes no run that has ended")
+    rows = sum(sequence.available for sequence in plan.sequences) * len(plan.candidates)
+    if len(plan.candidates) > MAX_CANDIDATES or rows > MAX_ROWS:
+        raise PackError(f"over the limit of {MAX_CANDIDATES:,} candidates or {MAX_ROWS:,} scores")
+    for sequence in plan.sequences:
+        check_size(*sequence.size(plan.request.crop), sequence.name[:80])
+    for triplet in manifest.triplets:
+        sequence = plan.sequences[triplet.sequence]
+        is_sound = (
+            triplet.sequence >= 0
+            and 0 <= triplet.frame - sequence.first_frame < 2 * sequence.available
+            and {CUT, REPEAT, UNEVEN}.issuperset(triplet.flags)
+            and all(0 <= position < len(plan.candidates) for position in triplet.scores)
+            and all(s.error or PSNR.column in s.values for s in triplet.scores.values())
+        )
+        if not is_sound:
+            raise damaged(f"frame {triplet.frame} does not fit the rest")

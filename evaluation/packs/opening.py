@@ -1,0 +1,170 @@
+"""Opening a pack as a new run.
+
+It is first opened in a scratch workspace and shown there, so a refusal changes nothing.
+
+Note [Keys of a pack]: a stored score is reused by any run that asks for its key. A pack's keys are
+therefore replaced by ones that no run can ask for. Only the hash of a triplet's own pixels is kept,
+so that the run can stand beside ours on the same footage; frames go under it once they match it.
+"""
+
+import hashlib
+import io
+import re
+import shutil
+import sqlite3
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from anvil.cache import digest_of
+from anvil.errors import AnvilError, one_line
+from anvil.images import pixel_digest
+from evaluation.analysis.caveats import caveats
+from evaluation.analysis.levels import by_dataset, summarise
+from evaluation.analysis.results import load_results
+from evaluation.metrics.psnr import PSNR, psnr
+from evaluation.packs.archive import Archive, PackError, damaged
+from evaluation.packs.manifest import Manifest, PackedTriplet, detached, member
+from evaluation.packs.writing import OnTriplet
+from evaluation.pixels.frames import TOLERANCE_DB
+from evaluation.report.runs import provenance_grid, repeat_command
+from evaluation.report.tables import summary_grid
+from evaluation.request import Size
+from evaluation.screening import Screening
+from evaluation.workspace import Workspace
+from evaluation.workspace.frames import SOURCE_FRAMES, FrameStore, source_key
+
+NOTICE = "This run came from a pack: its scores and times were measured on another machine."
+_HASH = re.compile("[0-9a-f]{32}")
+"""A key becomes part of a path, so nothing else is let through."""
+
+
+def open_pack_file(workspace: Workspace, path: Path, on_triplet: OnTriplet | None = None) -> int:
+    if not path.is_file():
+        raise AnvilError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}.")
+    with path.open("rb") as file:
+        return open_pack(workspace, file, str(path), on_triplet)
+
+
+def open_pack(
+    workspace: Workspace, file: io.BufferedIOBase, name: str, on_triplet: OnTriplet | None = None
+) -> int:
+    """The id of its run. A pack that is already open gives the run that it became."""
+    try:
+        archive = Archive(file)
+        file.seek(0)
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        with workspace.upkeep():
+            sql = "SELECT run FROM unpacked_runs WHERE pack_sha256 = ?"
+            if opened := workspace.database.query(sql, sha256):
+                return int(opened[0][0])
+            with TemporaryDirectory(prefix=".unpacking-", dir=workspace.folder) as folder:
+                scratch = Workspace(Path(folder))
+                manifest = _rehearse(archive, sha256, scratch, on_triplet)
+                return _adopt(workspace, manifest, sha256, scratch.frames)
+    except PackError as error:
+        raise AnvilError(f"{name}: {error}. Nothing was changed.") from error
+    except (OSError, sqlite3.Error) as error:
+        raise AnvilError(f"{name}: cannot be opened ({one_line(error)}).") from error
+
+
+def _rehearse(
+    archive: Archive, sha256: str, scratch: Workspace, on_triplet: OnTriplet | None
+) -> Manifest:
+    """The manifest as it is to be stored, once all of it has been checked and shown."""
+    try:
+        manifest = archive.manifest()
+        plan, triplets = detached(manifest.plan), []
+        plan.setup.notices = list(dict.fromkeys([NOTICE, *plan.setup.notices]))
+        for position, triplet in enumerate(manifest.triplets):
+            size = plan.sequences[triplet.sequence].size(plan.request.crop)
+            triplets.append(_take(archive, sha256, position, triplet, size, scratch.frames))
+            if on_triplet:
+                on_triplet(position + 1, len(manifest.triplets))
+        archive.check_all_read()
+        manifest = replace(manifest, plan=plan, triplets=triplets)
+        _show(scratch, _insert(scratch, manifest, sha256))
+    except (PackError, OSError, sqlite3.OperationalError):
+        raise
+    except Exception as error:  # whatever its values provoke here would later break a page
+        raise damaged(one_line(error).rstrip(".")) from error
+    return manifest
+
+
+def _take(
+    archive: Archive,
+    sha256: str,
+    position: int,
+    triplet: PackedTriplet,
+    size: Size,
+    store: FrameStore,
+) -> PackedTriplet:
+    """Check and store its frames. See Note [Keys of a pack]."""
+    found = {which: archive.frame(member(position, which), size) for which in SOURCE_FRAMES}
+    own = {which: frame for which, frame in found.items() if frame}
+    pixels = triplet.pixels
+    if len(own) == len(SOURCE_FRAMES):
+        if pixel_digest(*(image for _, image in own.values())) != pixels:
+            raise damaged(f"the pictures of frame {triplet.frame} are not those that were scored")
+    elif own or not _HASH.fullmatch(pixels):
+        pixels = digest_of(sha256, pixels)
+    for which, (data, _) in own.items():
+        store.kept_path(source_key(pixels, which)).write_bytes(data)
+
+    scores = {}
+    for at, score in triplet.scores.items():
+        scores[at] = replace(score, key=digest_of(sha256, position, at))
+        if frame := archive.frame(member(position, at), size):
+            stated = score.values[PSNR.column]
+            if "truth" in own and abs(psnr(own["truth"][1], frame[1]) - stated) > TOLERANCE_DB:
+                raise damaged(f"{member(position, at)} does not give its stated PSNR")
+            store.kept_path(scores[at].key).write_bytes(frame[0])
+    return replace(triplet, pixels=pixels, scores=scores)
+
+
+def _show(workspace: Workspace, run_id: int) -> None:
+    results = load_results(workspace, [run_id])
+    run, candidates = results.runs[run_id], list(results.candidates.values())
+    provenance_grid(run, candidates, results.labels)
+    repeat_command(run, candidates)
+    caveats(results)
+    for part, baseline in by_dataset(results, None):
+        summary_grid(part, summarise(part, baseline))
+
+
+def _adopt(workspace: Workspace, manifest: Manifest, sha256: str, staged: FrameStore) -> int:
+    """Frames go first, so that a run never appears without them."""
+    added = []
+    try:
+        for path in list(staged.kept_folder.glob("*/*.png")):
+            target = workspace.frames.kept_path(path.stem)
+            added += [] if target.exists() else [target]
+            shutil.move(path, target)
+        return _insert(workspace, manifest, sha256)
+    except BaseException:
+        for path in added:
+            path.unlink(missing_ok=True)
+        raise
+
+
+def _insert(workspace: Workspace, manifest: Manifest, sha256: str) -> int:
+    scores = workspace.scores
+    with workspace.database.transaction() as connection:
+        run_id = workspace.add_run(manifest.plan, manifest.provenance)
+        connection.execute("UPDATE runs SET created = ? WHERE id = ?", (manifest.created, run_id))
+        connection.execute("INSERT INTO unpacked_runs VALUES (?, ?)", (run_id, sha256))
+        run = workspace.run(run_id)
+        workspace.save_run(replace(run, state=manifest.state, progress=manifest.progress))
+        workspace.rename(run_id, manifest.name)
+        sequences, candidates = list(workspace.sequences(run_id)), workspace.candidates(run_id)
+        scores.add_columns(
+            c for t in manifest.triplets for s in t.scores.values() for c in s.values
+        )
+        for triplet in manifest.triplets:
+            seen = Screening(triplet.flags, triplet.motion)
+            row = scores.add_triplet(
+                sequences[triplet.sequence], triplet.frame, triplet.pixels, seen
+            )
+            for position, score in triplet.scores.items():
+                scores.put(candidates[position].id, row.id, score)
+    return run_id

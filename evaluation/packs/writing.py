@@ -1,0 +1,138 @@
+"""Packing a run."""
+
+import json
+import zipfile
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from anvil.errors import AnvilError, one_line
+from evaluation.packs.manifest import (
+    MANIFEST,
+    MANIFEST_JSON,
+    MARKER,
+    MAX_MANIFEST_BYTES,
+    PACK_FORMAT,
+    Manifest,
+    PackedTriplet,
+    detached,
+    member,
+)
+from evaluation.pixels.frames import Frames, Subject
+from evaluation.report.export import check_destination
+from evaluation.sources.sequence import spread
+from evaluation.workspace import Workspace
+from evaluation.workspace.frames import SOURCE_FRAMES
+from evaluation.workspace.records import Plan, RunRecord
+from evaluation.workspace.scores import TripletRecord
+
+OnTriplet = Callable[[int, int], None]
+"""Takes the number of triplets done, and the total."""
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    triplet: TripletRecord
+    subjects: dict[str, Subject]
+    """By their names in the pack."""
+
+
+@dataclass(frozen=True)
+class Packed:
+    frames: int
+    problems: list[str]
+    """Empty unless frames that were asked for could not be had."""
+
+
+def write_pack(
+    workspace: Workspace,
+    run_id: int,
+    path: Path,
+    limit: int | None = None,
+    overwrite: bool = False,
+    on_triplet: OnTriplet | None = None,
+) -> Packed:
+    """Every score, and the frames of `limit` triplets of each sequence, or of all.
+
+    Frames that have left the cache are made again. The file appears only when it is whole.
+    """
+    run = workspace.run(run_id)
+    if run.state == "running":
+        raise AnvilError(f"Run {run.id} is still running. Pack it when it has ended.")
+    _check_output(path, run, overwrite)
+    with workspace.database.transaction(writing=False):
+        manifest, wanted = _contents(workspace, run, limit)
+    text = MANIFEST_JSON.dump_json(manifest)
+    if len(text) > MAX_MANIFEST_BYTES:
+        raise AnvilError(f"Run {run.id} has over 256 MB of scores, the limit for a pack.")
+    draft = path.with_name(f".{uuid4().hex}.tmp")
+    try:
+        with zipfile.ZipFile(draft, "w") as archive:
+            archive.writestr(MARKER, json.dumps({"format": PACK_FORMAT}))
+            archive.writestr(MANIFEST, text)
+            reasons = _add_frames(archive, Frames(workspace), wanted, on_triplet)
+        _check_output(path, run, overwrite)
+        draft.replace(path)
+    except OSError as error:
+        raise AnvilError(f"{path}: cannot be written ({error.strerror}).") from error
+    finally:
+        draft.unlink(missing_ok=True)
+    count = sum(len(one.subjects) for one in wanted)
+    problems = [
+        f"The pack has every score, but lacks {len(reasons):,} of {count:,} frames. {reason}"
+        for reason in reasons[:1]
+    ]
+    return Packed(count - len(reasons), problems)
+
+
+def _check_output(path: Path, run: RunRecord, overwrite: bool) -> None:
+    check_destination(path, run.request.input_paths)
+    if path.exists() and not (overwrite and path.is_file()):
+        raise AnvilError(f"{path}: exists. Name another with -o, or add --overwrite.")
+
+
+def _contents(
+    workspace: Workspace, run: RunRecord, limit: int | None
+) -> tuple[Manifest, list[_Wanted]]:
+    sequences, candidates = workspace.sequences(run.id), workspace.candidates(run.id)
+    by_sequence = defaultdict(list)
+    for row in sorted(workspace.scores.triplet_rows(run.id), key=lambda row: row[2]):
+        by_sequence[row[1]].append(row)
+    triplets: list[PackedTriplet] = []
+    wanted = []
+    for position, sequence_id in enumerate(sequences):
+        rows = by_sequence[sequence_id]
+        with_frames = {row[0] for row in spread(rows, len(rows) if limit is None else limit)}
+        for id, _, frame, pixels, flags, motion in rows:
+            found = (workspace.scores.score(candidate.id, id) for candidate in candidates)
+            scores = {at: score for at, score in enumerate(found) if score}
+            if id in with_frames:
+                subjects: dict[int | str, Subject] = {which: which for which in SOURCE_FRAMES}
+                subjects |= {at: candidates[at].id for at in scores if not scores[at].error}
+                named = {member(len(triplets), at): subject for at, subject in subjects.items()}
+                wanted.append(_Wanted(TripletRecord(id, sequence_id, frame, pixels), named))
+            triplets.append(PackedTriplet(position, frame, pixels, flags.split(), motion, scores))
+    plan = detached(Plan(run.request, run.setup, list(sequences.values()), candidates))
+    facts = run.name, run.created, run.state, plan, run.progress, run.provenance
+    return Manifest(*facts, triplets), wanted
+
+
+def _add_frames(
+    archive: zipfile.ZipFile, frames: Frames, wanted: list[_Wanted], on_triplet: OnTriplet | None
+) -> list[str]:
+    """For each frame that cannot be had, why."""
+    reasons = []
+    read = frames.read_in_order([one.triplet for one in wanted])
+    for done, (one, own) in enumerate(zip(wanted, read, strict=True), 1):
+        for name, subject in one.subjects.items():
+            try:
+                data = own[subject] if subject in own else frames.png(one.triplet.id, subject)
+            except AnvilError as error:
+                reasons.append(one_line(error))
+            else:
+                archive.writestr(name, data)
+        if on_triplet:
+            on_triplet(done, len(wanted))
+    return reasons

@@ -1,0 +1,184 @@
+"""The workspace's runs, with what can be done about them and about the room that they take."""
+
+from collections.abc import Callable
+from functools import partial
+
+import streamlit as st
+from rich.filesize import decimal
+
+from anvil.errors import AnvilError
+from evaluation.packs.manifest import SUFFIX
+from evaluation.packs.opening import open_pack, open_pack_file
+from evaluation.packs.writing import write_pack
+from evaluation.report.runs import (
+    deletion_lines,
+    frames_text,
+    freed_text,
+    space_grid,
+    started,
+    title,
+)
+from evaluation.sources import absolute
+from evaluation.ui import blocks, services, status
+from evaluation.ui.address import CARRIED, HOME, link
+from evaluation.ui.footage import paths_in
+from evaluation.workspace import LONGEST_NAME
+from evaluation.workspace.deleting import delete, plan_deletion
+from evaluation.workspace.records import RunRecord
+from evaluation.workspace.sizes import RunSize, run_sizes
+from evaluation.workspace.space import PACKS, clear_cache, parts
+
+LISTED_RUNS = 12
+_LARGEST_DOWNLOAD = 1_000_000_000
+"""Streamlit holds a download in memory."""
+_DONE, _LISTED = "run_list_done", "run_list_length"
+
+
+def show() -> None:
+    workspace = services.workspace()
+    runs = workspace.runs()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        blocks.show("runs_title", "heading", "Runs", f"in {workspace.folder}")
+        if not (any(run.setup.study for run in runs) and st.toggle("Steps of studies")):
+            runs = [run for run in runs if not run.setup.study]
+        if st.button("Open a pack", icon=":material/unarchive:"):
+            _unpack()
+        if st.button("Disk space", icon=":material/storage:"):
+            _space()
+    blocks.say(_DONE + "_shown", st.session_state.pop(_DONE, []))
+    listed = runs[: st.session_state.get(_LISTED, LISTED_RUNS)]
+    # A running run's revision rises at every frame, and its size is not shown.
+    ended = tuple((run.id, run.revision) for run in listed if run.state != "running")
+    sizes = _sizes(str(workspace.folder), ended)
+    for run in listed:
+        _row(run, sizes.get(run.id))
+    if not runs:
+        st.caption("There are none yet.")
+    elif len(runs) > len(listed):
+        more = partial(st.session_state.update, {_LISTED: len(listed) + LISTED_RUNS})
+        st.button(f"Show more of the {len(runs) - len(listed):,} older runs", on_click=more)
+
+
+@st.cache_resource(ttl=60, max_entries=4, show_spinner=False)
+def _sizes(folder: str, versions: tuple[tuple[int, int], ...]) -> dict[int, RunSize]:
+    """`folder` and the revisions are here for the cache."""
+    return run_sizes(services.workspace(), [run_id for run_id, _ in versions])
+
+
+def _row(run: RunRecord, size: RunSize | None) -> None:
+    detail = f"{started(run)} · frames: {frames_text(size)}" if size else ""
+    results = link(HOME, **dict.fromkeys(CARRIED) | {"run": run.id})
+    with st.container(horizontal=True, vertical_alignment="center", key=f"row_{run.id}"):
+        status.show_run(run, refresh=False, link=results, detail=detail)
+        for label, dialog in (("Name", _name), ("Pack", _pack), ("Delete", _delete)):
+            is_off = run.state == "running" and dialog is not _name
+            if st.button(label, f"{label}_{run.id}", type="tertiary", disabled=is_off):
+                dialog(run)
+
+
+def _attempt(action: Callable[[], str]) -> None:
+    """Close the dialog and say what was done, or stay and say why it was not."""
+    try:
+        st.session_state[_DONE] = [action()]
+    except AnvilError as error:
+        blocks.say("dialog_error", [str(error)], "error")
+    else:
+        _sizes.clear()
+        st.rerun()
+
+
+def _progress() -> Callable[[int, int], None]:
+    bar = st.progress(0.0)
+
+    def report(done: int, total: int) -> None:
+        if 100 * done // total != 100 * (done - 1) // total:
+            bar.progress(done / total)
+
+    return report
+
+
+@st.dialog("Name this run")
+def _name(run: RunRecord) -> None:
+    def rename() -> str:
+        services.workspace().rename(run.id, name)
+        return f"Run {run.id} is now: {title(services.workspace().run(run.id))}"
+
+    with st.form("name_form", border=False):
+        name = st.text_input(f"The name of run {run.id}", run.name, max_chars=LONGEST_NAME)
+        pressed = st.form_submit_button("Save", type="primary")
+    if pressed:
+        _attempt(rename)
+
+
+@st.dialog("Delete this run?")
+def _delete(run: RunRecord) -> None:
+    workspace = services.workspace()
+    try:
+        deletion = plan_deletion(workspace, [run.id])
+    except AnvilError as error:
+        blocks.say("delete_refusal", [str(error)], "error")
+        return
+    blocks.say("deletion", deletion_lines(deletion))
+    with st.container(horizontal=True):
+        pressed = st.button("Delete for good", type="primary")
+        if st.button("Keep it"):
+            st.rerun()
+    if pressed:
+        _attempt(lambda: f"Deleted, with {decimal(delete(workspace, deletion))} of frames.")
+
+
+@st.dialog("Pack this run")
+def _pack(run: RunRecord) -> None:
+    workspace = services.workspace()
+    st.caption(
+        f"One file with every score of run {run.id}, and its frames. A colleague needs neither the "
+        "footage nor the weights to open it. Frames that have left the cache are made again."
+    )
+    limit = st.number_input("Triplets with frames, per sequence", 0, value=None, placeholder="all")
+    if not st.button("Make the pack", type="primary"):
+        return
+    path = workspace.folder / PACKS / f"run-{run.id}{SUFFIX}"
+    path.parent.mkdir(exist_ok=True)
+    try:
+        packed = write_pack(workspace, run.id, path, limit, overwrite=True, on_triplet=_progress())
+    except AnvilError as error:
+        blocks.say("pack_error", [str(error)], "error")
+        return
+    size = path.stat().st_size
+    blocks.say("pack_problems", packed.problems, "warning")
+    blocks.say("packed", [f"{packed.frames:,} frames, {decimal(size)}, in {path}"])
+    if size <= _LARGEST_DOWNLOAD:
+        st.download_button("Download", path.read_bytes, path.name, on_click="ignore")
+
+
+@st.dialog("Open a pack")
+def _unpack() -> None:
+    def unpack() -> str:
+        workspace = services.workspace()
+        if upload:
+            run_id = open_pack(workspace, upload, upload.name, _progress())
+        elif paths := paths_in(text):
+            run_id = open_pack_file(workspace, absolute(paths[0]), _progress())
+        else:
+            raise AnvilError("Upload a pack, or give its path.")
+        return f"It is run {run_id}: {title(workspace.run(run_id))}"
+
+    with st.form("unpack_form", border=False):
+        upload = st.file_uploader(f"A colleague's {SUFFIX} file")
+        text = st.text_input("Or its path on this machine", placeholder=f"~/run-3{SUFFIX}")
+        pressed = st.form_submit_button("Open", type="primary")
+    if pressed:
+        _attempt(unpack)
+
+
+@st.dialog("Disk space", width="large")
+def _space() -> None:
+    workspace = services.workspace()
+    blocks.show("space", "table", space_grid(parts(workspace)))
+    st.caption(
+        "Clearing leaves scores, kept frames and uploads. A cached frame is made again when it is "
+        "wanted, as long as its footage and weights are where they were."
+    )
+    downloads = st.checkbox("Also remove downloaded weights and footage")
+    if st.button("Clear the cache", type="primary"):
+        _attempt(lambda: freed_text(clear_cache(workspace, downloads)))

@@ -1,0 +1,56 @@
+"""Deleting runs, with the frames that only they use. Every run has score rows of its own."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from anvil.errors import AnvilError
+from evaluation.workspace import Workspace
+from evaluation.workspace.records import RunRecord
+from evaluation.workspace.sizes import FrameUse, RunSize
+from evaluation.workspace.studies import StudyRecord
+
+
+@dataclass(frozen=True)
+class Deletion:
+    runs: list[RunRecord]
+    studies: list[StudyRecord]
+    """Those that the runs asked for are steps of. All their steps are among `runs`."""
+    size: RunSize
+
+
+def plan_deletion(workspace: Workspace, run_ids: Iterable[int]) -> Deletion:
+    """What would go, for the user to agree to. Nothing is changed."""
+    runs, studies = _doomed(workspace, set(run_ids))
+    return Deletion(runs, studies, FrameUse(workspace).size([run.id for run in runs]))
+
+
+def delete(workspace: Workspace, deletion: Deletion) -> int:
+    """The bytes freed. Rows go first, so that a fault cannot leave a run without its frames."""
+    agreed = {run.id for run in deletion.runs}
+    with workspace.upkeep():
+        with workspace.database.transaction() as connection:
+            # The user took their time, in which a run may have been resumed.
+            runs, studies = _doomed(workspace, agreed)
+            if {run.id for run in runs} != agreed:
+                raise AnvilError("These runs have changed meanwhile. Nothing was deleted.")
+            files = FrameUse(workspace).own_files(agreed)
+            connection.executemany("DELETE FROM runs WHERE id = ?", [(id,) for id in agreed])
+            connection.executemany("DELETE FROM studies WHERE id = ?", [(s.id,) for s in studies])
+        logs = [f"run-{id}.log" for id in agreed] + [f"study-{s.id}.log" for s in studies]
+        for path in [*files, *(workspace.folder / "workers" / name for name in logs)]:
+            path.unlink(missing_ok=True)
+    return sum(files.values())
+
+
+def _doomed(workspace: Workspace, asked: set[int]) -> tuple[list[RunRecord], list[StudyRecord]]:
+    studies = workspace.studies.using(asked)
+    for study in studies:
+        if workspace.is_claimed(f"study-{study.id}"):
+            raise AnvilError(
+                f"The {study.name} study {study.id} is still running. Cancel it first."
+            )
+    runs = [workspace.run(id) for id in sorted(asked.union(*(study.runs for study in studies)))]
+    for run in runs:
+        if run.state == "running" or workspace.is_claimed(run.id):
+            raise AnvilError(f"Run {run.id} is still running. Cancel it first.")
+    return runs, studies

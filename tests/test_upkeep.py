@@ -1,0 +1,147 @@
+"""Naming, sizing and deleting runs, and clearing the cache."""
+
+import io
+import shutil
+import sqlite3
+
+import pandas as pd
+import pytest
+from rich.filesize import decimal
+
+from anvil.cache import cache_folder
+from anvil.errors import AnvilError
+from evaluation import Run, evaluate
+from evaluation.pixels.frames import Frames
+from evaluation.planning import make_plan
+from evaluation.request import Request
+from evaluation.runner import store
+from evaluation.workspace import Workspace
+from evaluation.workspace.deleting import delete, plan_deletion
+from evaluation.workspace.sizes import run_sizes
+from evaluation.workspace.studies import StudyRecord
+from tests.helpers import HOSTILE, ROOT, pan, write_frames, write_video
+
+
+def score(clip, methods="blend", **choices):
+    return evaluate(clip, methods=methods, metrics="psnr", **choices)
+
+
+def files(folder):
+    return {path: path.stat().st_size for path in folder.rglob("*") if path.is_file()}
+
+
+def with_import(clip, tmp_path):
+    made = write_frames(tmp_path / "made", [frame ^ 1 for frame in pan()[1::2]])
+    return score(clip, candidates={"tool": made})
+
+
+def test_a_name_shows_and_outlasts_the_workers_saves(clip, cli, workspace):
+    score(clip, on_progress=lambda run: run.progress.done or workspace.rename(run.id, HOSTILE))
+    assert HOSTILE in cli("runs").out
+    assert cli("name", 1, "second", " try").out == "Run 1: second try · pan.mkv\n"
+    assert "second try" in cli("export", "--format", "html").out
+    assert "at most 60" in cli("name", 1, "x" * 61).err
+    assert "printable" in cli("name", 1, "\x1b[2J").err
+    assert "has no run 2" in cli("name", 2, "x").err
+    assert cli("name", 1, "").out == "Run 1: pan.mkv\n"
+
+
+def test_deleting_frees_exactly_what_no_other_run_uses(clip, workspace, home, cli):
+    score(clip)
+    shared_files, expected = files(home / "frames"), Run(1).frames
+    score(clip, "blend,mv-blend")
+    own = sum(files(home / "frames").values()) - sum(shared_files.values())
+    sizes = run_sizes(workspace, [1, 2])
+    assert (sizes[1].total, sizes[1].own) == (sum(shared_files.values()), 0)
+    assert sizes[2].own == own > 0
+    assert f"{decimal(sizes[1].total)} shared" in cli("runs").out
+
+    assert cli("delete", 2, "--yes").out == f"Deleted 1 run, and {decimal(own)} of frames.\n"
+    assert files(home / "frames") == shared_files
+    pd.testing.assert_frame_equal(Run(1).frames, expected)
+    cli("delete", 1, "--yes")
+    assert files(home / "frames") == {}
+    for table in ("runs", "sequences", "candidates", "triplets", "scores"):
+        assert workspace.database.query(f"SELECT * FROM {table}") == []
+    assert clip.exists()
+    assert score(clip).id == 3  # an old link never leads to another run
+
+
+def test_kept_frames_go_only_with_the_last_run_that_uses_them(clip, tmp_path, workspace, home):
+    with_import(clip, tmp_path)
+    with_import(clip, tmp_path)
+    kept = files(home / "kept")
+    assert len(kept) == 3
+    delete(workspace, plan_deletion(workspace, [1]))
+    assert files(home / "kept") == kept
+    last = plan_deletion(workspace, [2])
+    assert last.size.own_kept == sum(kept.values())
+    delete(workspace, last)
+    assert (files(home / "kept"), len(files(tmp_path / "made"))) == ({}, 3)
+
+
+@pytest.mark.parametrize(("answer", "left"), [("", 1), ("\n", 1), ("n\n", 1), ("y\n", 0)])
+def test_deleting_asks_first(answer, left, clip, cli, workspace, monkeypatch):
+    score(clip)
+    monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+    outcome = cli("delete", 1)
+    assert "Run 1: pan.mkv" in outcome.err
+    assert (len(workspace.runs()), outcome.status) == (left, left)
+
+
+def test_a_running_run_is_never_deleted(clip, cli, workspace):
+    score(clip)
+    agreed = plan_deletion(workspace, [1])
+    with workspace.claim(1):
+        assert "Run 1 is still running" in cli("delete", 1, "--yes").err
+    assert "has no run 9" in cli("delete", 1, 9, "--yes").err
+    starting = store(workspace, make_plan(Request([str(clip)], ["blend"])))
+    assert "Run 2 is still running" in cli("delete", 1, starting, "--yes").err
+    workspace.reopen(1)
+    with pytest.raises(AnvilError, match="Run 1 is still running"):
+        delete(workspace, agreed)
+    assert len(workspace.runs()) == 2
+
+
+def test_a_step_of_a_study_goes_only_with_the_whole_study(clip, cli, workspace):
+    for _ in range(3):
+        score(clip)
+    workspace.studies.save(StudyRecord("prealign", workspace.run(1).request, 0.1, runs=[1, 2]))
+    assert "Add --with-studies" in cli("delete", 2, "--yes").err
+    with workspace.claim("study-1"):
+        assert "study 1 is still running" in cli("delete", 2, "--yes", "--with-studies").err
+    assert "Deleted 2 runs" in cli("delete", 2, "--yes", "--with-studies").out
+    assert ([run.id for run in workspace.runs()], workspace.studies.named("prealign")) == ([3], [])
+
+
+def test_a_workspace_of_format_1_can_be_looked_after(tmp_path):
+    fixture = ROOT / "tests" / "workspace-format-1"
+    shutil.copy(fixture / "workspace.json", tmp_path)
+    with sqlite3.connect(tmp_path / "workspace.sqlite") as connection:
+        connection.executescript((fixture / "workspace.sql").read_text())
+    workspace = Workspace(tmp_path)
+    workspace.rename(1, "old")
+    delete(workspace, plan_deletion(workspace, [2]))
+    assert [run.name for run in workspace.runs()] == ["old"]
+    assert len(Run(1, tmp_path).frames) == 6
+
+
+def test_clearing_the_cache_leaves_all_that_cannot_be_made_again(tmp_path, home, cli, monkeypatch):
+    monkeypatch.setenv("ANVIL_EVAL_CACHE", str(tmp_path))  # a folder with other things in it
+    (home / "uploads").mkdir(parents=True)
+    with_import(write_video(home / "uploads" / "pan.mkv", pan()), tmp_path)
+    download = cache_folder("weights") / "rife.pt"
+    download.write_bytes(b"x" * 2000)
+    (cache_folder("graphs") / "link").symlink_to(tmp_path / "made", target_is_directory=True)
+    safe = home / "kept", home / "uploads", tmp_path / "made", tmp_path / "weights"
+    before, cached = [files(folder) for folder in safe], sum(files(home / "frames").values())
+    assert decimal(cached) in next(x for x in cli("space").out.splitlines() if "Cached" in x)
+
+    assert f"cached frames {decimal(cached)}" in cli("clear-cache").out
+    assert files(home / "frames") == {}
+    assert [files(folder) for folder in safe] == before
+    assert cli("clear-cache").out == "The cache was already empty.\n"
+    assert cli("clear-cache", "--downloads").out == "Freed 2.0 kB: downloaded weights 2.0 kB.\n"
+    assert Frames(Workspace()).image(1, 1).shape == (64, 96, 3)
+    Workspace().reopen(1)
+    assert "may be reading the downloads" in cli("clear-cache", "--downloads").err
