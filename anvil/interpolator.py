@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby, islice
 from threading import Lock
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ import av
 import cv2
 import numpy as np
 
+from anvil.adaptive import Tile, cut_out, disagreeing_tiles, put_together, share_of_frame
 from anvil.cache import digest_of, file_sha256
 from anvil.calibration import Calibration, generated_calibration, narrowed
 from anvil.custom import read_graph
@@ -43,6 +45,8 @@ class Made:
     """All that the network returned, as channels x height x width of the frame."""
     pair: Pair | None = None
     """The inputs, with the vectors that were used."""
+    skipped: float = 0.0
+    """The share of the network's work that an adaptive method left out."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,18 @@ class Staged:
     """The pair at the size that the network sees."""
     inputs: Tensors
     shrink_ms: float
+    tiles: list[Tile] | None = None
+    """The only parts that need the network. None for the whole frame."""
+
+    @property
+    def feeds(self) -> list[Tensors]:
+        if self.tiles is None:
+            return [self.inputs]
+        return [cut_out(self.inputs, tile) for tile in self.tiles]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.inputs["first"].shape
 
 
 class Interpolator:
@@ -109,10 +125,8 @@ class Interpolator:
                 prepared = pair.prepared(self.method.prealignment)
                 yield Made(blend(prepared.first, prepared.last), prepared.prepare_ms, pair=pair)
             return
-        engine = self.engine(pairs[0].size)
         batch = [self.stage(pair) for pair in pairs]
-        results = engine.run_batch([staged.inputs for staged in batch])
-        for staged, (outputs, time_ms) in zip(batch, results, strict=True):
+        for staged, (outputs, time_ms) in zip(batch, self.run(batch), strict=True):
             try:
                 yield self.finish(staged, outputs, time_ms)
             except BadFrameError as error:
@@ -123,7 +137,28 @@ class Interpolator:
         start = perf_counter()
         seen = self.method.reduction.shrink(pair) if self.method.reduction else pair
         shrink_ms = ms_since(start)
-        return Staged(pair, seen, self.inputs(seen), shrink_ms)
+        inputs, tiles = self.inputs(seen), None
+        if self.method.is_adaptive:
+            aligned = seen.prepared(self.method.prealignment)
+            tiles = disagreeing_tiles(aligned.first, aligned.last, inputs["first"].shape[2:])
+        return Staged(pair, seen, inputs, shrink_ms, tiles)
+
+    def run(self, batch: list[Staged]) -> Iterator[tuple[Tensors, float]]:
+        """The network alone: the outputs and the milliseconds for each, in order."""
+        feeds = (feed for staged in batch for feed in staged.feeds)
+        results = (
+            result
+            for _, alike in groupby(feeds, lambda feed: feed["first"].shape)  # a batch has one size
+            for result in self.engine(batch[0].pair.size).run_batch(list(alike))
+        )
+        for staged in batch:
+            if staged.tiles is None:
+                yield next(results)
+                continue
+            parts = list(islice(results, len(staged.tiles)))
+            residuals = [outputs["residual"] for outputs, _ in parts]
+            whole = put_together(residuals, staged.tiles, staged.shape)
+            yield {"residual": whole}, sum(time_ms for _, time_ms in parts)
 
     def finish(self, staged: Staged, padded: Tensors, time_ms: float) -> Made:
         """All that comes after the network."""
@@ -149,7 +184,8 @@ class Interpolator:
             outputs = reduction.enlarge(outputs, seen, pair, network.adds_residual)
             prepare_ms = staged.shrink_ms + ms_since(start)
         timed = time_ms if self.arithmetic.is_timed else None
-        return Made(to_image(outputs["frame"]), prepare_ms, timed, clipped, outputs, pair)
+        skipped = 0 if staged.tiles is None else 1 - share_of_frame(staged.tiles, staged.shape[2:])
+        return Made(to_image(outputs["frame"]), prepare_ms, timed, clipped, outputs, pair, skipped)
 
     def program(self) -> Program:
         assert self.method.network

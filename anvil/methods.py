@@ -29,6 +29,12 @@ class Method:
     reduction: Reduction | None = None
     form: str | None = None
     """Another graph for the same function: one of the network's `forms`."""
+    is_adaptive: bool = False
+    """Whether the network is skipped where the aligned frames agree."""
+
+    @property
+    def uses_vectors(self) -> bool:
+        return self.prealignment is not None and PREALIGNMENTS[self.prealignment] is not None
 
     def variants(self) -> dict[str, dict[str, Any]]:
         """What each variant changes."""
@@ -38,6 +44,8 @@ class Method:
             changes["stream"] = _from_stream(Stream())
         if self.network:
             changes |= {name: {"form": name} for name in self.network.forms}
+            if self.prealignment and "residual" in self.network.outputs:
+                changes["adaptive"] = {"prealignment": "refined", "is_adaptive": True}
             if "flow" in self.network.outputs:
                 changes |= {name: {"reduction": item} for name, item in REDUCTIONS.items()}
         return changes
