@@ -44,7 +44,7 @@ class VideoFile(Clip):
     def read(self, indices: Sequence[int]) -> Iterator[Image]:
         container, track = open_video(self.path)
         with container:
-            frames, position = _frames(container, track), 0
+            frames, position = decoded_frames(container, track), 0
             for index in indices:
                 try:
                     start = self._keyframe_before(index)
@@ -73,7 +73,7 @@ class VideoFile(Clip):
         ):
             with suppress(av.FFmpegError):
                 container.seek(target, stream=track)
-                frames = _frames(container, track)
+                frames = decoded_frames(container, track)
                 found = next((f for f in frames if (f.pts or 0) >= ticks[index]), None)
                 if found is not None and found.pts == ticks[index]:
                     return chain([found], frames), index
@@ -86,7 +86,7 @@ class VideoFile(Clip):
         notes: dict[str, None] = {}
         with container:
             try:
-                for frame in _frames(container, track):
+                for frame in decoded_frames(container, track):
                     if not times:
                         size = displayed_size(frame)
                         check_size(*size, self.path)
@@ -126,7 +126,7 @@ def _content_hash(path: Path, *_version: int) -> str:
     return file_sha256(path)
 
 
-def _frames(container: InputContainer, track: av.VideoStream) -> Iterator[av.VideoFrame]:
+def decoded_frames(container: InputContainer, track: av.VideoStream) -> Iterator[av.VideoFrame]:
     started = False
     for packet in container.demux(track):
         try:

@@ -10,7 +10,7 @@ from anvil.errors import AnvilError
 from anvil.images import MAX_PIXELS, check_size
 
 # Playlists and concat scripts are missing on purpose: whatever their name, they open other files.
-_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,mxf,ivf,h264,hevc,obu"
+_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,mxf,ivf,h264,hevc,obu,yuv4mpegpipe"
 
 
 class NotVideoError(AnvilError):

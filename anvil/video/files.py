@@ -8,7 +8,7 @@ from anvil.video.compressed import VideoFile
 from anvil.video.raw import HEAD_BYTES, MAGIC, RawFile, y4m_layout, yuv_layout
 
 
-def open_file(path: Path, yuv_size: tuple[int, int] | None = None) -> Clip:
+def file_head(path: Path) -> bytes:
     if not path.is_file():
         raise AnvilError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}.")
     try:
@@ -18,6 +18,11 @@ def open_file(path: Path, yuv_size: tuple[int, int] | None = None) -> Clip:
         raise AnvilError(f"{path}: cannot be read ({error.strerror}).") from error
     if not head:
         raise AnvilError(f"{path}: the file is empty.")
+    return head
+
+
+def open_file(path: Path, yuv_size: tuple[int, int] | None = None) -> Clip:
+    head = file_head(path)
     if head.startswith(MAGIC):
         return RawFile(path, y4m_layout(head, path.stat().st_size, path))
     if path.suffix.lower() == ".yuv":  # the one format with no content to know it by

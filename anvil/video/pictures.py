@@ -9,6 +9,7 @@ from anvil.video.filters import run_filters
 
 _UNTAGGED = 2
 _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
+INTERLACED = "Interlaced: each frame is rebuilt from its first field."
 
 
 def quarter_turns(frame: av.VideoFrame) -> int:
@@ -19,14 +20,18 @@ def displayed_size(frame: av.VideoFrame) -> tuple[int, int]:
     return (frame.height, frame.width) if quarter_turns(frame) % 2 else (frame.width, frame.height)
 
 
+def progressive(frame: av.VideoFrame) -> av.VideoFrame:
+    if not frame.interlaced_frame:
+        return frame
+    # Spatial only: a temporal filter would leak the hidden frame into its two neighbours.
+    return run_filters([("estdif", {"mode": "frame"})], [frame])[0]
+
+
 def to_picture(frame: av.VideoFrame, size: tuple[int, int]) -> Image:
     """The frame as displayed. Like ffmpeg, it is scaled to `size` if the stream's size changes."""
     turns = quarter_turns(frame)
     width, height = size[::-1] if turns % 2 else size
-    if frame.interlaced_frame:
-        # Spatial only: a temporal filter would leak the hidden frame into its two neighbours.
-        (frame,) = run_filters([("estdif", {"mode": "frame"})], [frame])
-    rgb = frame.to_ndarray(
+    rgb = progressive(frame).to_ndarray(
         format="rgb24", width=width, height=height, interpolation=Interpolation.BICUBIC
     )
     return np.ascontiguousarray(np.rot90(rgb, turns))
@@ -46,7 +51,7 @@ def decoding_notes(frame: av.VideoFrame) -> list[str]:
     if bits > 8:
         notes.append(f"Reduced from {bits} bits to 8.")
     if frame.interlaced_frame:
-        notes.append("Interlaced: each frame is rebuilt from its first field.")
+        notes.append(INTERLACED)
     if turns := quarter_turns(frame):
         notes.append(f"Turned {-turns % 4 * 90} degrees clockwise, as tagged.")
     return notes

@@ -1,0 +1,6 @@
+"""Doubling the frame rate of a video file.
+
+Note [Flicker]: original and made frames alternate, so any systematic difference between them
+flickers. Originals stay in YUV. Made frames come from 8-bit RGB, by a conversion that is the
+inverse of the one into it, and get back what RGB could not hold wherever both originals agree.
+"""

@@ -1,0 +1,144 @@
+"""The output's pixel format, and the ways into and out of it. See Note [Flicker]."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from numpy.typing import NDArray
+
+from anvil.images import Floats, Image
+
+Planes = list[NDArray[Any]]
+_BT709, _BT601 = 1, 6
+_WEIGHTS = {
+    _BT709: (0.2126, 0.0722),
+    _BT601: (0.299, 0.114),
+    7: (0.212, 0.087),
+    9: (0.2627, 0.0593),
+}
+"""Of red and blue in luma, by matrix tag."""
+_STRIP = 32
+_CAREFULLY = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INP
+
+
+class Canvas:
+    """4:2:0 with even sides, in 8 or 10 bits, with the colours of the video's first frame."""
+
+    def __init__(self, first: av.VideoFrame) -> None:
+        self._stored_size = first.width, first.height
+        self.width, self.height = (side + side % 2 for side in self._stored_size)
+        bits = first.format.components[0].bits
+        self.format, self._peak = ("yuv420p10le", 1023) if bits > 8 else ("yuv420p", 255)
+        is_rgb = first.format.is_rgb or first.format.has_palette
+        self.tags = {
+            "colorspace": _BT709 if is_rgb else first.colorspace,
+            "color_range": ColorRange.MPEG if is_rgb else first.color_range,
+            "color_primaries": first.color_primaries,
+            "color_trc": first.color_trc,
+        }
+        # Any matrix leads back to the same YUV, so a rare one only tints the network's view.
+        self._matrix = self.tags["colorspace"] if self.tags["colorspace"] in _WEIGHTS else _BT601
+        self._range = self.tags["color_range"] or ColorRange.MPEG
+        self._reformatter = VideoReformatter()
+        self._to_yuv = _yuv_matrix(*_WEIGHTS[self._matrix], self._range, self._peak)
+        self._to_rgb = np.linalg.inv(self._to_yuv)
+
+        self.notes = []
+        if first.format.name.replace("yuvj", "yuv") != self.format:
+            self.notes.append(f"Its pixels are {first.format.name}, and become {self.format}.")
+        if bits > 8:
+            self.notes.append(
+                "Written in 10 bits, which not every player takes. Frames are made in 8 bits."
+            )
+        if self._stored_size != (self.width, self.height):
+            self.notes.append(
+                f"H.264 needs even sides, so its edge is repeated to {self.width}x{self.height}."
+            )
+
+    def original(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """A decoded frame's pixels, unchanged if they are in this format already."""
+        frame.colorspace = self._matrix
+        conformed = self._reformatter.reformat(
+            frame,
+            *self._stored_size,
+            self.format,
+            dst_color_range=self._range,
+            interpolation=_CAREFULLY,
+        )
+        # A new frame, because the decoder's would force its picture type on the encoder.
+        copy = self._blank()
+        for target, plane in zip(planes(copy), planes(conformed), strict=True):
+            bottom, right = np.subtract(target.shape, plane.shape)
+            target[:] = cv2.copyMakeBorder(plane, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
+        return copy
+
+    # Not by swscale, whose round trip moves full-range chroma by half a level. Chroma is repeated
+    # on the way up and averaged on the way down, which loses nothing.
+    def to_rgb(self, frame: av.VideoFrame) -> Image:
+        luma, *chroma = planes(frame)
+        image = np.empty((*luma.shape, 3), np.uint8)
+        for rows, half_rows in self._strips():
+            size = luma[rows].shape[::-1]
+            full = [cv2.resize(c[half_rows], size, interpolation=cv2.INTER_NEAREST) for c in chroma]
+            rgb = cv2.transform(cv2.merge([luma[rows], *full]).astype(np.float32), self._to_rgb[:3])
+            cv2.convertScaleAbs(np.maximum(rgb, 0, out=rgb), image[rows])
+        return image
+
+    def _from_rgb(self, image: Image) -> Planes:
+        luma = np.empty(image.shape[:2], np.int16)
+        chroma = np.empty((2, self.height // 2, self.width // 2), np.int16)
+        for rows, half_rows in self._strips():
+            full = cv2.split(cv2.transform(image[rows].astype(np.float32), self._to_yuv[:3]))
+            luma[rows] = np.rint(full[0])
+            for target, plane in zip(chroma[:, half_rows], full[1:], strict=True):
+                target[:] = np.rint(
+                    cv2.resize(plane, target.shape[::-1], interpolation=cv2.INTER_AREA)
+                )
+        return [luma, *chroma]
+
+    def _strips(self) -> Iterator[tuple[slice, slice]]:
+        """Rows of luma and of chroma, few enough for their floats to stay in the cache."""
+        for top in range(0, self.height, _STRIP):
+            yield slice(top, top + _STRIP), slice(top // 2, (top + _STRIP) // 2)
+
+    def lost_in_rgb(self, original: av.VideoFrame, image: Image) -> Planes:
+        """Rounding, the lowest two of ten bits, and values beyond white or outside the gamut."""
+        both = zip(planes(original), self._from_rgb(image), strict=True)
+        return [cv2.subtract(true, returned, dtype=cv2.CV_16S) for true, returned in both]
+
+    def made(self, image: Image, lost_before: Planes, lost_after: Planes) -> av.VideoFrame:
+        frame = self._blank()
+        parts = zip(planes(frame), self._from_rgb(image), lost_before, lost_after, strict=True)
+        for target, plane, before, after in parts:
+            # Only what both lost at that place, so that nothing is left behind by what moves.
+            shared = np.clip(0, cv2.min(before, after), cv2.max(before, after))
+            target[:] = np.clip(plane + shared, 0, self._peak)
+        return frame
+
+    def _blank(self) -> av.VideoFrame:
+        return av.VideoFrame(self.width, self.height, self.format)
+
+
+def _yuv_matrix(red: float, blue: float, colour_range: int, peak: int) -> Floats:
+    """From (R, G, B, 1) in 0..255 to (Y, Cb, Cr, 1), as in ITU-T H.273."""
+    luma = np.array([red, 1 - red - blue, blue])
+    rows = [luma, ((0, 0, 1) - luma) / (2 - 2 * blue), ((1, 0, 0) - luma) / (2 - 2 * red)]
+    step = (peak + 1) // 256
+    is_full = colour_range == ColorRange.JPEG
+    spans = np.full(3, peak) if is_full else step * np.array([219, 224, 224])
+    matrix = np.eye(4)
+    matrix[:3, :3] = np.array(rows) * spans[:, None] / 255
+    matrix[:3, 3] = step * np.array([0 if is_full else 16, 128, 128])
+    return matrix
+
+
+def planes(frame: av.VideoFrame) -> Planes:
+    """Views of a planar frame's memory."""
+    dtype = np.uint16 if frame.format.components[0].bits > 8 else np.uint8
+    return [
+        np.frombuffer(memoryview(plane), dtype).reshape(plane.height, -1)[:, : plane.width]
+        for plane in frame.planes
+    ]

@@ -1,0 +1,42 @@
+"""Stages that work at the same time, each a little ahead of the next."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from queue import Queue
+from threading import Event
+from typing import TypeVar
+
+T = TypeVar("T")
+DEPTH = 2
+
+
+@contextmanager
+def ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
+    """The same items, made on a thread of their own. Its error is raised in its turn."""
+    queue: Queue[T | None] = Queue(DEPTH)
+    unwanted = Event()
+
+    def produce() -> None:
+        try:
+            for item in items:
+                queue.put(item)
+                if unwanted.is_set():
+                    break
+        finally:
+            if not unwanted.is_set():
+                queue.put(None)
+
+    def consume() -> Iterator[T]:
+        while (item := queue.get()) is not None:
+            yield item
+        producer.result()
+
+    with ThreadPoolExecutor(1) as pool:
+        producer = pool.submit(produce)
+        try:
+            yield consume()
+        finally:
+            unwanted.set()
+            while not queue.empty():  # makes room for the item in hand
+                queue.get()

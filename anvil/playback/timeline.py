@@ -1,0 +1,64 @@
+"""When each frame of a video is shown."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from anvil.errors import AnvilError
+from anvil.video.clip import ClipInfo
+
+_USUAL_RATE = Fraction(25)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    ticks: list[int]
+    """Each frame's start, and then the end of the last. All even, so that halfway is whole."""
+    time_base: Fraction
+    origin: Fraction
+    """The input's time, in seconds, that becomes zero. Sound is moved by the same."""
+    rate: Fraction
+    """Frames per second: the mean, where it varies."""
+    notes: list[str]
+
+
+def read_timeline(
+    container: InputContainer, track: VideoStream, info: ClipInfo, path: Path
+) -> Timeline:
+    """Reads the container to its end."""
+    tick = Fraction(track.time_base or 1 / _USUAL_RATE)
+    rate, notes = Fraction(track.guessed_rate or _USUAL_RATE), []
+    packets = [(p.pts, p.dts, p.duration) for p in container.demux(track) if p.size]
+    stored = [dts for _, dts, _ in packets if dts is not None]
+    if any((before - after) * tick > 1 for before, after in pairwise(stored)):
+        raise AnvilError(
+            f"{path}: its timestamps start over, as in files that were joined end to end. "
+            "Copy it into an MP4 or MKV file first."
+        )
+    starts = info.ticks
+    if starts is None:  # some are missing, the same, or in the order of decoding
+        stamps = sorted(pts for pts, _, _ in packets if pts is not None)[-info.frame_count :]
+        if len(stamps) == info.frame_count:
+            starts = list(accumulate(stamps, lambda before, after: max(before + 1, after)))
+        else:
+            notes.append(f"It lacks timestamps, so it is read at {float(rate):.4g} fps.")
+            first = round((track.start_time or 0) * tick * rate)
+            starts, tick = list(range(first, first + info.frame_count)), 1 / rate
+            packets = []
+
+    step = Fraction(starts[-1] - starts[0], len(starts) - 1)
+    if abs(step * tick * rate - 1) > 0.01:
+        rate = (1 / (step * tick)).limit_denominator(1001)
+    last = next((length for pts, _, length in packets if pts == starts[-1]), 0) or round(step)
+    sounds = [
+        s.start_time * s.time_base
+        for s in container.streams.audio
+        if s.start_time is not None and s.time_base
+    ]
+    origin = min([starts[0] * tick, *sounds])
+    ticks = [2 * (start - round(origin / tick)) for start in (*starts, starts[-1] + last)]
+    return Timeline(ticks, tick / 2, round(origin / tick) * tick, rate, notes)

@@ -1,0 +1,150 @@
+"""An H.264 file with the input's sound, rotation and colours, which appears only when whole."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from uuid import uuid4
+
+import av
+from av.container import OutputContainer
+
+from anvil.errors import AnvilError
+from anvil.playback.reading import Footage
+from anvil.playback.sound import Sound
+from anvil.video.containers import open_video
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    sounds: str
+    """The audio codecs that players expect in it."""
+    options: dict[str, str] = field(default_factory=dict)
+
+
+_INDEX_FIRST = {"movflags": "+faststart"}
+_PCM = "pcm_u8 pcm_s16le pcm_s16be pcm_s24le pcm_s24be pcm_s32le pcm_f32le"
+FORMATS = {
+    ".mp4": Format("mp4", "aac mp3 ac3 eac3 opus flac alac", _INDEX_FIRST),
+    ".mov": Format("mov", f"aac mp3 ac3 eac3 alac {_PCM}", _INDEX_FIRST),
+    ".mkv": Format("matroska", f"aac mp2 mp3 ac3 eac3 opus flac alac vorbis dts truehd {_PCM}"),
+}
+
+
+def check_output(path: Path, source: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise AnvilError(f"{path}: the name must end in one of {', '.join(FORMATS)}.")
+    if not path.absolute().parent.is_dir():
+        raise AnvilError(f"{path}: cannot be written (its folder does not exist).")
+    if path.exists() and not path.is_file():
+        raise AnvilError(f"{path}: cannot be written (it is not a regular file).")
+    if path.exists() and source.exists() and path.samefile(source):
+        raise AnvilError(f"{path}: this is the input, and is not overwritten.")
+    if path.exists() and not overwrite:
+        raise AnvilError(f"{path}: already exists. Choose another name, or add --overwrite.")
+
+
+class Writer:
+    def __init__(self, path: Path, track: av.VideoStream, sound: Sound) -> None:
+        self.path, self.sound = path, sound
+        self._track, self._time_base = track, track.codec_context.time_base
+        self._lengths: dict[int | None, int] = {}
+
+    def write(self, frame: av.VideoFrame, start: int, end: int) -> None:
+        """`start` and `end` are in the ticks of the footage's timeline."""
+        frame.pts, frame.time_base = start, self._time_base
+        self._lengths[start] = end - start
+        self.encode(frame)
+
+    def encode(self, frame: av.VideoFrame | None) -> None:
+        assert isinstance(self._track.container, OutputContainer)
+        with _blamed_on(self.path):
+            for packet in self._track.encode(frame):
+                packet.duration = self._lengths.pop(packet.pts)
+                self.sound.write_until(float((packet.dts or 0) * packet.time_base))
+                self._track.container.mux(packet)
+
+
+@contextmanager
+def writing(
+    path: Path, footage: Footage, rate: Fraction, crf: float, overwrite: bool
+) -> Iterator[Writer]:
+    kind, target = FORMATS[path.suffix.lower()], path.resolve()
+    draft = target.with_name(f".{uuid4().hex}.part")
+    with ExitStack() as stack:
+        with _blamed_on(path):
+            draft.touch()
+        stack.callback(draft.unlink, missing_ok=True)
+        source = stack.enter_context(open_video(footage.path)[0])
+        container = av.open(str(draft), "w", kind.name, container_options=dict(kind.options))
+        try:
+            track = _add_track(container, footage, rate, crf)
+            sound = Sound(source, container, set(kind.sounds.split()), footage.timeline.origin)
+            writer = Writer(path, track, sound)
+            yield writer
+            with _blamed_on(path):
+                writer.encode(None)
+                sound.write_until(float("inf"))
+                container.close()
+        finally:
+            with suppress(av.FFmpegError):  # the first error is the one to tell
+                container.close()
+        _publish(draft, target, overwrite)
+
+
+def _add_track(
+    container: OutputContainer, footage: Footage, rate: Fraction, crf: float
+) -> av.VideoStream:
+    canvas = footage.canvas
+    options = {"crf": str(crf)} if crf else {"qp": "0"}  # in 10 bits, CRF 0 is not lossless
+    options["x264-params"] = _hdr_settings(footage.side_data)
+    track = container.add_stream("libx264", rate, options, time_base=footage.timeline.time_base)
+    track.width, track.height, track.pix_fmt = canvas.width, canvas.height, canvas.format
+    track.thread_type = "FRAME"
+    for name, value in canvas.tags.items():
+        setattr(track.codec_context, name, value)
+    if footage.pixel_aspect:
+        track.codec_context.sample_aspect_ratio = footage.pixel_aspect
+    track.set_display_matrix(footage.display_matrix)
+    return track
+
+
+@contextmanager
+def _blamed_on(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, av.FFmpegError) as error:
+        raise AnvilError(f"{path}: cannot be written ({error.strerror}).") from error
+
+
+def _publish(draft: Path, path: Path, overwrite: bool) -> None:
+    try:
+        if not overwrite:
+            path.touch(exist_ok=False)  # takes the name; a hard link would fail on a memory card
+    except FileExistsError:
+        kept = draft.replace(path.with_stem(f"{path.stem}{draft.stem[:9]}"))
+        raise AnvilError(f"{path}: appeared meanwhile, so the video is in {kept}.") from None
+    draft.replace(path)
+
+
+def _hdr_settings(side_data: dict[str, bytes]) -> str:
+    """HDR10's static metadata, from FFmpeg's structures into x264's notation."""
+    settings = []
+    if data := side_data.get("MASTERING_DISPLAY_METADATA"):
+        *ratios, has_primaries, has_luminance = struct.unpack_from("22i", data)
+        if has_primaries and has_luminance:
+            values = [a / b for a, b in zip(ratios[::2], ratios[1::2], strict=True)]
+            red, green, blue, white = (
+                f"({round(values[at] * 50_000)},{round(values[at + 1] * 50_000)})"
+                for at in range(0, 8, 2)
+            )
+            darkest, brightest = (round(value * 10_000) for value in values[8:])
+            settings.append(
+                f"mastering-display=G{green}B{blue}R{red}WP{white}L({brightest},{darkest})"
+            )
+    if data := side_data.get("CONTENT_LIGHT_LEVEL"):
+        settings.append("cll={},{}".format(*struct.unpack_from("2I", data)))
+    return ":".join(settings)
