@@ -1,19 +1,20 @@
 """Judges frames: sources, metrics, the runner, the workspace, statistics and exports."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from anvil.errors import AnvilError
 
 if TYPE_CHECKING:
     from evaluation.api import Run, evaluate
+    from evaluation.doubling.making import interpolate
 
-__all__ = ["AnvilError", "Run", "evaluate"]
+__all__ = ["AnvilError", "Run", "evaluate", "interpolate"]
+_HOMES = {"Run": "api", "evaluate": "api", "interpolate": "doubling.making"}
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `anvil-eval --help` need not load pandas and ONNX Runtime.
-    if name in __all__:
-        from evaluation import api
-
-        return getattr(api, name)
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

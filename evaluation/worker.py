@@ -1,4 +1,4 @@
-"""Carrying out a run or a study in a process that outlives the app."""
+"""Carrying out a run, a study or a doubling in a process that outlives the app."""
 
 import subprocess
 import sys
@@ -6,12 +6,13 @@ import threading
 from pathlib import Path
 from typing import Literal
 
+from evaluation.doubling.jobs import VideoJobs
 from evaluation.runner import execute
 from evaluation.studies.lab import conduct
 from evaluation.workspace import Workspace
 
 
-def detach(workspace: Workspace, kind: Literal["run", "study"], id: int) -> None:
+def detach(workspace: Workspace, kind: Literal["run", "study", "video"], id: int) -> None:
     """Carry it out in a session of its own, which Ctrl-C on the app does not reach."""
     log_path = workspace.folder / "workers" / f"{kind}-{id}.log"
     log_path.parent.mkdir(exist_ok=True)
@@ -28,6 +29,8 @@ def _work(folder: str, kind: str, id: str) -> None:
     workspace = Workspace(Path(folder))
     if kind == "run":
         execute(workspace, int(id))
+    elif kind == "video":
+        VideoJobs(workspace).carry_out(int(id))
     else:
         conduct(workspace, workspace.studies.get(int(id)))
 

@@ -1,1 +1,32 @@
 """Double a video with the chosen method, and play it beside the original."""
+
+import streamlit as st
+
+from anvil.errors import AnvilError
+from evaluation.doubling.jobs import VideoJobs
+from evaluation.ui import address, blocks, footage, services, watching
+
+jobs = VideoJobs(services.workspace())
+listed = jobs.all()
+
+with st.expander("Double a video's frame rate", expanded=not listed):
+    video_column, method_column = st.columns([2, 3], gap="large")
+    with video_column:
+        source = footage.choose_video()
+    with method_column:
+        choices = watching.choose_method()
+        if st.button("Start", type="primary", disabled=not source, width=120) and source:
+            try:
+                with st.spinner("Checking the choices"):
+                    st.query_params["video"] = str(watching.start(jobs, source, choices))
+                st.rerun()
+            except AnvilError as error:
+                blocks.say("start_error", [str(error)], "error")
+
+if listed:
+    shown = address.chosen("video", {job.id: "" for job in listed})
+    watching.show_job(jobs, next(job for job in listed if job.id == shown))
+    if others := [job for job in listed if job.id != shown]:
+        blocks.show("others_title", "heading", "Other videos")
+        for job in others:
+            watching.show_row(jobs, job, address.link("watch", video=job.id))

@@ -1,4 +1,4 @@
-"""Choosing footage on the Evaluate page: by name, by path or by upload."""
+"""Choosing footage in the app: by name, by path or by upload."""
 
 import hashlib
 from contextlib import suppress
@@ -11,6 +11,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from anvil.cache import write_whole
 from anvil.errors import AnvilError
 from anvil.images import thumbnail
+from anvil.video.compressed import VideoFile
 from anvil.video.stills import SUFFIXES
 from evaluation.layout import catalogue
 from evaluation.report.grid import Card
@@ -18,12 +19,13 @@ from evaluation.report.markup import data_uri
 from evaluation.request import Size
 from evaluation.sources import find_sources, vimeo
 from evaluation.sources.catalogued import catalogue_names, catalogue_of, transfers, vimeo_path
+from evaluation.sources.clips import open_clip
 from evaluation.sources.locations import location, set_location
 from evaluation.sources.sequence import Found, Sequence
 from evaluation.ui import blocks, services
 
 _PREVIEWS = 6
-_DATASET, _PATH, _UPLOAD = "Dataset", "Path on this machine", "Upload"
+_DATASET, _SAMPLE, _PATH, _UPLOAD = "Dataset", "Sample", "Path on this machine", "Upload"
 
 
 def choose_sources() -> list[str]:
@@ -44,6 +46,19 @@ def choose_sources() -> list[str]:
     for name in dict.fromkeys(map(catalogue_of, names)):
         _describe_dataset(name)
     return [name for name in names if name != vimeo.BENCHMARK or vimeo_path().exists()]
+
+
+def choose_video() -> str | None:
+    kind = st.segmented_control("Video", [_SAMPLE, _PATH, _UPLOAD], default=_SAMPLE, required=True)
+    if kind == _PATH:
+        paths = paths_in(st.text_input("Path", placeholder="~/Videos/clip.mp4"))
+    elif kind == _UPLOAD:
+        upload = st.file_uploader("A video file")
+        paths = save_uploads([upload] if upload else [])
+    else:
+        files = dict.fromkeys(clip["file"] for clip in catalogue("sample")["clips"].values())
+        paths = [str(_sample_path(st.selectbox("Clip", list(files))))]
+    return next(iter(paths), None)
 
 
 def paths_in(text: str) -> list[str]:
@@ -72,6 +87,12 @@ def save_uploads(files: list[UploadedFile]) -> list[str]:
             sources.append(str(path.parent if is_frame else path))
         saved[batch] = list(dict.fromkeys(sources))
     return list(saved[batch])
+
+
+def _sample_path(file: str) -> Path:
+    clip = open_clip({"kind": "sample", "file": file})
+    assert isinstance(clip, VideoFile)
+    return clip.path
 
 
 def _describe_dataset(name: str) -> None:

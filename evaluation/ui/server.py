@@ -1,4 +1,4 @@
-"""The app's own routes. Frames are addressed by id, never by path."""
+"""The app's own routes. Frames and videos are addressed by id, never by path."""
 
 import json
 import time
@@ -11,12 +11,13 @@ from pathlib import Path
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from anvil.downloads import in_background
 from anvil.errors import AnvilError, one_line
+from evaluation.doubling.jobs import SIDES, VideoJobs
 from evaluation.pixels.frames import SOURCE_FRAMES, Subject
 from evaluation.pixels.views import THUMBNAIL, is_cheap, view_key, view_png, worst_region
 from evaluation.ui import services
@@ -31,6 +32,18 @@ _NO_STORE = {"Cache-Control": "no-store"}
 
 def image_address(triplet: int, subject: Subject, view: str) -> str:
     return f"api/image/{triplet}/{subject}/{view}.png"
+
+
+def video_address(job: int, side: str) -> str:
+    return f"api/video/{job}/{side}.mp4"
+
+
+def _video(request: Request) -> Response:
+    job, side = request.path_params["job"], request.path_params["side"]
+    path = VideoJobs(services.workspace()).video(job, side)
+    if side not in SIDES or not path.is_file():
+        raise AnvilError("There is no such video.")
+    return FileResponse(path, media_type="video/mp4", headers=_NO_STORE)
 
 
 def _image(request: Request) -> Response:
@@ -105,6 +118,7 @@ async def lifespan(_app: object) -> AsyncIterator[None]:
 ROUTES: list[BaseRoute] = [
     Route("/api/image/{triplet:int}/{subject}/{view}.png", _explained(_image)),
     Route("/api/worst/{triplet:int}", _explained(_worst)),
+    Route("/api/video/{job:int}/{side}.mp4", _explained(_video)),
     Mount("/api/assets", StaticFiles(directory=ASSETS)),
 ]
 # Streamlit accepts any Host, which would let a web page read this one by DNS rebinding.

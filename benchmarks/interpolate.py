@@ -1,0 +1,101 @@
+"""How well the stages of `interpolate` overlap, and what `:adaptive` saves.
+
+The bound is the larger of the slowest stage and the CPU time divided by the cores. Stages are timed
+in a pass of their own, one after another: side by side they would slow each other and loosen it.
+"""
+
+import argparse
+import os
+import tempfile
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+from time import perf_counter, process_time
+
+import cv2
+
+from anvil.devices import find_device
+from anvil.devices.cpu import processor
+from anvil.interpolator import Interpolator
+from anvil.methods import parse_method
+from anvil.playback.reading import Footage
+from anvil.playback.stages import STAGES, double
+from anvil.playback.writing import writing
+from anvil.weights import starter_weights
+from evaluation import interpolate
+from evaluation.doubling.records import DEFAULT_CRF
+from evaluation.request import parse_size
+from evaluation.sources.clips import open_clip
+from tests.helpers import write_video
+
+ALLOWED = 1.15
+
+
+def write_footage(path: Path, size: tuple[int, int], count: int, b_frames: int) -> Path:
+    clip = open_clip({"kind": "sample", "file": "bigbuckbunny.mp4"})
+    frames = [cv2.resize(f, size, interpolation=cv2.INTER_CUBIC) for f in clip.read(range(count))]
+    simple = {} if b_frames else {"refs": "1"}
+    return write_video(path, frames, "libx264", "yuv420p", bf=str(b_frames), **simple)
+
+
+def stages_alone(source: Path, output: Path, name: str, precision: str, device: str) -> Counter:
+    """Seconds by stage, and the CPU's under `cpu`."""
+    method, footage, seconds = parse_method(name), Footage(source), Counter()
+    weights = method.network and starter_weights(method.network)
+    interpolator = Interpolator(method, weights, precision, find_device(device))
+    if weights:
+        interpolator.engine((footage.canvas.width, footage.canvas.height))
+
+    def add(gap) -> None:
+        seconds.update({stage: ms / 1000 for stage, ms in gap.ms.items()})
+
+    start = process_time()
+    with writing(output, footage, 2 * footage.timeline.rate, DEFAULT_CRF, True) as writer:
+        double(footage, interpolator, writer, add, link=nullcontext)
+    seconds["cpu"] = process_time() - start
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--methods", default="anvil-s:refined,anvil-s:adaptive,mv-blend:refined")
+    parser.add_argument("--precision", default="fp32")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--size", default="1280x720", type=parse_size)
+    parser.add_argument("--frames", default=60, type=int)
+    parser.add_argument("--b-frames", default=3, type=int, help="0 gives trusted vectors")
+    parser.add_argument("--source", type=Path, help="a video; by default Big Buck Bunny")
+    options = parser.parse_args()
+    cores, missed, first = len(os.sched_getaffinity(0)), [], None
+    print(f"{processor()}, {cores} cores, {options.precision} on {options.device}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        footage = folder / "in.mp4", options.size, options.frames, options.b_frames
+        source, output = options.source or write_footage(*footage), folder / "out.mp4"
+        for name in options.methods.split(","):
+            # This pass also fills the caches: the graph, and the video's index.
+            alone = stages_alone(source, output, name, options.precision, options.device)
+            choices = {"method": name, "precision": options.precision, "device": options.device}
+            start, cpu_start = perf_counter(), process_time()
+            doubled = interpolate(
+                source, output, **choices, weights="starter", overwrite=True, workspace=folder / "w"
+            )
+            whole, cpu = perf_counter() - start, process_time() - cpu_start
+            # The lesser, so that threads which spin while they wait cannot loosen the bound.
+            bound = max(min(cpu, alone["cpu"]) / cores, *(alone[stage] for stage in STAGES))
+            first = first or whole
+            print(f"\n{name}: {doubled.ways}")
+            print("  stages alone:", ", ".join(f"{s} {alone[s]:.2f} s" for s in STAGES))
+            print(f"  CPU time: {alone['cpu']:.2f} s in turn, {cpu:.2f} s overlapped")
+            print(f"  whole: {whole:.2f} s, {whole / bound:.3f} times the bound of {bound:.2f} s")
+            print(f"  time saved against the first method: {1 - whole / first:.0%}")
+            if doubled.skipped is not None:
+                print(f"  network work skipped: {doubled.skipped:.0%}")
+            missed += [name] * (whole > ALLOWED * bound)
+    if missed:
+        raise SystemExit(f"Above {ALLOWED} times the bound: {', '.join(missed)}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`anvil-eval interpolate`: a user's choices become a video at twice the rate, and a timing log."""
