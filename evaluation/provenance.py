@@ -6,7 +6,16 @@ from importlib.metadata import version
 from anvil.machine import processor, usable_cores
 from evaluation.metrics import PROTOCOL_VERSION
 
-_PACKAGES = "anvil-eval", "torch", "onnxruntime", "av", "opencv-python-headless", "numpy", "lpips"
+_PACKAGES = (
+    "anvil-eval",
+    "torch",
+    "ncnn",
+    "onnxruntime",
+    "av",
+    "opencv-python-headless",
+    "numpy",
+    "lpips",
+)
 
 
 def provenance() -> dict[str, str]:

@@ -27,23 +27,38 @@ def plain_graph(program: Program) -> onnx.ModelProto:
     with _TRACING:
         network = program.build()
         raw = network if isinstance(network, onnx.ModelProto) else _trace(network, program)
+    model = _folded(raw, disabled_optimizers(program))
+    for number, node in enumerate(model.graph.node):
+        node.name = f"{node.name}@{number}"  # a user's graph need not name its nodes
+    del model.graph.value_info[:], model.opset_import[:]
+    model.opset_import.extend(raw.opset_import)
+    return model
+
+
+def sized_graph(graph: bytes, shape: tuple[int, ...], disabled: list[str]) -> onnx.ModelProto:
+    """For inputs of one shape: every tensor has its own, and all that follows from them is done."""
+    model = onnx.load_from_string(graph)
+    for item in model.graph.input:
+        for axis, size in zip(item.type.tensor_type.shape.dim, shape, strict=True):
+            axis.dim_value = size
+    for item in model.graph.output:
+        item.type.tensor_type.ClearField("shape")
+    return onnx.shape_inference.infer_shapes(_folded(model, disabled))
+
+
+def _folded(model: onnx.ModelProto, disabled: list[str]) -> onnx.ModelProto:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.log_severity_level = 4
     with tempfile.TemporaryDirectory() as folder:
         options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
         ort.InferenceSession(
-            raw.SerializeToString(),
+            model.SerializeToString(),
             options,
             ["CPUExecutionProvider"],
-            disabled_optimizers=disabled_optimizers(program),
+            disabled_optimizers=disabled,
         )
-        model = onnx.load(options.optimized_model_filepath)
-    for number, node in enumerate(model.graph.node):
-        node.name = f"{node.name}@{number}"  # a user's graph need not name its nodes
-    del model.graph.value_info[:], model.opset_import[:]
-    model.opset_import.extend(raw.opset_import)
-    return model
+        return onnx.load(options.optimized_model_filepath)
 
 
 def _trace(module: "torch.nn.Module", program: Program) -> onnx.ModelProto:

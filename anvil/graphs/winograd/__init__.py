@@ -1,0 +1,1 @@
+"""FP32 graphs for ncnn, whose Winograd convolutions need a third of the multiplications."""

@@ -1,0 +1,73 @@
+"""ncnn's model format: a text that lists the layers, and their weights in the same order."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from anvil.images import Floats
+
+Setting = int | float | list[int]
+_MAGIC = 7767517
+_ARRAY_IDS = -23300
+FLOAT32_TAG = np.zeros(1, np.float32)
+"""Precedes a kernel, to say how it is stored."""
+
+
+@dataclass(frozen=True)
+class _Layer:
+    kind: str
+    inputs: list[str]
+    settings: dict[int, Setting]
+    weights: tuple[Floats, ...]
+
+
+@dataclass
+class NetFile:
+    _layers: dict[str, _Layer] = field(default_factory=dict)
+
+    def add(
+        self, kind: str, inputs: list[str], settings: dict[int, Setting], *weights: Floats
+    ) -> str:
+        """Append a layer, and return its result's name. Settings go by ncnn's numbers."""
+        name = f"b{len(self._layers)}"
+        self._layers[name] = _Layer(kind, inputs, settings, weights)
+        return name
+
+    def finish(self, outputs: list[str]) -> tuple[str, bytes, list[str]]:
+        """The text, the weights, and the names to extract the outputs by."""
+        readers = Counter(outputs)
+        for name, layer in reversed(self._layers.items()):
+            if readers[name]:
+                readers.update(layer.inputs)
+        taken: Counter[str] = Counter()
+
+        def read(name: str) -> str:  # each reader needs a branch of its own
+            taken[name] += 1
+            return name if readers[name] == 1 else f"{name}_{taken[name]}"
+
+        lines, weights, blobs = [], [], 0
+        for name, layer in self._layers.items():
+            if readers[name] or layer.kind == "Input":
+                lines.append(_line(layer.kind, [*map(read, layer.inputs)], [name], layer.settings))
+                weights += [np.asarray(part, "<f4").tobytes() for part in layer.weights]
+                blobs += 1
+            if readers[name] > 1:
+                branches = [f"{name}_{number + 1}" for number in range(readers[name])]
+                lines.append(_line("Split", [name], branches, {}))
+                blobs += len(branches)
+        text = "\n".join([str(_MAGIC), f"{len(lines)} {blobs}", *lines, ""])
+        return text, b"".join(weights), [*map(read, outputs)]
+
+
+def _line(kind: str, inputs: list[str], outputs: list[str], settings: dict[int, Setting]) -> str:
+    words = [kind, outputs[0], len(inputs), len(outputs), *inputs, *outputs]
+    for number, value in settings.items():
+        if isinstance(value, list):
+            words.append(f"{_ARRAY_IDS - number}={','.join(map(str, [len(value), *value]))}")
+        else:
+            assert not isinstance(value, float) or np.isfinite(value)
+            words.append(
+                f"{number}={value:.8e}" if isinstance(value, float) else f"{number}={value}"
+            )
+    return " ".join(map(str, words))

@@ -1,0 +1,89 @@
+"""ncnn's translation of a graph against ONNX Runtime on the graph itself."""
+
+import numpy as np
+import pytest
+import torch
+
+from anvil.devices import CPU
+from anvil.devices.cpu_engines import OnnxEngine
+from anvil.graphs.building import graph_bytes
+from anvil.graphs.export import disabled_optimizers
+from anvil.graphs.winograd.kernels import transposed_as_plain
+from anvil.interpolator import network_program
+from anvil.models.layers import warp
+from anvil.networks import NETWORKS
+from anvil.program import Program
+from anvil.weights import starter_weights
+
+
+class Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, first, last):
+        return (self.function(first, last),)
+
+
+def program_of(name, function):
+    return Program(f"test {name}", lambda: Function(function), ("first", "last"), ("frame",))
+
+
+def noise(width, height, seed=0):
+    first, last = np.random.default_rng(seed).random((2, 1, 3, height, width), np.float32)
+    return {"first": first, "last": last}
+
+
+def assert_agrees(program, inputs, runtime, tolerance=1e-5):
+    engine, untouched = CPU.open(program, "fp32"), {name: x.copy() for name, x in inputs.items()}
+    reference = OnnxEngine(graph_bytes(program, "fp32"), disabled_optimizers(program), 1)
+    ours, theirs = engine.run(inputs)[0], reference.run(inputs)[0]
+    assert engine.details["computed by"] == runtime
+    for name, expected in theirs.items():
+        assert ours[name].shape == expected.shape
+        assert np.abs(ours[name] - expected).max() < tolerance * max(1, np.abs(expected).max())
+    assert all(np.array_equal(inputs[name], untouched[name]) for name in inputs)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [("anvil-s", None), ("anvil-s", "unfolded"), ("anvil-s", "concat"), ("rife", None), ("ifrnet", None)],
+)
+def test_every_network_runs_in_ncnn_and_agrees_at_any_size(name, form):
+    network, random = NETWORKS[name], np.random.default_rng(1)
+    program = network_program(network, starter_weights(network), form)
+    for width, height in [*random.integers(1, 6, (2, 2)) * 32, (32, 800)]:
+        assert_agrees(program, noise(width, height), "ncnn", 5e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "function", "runtime"),
+    [
+        ("in place", lambda a, b: (1 - a * 2) / (b + 1), "ncnn"),
+        ("broadcast", lambda a, b: a * b[:, 1:2] - torch.tensor([1.0, 2, 3])[:, None, None], "ncnn"),
+        ("far warp", lambda a, b: warp(a, (b[:, :2] - 0.5) * 1e6), "ncnn"),
+        ("unknown operator", lambda a, b: torch.tanh(a + b), "ONNX Runtime"),
+        ("spatial slice", lambda a, b: torch.cat([a[:, :, :5], b[:, :, 5:]], 2), "ONNX Runtime"),
+        ("transposed output", lambda a, b: (a + b).permute(0, 2, 3, 1), "ONNX Runtime"),
+    ],
+)
+def test_other_graphs_are_translated_rightly_or_not_at_all(name, function, runtime):
+    assert_agrees(program_of(name, function), noise(23, 17), runtime)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_warp_survives_a_flow_that_is_not_finite(value):
+    inputs = noise(37, 17)
+    inputs["last"][:] = value
+    engine = CPU.open(program_of("warp", lambda a, b: warp(a, b[:, :2]) + b), "fp32")
+    assert not np.isfinite(engine.run(inputs)[0]["frame"]).any()
+
+
+@pytest.mark.parametrize("folded", [1, 2])
+def test_a_transposed_convolution_equals_its_plain_form(folded):
+    functions, random = torch.nn.functional, torch.Generator().manual_seed(0)
+    kernel, image = (torch.randn(*shape, generator=random) for shape in ((5, 3, 4, 4), (1, 5, 6, 8)))
+    plain = torch.from_numpy(transposed_as_plain(kernel.numpy(), folded))
+    ours = functions.conv2d(functions.pixel_unshuffle(image, folded), plain, padding=1)
+    expected = functions.conv_transpose2d(image, kernel, stride=2, padding=1)
+    assert (functions.pixel_shuffle(ours, 2 * folded) - expected).abs().max() < 1e-5
