@@ -61,7 +61,7 @@ def test_every_network_runs_in_ncnn_and_agrees_at_any_size(name, form):
     [
         ("in place", lambda a, b: (1 - a * 2) / (b + 1), "ncnn"),
         ("broadcast", lambda a, b: a * b[:, 1:2] - torch.tensor([1.0, 2, 3])[:, None, None], "ncnn"),
-        ("far warp", lambda a, b: warp(a, (b[:, :2] - 0.5) * 1e6), "ncnn"),
+        ("far warp", lambda a, b: warp(a, (b[:, :2] - 0.5) * 1e6) + b, "ncnn"),
         ("unknown operator", lambda a, b: torch.tanh(a + b), "ONNX Runtime"),
         ("spatial slice", lambda a, b: torch.cat([a[:, :, :5], b[:, :, 5:]], 2), "ONNX Runtime"),
         ("transposed output", lambda a, b: (a + b).permute(0, 2, 3, 1), "ONNX Runtime"),
@@ -77,6 +77,7 @@ def test_a_warp_survives_a_flow_that_is_not_finite(value):
     inputs["last"][:] = value
     engine = CPU.open(program_of("warp", lambda a, b: warp(a, b[:, :2]) + b), "fp32")
     assert not np.isfinite(engine.run(inputs)[0]["frame"]).any()
+    assert engine.details["computed by"] == "ncnn"
 
 
 @pytest.mark.parametrize("folded", [1, 2])

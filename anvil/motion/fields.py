@@ -10,7 +10,7 @@ CELL = 4
 """The field is smoothed on a grid this many times coarser than the frame."""
 
 
-def paint_cells(vectors: Vectors, width: int, height: int, centred: bool) -> Floats:
+def paint_cells(vectors: Vectors, width: int, height: int, centred: bool, cell: int = CELL) -> Floats:
     """Motion from the first frame to the last, in pixels, per cell; NaN where no block lies.
 
     This equals painting every block at full size, later ones on top, and then shrinking the
@@ -19,7 +19,7 @@ def paint_cells(vectors: Vectors, width: int, height: int, centred: bool) -> Flo
     block_width, block_height, left, top = vectors[:, :4].T
     if centred:
         left, top = left - block_width // 2, top - block_height // 2
-    columns, rows = _kept_pixels(width), _kept_pixels(height)
+    columns, rows = _kept_pixels(width, cell), _kept_pixels(height, cell)
     first_column, end_column = np.searchsorted(columns, [left, left + block_width])
     first_row, end_row = np.searchsorted(rows, [top, top + block_height])
 
@@ -35,9 +35,9 @@ def paint_cells(vectors: Vectors, width: int, height: int, centred: bool) -> Flo
     return with_gap[owner].reshape(len(rows), len(columns), 2)
 
 
-def _kept_pixels(side: int) -> Floats:
+def _kept_pixels(side: int, cell: int) -> Floats:
     positions = np.arange(side, dtype=np.float32)[None]
-    return cv2.resize(positions, (side // CELL, 1), interpolation=cv2.INTER_NEAREST)[0]
+    return cv2.resize(positions, (side // cell, 1), interpolation=cv2.INTER_NEAREST)[0]
 
 
 def median(cells: Floats) -> Floats:

@@ -1,35 +1,79 @@
 """Refined prealignment: the encoder's vectors, mended and then checked against the pixels.
 
-All steps work on the grid of 4x4 cells, and nothing changes in the network that follows.
+Nothing changes in the network that follows. The method and its figures are in docs/refined.md.
 """
+
+from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from anvil.images import Floats, Image
-from anvil.motion.fields import CELL, enlarge, median, meet_halfway, paint_cells
+from anvil.motion.fields import CELL, enlarge, median, paint_cells, sample
 from anvil.motion.vectors import Vectors
 
-_REACHES = 4, 12
-"""How far away, in cells, a better vector is looked for."""
-_LUCAS_KANADE_STEPS = 2
+_OWN_ADVANTAGE = 0.9
+"""A cell keeps its vector unless a neighbour's mismatch is below this share of its own."""
+_SEARCH_WINDOW = 5, 5
+_FIT_SIGMA = 0.8
+_DAMPING = 8
+_NOISE = 10
+"""The squared difference of levels that says nothing against a cell's vector."""
+_LONGEST_STEP = 2
+_EDGE_SLACK = 1.5
+"""So many pixels outside the frame, its border is still a fair guess."""
+
+
+@dataclass(frozen=True)
+class _Step:
+    detail: int
+    """Luma pixels along a cell's side."""
+    reaches: tuple[int, ...] = ()
+    """How far away, in cells, a better vector is looked for. With none, vectors are fitted."""
+
+
+@dataclass(frozen=True)
+class _Effort:
+    most_pixels: float
+    cell: int
+    steps: tuple[_Step, ...]
+    interpolation: int
+
+
+_START = _Step(1, (4, 12)), _Step(2), _Step(2, (2, 6)), _Step(2)
+_FINISH = _Step(2), _Step(2, (1, 3)), _Step(4), _Step(4), _Step(4)
+_EFFORTS = (
+    _Effort(864 * 512, CELL, _START + _FINISH, cv2.INTER_LANCZOS4),
+    _Effort(2048 * 1088, 2 * CELL, _START, cv2.INTER_CUBIC),
+    _Effort(np.inf, 4 * CELL, _START, cv2.INTER_CUBIC),
+)
+"""Larger frames get less work per pixel, to keep the time near that of a small one."""
 
 
 def align_refined(first: Image, last: Image, vectors: Vectors) -> tuple[Image, Image]:
     height, width = first.shape[:2]
-    cells = median(_filled(paint_cells(vectors, width, height, centred=True)))
+    effort = next(item for item in _EFFORTS if width * height <= item.most_pixels)
+    cell = min(effort.cell, width // 2, height // 2)
+    cells = median(_filled(paint_cells(vectors, width, height, True, cell)))
+    # From here on a vector is half the motion, in cells. The encoder's sit on the last frame.
     rows, columns = cells.shape[:2]
-    halves = [_luma(image, (2 * columns, 2 * rows)) for image in (first, last)]
-    quarters = [cv2.resize(half, (columns, rows), interpolation=cv2.INTER_AREA) for half in halves]
-    cells = cv2.GaussianBlur(median(_best_nearby(cells, quarters[0], quarters[1])), (0, 0), 1)
-    for _ in range(_LUCAS_KANADE_STEPS):
-        cells = cells + _lucas_kanade(cells, halves[0], halves[1])
-    return meet_halfway(first, last, enlarge(cells, width, height), cv2.INTER_CUBIC)
+    to_pixels = np.array([width / columns, height / rows], np.float32)
+    cells /= 2 * to_pixels
+    cells = sample(cells, cells[..., 0], cells[..., 1])
 
-
-def _luma(image: Image, size: tuple[int, int]) -> Floats:
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+    greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (first, last)]
+    lumas = {}
+    for detail in sorted({step.detail for step in effort.steps}, reverse=True):
+        size = detail * columns, detail * rows
+        greys = [cv2.resize(grey, size, interpolation=cv2.INTER_AREA) for grey in greys]
+        lumas[detail] = greys[0].astype(np.float32), greys[1].astype(np.float32)
+    for step in effort.steps:
+        if step.reaches:
+            cells = median(_best_nearby(cells, *lumas[step.detail], step))
+        else:
+            cells = _fitted(cells, *lumas[step.detail], step.detail)
+    return _meet(first, last, cells * to_pixels, effort.interpolation)
 
 
 def _filled(cells: Floats) -> Floats:
@@ -46,38 +90,74 @@ def _filled(cells: Floats) -> Floats:
     return np.where(known[..., None], cells, enlarge(around, columns, rows))
 
 
-def _best_nearby(cells: Floats, first: Floats, last: Floats) -> Floats:
-    """For each cell, its own vector or a neighbour's: that under which the frames agree best."""
-    rows, columns = first.shape
-    far = max(_REACHES)
-    padded = cv2.copyMakeBorder(cells, far, far, far, far, cv2.BORDER_REPLICATE)
-    offsets = [(0, 0)] + [
-        (y * r, x * r) for r in _REACHES for y, x in ((0, 1), (0, -1), (1, 0), (-1, 0))
+def _moved(first: Image, last: Image, field: Floats, how: int = cv2.INTER_LINEAR) -> list[Image]:
+    """Both frames in the middle, by a field of their own size."""
+    places = _places(*field.shape[:2])
+    return [
+        cv2.remap(image, way(places, field), None, how, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        for image, way in ((first, cv2.subtract), (last, cv2.add))
     ]
-    best = cells.copy()
-    least: Floats = np.full(first.shape, np.inf, np.float32)
-    for down, across in offsets:
-        tried = padded[far + down :][:rows, far + across :][:, :columns]
-        mismatch = cv2.blur(cv2.absdiff(*meet_halfway(first, last, tried / CELL)), (7, 7))
-        cv2.copyTo(tried, (mismatch < least).view(np.uint8), best)
-        least = cv2.min(least, mismatch)
+
+
+@lru_cache(maxsize=8)
+def _places(height: int, width: int) -> Floats:
+    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
+
+
+def _per_cell(values: Floats, cells: Floats) -> Floats:
+    return cv2.resize(values, cells.shape[1::-1], interpolation=cv2.INTER_AREA)
+
+
+def _best_nearby(cells: Floats, first: Floats, last: Floats, step: _Step) -> Floats:
+    """For each cell, its own vector or a neighbour's: that under which the frames agree best."""
+    (rows, columns), far, detail = cells.shape[:2], max(step.reaches), step.detail
+    padded = cv2.copyMakeBorder(cells, far, far, far, far, cv2.BORDER_REPLICATE)
+    fine = enlarge(padded * detail, padded.shape[1] * detail, padded.shape[0] * detail)
+
+    def mismatch(top: int, left: int) -> Floats:
+        field = fine[top * detail :][: rows * detail, left * detail :][:, : columns * detail]
+        return cv2.blur(_per_cell(cv2.absdiff(*_moved(first, last, field)), cells), _SEARCH_WINDOW)
+
+    best, least = cells.copy(), mismatch(far, far) * _OWN_ADVANTAGE
+    for reach in step.reaches:
+        for down, across in ((0, 1), (0, -1), (1, 0), (-1, 0)):
+            top, left = far + down * reach, far + across * reach
+            tried = mismatch(top, left)
+            cv2.copyTo(padded[top:][:rows, left:][:, :columns], (tried < least).view(np.uint8), best)
+            least = cv2.min(least, tried)
     return best
 
 
-def _lucas_kanade(cells: Floats, first: Floats, last: Floats) -> Floats:
-    """One symmetric step on half-size frames. The result is in full-size pixels."""
-    early, late = meet_halfway(first, last, enlarge(cells / 2, first.shape[1], first.shape[0]))
-    change, mean = late - early, (early + late) / 2
-    x, y = (cv2.Sobel(mean, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0))
-
-    def window(product: Floats) -> Floats:
-        per_cell = cv2.resize(product, cells.shape[1::-1], interpolation=cv2.INTER_AREA)
-        return cv2.GaussianBlur(per_cell, (0, 0), 2)
-
-    # Where the frames disagree anyway, as at an occlusion, the step is held back.
-    damping = 2 + window(change * change) / 4
-    xx, xy, yy = window(x * x) + damping, window(x * y), window(y * y) + damping
-    xt, yt = window(x * change), window(y * change)
+def _fitted(cells: Floats, first: Floats, last: Floats, detail: int) -> Floats:
+    """A symmetric Lucas-Kanade step that fits one vector to each cell and those around it."""
+    early, late = _moved(first, last, enlarge(cells * detail, first.shape[1], first.shape[0]))
+    change, total = late - early, early + late
+    x, y = (cv2.Sobel(total, -1, dx, 1 - dx, ksize=1, scale=0.25) for dx in (1, 0))
+    products = (x, x), (x, y), (y, y), (x, change), (y, change), (change, change)
+    xx, xy, yy, xt, yt, tt = (_per_cell(left * right, cells) for left, right in products)
+    u, v = cv2.split(cells * (2 * detail))  # the whole motion, in these frames' pixels
+    # Where the frames disagree anyway, as at an occlusion, a cell has less say.
+    weight = np.sqrt(_NOISE / (_NOISE + tt + (xx + yy) / 2))
+    xx, yy = xx + _DAMPING, yy + _DAMPING
+    xx, xy, yy, xt, yt = (
+        cv2.GaussianBlur(term * weight, (0, 0), _FIT_SIGMA)
+        for term in (xx, xy, yy, xx * u + xy * v - xt, xy * u + yy * v - yt)
+    )
     determinant = xx * yy - xy * xy
-    step = cv2.merge([(xy * yt - yy * xt) / determinant, (xy * xt - xx * yt) / determinant])
-    return 2 * np.clip(step, -1, 1)
+    steps = [(yy * xt - xy * yt) / determinant - u, (xx * yt - xy * xt) / determinant - v]
+    return cells + np.clip(cv2.merge(steps), -_LONGEST_STEP, _LONGEST_STEP) / (2 * detail)
+
+
+def _meet(first: Image, last: Image, cells: Floats, how: int) -> tuple[Image, Image]:
+    """What one frame shows only beyond its edge is taken from the other."""
+    height, width = first.shape[:2]
+    field = enlarge(cells, width, height)
+    early, late = _moved(first, last, field, how)
+    across, down = (max(int(np.abs(plane).max()), 1) for plane in cv2.split(cells))
+    low, high = (-_EDGE_SLACK,) * 2, (width - 1 + _EDGE_SLACK, height - 1 + _EDGE_SLACK)
+    for band in (np.s_[:down], np.s_[-down:], np.s_[:, :across], np.s_[:, -across:]):
+        places, way = _places(height, width)[band], field[band]
+        has_early, has_late = (cv2.inRange(at, low, high) for at in (places - way, places + way))  # type: ignore[call-overload]
+        early[band] = cv2.copyTo(late[band], has_late & ~has_early, early[band].copy())
+        late[band] = cv2.copyTo(early[band], has_early & ~has_late, late[band].copy())
+    return early, late
