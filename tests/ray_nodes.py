@@ -18,7 +18,15 @@ class Nodes:
     def __init__(self, scratch, hidden):
         self._scratch, self._hidden = scratch, hidden
         # When this process ends, the kernel ends every other in its namespace.
-        isolate = "unshare --map-root-user --net --pid --mount-proc --fork --kill-child".split()
+        isolate = [
+            "unshare",
+            "--map-root-user",
+            "--net",
+            "--pid",
+            "--mount-proc",
+            "--fork",
+            "--kill-child",
+        ]
         self._keeper = subprocess.Popen(
             [*isolate, "sh", "-c", "ip link set lo up && echo up && exec sleep 900"],
             stdout=subprocess.PIPE,
@@ -28,7 +36,13 @@ class Nodes:
     def inside(self, *command):
         target = psutil.Process(self._keeper.pid).children()[0].pid
         enter = f"nsenter -t {target} --user --net --pid --mount --preserve-credentials".split()
-        return [*enter, "env", "RAY_USAGE_STATS_ENABLED=0", "RAY_AUTH_MODE=disabled", *map(str, command)]
+        return [
+            *enter,
+            "env",
+            "RAY_USAGE_STATS_ENABLED=0",
+            "RAY_AUTH_MODE=disabled",
+            *map(str, command),
+        ]
 
     def start(self):
         common = "--num-cpus=1 --node-ip-address=127.0.0.1 --object-store-memory=200000000"
@@ -47,7 +61,9 @@ class Nodes:
 
     def busy_workers(self):
         family = psutil.Process(self._keeper.pid).children(recursive=True)
-        return [p for p in family if p.is_running() and "_carry_out" in p.name() + " ".join(p.cmdline())]
+        return [
+            p for p in family if p.is_running() and "_carry_out" in p.name() + " ".join(p.cmdline())
+        ]
 
     def close(self):
         self._keeper.kill()

@@ -47,7 +47,13 @@ def assert_agrees(program, inputs, runtime, tolerance=1e-5):
 
 @pytest.mark.parametrize(
     ("name", "form"),
-    [("anvil-s", None), ("anvil-s", "unfolded"), ("anvil-s", "concat"), ("rife", None), ("ifrnet", None)],
+    [
+        ("anvil-s", None),
+        ("anvil-s", "unfolded"),
+        ("anvil-s", "concat"),
+        ("rife", None),
+        ("ifrnet", None),
+    ],
 )
 def test_every_network_runs_in_ncnn_and_agrees_at_any_size(name, form):
     network, random = NETWORKS[name], np.random.default_rng(1)
@@ -60,7 +66,11 @@ def test_every_network_runs_in_ncnn_and_agrees_at_any_size(name, form):
     ("name", "function", "runtime"),
     [
         ("in place", lambda a, b: (1 - a * 2) / (b + 1), "ncnn"),
-        ("broadcast", lambda a, b: a * b[:, 1:2] - torch.tensor([1.0, 2, 3])[:, None, None], "ncnn"),
+        (
+            "broadcast",
+            lambda a, b: a * b[:, 1:2] - torch.tensor([1.0, 2, 3])[:, None, None],
+            "ncnn",
+        ),
         ("far warp", lambda a, b: warp(a, (b[:, :2] - 0.5) * 1e6) + b, "ncnn"),
         ("unknown operator", lambda a, b: torch.tanh(a + b), "ONNX Runtime"),
         ("spatial slice", lambda a, b: torch.cat([a[:, :, :5], b[:, :, 5:]], 2), "ONNX Runtime"),
@@ -83,7 +93,9 @@ def test_a_warp_survives_a_flow_that_is_not_finite(value):
 @pytest.mark.parametrize("folded", [1, 2])
 def test_a_transposed_convolution_equals_its_plain_form(folded):
     functions, random = torch.nn.functional, torch.Generator().manual_seed(0)
-    kernel, image = (torch.randn(*shape, generator=random) for shape in ((5, 3, 4, 4), (1, 5, 6, 8)))
+    kernel, image = (
+        torch.randn(*shape, generator=random) for shape in ((5, 3, 4, 4), (1, 5, 6, 8))
+    )
     plain = torch.from_numpy(transposed_as_plain(kernel.numpy(), folded))
     ours = functions.conv2d(functions.pixel_unshuffle(image, folded), plain, padding=1)
     expected = functions.conv_transpose2d(image, kernel, stride=2, padding=1)

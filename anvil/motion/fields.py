@@ -10,7 +10,9 @@ CELL = 4
 """The field is smoothed on a grid this many times coarser than the frame."""
 
 
-def paint_cells(vectors: Vectors, width: int, height: int, centred: bool, cell: int = CELL) -> Floats:
+def paint_cells(
+    vectors: Vectors, width: int, height: int, centred: bool, cell: int = CELL
+) -> Floats:
     """Motion from the first frame to the last, in pixels, per cell; NaN where no block lies.
 
     This equals painting every block at full size, later ones on top, and then shrinking the

@@ -123,7 +123,9 @@ def _best_nearby(cells: Floats, first: Floats, last: Floats, step: _Step) -> Flo
         for down, across in ((0, 1), (0, -1), (1, 0), (-1, 0)):
             top, left = far + down * reach, far + across * reach
             tried = mismatch(top, left)
-            cv2.copyTo(padded[top:][:rows, left:][:, :columns], (tried < least).view(np.uint8), best)
+            cv2.copyTo(
+                padded[top:][:rows, left:][:, :columns], (tried < least).view(np.uint8), best
+            )
             least = cv2.min(least, tried)
     return best
 
