@@ -94,7 +94,7 @@ def _moved(first: Image, last: Image, field: Floats, how: int = cv2.INTER_LINEAR
     """Both frames in the middle, by a field of their own size."""
     places = _places(*field.shape[:2])
     return [
-        cv2.remap(image, way(places, field), None, how, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        cv2.remap(image, way(places, field), None, how, borderMode=cv2.BORDER_REPLICATE)
         for image, way in ((first, cv2.subtract), (last, cv2.add))
     ]
 
@@ -118,7 +118,8 @@ def _best_nearby(cells: Floats, first: Floats, last: Floats, step: _Step) -> Flo
         field = fine[top * detail :][: rows * detail, left * detail :][:, : columns * detail]
         return cv2.blur(_per_cell(cv2.absdiff(*_moved(first, last, field)), cells), _SEARCH_WINDOW)
 
-    best, least = cells.copy(), mismatch(far, far) * _OWN_ADVANTAGE
+    best = cells.copy()
+    least: Floats = mismatch(far, far) * _OWN_ADVANTAGE
     for reach in step.reaches:
         for down, across in ((0, 1), (0, -1), (1, 0), (-1, 0)):
             top, left = far + down * reach, far + across * reach
@@ -159,7 +160,7 @@ def _meet(first: Image, last: Image, cells: Floats, how: int) -> tuple[Image, Im
     low, high = (-_EDGE_SLACK,) * 2, (width - 1 + _EDGE_SLACK, height - 1 + _EDGE_SLACK)
     for band in (np.s_[:down], np.s_[-down:], np.s_[:, :across], np.s_[:, -across:]):
         places, way = _places(height, width)[band], field[band]
-        has_early, has_late = (cv2.inRange(at, low, high) for at in (places - way, places + way))  # type: ignore[call-overload]
-        early[band] = cv2.copyTo(late[band], has_late & ~has_early, early[band].copy())
-        late[band] = cv2.copyTo(early[band], has_early & ~has_late, late[band].copy())
+        has_early, has_late = (cv2.inRange(at, low, high) for at in (places - way, places + way))
+        early[band] = cv2.copyTo(late[band], cv2.subtract(has_late, has_early), early[band].copy())
+        late[band] = cv2.copyTo(early[band], cv2.subtract(has_early, has_late), late[band].copy())
     return early, late
