@@ -103,7 +103,7 @@ class _Packed:
     runtime: str
     method: Method
     precision: str
-    device: tuple[str, str | None]
+    device: tuple[str, str]
     weights: tuple[Weights, _File] | None
     calibration: Calibration | None
 
@@ -174,7 +174,7 @@ class _RayCrew(Crew):
             if footage := local._footage if local.arithmetic.is_calibrated else None:
                 frames = ray.put([(pair.first, pair.last) for pair in footage.pairs()])
                 footage = replace(footage, pairs=partial(_fetched_pairs, frames))
-            device = local.device.name, getattr(local.device, "soc", None)
+            device = local.device.name, local.device.soc
             key = digest_of(local.key(task.size), local.method.network)
             self._packed[task.candidate] = _Packed(
                 key, local.runtime, local.method, local.precision, device, weights, footage

@@ -13,6 +13,7 @@ from skimage.color import rgb2ycbcr
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from anvil.devices import CPU
+from anvil.devices.cuda import Cuda
 from evaluation.metrics import METRICS, lpips
 from evaluation.metrics.psnr import luma_psnr, psnr
 from evaluation.metrics.ssim import dissimilarity_map, ssim, ssim_3d
@@ -78,6 +79,10 @@ def test_the_ssim_map_is_scikit_images():
     assert np.abs(dissimilarity_map(truth, made) - expected)[5:-5, 5:-5].max() < 1e-3
 
 
+class TorchOnCpu(Cuda):
+    torch_name = "cpu"
+
+
 def test_known_values(alexnet):
     inputs = np.load(shared("golden/inputs.npz"))
     known = {"psnr": 14.9486, "ssim": 0.32379, "ssim_3d": 0.59560, "lpips_alex": 0.1139}
@@ -101,6 +106,8 @@ def test_lpips_equals_the_package(name, copy):
     for pair in [pan(2, (smallest, smallest)), pan(2, (201, 133), step=4), [pan(1)[0]] * 2]:
         tensors = [torch.tensor(image).permute(2, 0, 1)[None] / 127.5 - 1 for image in pair]
         assert ours.scorer(CPU)(pair[0])(pair[1]) == pytest.approx(model(*tensors).item(), abs=1e-4)
+        in_torch = ours.scorer(TorchOnCpu())(pair[0])(pair[1])
+        assert in_torch == pytest.approx(model(*tensors).item(), abs=1e-4)
         model.spatial = True
         expected, model.spatial = model(*tensors)[0, 0].detach().numpy(), False
         assert np.abs(ours.error_map(*pair) - expected).max() < 1e-3

@@ -1,5 +1,8 @@
 """Running a program as the torch module that it is."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
 from time import perf_counter
 
 import torch
@@ -9,6 +12,20 @@ from anvil.pair import ms_since
 from anvil.program import Program, Tensors
 
 _TYPES = {"fp32": torch.float32, "fp16": torch.float16}
+_TURN = Lock()
+
+
+@contextmanager
+def alone_on(device: torch.device) -> Iterator[None]:
+    """One thread at a time, so that a network's time holds nobody else's work."""
+    # cuDNN's default, TF32, keeps 10 bits of mantissa: that is not FP32.
+    with _TURN, torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+        _wait_for(device)
+
+
+def _wait_for(device: torch.device) -> None:
+    torch.get_device_module(device).synchronize()
 
 
 class TorchEngine(Engine):
@@ -22,22 +39,18 @@ class TorchEngine(Engine):
         self._warm_shapes: set[torch.Size] = set()
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
-        images = [
-            torch.from_numpy(inputs[name]).to(self._device).to(self._type)
-            for name in self._program.inputs
-        ]
-        # cuDNN's default, TF32, keeps 10 bits of mantissa: that is not FP32.
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with alone_on(self._device):
+            images = [
+                torch.from_numpy(inputs[name]).to(self._device).to(self._type)
+                for name in self._program.inputs
+            ]
             if images[0].shape not in self._warm_shapes:
                 self._module(*images)  # the first call at a size loads kernels
                 self._warm_shapes.add(images[0].shape)
-            self._wait()
+            _wait_for(self._device)
             start = perf_counter()
             results = self._module(*images)
-            self._wait()
+            _wait_for(self._device)
             elapsed = ms_since(start)
-        arrays = [result.float().cpu().numpy() for result in results]
+            arrays = [result.float().cpu().numpy() for result in results]
         return dict(zip(self._program.outputs, arrays, strict=True)), elapsed
-
-    def _wait(self) -> None:
-        torch.get_device_module(self._device).synchronize()

@@ -7,8 +7,10 @@ from evaluation.metrics.psnr import PSNR, PSNR_Y
 from evaluation.metrics.ssim import SSIM, SSIM_3D
 from evaluation.metrics.vmaf import VMAF
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 """Part of every score's key. Raise it, with a changelog line, whenever a score would change."""
+PREALIGNMENTS_SINCE = {"refined": 2}
+"""The version from which each has been what it is now, if that is not the first."""
 
 METRICS = {m.column: m for m in (PSNR, SSIM, LPIPS_ALEX, LPIPS_VGG, PSNR_Y, SSIM_3D, VMAF)}
 CHOICES: dict[str, tuple[Metric, ...]] = {

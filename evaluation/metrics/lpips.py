@@ -14,6 +14,7 @@ import numpy as np
 from anvil.cache import cache_folder, file_sha256
 from anvil.devices import CPU
 from anvil.devices.base import Device, Engine
+from anvil.devices.cuda import TorchDevice
 from anvil.downloads import download, hub_url
 from anvil.errors import AnvilError
 from anvil.images import Floats, Image, to_tensor
@@ -78,17 +79,18 @@ def _read_vgg(path: Path) -> "dict[str, torch.Tensor]":
     return state
 
 
+def _embedding(backbone: Backbone, path: Path) -> "torch.nn.Module":
+    from evaluation.metrics.lpips_embedding import Embedding
+
+    try:
+        return Embedding(backbone.name, backbone.read(path))
+    except (KeyError, RuntimeError) as error:
+        raise AnvilError(f"{path}: not the {backbone.name} backbone. Delete it.") from error
+
+
 @cache
 def _engine(backbone: Backbone, path: Path, device: Device) -> Engine:
-    def build() -> "torch.nn.Module":
-        from evaluation.metrics.lpips_embedding import Embedding
-
-        try:
-            return Embedding(backbone.name, backbone.read(path))
-        except (KeyError, RuntimeError) as error:
-            raise AnvilError(f"{path}: not the {backbone.name} backbone. Delete it.") from error
-
-    key = f"lpips {backbone.name} {file_sha256(path)}"
+    key, build = f"lpips {backbone.name} {file_sha256(path)}", partial(_embedding, backbone, path)
     return device.open(Program(key, build, ("image",), _LAYERS), "fp32")
 
 
@@ -98,6 +100,10 @@ def _embed(engine: Engine, image: Image) -> list[Floats]:
 
 def _open(backbone: Backbone, device: Device, path: Path | None) -> Scorer:
     assert path
+    if isinstance(device, TorchDevice):
+        from evaluation.metrics.lpips_torch import lpips_scorer
+
+        return lpips_scorer(_embedding(backbone, path), device.torch_name)
     embed = partial(_embed, _engine(backbone, path, device))
 
     def against(truth: Image) -> Callable[[Image], float]:
