@@ -9,7 +9,7 @@ from statistics import median
 
 import onnxruntime as ort
 
-from anvil.devices.cpu import session_options
+from anvil.devices.cpu_engines import session_options
 from anvil.graphs.building import graph_bytes
 from anvil.graphs.export import disabled_optimizers
 from anvil.machine import usable_cores
