@@ -71,7 +71,7 @@ def space_grid(parts: list[Part]) -> Grid:
 
 
 def freed_text(freed: dict[str, int]) -> str:
-    parts = [f"{title.lower()} {decimal(size)}" for title, size in freed.items() if size]
+    parts = [f"{title[0].lower() + title[1:]} {decimal(size)}" for title, size in freed.items() if size]
     total = decimal(sum(freed.values()))
     return f"Freed {total}: {'; '.join(parts)}." if parts else "The cache was already empty."
 

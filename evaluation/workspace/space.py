@@ -15,7 +15,8 @@ PACKS = "packs"
 # By name, because ANVIL_EVAL_CACHE may be a folder that also holds the user's own files.
 _SHARED = {
     "graphs": ("Exported graphs", CLEAR),
-    "ranges": ("INT8 ranges", CLEAR),
+    "compiled": ("Graphs compiled for NPUs", CLEAR),
+    "ranges": ("Ranges for INT8", CLEAR),
     "indexes": ("Video indexes", CLEAR),
     "received": ("Files from a cluster", CLEAR_DOWNLOADS),
     "weights": ("Downloaded weights", CLEAR_DOWNLOADS),
@@ -53,6 +54,7 @@ def parts(workspace: Workspace) -> list[Part]:
         Part("Scores", folder, "", "workspace.sqlite"),
         Part("Kept frames", frames.kept_folder, "delete"),
         Part("Uploads", folder / "uploads", ""),
+        Part("Doubled videos", folder / "videos", ""),
         Part("Unfinished trainings", folder / "trainings", ""),
         Part("Cached frames", frames.cache_folder, CLEAR),
         Part("Packs made in the app", folder / PACKS, CLEAR),
