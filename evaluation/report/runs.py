@@ -66,12 +66,18 @@ def deletion_lines(deletion: Deletion) -> list[str]:
 
 def space_grid(parts: list[Part]) -> Grid:
     columns = [Column("What"), Column("Size", numeric=True), Column("Freed by"), Column("Where")]
-    rows = [[p.title, decimal(p.size()), p.freed_by, str(p.folder)] for p in parts]
+    rows = [
+        [part.title, decimal(size), part.freed_by, str(part.folder)]
+        for part in parts
+        if (size := part.size())
+    ]
     return Grid(columns, [[Cell(text) for text in row] for row in rows])
 
 
 def freed_text(freed: dict[str, int]) -> str:
-    parts = [f"{title[0].lower() + title[1:]} {decimal(size)}" for title, size in freed.items() if size]
+    parts = [
+        f"{title[0].lower() + title[1:]} {decimal(size)}" for title, size in freed.items() if size
+    ]
     total = decimal(sum(freed.values()))
     return f"Freed {total}: {'; '.join(parts)}." if parts else "The cache was already empty."
 

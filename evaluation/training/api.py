@@ -42,15 +42,17 @@ def train(
     """
     numbers = steps, batch, patch or 0, learning_rate, perceptual, limit, disk_gb, seed
     settings = checked(Settings(method, *numbers))
-    default_name = f"{network_of(parse_method(method)).name}-tuned.safetensors"
+    network = network_of(parse_method(method)).name
+    # A run takes METHOD=PATH, so that is understood too.
+    start = os.fspath(weights).removeprefix(f"{settings.method}=").removeprefix(f"{network}=")
     job = Job(
         settings,
         _unsplit(sources),
         _unsplit(validate),
         parse_size(yuv_size),
-        os.fspath(weights),
+        os.path.expanduser(start),
         device.lower(),
-        absolute(os.fspath(output or default_name)),
+        absolute(os.fspath(output or f"{network}-tuned.safetensors")),
         overwrite,
         restart,
         on_progress,

@@ -20,6 +20,7 @@ from anvil.weights.loading import load_network
 from evaluation.provenance import provenance
 from evaluation.report.export import check_destination
 from evaluation.request import Size
+from evaluation.sources.sequence import spread
 from evaluation.training.checkpoint import START_ANEW, Checkpoint, load_checkpoint
 from evaluation.training.examples import Tiles, cut_tiles, held_out_examples, tiles_for
 from evaluation.training.fingerprints import Known, clip_identity
@@ -31,6 +32,8 @@ from evaluation.training.split import Split, named, split_footage
 from evaluation.training.start import inherited, starting_weights
 from evaluation.workspace import Workspace
 
+_IDENTIFIED = 64
+"""How many sequences are compared on a resume. Hashing all of Vimeo90K would read 30 GB."""
 _DEVICES = "auto", "cpu", "cuda"
 _FOOTAGE_TERMS = "The terms of the footage that it was trained on apply."
 
@@ -109,7 +112,7 @@ class Job:
     def _check_output(self) -> None:
         if self.output.suffix.lower() != ".safetensors":
             raise AnvilError(f"{self.output}: end its name with .safetensors.")
-        check_destination(self.output, [*self.sources, self.weights.rpartition("=")[2]])
+        check_destination(self.output, [*self.sources, self.weights])
         if not os.access(self.output.parent, os.W_OK):
             raise AnvilError(f"{self.output}: cannot be written (its folder is read-only).")
         if self.output.exists() and not self.overwrite:
@@ -135,10 +138,13 @@ class Job:
 
     def _asked(self, split: Split) -> dict[str, Any]:
         footage = [
-            [(clip_identity(s.open()), s.size(None), s.first_frame, s.available) for s in part]
+            (
+                [(s.size(None), s.first_frame, s.available) for s in part],
+                [clip_identity(s.open()) for s in spread(part, _IDENTIFIED)],
+            )
             for part in (split.training, split.held_out)
         ]
-        file = Path(self.weights.rpartition("=")[2]).expanduser()
+        file = Path(self.weights)
         weights = file_sha256(file) if file.is_file() else self.weights.lower()
         return asdict(self.settings) | {"footage": digest_of(footage), "weights": weights}
 

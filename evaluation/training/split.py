@@ -37,8 +37,8 @@ def split_footage(sources: list[str], validate: list[str], yuv_size: Size | None
         return _split_clip(sequences[0], notices)
     else:
         held_out = spread(sequences[::-_ONE_IN], HELD_OUT_TRIPLETS)[::-1]
-    addresses = [sequence.address for sequence in held_out]
-    training = [sequence for sequence in sequences if sequence.address not in addresses]
+    addresses = {repr(sequence.address) for sequence in held_out}
+    training = [sequence for sequence in sequences if repr(sequence.address) not in addresses]
     if not training:
         raise AnvilError("--validate names all of the footage, which leaves none to train on.")
     return Split(training, held_out, named([sequence.name for sequence in held_out]), notices)

@@ -22,12 +22,12 @@ STARTER_TERMS = (
 
 
 def starting_weights(network: Network, choice: str, notices: list[str]) -> Weights:
-    """`choice` is auto, official, starter, PATH, or METHOD=PATH as in a run."""
+    """`choice` is auto, official, starter or a path."""
     policy = choice.strip().lower()
     if policy == STARTER:
         return starter_weights(network)
     if policy not in (AUTO, OFFICIAL):
-        return user_weights(network, absolute(choice.removeprefix(f"{network.name}=")))
+        return user_weights(network, absolute(choice))
     try:
         return official_weights(network)
     except DownloadError as error:

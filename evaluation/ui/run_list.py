@@ -171,10 +171,10 @@ def _unpack() -> None:
         _attempt(unpack)
 
 
-@st.dialog("Disk space", width="large")
+@st.dialog("Disk space", width="medium")
 def _space() -> None:
     workspace = services.workspace()
-    blocks.show("space", "table", space_grid(parts(workspace)))
+    blocks.show("space", "table", space_grid(parts(workspace)), "prose")
     st.caption(
         "Clearing leaves scores, kept frames and uploads. A cached frame is made again when it is "
         "wanted, as long as its footage and weights are where they were."
