@@ -65,11 +65,11 @@ def show_job(jobs: VideoJobs, job: Job) -> None:
         name = f"{Path(job.source).stem}-{job.choices.method}".replace(":", "-")
         sides = {side: video_address(job.id, side) for side in (BEFORE, AFTER)}
         blocks.mount("watch", "player", sides | {"fps": doubled.fps, "name": f"{name}.mp4"})
-        blocks.show("summary", "notes", summary(doubled))
+        blocks.say("summary", [" ".join(summary(doubled))])
         if doubled.log:
             address = link("devices", log=Path(doubled.log).name)
             blocks.show("log", "links", [("Time per stage, on the Devices page", address)])
-    blocks.say("video_notices", doubled.notices, "warning")
+    blocks.show("video_notices", "notes", doubled.notices)
 
 
 def show_row(jobs: VideoJobs, job: Job, address: str = "") -> None:

@@ -1,0 +1,68 @@
+"""The Watch page, in a real browser, and the jobs behind it."""
+
+import re
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from evaluation import evaluate
+from evaluation.doubling import jobs as jobs_module
+from evaluation.doubling.jobs import VideoJobs
+from evaluation.doubling.records import Choices
+from tests.browser import chromium, running_app
+from tests.helpers import HOSTILE, pan, write_video
+from tests.videos import times
+
+
+def test_from_a_path_to_two_videos_in_step_and_a_download(tmp_path, home, clip):
+    evaluate(clip, methods="blend", metrics="psnr")  # or the app would start the sample
+    source = write_video(tmp_path / f"{HOSTILE}.mkv", pan(50, step=1))
+    with running_app(home) as url, chromium() as browser:
+        page, faults = browser.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda it: it.url.endswith(("/x", "/b")) and faults.append(it.url))
+        page.goto(f"{url}/watch")
+        page.get_by_text("Path on this machine").click()
+        for path, shown in (tmp_path / "absent.mp4", "no such file"), (source, "became 100"):
+            page.get_by_label("Path", exact=True).fill(str(path))
+            page.keyboard.press("Enter")
+            page.get_by_role("button", name="Start").click()
+            expect(page.get_by_text(shown)).to_be_visible(timeout=120_000)
+
+        def clocks():
+            return page.locator("video").evaluate_all("both => both.map(v => v.currentTime)")
+
+        page.get_by_role("button", name="Play", exact=True).click()
+        expect(page.locator("output")).to_have_text(re.compile(r"1\.[0-4]"))
+        before, after = clocks()
+        assert before == pytest.approx(after, abs=0.1)
+        page.get_by_role("button", name="Pause").click()
+        page.get_by_label("Position").fill("0.51")
+        page.get_by_label("One frame on").click()
+        assert clocks() == pytest.approx([0.53, 0.53], abs=1e-3)
+
+        with page.expect_download() as download:
+            page.get_by_text("Download", exact=True).click()
+        assert len(times(download.value.path())) == 100
+        assert len(times(home / "videos" / "1" / "before.mp4")) == 50
+        assert httpx.get(f"{url}/api/video/2/after.mp4").status_code == 404
+        page.get_by_text("Time per stage").click()
+        expect(page.get_by_text("align").first).to_be_visible()
+        assert faults == []
+
+
+def test_a_job_can_be_cancelled_fail_die_and_be_deleted(workspace, clip, tmp_path, monkeypatch):
+    jobs, choices = VideoJobs(workspace), Choices("blend")
+    cancelled, failed, dead = (jobs.add(p, choices) for p in (clip, tmp_path / "gone.mp4", clip))
+    assert [job.state for job in jobs.all()] == ["running"] * 3
+    jobs.cancel(cancelled)
+    jobs.carry_out(cancelled)
+    jobs.carry_out(failed)
+    monkeypatch.setattr(jobs_module, "STARTING_SECONDS", 0)
+    assert [job.state for job in jobs.all()] == ["interrupted", "incomplete", "cancelled"]
+    assert "no such file" in jobs.get(failed).doubled.problems[0]
+    assert list(workspace.folder.glob("videos/*/*.mp4")) == []
+    jobs.delete(dead)
+    assert jobs.get(dead) is None
+    assert jobs.add(clip, choices) == dead + 1
