@@ -1,5 +1,6 @@
 """The one exception that users are meant to read."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -19,4 +20,6 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> AnvilError:
 def one_line(error: BaseException) -> str:
     """Any exception as a line fit for a table cell or a terminal."""
     text = " ".join(str(error).split())
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return f"The disk is full: {error.filename}." if error.filename else "The disk is full."
     return text if isinstance(error, AnvilError) else f"{type(error).__name__}: {text[:300]}"

@@ -199,7 +199,7 @@ def test_a_full_disk_ends_the_run_and_keeps_its_scores(clip, workspace, monkeypa
     with monkeypatch.context() as patched:
         patched.setattr(FrameStore, "put", until_full)
         run = evaluate(clip, **QUICK)
-    assert (run.state, "No space left" in run.problems[0]) == ("incomplete", True)
+    assert (run.state, "disk is full" in run.problems[0]) == ("incomplete", True)
     assert 1 <= len(run.frames) <= 3
     assert len(resume(workspace).frames) == 6
 

@@ -11,6 +11,7 @@ from anvil.devices.cpu_engines import Fp32Engine, OnnxEngine
 from anvil.graphs import GRAPH_VERSION
 from anvil.graphs.building import graph_bytes
 from anvil.graphs.export import disabled_optimizers
+from anvil.graphs.int8 import with_signed_kernels
 from anvil.graphs.ranges import PERCENTILE
 from anvil.machine import processor, usable_cores
 from anvil.program import Program, Samples
@@ -56,6 +57,8 @@ class Cpu(Device):
     def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:
         engine = Fp32Engine if precision == "fp32" else OnnxEngine
         graph = graph_bytes(program, precision, samples)
+        if samples:
+            graph = with_signed_kernels(graph)
         return engine(graph, disabled_optimizers(program), self.threads)
 
 

@@ -45,6 +45,7 @@ def session_options(threads: int) -> ort.SessionOptions:
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.use_env_allocators", "1")
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.x64quantprecision", "1")  # Note [Unsigned weights]
     # A memory pattern is one more large block per session, faulted in during its second frame.
     options.enable_mem_pattern = False
     options.log_severity_level = 4  # errors arrive as exceptions

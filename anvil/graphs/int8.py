@@ -2,7 +2,9 @@
 
 Note [Unsigned weights]: without VNNI, ONNX Runtime multiplies uint8 activations by int8 weights
 with an instruction that saturates at 16 bits, and that error would be blamed on INT8. The same
-symmetric weights stored as uint8 around 128 take a kernel that is exact on every CPU.
+symmetric weights stored as uint8 around 128 take a kernel that is exact on every CPU, so graphs are
+kept and exported that way. VNNI needs them signed: our own sessions get them so, with the setting
+under which ONNX Runtime turns them back wherever they would saturate.
 """
 
 from collections import defaultdict
@@ -140,3 +142,16 @@ class _Int8(Format):
 
 def _parameters(graph: Rewrite, grid: Grid) -> list[str]:
     return [graph.constant(np.float32(grid.step)), graph.constant(np.uint8(grid.zero))]
+
+
+def with_signed_kernels(graph: bytes) -> bytes:
+    """The same numbers, in the form that VNNI multiplies. See Note [Unsigned weights]."""
+    model = onnx.load_from_string(graph)
+    constants = {item.name: item for item in model.graph.initializer}
+    kernels = {node.input[1] for node in model.graph.node if node.op_type == "Conv"}
+    for node in model.graph.node:
+        if node.op_type == "DequantizeLinear" and node.output[0] in kernels:
+            for name in node.input[0], node.input[2]:
+                signed = onnx.numpy_helper.to_array(constants[name]).astype(np.int16) - 128
+                constants[name].CopyFrom(onnx.numpy_helper.from_array(signed.astype(np.int8), name))
+    return bytes(model.SerializeToString())
