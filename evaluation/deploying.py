@@ -68,7 +68,8 @@ def deploy(
         "outputs": [{"name": name, "dtype": "float32"} for name in program.outputs],
     }
     data = graph_bytes(program, candidate.precision, local.samples(size))
-    return Deployment(data, ".onnx", {"format": "ONNX", "layout": "NCHW"} | edges | notes)
+    described = {"format": device.file_format, "layout": "NCHW"}
+    return Deployment(data, device.suffix, described | edges | notes)
 
 
 def _compiled(device: Npu, local: Interpolator, size: Size, notes: dict[str, Any]) -> Deployment:

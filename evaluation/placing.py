@@ -63,9 +63,8 @@ class Placing:
     def _asked(self) -> list[Place]:
         if self.request.precisions:
             return [(name, device) for name in self.request.precisions for device in self.devices]
-        for device in self.devices:
-            if not device.is_local:
-                self._say(f"{device.name} has no FP32, so it runs INT8, beside FP32 here.", True)
+        if not all(device.is_local for device in self.devices):
+            self._say("An NPU has no FP32, so it runs INT8, and FP32 runs on this machine.", True)
         return [("fp32" if device.is_local else "int8", device) for device in self.devices]
 
     def _is_for_another(self, precision: str) -> bool:

@@ -74,7 +74,7 @@ def test_both_simulators_score_anvil_s_quietly_and_export_what_they_ran(clip, cl
     assert peak_signal_noise_ratio(FRAMES[1], frame) == pytest.approx(scored, abs=0.01)
 
     wrong = cli("graph", 1, "anvil-s int8 (htp-sim)", "-o", tmp_path / "h.onnx")
-    assert "this is a QNN context binary" in wrong.err
+    assert "QNN context binary should end in .bin" in wrong.err
     label = "anvil-s int8 (apu-sim)"
     other = "--device", "htp-sim", "--soc", "sm8750", "--size", "100x60"
     assert cli("graph", 1, label, "-o", tmp_path / "h.bin", *other).status == 0

@@ -81,6 +81,8 @@ class Device(ABC):
     soc = ""
     socs: tuple[str, ...] = ()
     """Those that it can be asked to be."""
+    file_format, suffix = "ONNX file", ".onnx"
+    """What a network is exported as."""
 
     def located(self) -> "Device":
         """The one that is really there, if the name alone does not say. It may raise."""

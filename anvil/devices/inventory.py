@@ -1,24 +1,45 @@
 """What is here to run on, and the next step for what is not."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from anvil.devices import DEVICES, PHONES, SIMULATORS, adb
 from anvil.devices.android import identify, take_readings
-from anvil.devices.base import Device, Readings
+from anvil.devices.base import Device, Engine, Readings
 from anvil.errors import AnvilError
+from anvil.program import Program, Samples
 
 
 @dataclass(frozen=True)
 class Listing:
     name: str
     """As `--device` takes it, or the bare serial of a phone that no device drives."""
-    device: Device | None
+    device: Device
     refusal: str | None
     """Why it cannot be used, with the next step. None if it is ready."""
     hardware: str = ""
     soc: str = ""
     readings: Readings = field(default_factory=Readings)
     memory_gb: float | None = None
+
+
+class _Undriven(Device):
+    """A phone that has not said what it is, or that has an NPU of another make."""
+
+    takes_onnx = False
+    precisions: ClassVar = {}
+
+    def __init__(self, serial: str, reason: str) -> None:
+        self.name, self._reason = serial, reason
+
+    def refusal(self) -> str:
+        return self._reason
+
+    def runtime(self) -> str:
+        return ""
+
+    def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:
+        raise AnvilError(f"{self.name} cannot be used: {self._reason}.")
 
 
 def list_devices() -> list[Listing]:
@@ -46,14 +67,14 @@ def _phones() -> list[Listing]:
 
 def _phone(phone: adb.Attached) -> Listing:
     if phone.refusal:
-        return Listing(phone.serial, None, phone.refusal)
+        return _listing(_Undriven(phone.serial, phone.refusal))
     try:
         handset, readings = identify(phone.serial), take_readings(phone.serial)
     except AnvilError as error:
-        return Listing(phone.serial, None, str(error).removesuffix("."))
-    facts = handset.title, handset.soc, readings, handset.memory_gb
+        return _listing(_Undriven(phone.serial, str(error).removesuffix(".")))
+    device: Device = _Undriven(phone.serial, "its SoC is neither a Snapdragon nor MediaTek's")
     for kind in PHONES.values():
         if kind.drives(handset.soc):
             device = kind(handset.serial, handset.soc, handset)
-            return Listing(device.name, device, device.refusal(), *facts)
-    return Listing(phone.serial, None, "its SoC is neither a Snapdragon nor MediaTek's", *facts)
+    facts = handset.title, handset.soc, readings, handset.memory_gb
+    return Listing(device.name, device, device.refusal(), *facts)

@@ -24,8 +24,6 @@ class Npu(Device):
     """The extra that brings the vendor's libraries, `modules`, to `platforms`."""
     modules: ClassVar[tuple[str, ...]]
     platforms: ClassVar[str]
-    file_format: ClassVar[str]
-    suffix: ClassVar[str]
 
     def refusal(self) -> str | None:
         return self.compiler_refusal()

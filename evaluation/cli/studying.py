@@ -65,7 +65,7 @@ def write_graph(
         made = deploy(workspace, results.candidates[chosen], device, soc, size)
     if output.suffix.lower() in _ENDINGS - {made.suffix}:
         raise AnvilError(
-            f"{output}: this is a {made.notes['format']} file. End its name in {made.suffix}, or "
+            f"{output}: the name of this {made.notes['format']} should end in {made.suffix}. Or "
             "choose another format with --device."
         )
     save(output, made.data)

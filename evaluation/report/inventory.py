@@ -4,8 +4,10 @@ from anvil.devices.inventory import Listing
 from evaluation.report.grid import Cell, Column, Grid
 
 
-def inventory_grid(listings: list[Listing]) -> Grid:
-    columns = [Column(title) for title in ("Device", "State", "SoC", "Hardware")]
+def inventory_grid(listings: list[Listing], with_steps: bool = False) -> Grid:
+    """The next steps fit only where a cell can wrap."""
+    about = "Hardware, or the next step" if with_steps else "Hardware"
+    columns = [Column(title) for title in ("Device", "State", "SoC", about)]
     # These three are a phone's, so they are left out until there is one.
     measured = any(listing.memory_gb for listing in listings)
     if measured:
@@ -16,8 +18,11 @@ def inventory_grid(listings: list[Listing]) -> Grid:
         ]
     rows = []
     for item in listings:
-        state = Cell("not ready", style="warn") if item.refusal else Cell("ready", style="good")
-        cells = [Cell(item.name), state, Cell(item.soc), Cell(item.hardware, style="quiet")]
+        state = Cell("unavailable", style="warn") if item.refusal else Cell("ready", style="good")
+        words = Cell(item.hardware, style="quiet")
+        if with_steps and item.refusal:
+            words = Cell(f"{item.refusal}.", item.hardware)
+        cells = [Cell(item.name), state, Cell(item.soc), words]
         values = item.readings.temperature_c, item.readings.battery_percent, item.memory_gb
         numbers = [Cell("" if x is None else f"{round(x, 1):g}") for x in values]
         rows.append(cells + numbers * measured)

@@ -88,7 +88,7 @@ def choose_request(sources: list[str]) -> Request:
 def _choose_device() -> tuple[str, Device]:
     """Its name, and what it can run. `auto` can run what the CPU can."""
     listings = inventory.listings()
-    ready = {"auto": CPU} | {x.name: x.device for x in listings if x.device and not x.refusal}
+    ready = {"auto": CPU} | {x.name: x.device for x in listings if not x.refusal}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = st.selectbox("Device", ready, key="device", width=220)
         device = ready[name]
@@ -96,7 +96,7 @@ def _choose_device() -> tuple[str, Device]:
             soc = st.selectbox("SoC", device.socs, device.socs.index(device.soc), width=130)
             device = describe_device(name, soc)
         if steps := next_steps(listings):
-            with st.popover(f"{len(steps)} not ready"):
+            with st.popover(f"{len(steps)} unavailable"):
                 blocks.show("not_ready", "notes", steps)
     return name, device
 

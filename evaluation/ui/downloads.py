@@ -4,6 +4,7 @@ import re
 
 import streamlit as st
 
+from anvil.devices import describe_device
 from evaluation.analysis.levels import LEVELS
 from evaluation.deploying import deploy
 from evaluation.report.export import FORMATS, export
@@ -46,7 +47,7 @@ def _deployable(selection: Selection) -> None:
     candidate = results.candidates[chosen]
     stem = re.sub(r"[^\w.]+", "-", f"{results.labels[chosen]} {candidate.soc}").strip("-")
     st.download_button(
-        "Download the deployable file",
+        f"Download the {describe_device(candidate.device).file_format}",
         lambda: deploy(workspace, candidate).zipped(stem),
         f"{stem}.zip",
         "application/zip",

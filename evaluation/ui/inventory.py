@@ -5,7 +5,7 @@ import streamlit as st
 from anvil.devices import adb
 from anvil.devices.inventory import Listing, list_devices
 from anvil.errors import AnvilError
-from evaluation.report.inventory import inventory_grid, next_steps
+from evaluation.report.inventory import inventory_grid
 from evaluation.ui import blocks
 
 
@@ -27,6 +27,4 @@ def show() -> None:
                 except AnvilError as error:
                     blocks.say("connect_error", [str(error)], "error")
     with table:
-        found = listings()
-        blocks.show("inventory", "table", inventory_grid(found), "prose")
-        blocks.show("next_steps", "notes", next_steps(found))
+        blocks.show("inventory", "table", inventory_grid(listings(), with_steps=True), "prose")

@@ -27,8 +27,8 @@ _CONVERTER, _LIBRARY = "anvil.devices.mediatek.converter", "anvil.devices.mediat
 _PATIENCE_S = 1800
 _LARGEST_TILE = 576, 384
 _WARPS = (
-    "it warps by flow. In ANVIL's published tests the APU could not run GridSample, left PReLU to "
-    "the CPU, and took over a second for a bilinear Resize"
+    "flow networks do not fit an APU. In ANVIL's published tests it could not run GridSample, left "
+    "PReLU to the CPU, and took over a second for a bilinear Resize"
 )
 _NOT_TORCH = "TFLite files are converted from torch, and an ONNX file cannot be"
 
@@ -36,7 +36,7 @@ _NOT_TORCH = "TFLite files are converted from torch, and an ONNX file cannot be"
 class Apu(Npu):
     extra, platforms = "apu", "Linux"
     modules = "litert_torch", "ai_edge_quantizer", "ai_edge_litert"
-    file_format, suffix = "TFLite", ".tflite"
+    file_format, suffix = "TFLite file", ".tflite"
     takes_onnx = False
 
     def precision_refusal(self, precision: str) -> str | None:
