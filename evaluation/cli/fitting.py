@@ -34,8 +34,16 @@ def print_audits(
     csv: Path | None,
 ) -> None:
     _check(csv, _files(methods, weights))
+    audits, problems = [], []
     with err.status("Reading the graphs"):
-        audits = [audit(chosen, size, precision) for chosen in choose_networks(methods, weights)]
+        for chosen in choose_networks(methods, weights):
+            try:
+                audits.append(audit(chosen, size, precision))
+            except AnvilError as error:
+                problems.append(str(error))
+    failure = AnvilError(" ".join(dict.fromkeys(problems)))
+    if not audits:
+        raise failure
     for found in audits:
         _table(f"{found.method}: {operators.audit_detail(found)}", operators.audit_grid(found))
         _conclude(found.conclusion())
@@ -44,6 +52,8 @@ def print_audits(
     _notes(operators.audit_notes())
     if measurement:
         _end(measurement)
+    if problems:
+        raise failure
 
 
 def time_networks(wish: Wish, csv: Path | None) -> None:
@@ -112,7 +122,8 @@ def _print_measurement(measurement: Measurement, csv: Path | None) -> None:
         _table(f"Measurement {measurement.id}: {latency.title(measurement)}", grid)
     _conclude(latency.verdicts(measurement))
     _notes(latency.latency_notes(measurement))
-    _notes([f"Over time: anvil-eval timing {t.log}" for t in measurement.candidates if t.log])
+    command = f"anvil-eval timing --budget {measurement.wish.budget_ms:g}"
+    _notes([f"Over time: {command} {timed.log}" for timed in measurement.candidates if timed.log])
 
 
 def _print_profiles(measurement: Measurement) -> list[Timed]:

@@ -90,20 +90,21 @@ def audit(chosen: Chosen, size: Size, precision: str) -> Audit:
     return Audit(chosen.method.name, size, padded, precision, table)
 
 
-def profile_by_group(profile_ms: dict[str, float]) -> pd.DataFrame:
-    """A measured profile in the groups for which the HTP's shares are published."""
-    groups = catalogue("npus")["profile"]["groups"]
-    group_of = {name: group["name"] for group in groups for name in group["operators"]}
-    shares = {group["name"]: group["share"] for group in groups} | {OTHER: np.nan}
+def profile_by_type(profile_ms: dict[str, float]) -> pd.DataFrame:
+    """The slowest first, each with the group under which its share of the HTP is published."""
+    group_of = {name: group["name"] for group in _groups() for name in group["operators"]}
     times = pd.Series(profile_ms, dtype=float).sort_values(ascending=False)
-    return pd.DataFrame(
-        {
-            "group": name,
-            "operators": ", ".join(members.index),
-            "ms_here": members.sum() if profile_ms else np.nan,
-            "share_here": members.sum() / times.sum() if times.any() else np.nan,
-            "rife_htp_published_share": share,
-        }
-        for name, share in shares.items()
-        for members in [times[[group_of.get(kind, OTHER) == name for kind in times.index]]]
-    )
+    groups = [group_of.get(name, OTHER) for name in times.index]
+    table = pd.DataFrame({"group": groups, "ms_here": times, "share_here": times / times.sum()})
+    return table.reset_index(names="operator")
+
+
+def profile_by_group(profile_ms: dict[str, float]) -> pd.DataFrame:
+    shares = {group["name"]: group["share"] for group in _groups()} | {OTHER: np.nan}
+    sums = profile_by_type(profile_ms).groupby("group")[["ms_here", "share_here"]].sum()
+    table = sums.reindex(list(shares), fill_value=0 if profile_ms else np.nan)
+    return table.assign(rife_htp_published_share=list(shares.values())).reset_index()
+
+
+def _groups() -> list[dict[str, Any]]:
+    return catalogue("npus")["profile"]["groups"]

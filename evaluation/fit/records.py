@@ -144,7 +144,7 @@ class Measurements:
         return self._path(id, "cancel").exists()
 
     def _read(self, id: int) -> Measurement:
-        if id not in self._ids():
+        if not self._path(id).exists():
             raise AnvilError(f"The workspace {self.workspace.folder} has no measurement {id}.")
         try:
             stored = json.loads(self._path(id).read_bytes())

@@ -15,7 +15,7 @@ from evaluation.report.grid import Cell, Column, Grid, duration, number
 from evaluation.report.tables import Link, no_link
 from evaluation.report.timing import budget_rule, within_cell
 from evaluation.request import size_text
-from evaluation.timing.budget import RULE, Figures, verdict
+from evaluation.timing.budget import FAILS, RULE, Figures, verdict
 
 _TEXTS = (
     "method",
@@ -58,6 +58,8 @@ def verdicts(measurement: Measurement) -> list[str]:
     wish = measurement.wish
     return [
         verdict(figures, wish.budget_ms, timed.subject(wish.size))
+        + f" The median leaves {wish.budget_ms - figures.median_ms:.1f} ms for those."
+        * (timed.is_phone and figures.outcome != FAILS)
         for timed in measurement.candidates
         if (figures := timed.figures) and not timed.error
     ]
@@ -103,7 +105,11 @@ def latency_grid(measurement: Measurement, link: Link = no_link) -> Grid:
             Cell(f"{figures.frames:,}"),
             *(Cell(number(getattr(figures, name), 1)) for name in _TIMES),
             within_cell(figures.share_within),
-            Cell(timed.log, link=link("devices", part="logs", log=timed.log), style="link"),
+            Cell(
+                timed.log,
+                link=link("devices", part="logs", log=timed.log, budget=measurement.wish.budget_ms),
+                style="link",
+            ),
         ][: len(columns)]
         for timed in measurement.candidates
         if (figures := timed.figures)

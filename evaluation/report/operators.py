@@ -5,12 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from evaluation.fit.audit import SLOW_FROM, Audit, npus, profile_by_group
+from evaluation.fit.audit import SLOW_FROM, Audit, npus, profile_by_group, profile_by_type
 from evaluation.fit.records import Timed
 from evaluation.layout import catalogue
 from evaluation.report.colours import heat
 from evaluation.report.grid import Cell, Column, Grid, number
 from evaluation.request import size_text
+
+_LISTED_SHARE = 0.005
 
 
 def audit_detail(audit: Audit) -> str:
@@ -58,24 +60,27 @@ def audit_notes() -> list[str]:
 
 
 def profile_grid(timed: Timed | None) -> Grid:
-    """With no profile yet, only the published column is filled."""
+    """Each group, then its larger types. With no profile, only what is published."""
     columns = [
-        Column("Group"),
+        Column("Operators"),
         Column("Time", "ms on this CPU", numeric=True),
         Column("Share", "on this CPU", numeric=True),
-        Column("RIFE on HTP", "published", numeric=True),
-        Column("Operators here"),
+        Column("RIFE on HTP", "published share", numeric=True),
     ]
-    rows = [
-        [
-            Cell(row["group"]),
-            Cell(number(row["ms_here"], 1)),
-            _share(row["share_here"]),
-            _share(row["rife_htp_published_share"]),
-            Cell(row["operators"], hint=row["operators"], style="quiet"),
-        ]
-        for row in profile_by_group(timed.profile_ms if timed else {}).to_dict("records")
-    ]
+    profile = timed.profile_ms if timed else {}
+    types, rows = profile_by_type(profile), []
+    for group in profile_by_group(profile).to_dict("records"):
+        shares = map(_share, (group["share_here"], group["rife_htp_published_share"]))
+        rows.append([Cell(group["group"]), Cell(number(group["ms_here"], 1)), *shares])
+        is_listed = (types["operator"] != group["group"]) & (types["share_here"] >= _LISTED_SHARE)
+        for row in types[is_listed & (types["group"] == group["group"])].to_dict("records"):
+            texts = (
+                f"– {row['operator']}",
+                number(row["ms_here"], 1),
+                f"{row['share_here']:.1%}",
+                "",
+            )
+            rows.append([Cell(text, style="quiet") for text in texts])
     return Grid(columns, rows)
 
 
@@ -94,12 +99,10 @@ def profile_notes(profiles: list[Timed]) -> list[str]:
 
 def audit_frame(audits: list[Audit], profiles: list[Timed]) -> pd.DataFrame:
     tables = [audit.frame().assign(table="operators") for audit in audits]
-    tables += [
-        profile_by_group(timed.profile_ms).assign(
-            table="profile", method=timed.method, precision=timed.precision, hardware=timed.hardware
-        )
-        for timed in profiles
-    ]
+    for timed in profiles:
+        about = {"method": timed.method, "precision": timed.precision, "hardware": timed.hardware}
+        tables.append(profile_by_type(timed.profile_ms).assign(table="profile", **about))
+        tables.append(profile_by_group(timed.profile_ms).assign(table="profile by group", **about))
     joined = pd.concat(tables) if tables else pd.DataFrame(columns=["table"])
     return joined[["table", *joined.columns.drop("table")]]
 

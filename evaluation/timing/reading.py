@@ -116,7 +116,9 @@ def _telemetry(
     margin = seconds.diff().abs().median() if len(seconds) > 1 else 0
     is_near = seconds.between(-margin, span + margin)
     if not is_near.any():
-        raise AnvilError(f"{path}: none of its times lies within the log's. Is it of another run?")
+        raise AnvilError(
+            f"{path}: none of its times lies within the log's. Is it of another run or clock?"
+        )
     sheet.cells = sheet.cells[is_near]
     readings = _readings(sheet, seconds, notes)
     warnings += sheet.warnings

@@ -65,10 +65,8 @@ def _audit(chosen: Chosen, size: Size, precision: str, _digest: object) -> Audit
 def _show(number: int, found: Audit, profile: Timed | None) -> None:
     blocks.show(f"audit_title_{number}", "heading", found.method, operators.audit_detail(found))
     blocks.say(f"audit_verdict_{number}", [" ".join(found.conclusion())], "verdict")
-    counted, measured = st.columns([6, 5], gap="medium")
+    counted, measured = st.columns([3, 2], gap="medium")
     with counted:
         blocks.show(f"audit_{number}", "table", operators.audit_grid(found), "findings")
     with measured:
-        blocks.show(
-            f"profile_{number}", "table", operators.profile_grid(profile), "findings groups"
-        )
+        blocks.show(f"profile_{number}", "table", operators.profile_grid(profile), "findings")

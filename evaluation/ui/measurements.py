@@ -28,7 +28,8 @@ def store() -> Measurements:
 def choose_networks_and_size() -> tuple[list[str], list[str], Size]:
     """The methods, the user's own weights, and the frame size."""
     offered = {method.name: method.name for method in all_methods() if method.network}
-    methods = address.chosen_several("network", offered) or list(DEFAULT_METHODS)
+    usual = [] if paths_in(st.session_state.get("fit_graphs", "")) else list(DEFAULT_METHODS)
+    methods = address.chosen_several("network", offered) or usual
     address.several("Networks", "network", offered, methods, select_all=False)
     size = address.text("Frame size", "size", placeholder=size_text(DEFAULT_SIZE), width=115)
     with st.popover("Your own"):

@@ -1,0 +1,85 @@
+"""The Devices page, in a real browser."""
+
+import gzip
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from evaluation.fit.records import Measurements
+from evaluation.workspace import Workspace
+from tests.browser import running_app
+from tests.helpers import HOSTILE
+from tests.test_app import browser, new_page  # noqa: F401 (fixtures)
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    home = tmp_path_factory.mktemp("workspace")
+    with running_app(home) as url:
+        yield url, home
+
+
+@pytest.fixture
+def page(new_page):  # noqa: F811
+    return new_page(height=1400)
+
+
+def downloaded(page):
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").click()
+    return pd.read_csv(download.value.path())
+
+
+def test_the_audit_and_a_profile(served, page):
+    page.goto(f"{served[0]}/devices?network=rife&size=64x64")
+    expect(page.get_by_role("row", name="GridSample 6")).to_contain_text("cannot run")
+    page.get_by_role("button", name="Profile on this CPU").click()
+    expect(page.get_by_text("ONNX Runtime's profiler on this machine")).to_be_visible()
+    assert set(downloaded(page)["table"]) == {"operators", "profile", "profile by group"}
+
+
+def test_a_sustained_test_leaves_the_page_free_and_leads_to_its_log(served, page):
+    url, home = served
+    page.goto(f"{url}/devices?part=latency&network=anvil-s&size=64x48&budget=5000")
+    page.get_by_label("Sustain (minutes)", exact=True).fill("30")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Measure").click()
+    expect(page.get_by_text("s of 30 min")).to_be_visible(timeout=90_000)
+    expect(page.get_by_text(" 0 s of 30 min")).to_have_count(0)
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("holds 5000 ms on cpu")).to_contain_text("not a phone")
+    measurement = Measurements(Workspace(home)).all()[0]
+    frames = measurement.candidates[0].figures.frames
+    assert (measurement.state, downloaded(page)["frames"].item()) == ("cancelled", frames)
+    page.get_by_role("link", name="sustained-").click()
+    expect(page.get_by_role("row", name="as logged")).to_contain_text(f"{frames:,}")
+    expect(page.get_by_text("holds 5000 ms on cpu")).to_be_visible()
+
+
+def test_an_uploaded_log_with_its_telemetry(served, page, tmp_path):
+    rows = [f"10:00:{second:02},5;{30 + second},5" for second in (0, 1, 2, 3, 2, 3)]
+    log = gzip.compress("\n".join(["timestamp;total_ms", *rows]).encode())
+    (tmp_path / "heat.csv").write_text(
+        "timestamp,bat_temp,bat_level\n10:00:00,310,69\n10:00:03,325,68"
+    )
+    page.goto(f"{served[0]}/devices?log=../workspace.json")
+    expect(page.get_by_text("has no log called ../workspace.json")).to_be_visible()
+    if not page.get_by_label("Made on").is_visible():
+        page.get_by_text("Import a log").click()
+    upload = {"name": "player.csv.gz", "mimeType": "application/gzip", "buffer": log}
+    page.locator("input[type=file]").first.set_input_files(upload)
+    expect(page.get_by_label("Or the log's path")).to_be_disabled()
+    for label, text in (("Or the telemetry's path", tmp_path / "heat.csv"), ("Made on", HOSTILE)):
+        page.get_by_label(label).fill(str(text))
+        page.keyboard.press("Enter")
+    page.get_by_role("button", name="Import", exact=True).click()
+    expect(page.get_by_text(f"on {HOSTILE}: 75.00% of 4 frames")).to_be_visible()
+    expect(page.get_by_text("peaks at 32.5 °C")).to_be_visible()
+    expect(page.get_by_text("Repeated rows: 2")).to_be_visible()
+    page.get_by_label("Budget (ms)").fill("31")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("25.00% of 4 frames")).to_be_visible()
+    page.get_by_text("Count repeated rows").click()
+    expect(page.get_by_text("16.67% of 6 frames")).to_be_visible()
+    assert list(downloaded(page).query("table == 'figures'")["misses"]) == [5, 3]

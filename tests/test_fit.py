@@ -1,0 +1,267 @@
+"""The operator audit, the profile, and latency."""
+
+import json
+import time
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from anvil.devices import CPU
+from anvil.devices.base import Engine, Readings
+from anvil.errors import AnvilError
+from anvil.graphs.audit import audit_graph
+from anvil.interpolator import network_program
+from evaluation.fit.audit import audit
+from evaluation.fit.measuring import measure
+from evaluation.fit.networks import choose_networks
+from evaluation.fit.planning import plan_measurement
+from evaluation.fit.records import Measurements, Wish
+from evaluation.timing.reading import read_log
+
+SMALL = "--methods", "anvil-s", "--size", "64x48", "--precision", "fp32", "--device", "cpu"
+
+
+def audited(method, size=(96, 64), precision="int8"):
+    return audit(choose_networks([str(method)], [])[0], size, precision)
+
+
+def parsed(body, signature):
+    return onnx.parser.parse_model(
+        f'<ir_version: 9, opset_import: ["": 19]> g {signature} {{{body}}}'
+    )
+
+
+@pytest.mark.parametrize(("name", "warps"), [("anvil-s", 0), ("rife", 6), ("ifrnet", 8)])
+def test_the_audit_counts_what_torch_does(name, warps):
+    (chosen,) = choose_networks([name], [])
+    module, calls = network_program(chosen.network, chosen.weights()).build(), []
+    for layer in module.modules():
+        if type(layer) is torch.nn.Conv2d:
+            layer.register_forward_hook(
+                lambda own, given, made: calls.append([*given, made, *own.parameters()])
+            )
+    with FlopCounterMode(display=False) as counter:
+        module(*torch.zeros(2, 1, 3, 64, 96))
+
+    found = audited(name, (90, 60), "fp16")
+    table = found.operators.set_index("operator")
+    assert found.padded_size == (96, 64)
+    assert table["gflop"][["Conv", "ConvTranspose"]].sum() * 1e9 == pytest.approx(
+        counter.get_total_flops()
+    )
+    assert table["count"]["Conv"] == len(calls)
+    assert table["traffic_mb"]["Conv"] * 1e6 == pytest.approx(
+        2 * sum(t.numel() for c in calls for t in c)
+    )
+    assert table["count"].get("GridSample", 0) == warps
+    assert table[["gflop", "traffic_mb"]].notna().all(axis=None)
+    assert ("GridSample cannot run" in " ".join(found.conclusion())) == bool(warps)
+
+
+def test_a_reduced_variant_is_audited_at_the_size_that_it_runs_at():
+    assert audited("rife:360p-flow", (1920, 1080)).padded_size == (640, 384)
+
+
+def test_attention_and_layer_norm_in_a_users_graph(tmp_path):
+    model = parsed(
+        """
+        shape = Constant <value_ints = [3, -1]> ()
+        gain = Constant <value_floats = [1.0, 1.0, 1.0]> ()
+        keys = Reshape(a, shape)
+        rows = Transpose(keys)
+        queries = LayerNormalization(rows, gain)
+        scores = MatMul(queries, keys)
+        weights = Softmax(scores)
+        mixed = MatMul(weights, rows)
+        whole = Shape(b)
+        frame = Reshape(mixed, whole)
+        """,
+        "(float[1,3,16,16] a, float[1,3,16,16] b) => (float[1,3,16,16] frame)",
+    )
+    onnx.save(model, tmp_path / "mine.onnx")
+    found = audited(tmp_path / "mine.onnx", (16, 16))
+    attention = found.operators.set_index("operator").loc["Attention"]
+    assert attention["count"] == 1
+    assert attention["gflop"] * 1e9 == pytest.approx(2 * (2 * 256 * 256 * 3) + 3 * 256 * 256)
+    _, htp, apu = found.conclusion()
+    assert "published figures: Attention runs out of memory" in htp
+    assert "published figures: LayerNormalization falls to the CPU" in apu
+    with pytest.raises(AnvilError, match=r"mine: .*fixed at 16x16"):
+        audited(tmp_path / "mine.onnx", (32, 32))
+
+
+def test_what_cannot_be_counted_is_empty_not_zero():
+    model = parsed("c = Cos(a) places = NonZero(c)", "(float[4,5] a) => (int64[2,n] places)")
+    found = audit_graph(onnx.shape_inference.infer_shapes(model))
+    assert [(o.name, o.flops, o.values_moved) for o in found] == [
+        ("Cos", None, 40),
+        ("NonZero", None, None),
+    ]
+
+
+def test_a_profile_is_this_machines_and_stands_beside_the_published_shares(cli, tmp_path):
+    started = time.perf_counter()
+    done = cli(
+        "audit", "--methods", "rife", "--size", "96x64", "--profile", "--csv", tmp_path / "a.csv"
+    )
+    elapsed_ms = 1000 * (time.perf_counter() - started)
+    assert done.status == 0
+    assert "ONNX Runtime's profiler on this machine" in done.out
+    table = pd.read_csv(tmp_path / "a.csv")
+    groups = table.query("table == 'profile by group'").set_index("group")
+    types = table.query("table == 'profile'").set_index("operator")
+    assert groups["share_here"].sum() == pytest.approx(1)
+    assert groups["rife_htp_published_share"]["Resize"] == 0.266
+    assert groups["ms_here"]["Convolution"] == pytest.approx(
+        types["ms_here"][["Conv", "ConvTranspose"]].sum()
+    )
+    assert 0 < types["ms_here"]["GridSample"] < types["ms_here"].sum() < elapsed_ms / 3
+
+
+def test_one_network_that_cannot_be_had_does_not_lose_the_others(cli):
+    done = cli("audit", "--methods", "rife4,anvil-s", "--size", "64x48")
+    assert (done.status, "anvil-s takes" in done.out, "Error: rife4" in done.err) == (1, True, True)
+
+
+class Scripted(Engine):
+    """Takes the times that it is given, and fails when they run out."""
+
+    def __init__(self, times):
+        super().__init__()
+        self.times = iter(times)
+
+    def run(self, inputs):
+        if (ms := next(self.times, None)) is None:
+            raise AnvilError("the cable is out")
+        return {}, ms
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    return lambda times: monkeypatch.setattr(type(CPU), "open", lambda *_: Scripted(times))
+
+
+def test_warm_up_is_kept_apart_from_the_median_and_the_tail(cli, scripted, tmp_path, home):
+    times = [float(ms) for ms in np.random.default_rng(0).permutation(100) + 1]
+    scripted([900.0, 500.0, *times])
+    done = cli(
+        "latency",
+        *SMALL,
+        "--warm-up",
+        2,
+        "--runs",
+        100,
+        "--budget",
+        95,
+        "--csv",
+        tmp_path / "l.csv",
+    )
+    assert done.status == 0
+    assert "mostly holds 95 ms on cpu" in done.out
+    assert "motion vectors and prealignment" in done.out
+    assert "not a phone, so it is no verdict on one" in done.out
+    row = pd.read_csv(tmp_path / "l.csv").iloc[0]
+    figures = ["first_run_ms", "warm_up_runs", "frames", "median_ms", "p95_ms", "max_ms", "misses"]
+    assert list(row[figures]) == [900, 2, 100, 50.5, 95.05, 100, 5]
+    assert (
+        json.loads((home / "latency" / "1.json").read_text())["candidates"][0]["times_ms"] == times
+    )
+    (home / "latency" / "2.json").write_text("{")
+    assert cli("latencies", 1).out == done.out
+    assert "anvil-s at 64x48 on cpu" in cli("latencies").out
+    assert "damaged" in cli("latencies", 2).err
+
+
+@pytest.mark.parametrize(
+    ("ms", "warm_up", "runs"), [(10.0, 10, 100), (500.0, 4, 30), (9000.0, 1, 5)]
+)
+def test_a_slow_network_gets_fewer_runs_and_no_invented_tail(
+    cli, scripted, workspace, ms, warm_up, runs
+):
+    scripted([ms] * 200)
+    cli("latency", *SMALL)
+    (timed,) = Measurements(workspace).get(1).candidates
+    assert (len(timed.warm_up_ms), len(timed.times_ms)) == (warm_up, runs)
+    assert np.isnan([timed.figures.p95_ms, timed.figures.p99_ms]).tolist() == [
+        runs < 20,
+        runs < 100,
+    ]
+
+
+def test_a_fault_keeps_the_times_so_far_and_gives_no_verdict(cli, scripted, workspace):
+    scripted([600.0] * 4)
+    done = cli("latency", *SMALL, "--warm-up", 1, "--runs", 9)
+    assert (done.status, "the cable is out" in done.err, " hold" in done.out.split("- ")[0]) == (
+        1,
+        True,
+        False,
+    )
+    assert Measurements(workspace).get(1).candidates[0].times_ms == [600] * 3
+
+
+def test_the_real_cpu_is_timed_and_emulated_fp16_is_not(cli, workspace):
+    started = time.perf_counter()
+    done = cli("latency", *SMALL, "--precision", "fp32,fp16", "--runs", 5)
+    elapsed_ms = 1000 * (time.perf_counter() - started)
+    exact, emulated = Measurements(workspace).get(1).candidates
+    assert 0 < sum(exact.times_ms) < elapsed_ms
+    assert (len(exact.times_ms), emulated.times_ms, done.status) == (5, [], 1)
+    assert "fp16 on cpu: It cannot be timed" in done.err
+
+
+def test_a_sustained_test_writes_a_log_with_the_readings(cli, workspace, monkeypatch):
+    heat = iter(range(30, 100))
+    monkeypatch.setattr(type(CPU), "readings", lambda _: Readings(next(heat), 80))
+    assert cli("latency", *SMALL, "--sustain", 0.02).status == 0
+    (timed,) = Measurements(workspace).get(1).candidates
+    log = read_log(workspace.folder / "timings" / timed.log)
+    assert (len(log.frames), log.subject.is_phone) == (timed.figures.frames, False)
+    assert log.frames["total_ms"].median() == pytest.approx(timed.figures.median_ms)
+    assert log.frames["seconds"].is_monotonic_increasing
+    assert 0.9 < log.frames["seconds"].max() < 10
+    assert log.readings["temperature_c"].max() > 30
+    assert "The battery goes from 80% to 80%" in cli("timing").out
+
+
+def test_cancelling_and_dying(workspace, scripted):
+    scripted([600.0] * 100)
+    store, wish = (
+        Measurements(workspace),
+        Wish("latency", ["anvil-s"], ["fp32"], ["cpu"], (64, 48), 33.3, runs=50),
+    )
+    first, second = plan_measurement(wish), plan_measurement(wish)
+    store.add(first)
+    with workspace.claim(7):
+        measure(
+            store, first, lambda now: len(now.candidates[0].times_ms) == 2 and store.cancel(now.id)
+        )
+    assert (store.get(1).state, store.get(1).candidates[0].figures.frames) == ("cancelled", 3)
+    assert "Another job" in store.get(1).warnings[0]
+    second.activity = "warming up"
+    store.add(second)
+    with store.claim(2):
+        assert store.get(2).state == "running"
+    assert store.get(2).state == "interrupted"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--methods", "blend"], "baseline"),
+        (["--methods", "gone.onnx"], "no such file"),
+        (["--precision", "fp16"], "emulated"),
+        (["--size", "9000x9000"], "4096x2304"),
+        (["--runs", 0], "1 to 100,000"),
+        (["--sustain", 0], "over 0 minutes"),
+        (["--sustain", 1, "--runs", 5], "not both"),
+        (["--budget", -1], "budget"),
+        (["--weights", "rife=x.pkl"], "no network among the methods"),
+    ],
+)
+def test_bad_choices_are_refused_before_anything_is_stored(cli, home, options, cause):
+    done = cli("latency", *SMALL, *options)
+    assert (done.status, cause in done.err, (home / "latency").exists()) == (1, True, False)
