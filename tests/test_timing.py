@@ -5,7 +5,6 @@ import gzip
 import io
 import random
 import statistics
-import tracemalloc
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import groupby
@@ -16,13 +15,14 @@ import pytest
 
 from anvil.devices.base import Readings
 from anvil.errors import AnvilError
+from benchmarks.timing_logs import write_log
 from evaluation.timing import sheets
 from evaluation.timing.analysis import AS_LOGGED, WITHOUT_REPEATS, analyse
 from evaluation.timing.budget import figures_of, percent, verdict
 from evaluation.timing.reading import read_log
 from evaluation.timing.subject import Subject
 from evaluation.timing.writing import timing_log
-from tests.helpers import shared
+from tests.helpers import peak_memory, shared
 
 HEADER = ["timestamp", "total_ms", "warp_ms", "temperature_c"]
 ROWS = [
@@ -193,7 +193,7 @@ def test_equal_rows_are_repeats_only_where_they_cannot_be_two_frames(saved):
         return list(log.is_repeat.astype(int))
 
     assert repeats("10:00:00", "10:00:00", "10:00:01", "10:00:01") == [0, 0, 0, 0]
-    assert repeats("10:00:00", "10:00:01", "10:00:00") == [0, 0, 1]
+    assert repeats("10:00:00", "10:00:01", "10:00:00", "10:00:01") == [0, 0, 1, 1]
     assert repeats(*["23:59:59.981", "00:00:00.014"] * 2, "00:00:00.047") == [0, 0, 1, 1, 0]
     assert not read_log(saved("total_ms\n20\n20\n")).is_repeat.any()
 
@@ -289,20 +289,13 @@ def test_the_published_playback_log():
 
 
 @pytest.mark.slow
-def test_ten_times_the_playback_log_costs_ten_times_as_much(saved):
-    def cost(count):
-        stamps = (START + timedelta(milliseconds=33 * n) for n in range(count))
-        rows = [[f"{t:%H:%M:%S.%f}", 20 + n % 151 / 10, 3.1, 35] for n, t in enumerate(stamps)]
-        path = saved(text_of(rows))
+def test_ten_times_the_playback_log_costs_no_more_than_ten_times_as_much(tmp_path):
+    def cost(rows):
+        write_log(tmp_path / "log.csv", rows)
         start = process_time()
-        assert analyse(read_log(path), 33.3).figures[AS_LOGGED].frames == count
-        seconds = process_time() - start
-        tracemalloc.start()
-        analyse(read_log(path), 33.3)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return seconds, peak
+        assert len(analyse(read_log(tmp_path / "log.csv"), 33.3).course) <= 240
+        return process_time() - start, peak_memory("timing", tmp_path / "log.csv")
 
-    (small_seconds, small_peak), (seconds, peak) = cost(54_623), cost(546_230)
-    assert seconds < 20 * small_seconds
-    assert peak < 15 * small_peak
+    (_, idle), (seconds, peak), (more_seconds, higher_peak) = map(cost, (100, 54_623, 546_230))
+    assert more_seconds < 15 * seconds
+    assert higher_peak - idle < 15 * (peak - idle)

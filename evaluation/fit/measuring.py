@@ -1,7 +1,9 @@
 """Timing each candidate of a measurement: for some runs, for some minutes, or by operator."""
 
+import math
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from time import monotonic
 
 import numpy as np
@@ -21,9 +23,12 @@ from evaluation.timing.writing import timing_log
 # The upper ends are those of ANVIL's paper. A slow network gets fewer runs.
 _WARM_UP_RUNS, _WARM_UP_SECONDS = (1, 10), 2
 _RUNS, _RUNS_SECONDS = (5, 100), 15
-_BURST_SECONDS, _PHONE_BURST_SECONDS = 1, 10
+_BURST_SECONDS, _PHONE_BURST_SECONDS = 1, 15
 """Between bursts come readings and progress. On a phone each burst starts a new process."""
-_LONGEST_BURST = 2000
+_BUSY_ENOUGH = 0.5
+
+Burst = Callable[[int, float], list[float]]
+"""From the most runs and the most seconds, to the milliseconds of each run."""
 
 
 class _CancelledError(Exception):
@@ -60,6 +65,9 @@ class _Bench:
         self._store, self._measurement, self._timed = store, measurement, timed
         self._wish, self._on_progress = measurement.wish, on_progress
         self._times = [] if self._wish.kind == "sustained" else timed.times_ms
+        self._seconds_per_burst = _BURST_SECONDS if timed.is_local else _PHONE_BURST_SECONDS
+        self._pace_s = math.inf
+        """For each run, with all that surrounds it: on a phone, far more than the network."""
 
     def work(self) -> None:
         try:
@@ -86,29 +94,29 @@ class _Bench:
             timed.profile_ms = profile_operators(interpolator.program(), inputs)
             return
         engine = interpolator.engine(wish.size)
-        self._warm_up(engine, inputs)
+        run = partial(self._burst, engine, inputs)
+        self._warm_up(run)
         timed.details = dict(engine.details)
         if wish.kind == "sustained":
-            self._sustain(device, engine, inputs)
+            self._sustain(run, device)
         else:
-            self._count(engine, inputs)
+            self._count(run)
 
-    def _warm_up(self, engine: Engine, inputs: Tensors) -> None:
-        warm, wanted = self._timed.warm_up_ms, self._wish.warm_up
-        if wanted is None:
+    def _warm_up(self, run: Burst) -> None:
+        warm, asked = self._timed.warm_up_ms, self._wish.warm_up
+        while len(warm) < (
+            wanted := self._runs_in(_WARM_UP_SECONDS, _WARM_UP_RUNS) if asked is None else asked
+        ):
             self._report("warming up", 0)
-            warm += engine.time(inputs, 1)
-            wanted = self._runs_in(_WARM_UP_SECONDS, _WARM_UP_RUNS)
-        while len(warm) < wanted:
-            self._report("warming up", 0)
-            warm += engine.time(inputs, min(wanted - len(warm), self._burst_size()))
+            warm += run(wanted - len(warm), math.inf)
 
-    def _count(self, engine: Engine, inputs: Tensors) -> None:
-        while len(self._times) < (wanted := self._wish.runs or self._runs_in(_RUNS_SECONDS, _RUNS)):
-            self._report(f"{len(self._times):,} of {wanted:,} runs", len(self._times) / wanted)
-            self._times += self._burst(engine, inputs, wanted - len(self._times))
+    def _count(self, run: Burst) -> None:
+        times = self._times
+        while len(times) < (wanted := self._wish.runs or self._runs_in(_RUNS_SECONDS, _RUNS)):
+            self._report(f"{len(times):,} of {wanted:,} runs", len(times) / wanted)
+            times += run(wanted - len(times), math.inf)
 
-    def _sustain(self, device: Device, engine: Engine, inputs: Tensors) -> None:
+    def _sustain(self, run: Burst, device: Device) -> None:
         timed, seconds, folder = self._timed, self._wish.seconds, self._store.workspace.folder
         title = f"sustained {self._measurement.id} {timed.label}"
         with timing_log(folder, title, timed.subject(self._wish.size)) as log:
@@ -119,8 +127,7 @@ class _Bench:
                     self._warn(f"{timed.label} stopped early: a log holds {MAX_ROWS:,} frames.")
                     break
                 self._report(f"{duration(began)} of {duration(seconds)}", began / seconds)
-                most = self._runs_in(seconds - began, (1, MAX_ROWS - log.rows))
-                times = self._burst(engine, inputs, most)
+                times = [round(ms, 3) for ms in run(MAX_ROWS - log.rows, seconds - began)]
                 # A device tells how long each run took, not when: they are spread over the burst.
                 ends = began + (monotonic() - start - began) * np.cumsum(times) / sum(times)
                 readings: dict[int, Readings] = {} if log.rows else {0: before}
@@ -129,26 +136,26 @@ class _Bench:
                 finally:
                     for index, (ms, end) in enumerate(zip(times, ends, strict=True)):
                         log.write(ms, None, readings.get(index), origin + timedelta(seconds=end))
-                    self._times += [round(ms, 3) for ms in times]  # as logged
+                    self._times += times
                     timed.log = log.path.name
-            timed.details["busy"] = (
-                f"{sum(self._times) / 1000 / (monotonic() - start):.0%} of the time"
+        if (busy := sum(self._times) / 1000 / (monotonic() - start)) < _BUSY_ENOUGH:
+            self._warn(
+                f"{timed.label}: the timed runs filled only {busy:.0%} of the test, because the "
+                "device's runner starts again between them. Playback may heat it more."
             )
 
-    def _burst(self, engine: Engine, inputs: Tensors, most: int) -> list[float]:
-        # A phone's new process is cold again, however many came before it.
-        lead = min(len(self._timed.warm_up_ms), _WARM_UP_RUNS[1]) * self._timed.is_phone
-        return engine.time(inputs, lead + min(most, self._burst_size()))[lead:]
-
-    def _burst_size(self) -> int:
-        seconds = _PHONE_BURST_SECONDS if self._timed.is_phone else _BURST_SECONDS
-        return self._runs_in(seconds, (1, _LONGEST_BURST))
+    def _burst(self, engine: Engine, inputs: Tensors, most: int, seconds: float) -> list[float]:
+        """At least one run, and as many more as the last burst's pace lets fit."""
+        count = int(np.clip(min(seconds, self._seconds_per_burst) / self._pace_s, 1, most))
+        start = monotonic()
+        times = engine.time(inputs, count)
+        self._pace_s = max(monotonic() - start, sum(times) / 1000) / count
+        return times
 
     def _runs_in(self, seconds: float, ends: tuple[int, int]) -> int:
-        """At the latest pace. With none yet, the fewest."""
+        """Of the network's own time. Before its first run, the fewest."""
         latest = (self._times or self._timed.warm_up_ms)[-_RUNS[0] :]
-        fitting = seconds * 1000 / max(float(np.median(latest)), 0.001) if latest else 0
-        return int(np.clip(fitting, *ends))
+        return int(np.clip(seconds * 1000 / np.median(latest), *ends)) if latest else ends[0]
 
     def _report(self, activity: str, share: float) -> None:
         measurement, store = self._measurement, self._store
@@ -157,7 +164,7 @@ class _Bench:
         place = measurement.candidates.index(self._timed)
         measurement.activity = f"{self._timed.label}: {activity}"
         measurement.share_done = (place + share) / len(measurement.candidates)
-        if not self._timed.is_phone and store.has_company(measurement.id):
+        if self._timed.is_local and store.has_company(measurement.id):
             self._warn("Another job of this workspace ran meanwhile, so the times may be too high.")
         store.save(measurement)
         self._on_progress(measurement)

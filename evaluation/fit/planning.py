@@ -3,11 +3,12 @@
 from dataclasses import replace
 from itertools import product
 
-from anvil.devices import CPU, find_device, placement
+from anvil.devices import CPU, device_name, find_device, placement
+from anvil.devices.base import STAND_IN, Device
 from anvil.errors import AnvilError
 from anvil.methods import Method
 from anvil.precisions import parse_scheme
-from evaluation.fit.networks import check_frame_size, choose_networks
+from evaluation.fit.networks import Chosen, check_frame_size, choose_networks
 from evaluation.fit.records import Measurement, Timed, Wish
 from evaluation.timing import DEFAULT_BUDGET_MS
 from evaluation.timing.budget import check_budget
@@ -24,18 +25,14 @@ def plan_measurement(wish: Wish) -> Measurement:
     precisions = [name.lower() for name in wish.precisions]
     for precision in precisions:
         parse_scheme(precision)
-    devices = [find_device(name) for name in wish.devices]
+    devices = [find_device(device_name(name)) for name in wish.devices]
 
     candidates, warnings = {}, []
     for (index, chosen), precision, asked in product(enumerate(networks), precisions, devices):
-        method, device = chosen.method, placement(asked, precision, chosen.network)
-        if device is not asked:
-            warnings.append(f"{method.name} {precision} runs on {device.name}, not {asked.name}.")
-        left_out = _left_out(method)
-        timed = Timed(index, method.name, precision, device.name, device.is_phone, left_out)
-        if not (arithmetic := device.arithmetic(precision)).is_timed:
-            timed.error = f"It cannot be timed. {arithmetic.explanation}"
-        candidates[index, precision, device.name] = timed
+        timed = _candidate(index, chosen, precision, asked)
+        if timed.device != asked.name:
+            warnings.append(f"{timed.label}: {asked.name} cannot run it.")
+        candidates[index, precision, timed.device] = timed
     if all(timed.error for timed in candidates.values()):
         first = next(iter(candidates.values()))
         raise AnvilError(f"{first.label}: {first.error}")
@@ -60,6 +57,22 @@ def _check_numbers(wish: Wish) -> None:
         raise AnvilError(f"A sustained test must last over 0 minutes, and {MAX_MINUTES:,} at most.")
     if wish.kind == "sustained" and wish.runs:
         raise AnvilError("Give a number of runs or a number of minutes, not both.")
+
+
+def _candidate(index: int, chosen: Chosen, precision: str, device: Device) -> Timed:
+    blank = Timed(index, chosen.method.name, precision, device.name, device.is_local, False, "")
+    try:
+        device = placement(device, precision, chosen.network)
+    except AnvilError as error:
+        return replace(blank, error=str(error))
+    arithmetic = device.arithmetic(precision)
+    return replace(
+        blank,
+        device=device.name,
+        is_phone=device.is_phone and STAND_IN not in arithmetic.label,
+        leaves_out=_left_out(chosen.method),
+        error="" if arithmetic.is_timed else f"It cannot be timed. {arithmetic.explanation}",
+    )
 
 
 def _left_out(method: Method) -> str:

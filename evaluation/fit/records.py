@@ -45,7 +45,9 @@ class Timed:
     method: str
     precision: str
     device: str
+    is_local: bool
     is_phone: bool
+    """False for a stand-in or an emulator."""
     leaves_out: str
     weights: str = ""
     hardware: str = ""
@@ -64,6 +66,10 @@ class Timed:
         return f"{self.method} {self.precision} on {self.device}"
 
     @property
+    def is_stand_in(self) -> bool:
+        return not (self.is_local or self.is_phone)
+
+    @property
     def figures(self) -> Figures | None:
         unknown: dict[str, Any] = {item.name: math.nan for item in fields(Figures)}
         return Figures(**unknown | self.summary) if self.summary else None
@@ -75,8 +81,9 @@ class Timed:
     def subject(self, size: Size) -> Subject:
         weights = f" ({self.weights} weights)" * bool(self.weights)
         candidate = f"{self.method} {self.precision}{weights} at {size_text(size)}"
+        role = ", a stand-in or an emulator" * self.is_stand_in
         return Subject(
-            f"{self.device} ({self.hardware})", candidate, self.is_phone, self.leaves_out
+            f"{self.device} ({self.hardware}){role}", candidate, self.is_phone, self.leaves_out
         )
 
 

@@ -99,10 +99,10 @@ def latency_grid(measurement: Measurement, link: Link = no_link) -> Grid:
         [
             Cell(f"{timed.method} {timed.precision}", swatch=method_colour(timed.method)),
             Cell(timed.weights, style="warn" * (timed.weights == STARTER)),
-            Cell(timed.device, "stopped by a fault" * bool(timed.error), hint=timed.hardware),
+            Cell(timed.device, "stand-in" * timed.is_stand_in, hint=timed.hardware),
             Cell(number(_first_run(timed), 1)),
             Cell(f"{len(timed.warm_up_ms):,}"),
-            Cell(f"{figures.frames:,}"),
+            Cell(f"{figures.frames:,}", "then failed" * bool(timed.error)),
             *(Cell(number(getattr(figures, name), 1)) for name in _TIMES),
             within_cell(figures.share_within),
             Cell(

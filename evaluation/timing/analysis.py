@@ -202,6 +202,8 @@ def _thinned(readings: pd.DataFrame) -> pd.DataFrame:
 def _pace(frames: pd.DataFrame, tick: float) -> list[str]:
     seconds, times = frames["seconds"], frames[TOTAL] / 1000
     notes = [f"The log spans {seconds.max():,.1f} s."]
+    if times.sum() < seconds.max():
+        notes[0] += f" Its frame times fill {times.sum() / seconds.max():.0%} of that."
     steps = seconds.diff()
     idle = steps - np.maximum(times, times.shift())  # a stamp may be a frame's start or its end
     pauses = steps[idle > max(_PAUSE_SECONDS, tick, _PAUSE_STEPS * steps.dropna().quantile())]

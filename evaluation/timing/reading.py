@@ -78,8 +78,10 @@ def read_log(path: Path, telemetry: Path | None = None, told: Subject | None = N
 
 def _repeats(frames: pd.DataFrame, tick: float) -> "pd.Series[bool]":
     """On a coarse clock two frames may well have equal rows, unless time has stepped back."""
-    is_behind = frames["seconds"] < frames["seconds"].cummax()
-    return frames.duplicated() & (is_behind | (frames[TOTAL] > tick * 1000))
+    is_equal = frames.duplicated()
+    is_behind = is_equal & (frames["seconds"] < frames["seconds"].cummax())
+    has_stepped_back = is_behind.groupby((~is_equal).cumsum()).cummax()
+    return has_stepped_back | (is_equal & (frames[TOTAL] > tick * 1000))
 
 
 def _values(sheet: Sheet, name: str, unit: str, ends: tuple[int, int]) -> "pd.Series[float]":

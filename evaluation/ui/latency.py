@@ -3,16 +3,14 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from anvil.devices.inventory import list_devices
 from anvil.precisions import PRECISIONS
 from evaluation.fit import DEFAULT_PRECISION
 from evaluation.fit.planning import MAX_MINUTES
 from evaluation.fit.records import Kind, Measurement, Wish
 from evaluation.report import latency
-from evaluation.ui import address, blocks, measurements
+from evaluation.ui import address, blocks, inventory, measurements
 
 _SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and the battery."
-_DEVICES_SECONDS = 10
 
 
 def show_latency(controls: DeltaGenerator) -> None:
@@ -59,12 +57,11 @@ def show_latency(controls: DeltaGenerator) -> None:
     blocks.show("published_latency", "table", latency.published_latency_grid())
 
 
-@st.cache_data(ttl=_DEVICES_SECONDS, show_spinner=False)
 def _timeable() -> list[str]:
     """Phones first."""
-    ready = [item for item in list_devices() if item.refusal is None]
-    timeable = [i for i in ready if any(way.is_timed for way in i.device.precisions.values())]
-    return [item.name for item in sorted(timeable, key=lambda item: not item.device.is_phone)]
+    ready = [item.device for item in inventory.listings() if item.device and not item.refusal]
+    timeable = [d for d in ready if any(way.is_timed for way in d.precisions.values())]
+    return [device.name for device in sorted(timeable, key=lambda device: device.is_local)]
 
 
 def _show(measurement: Measurement) -> None:
