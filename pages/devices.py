@@ -10,10 +10,12 @@ from evaluation.ui.timing_logs import show_logs
 TITLES = {"operators": "Operators", "latency": "Latency", "logs": "Timing logs"}
 PARTS = {"operators": show_audits, "latency": show_latency, "logs": show_logs}
 
-inventory.show()
+wants_log = "log" in st.query_params
+with st.expander("What is connected", expanded=not wants_log):
+    inventory.show()
 controls = st.container(horizontal=True, vertical_alignment="bottom")
 with controls:
     part = address.segments(
-        "Does it fit?", "part", TITLES, "logs" if "log" in st.query_params else None
+        "Does it fit?", "part", TITLES, "logs" if wants_log else None
     )
 PARTS[part](controls)

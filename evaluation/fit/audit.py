@@ -26,6 +26,7 @@ class Audit:
     size: Size
     padded_size: Size
     precision: str
+    is_adaptive: bool
     operators: pd.DataFrame
     """A row for each type. Each NPU has two columns: its published cost, and what blocks it."""
 
@@ -38,9 +39,11 @@ class Audit:
         table = self.operators
         convolving = table[table["operator"].isin(CONVOLUTIONS)]
         least = "at least " * bool(table[["gflop", "traffic_mb"]].isna().any(axis=None))
+        unskipped = " of which it skips nothing" * self.is_adaptive
         return [
             f"{self.method} takes {least}{table['gflop'].sum():,.1f} GFLOP and moves "
-            f"{least}{table['traffic_mb'].sum():,.0f} MB for each frame. Convolutions are "
+            f"{least}{table['traffic_mb'].sum():,.0f} MB for each frame{unskipped}. "
+            "Convolutions are "
             f"{convolving['share_of_flops'].sum():.1%} of the operations and "
             f"{convolving['share_of_traffic'].sum():.0%} of the traffic.",
             *map(self._on, npus()),
@@ -87,7 +90,7 @@ def audit(chosen: Chosen, size: Size, precision: str) -> Audit:
         published = [npu["operators"].get(item.name, {}) for item in found]
         table[f"{name}_published_cost"] = np.array([p.get("cost") for p in published], float)
         table[f"{name}_published_block"] = pd.array([p.get("blocked") for p in published], "str")
-    return Audit(chosen.method.name, size, padded, precision, table)
+    return Audit(chosen.method.name, size, padded, precision, chosen.method.is_adaptive, table)
 
 
 def profile_by_type(profile_ms: dict[str, float]) -> pd.DataFrame:

@@ -27,7 +27,12 @@ def plan_measurement(wish: Wish) -> Measurement:
         parse_scheme(precision)
     devices = [find_device(device_name(name)) for name in wish.devices]
 
-    candidates, warnings = {}, []
+    candidates = {}
+    warnings = [
+        f"{chosen.method.name} is timed on the whole frame, with nothing skipped."
+        for chosen in networks
+        if chosen.method.is_adaptive
+    ]
     for (index, chosen), precision, asked in product(enumerate(networks), precisions, devices):
         timed = _candidate(index, chosen, precision, asked)
         if timed.device != asked.name:
@@ -79,7 +84,7 @@ def _left_out(method: Method) -> str:
     """What a player does for each frame besides running the network."""
     stages = [
         "decoding",
-        "motion vectors and prealignment" * bool(method.prealignment),
+        "motion vectors and prealignment" * method.uses_vectors,
         "shrinking and enlarging the frames" * bool(method.reduction),
         "the full-size warp" * bool(method.reduction and method.reduction.enlarges_flow),
         "pixel conversion, copies",

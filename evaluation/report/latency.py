@@ -81,7 +81,7 @@ def latency_notes(measurement: Measurement) -> list[str]:
         notes.append("Each candidate starts with the heat that the one before it has left.")
     for item in timed:
         told = [f"{name}: {text}" for name, text in item.details.items() if isinstance(text, str)]
-        notes += [f"{item.label}: {'; '.join(told).rstrip('.')}."] * bool(told)
+        notes += [f"For {item.label}, {'; '.join(told).rstrip('.')}."] * bool(told)
     return notes if timed else []
 
 
@@ -142,7 +142,7 @@ def latency_chart(measurement: Measurement) -> Chart | None:
     data["label"] = data["method"] + " " + data["precision"] + " on " + data["device"]
     methods = list(dict.fromkeys(data["method"]))
     colours = {"domain": methods, "range": list(map(method_colour, methods))}
-    times = {"type": "quantitative", "title": "Network time (ms): fastest, median and slowest"}
+    times = {"type": "quantitative", "title": "Network time (ms): fastest, median and slowest", "axis": {"tickCount": 10}}
     rows = {
         "y": {
             "field": "label",
@@ -167,6 +167,12 @@ def latency_chart(measurement: Measurement) -> Chart | None:
     ]
     shown = data[["label", "method", "min_ms", *_TIMES]]
     return Chart(shown, {"height": 90 + 30 * len(data), "layer": layers})
+
+
+def published_latency_detail() -> str:
+    known = catalogue("published")["sources"]
+    sources = " and ".join(known[name]["title"] for name in catalogue("npus")["latency"]["sources"])
+    return f"from {sources}, not measured here: the network alone, in INT8, in the author's builds"
 
 
 def published_latency_grid() -> Grid:

@@ -70,3 +70,5 @@ def _show(number: int, found: Audit, profile: Timed | None) -> None:
         blocks.show(f"audit_{number}", "table", operators.audit_grid(found), "findings")
     with measured:
         blocks.show(f"profile_{number}", "table", operators.profile_grid(profile), "findings")
+        if profile is None:
+            st.caption("Not yet profiled at this size.")

@@ -52,7 +52,7 @@ def show_latency(controls: DeltaGenerator) -> None:
             "no_latency",
             ["Nothing is timed yet. A simulator has no time: to judge a phone, connect one."],
         )
-    detail = "by ANVIL's author, not measured here: the network alone, in INT8, with his own builds"
+    detail = latency.published_latency_detail()
     blocks.show("published_title", "heading", "Published latencies", detail)
     blocks.show("published_latency", "table", latency.published_latency_grid())
 
