@@ -15,7 +15,5 @@ with st.expander("What is connected", expanded=not wants_log):
     inventory.show()
 controls = st.container(horizontal=True, vertical_alignment="bottom")
 with controls:
-    part = address.segments(
-        "Does it fit?", "part", TITLES, "logs" if wants_log else None
-    )
+    part = address.segments("Does it fit?", "part", TITLES, "logs" if wants_log else None)
 PARTS[part](controls)

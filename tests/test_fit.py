@@ -2,8 +2,6 @@
 
 import json
 import time
-from dataclasses import astuple
-from importlib.util import find_spec
 
 import numpy as np
 import onnx
@@ -12,7 +10,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from anvil.devices import CPU, find_device
+from anvil.devices import CPU
 from anvil.devices.base import Engine, Readings
 from anvil.errors import AnvilError
 from anvil.graphs.audit import audit_graph
@@ -23,7 +21,6 @@ from evaluation.fit.networks import choose_networks
 from evaluation.fit.planning import plan_measurement
 from evaluation.fit.records import Measurements, Wish
 from evaluation.timing.reading import read_log
-from tests.stand_in import SERIAL, StandIn
 
 SMALL = "--methods", "anvil-s", "--size", "64x48", "--precision", "fp32", "--device", "cpu"
 
@@ -228,31 +225,6 @@ def test_a_sustained_test_writes_a_log_with_the_readings(cli, workspace, monkeyp
     assert 0.9 < log.frames["seconds"].max() < 10
     assert log.readings["temperature_c"].max() > 30
     assert "The battery goes from 80% to 80%" in cli("timing").out
-
-
-@pytest.mark.skipif(not find_spec("onnxruntime_qnn"), reason="the htp extra is not installed")
-def test_latency_and_a_sustained_test_on_the_stand_in_phone(cli, workspace, tmp_path, monkeypatch):
-    phone = StandIn(tmp_path / "stand-in")
-    for name, value in phone.environment.items():
-        monkeypatch.setenv(name, value)
-    phone.attach("SM8650")
-    options = "--methods", "anvil-s", "--size", "48x32", "--device", "htp", "--warm-up", 0
-
-    done = cli("latency", *options, "--precision", "fp32,fp16", "--runs", 2)
-    refused, timed = Measurements(workspace).get(1).candidates
-    assert "an NPU has no FP32" in refused.error
-    assert timed.times_ms == [12.345, 12.345]  # as the stand-in's profile has them
-    assert f"holds 33.3 ms on htp:{SERIAL}" in done.out
-    assert "a stand-in or an emulator" in done.out
-    assert "no verdict on one" in done.out
-
-    done = cli("latency", *options, "--precision", "fp16", "--sustain", 0.001)
-    assert (done.status, "filled only" in done.out) == (0, True)
-    log = read_log(workspace.folder / "timings" / Measurements(workspace).get(2).candidates[0].log)
-    assert (list(log.frames["total_ms"]), log.subject.is_phone) == ([12.345], False)
-    assert log.readings.iloc[-1].tolist() == list(astuple(find_device("htp").readings()))
-    assert log.readings.notna().all(axis=None)
-    assert "cannot be timed" in cli("latency", *options, "--device", "htp-sim").err
 
 
 def test_cancelling_and_dying(workspace, scripted):

@@ -5,6 +5,7 @@ import gzip
 import io
 import random
 import statistics
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import groupby
@@ -16,6 +17,8 @@ import pytest
 from anvil.devices.base import Readings
 from anvil.errors import AnvilError
 from benchmarks.timing_logs import write_log
+from evaluation.report.export import csv_bytes
+from evaluation.report.timing import course_chart, timing_grids
 from evaluation.timing import sheets
 from evaluation.timing.analysis import AS_LOGGED, WITHOUT_REPEATS, analyse
 from evaluation.timing.budget import figures_of, percent, verdict
@@ -299,3 +302,22 @@ def test_ten_times_the_playback_log_costs_no_more_than_ten_times_as_much(tmp_pat
     (_, idle), (seconds, peak), (more_seconds, higher_peak) = map(cost, (100, 54_623, 546_230))
     assert more_seconds < 15 * seconds
     assert higher_peak - idle < 15 * (peak - idle)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_damaged_log_gives_figures_or_a_message(saved):
+    dice, read = random.Random(0), 0
+    odd = ["", ",", ";", "\n", '"', "0", "-", "e9", "9" * 30, ":", ".", "\0", "é", "25:61:00", "T"]
+    texts = [*FORMS.values(), text_of(ROWS[:1]), text_of(ROWS[:1] * 3), "total_ms\n20"]
+    for text in texts * 3:
+        for _ in range(dice.randrange(3)):
+            start = dice.randrange(len(text))
+            text = text[:start] + dice.choice(odd) + text[start + dice.randrange(12) :]
+        with suppress(AnvilError):
+            found = analyse(read_log(saved(text)), 33.3)
+            assert found.phases["frames"].sum() == found.course["frames"].sum() > 0
+            assert timing_grids(found)
+            assert len(course_chart(found).data)
+            assert csv_bytes(found.frame())
+            read += 1
+    assert read > len(texts)

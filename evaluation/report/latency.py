@@ -142,7 +142,11 @@ def latency_chart(measurement: Measurement) -> Chart | None:
     data["label"] = data["method"] + " " + data["precision"] + " on " + data["device"]
     methods = list(dict.fromkeys(data["method"]))
     colours = {"domain": methods, "range": list(map(method_colour, methods))}
-    times = {"type": "quantitative", "title": "Network time (ms): fastest, median and slowest", "axis": {"tickCount": 10}}
+    times = {
+        "type": "quantitative",
+        "title": "Network time (ms): fastest, median and slowest",
+        "axis": {"tickCount": 10},
+    }
     rows = {
         "y": {
             "field": "label",
