@@ -192,6 +192,14 @@ def test_a_slow_network_gets_fewer_runs_and_no_invented_tail(
     ]
 
 
+def test_only_a_phones_time_is_a_verdict_on_a_phone(cli, scripted, monkeypatch):
+    scripted([12.8] * 110)
+    monkeypatch.setattr(type(CPU), "is_phone", True)
+    said = cli("latency", *SMALL).out
+    assert "copies and display. The median leaves 20.5 ms for those." in said
+    assert "no verdict" not in said
+
+
 def test_a_fault_keeps_the_times_so_far_and_gives_no_verdict(cli, scripted, workspace):
     scripted([600.0] * 4)
     done = cli("latency", *SMALL, "--warm-up", 1, "--runs", 9)
