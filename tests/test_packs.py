@@ -225,7 +225,7 @@ def test_a_full_disk_leaves_no_part_of_a_pack(sent, workspace, monkeypatch):
         move(source, target)
 
     monkeypatch.setattr(shutil, "move", until_full)
-    with pytest.raises(AnvilError, match="No space left"):
+    with pytest.raises(AnvilError, match="The disk is full"):
         opened(workspace, sent[0])
     assert snapshot(workspace) == before
 

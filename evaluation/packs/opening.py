@@ -65,7 +65,7 @@ def open_pack(
     except PackError as error:
         raise AnvilError(f"{name}: {error}. Nothing was changed.") from error
     except (OSError, sqlite3.Error) as error:
-        raise AnvilError(f"{name}: cannot be opened ({one_line(error)}).") from error
+        raise AnvilError(f"{name}: cannot be opened. {one_line(error)}") from error
 
 
 def _rehearse(
