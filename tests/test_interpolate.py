@@ -267,7 +267,9 @@ def test_real_cameras(name, out):
     before, after = times(source), times(out)
     assert after[:-1] - after[0] == pytest.approx(halved(before - before[0]), abs=0.001)
     assert rotation(out) == rotation(source)
-    assert [track(out).get(tag) for tag in TAGS] == [track(source).get(tag) for tag in TAGS]
+    # H.264 leaves limited range unsaid where it has nothing else to say.
+    tags = [[*map(({"color_range": "tv"} | track(path)).get, TAGS)] for path in (source, out)]
+    assert tags[0] == tags[1]
     for plane in yuv(out):
         means = plane.mean(1) / (4 if plane.itemsize > 1 else 1)
         assert (means[1:-1:2] - halved(means[::2])[1::2]).mean() == pytest.approx(0, abs=0.25)
@@ -388,9 +390,8 @@ def test_a_full_disk_and_a_kill_leave_nothing(tmp_path, out, workspace):
 def test_memory_is_flat_over_a_clip_ten_times_as_long(tmp_path, out):
     peaks = []
     for seconds in 0.2, 2, 20:  # the first exports the graph
-        inputs = "-f", "lavfi", "-i", "testsrc2=352x288", "-f", "lavfi", "-i", "sine"
+        inputs = "-f", "lavfi", "-i", "testsrc2=256x144", "-f", "lavfi", "-i", "sine"
         ffmpeg(*inputs, "-t", seconds, *H264, source := tmp_path / f"{seconds}.mp4")
         peaks.append(peak_memory("interpolate", source, out, "--overwrite", "--device", "cpu"))
-    print(peaks)
     assert len(times(out)) == 1000
-    assert peaks[2] < 1.1 * peaks[1]
+    assert peaks[2] < 1.05 * peaks[1]
