@@ -117,8 +117,8 @@ class PhoneFolder:
         adb.refuse_if_full(self.serial, output)
         if status in _TIMED_OUT:
             raise AnvilError(
-                f"The runner on the phone {self.serial} hung for {limit_s} s or ran out of memory, "
-                "and was stopped. Use --crop, or raise ANVIL_EVAL_PHONE_TIMEOUT."
+                f"The runner on the phone {self.serial} hung for {limit_s} s and was stopped, or "
+                "Android killed it. Use --crop, or raise ANVIL_EVAL_PHONE_TIMEOUT."
             )
         return status, output
 

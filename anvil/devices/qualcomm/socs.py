@@ -18,6 +18,6 @@ SOCS = {
     "SM8550": Soc("Snapdragon 8 Gen 2", 43, 73),
     "SM8650": Soc("Snapdragon 8 Gen 3", 57, 75),
     "SM8750": Soc("Snapdragon 8 Elite", 69, 79),
-    "SM8850": Soc("Snapdragon 8 Elite Gen 5", 87, 81),
+    "SM8850": Soc("successor of the Snapdragon 8 Elite", 87, 81),
 }
 """By the name that a phone gives as `ro.soc.model`."""
