@@ -1,5 +1,6 @@
 """One method at one precision on one device, from two frames to the frame between them."""
 
+from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby, islice
@@ -85,12 +86,15 @@ class Interpolator:
     ) -> None:
         self.method, self.weights, self.precision, self.device = method, weights, precision, device
         self.arithmetic = device.arithmetic(precision)
-        self._footage = calibration
+        self.footage = calibration
         self.runtime = device.runtime()
         self._engines: dict[str | None, Engine] = {}
         self._opening = Lock()
-        self.details: dict[str, Any] = {}
+
+    @property
+    def details(self) -> dict[str, Any]:
         """What the engines opened so far have to record."""
+        return dict(ChainMap(*(engine.details for engine in list(self._engines.values()))))
 
     def key(self, size: tuple[int, int]) -> str:
         """Everything but the input pixels that a frame of this size depends on."""
@@ -110,7 +114,7 @@ class Interpolator:
         if not self.arithmetic.is_calibrated:
             return None
         seen = self.method.reduction.small_size(size) if self.method.reduction else size
-        return narrowed(self._footage or generated_calibration(seen), parse_scheme(self.precision))
+        return narrowed(self.footage or generated_calibration(seen), parse_scheme(self.precision))
 
     def make(self, pair: Pair) -> Made:
         (made,) = self.make_all([pair])
@@ -204,7 +208,7 @@ class Interpolator:
             return None
         largest = method.network.fixed_size
         # Generated scenes are already at the scale that the network sees; footage is not.
-        reduction = method.reduction if self._footage else None
+        reduction = method.reduction if self.footage else None
 
         def feeds() -> Iterator[Tensors]:
             for whole in calibration.pairs():
@@ -222,7 +226,6 @@ class Interpolator:
         with self._opening:
             if key not in self._engines:
                 self._engines[key] = self.device.open(self.program(), self.precision, samples)
-                self.details |= self._engines[key].details
         return self._engines[key]
 
 

@@ -15,8 +15,8 @@ from time import perf_counter, process_time
 import cv2
 
 from anvil.devices import find_device
-from anvil.devices.cpu import processor
 from anvil.interpolator import Interpolator
+from anvil.machine import processor
 from anvil.methods import parse_method
 from anvil.playback.reading import Footage
 from anvil.playback.stages import STAGES, double

@@ -171,7 +171,7 @@ class _RayCrew(Crew):
 
         if (local := task.interpolator) and task.candidate not in self._packed:
             weights = (local.weights, self._file(local.weights.path)) if local.weights else None
-            if footage := local._footage if local.arithmetic.is_calibrated else None:
+            if footage := local.footage if local.arithmetic.is_calibrated else None:
                 frames = ray.put([(pair.first, pair.last) for pair in footage.pairs()])
                 footage = replace(footage, pairs=partial(_fetched_pairs, frames))
             device = local.device.name, local.device.soc

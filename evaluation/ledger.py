@@ -70,10 +70,8 @@ class Ledger:
             candidate.details = details
             self._workspace.save_candidate(candidate)
         for row in outcome.rows:
-            if (
-                row.frame is not None
-            ):  # before its score, which must never stand without a frame to be had
-                self._workspace.frames.put(row.score.key, row.frame, keep_frames)
+            if row.png:  # first, so that a score never stands without its frame
+                self._workspace.frames.put_png(row.score.key, row.png, keep_frames)
             scores.put(candidate.id, row.triplet, row.score)
             seconds = outcome.seconds / len(outcome.rows)
             self.pace.tick(candidate.id, outcome.size[0] * outcome.size[1], seconds)

@@ -10,7 +10,7 @@ from typing import Any
 
 from anvil.devices.base import Device
 from anvil.errors import one_line
-from anvil.images import Image
+from anvil.images import Image, encode_png
 from anvil.interpolator import BadFrameError, Interpolator, Made
 from anvil.pair import Pair
 from evaluation.metrics.base import Metric, Scorer
@@ -72,7 +72,7 @@ class Task:
 class Row:
     triplet: int
     score: Score
-    frame: Image | None = None
+    png: bytes | None = None
 
 
 @dataclass
@@ -105,7 +105,7 @@ class Bench:
         except Exception as error:
             outcome.error = explain(error, task.size)
         if task.interpolator:
-            outcome.details = dict(task.interpolator.details)
+            outcome.details = task.interpolator.details
         outcome.seconds = perf_counter() - start
         return outcome
 
@@ -123,7 +123,7 @@ class Bench:
                     score.values[metric.column] = judge(made.frame)
                 except Exception as error:
                     outcome.broken_metrics[metric.column] = explain(error, outcome.size)
-        return Row(subject.id, score, made.frame)
+        return Row(subject.id, score, encode_png(made.frame))
 
     def _scorer(self, metric: Metric) -> Scorer:
         with self._opening:

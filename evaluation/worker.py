@@ -1,4 +1,4 @@
-"""Carrying out a run, a study or a doubling in a process that outlives the app."""
+"""Carrying out a run, a study, a doubling or a measurement in a process that outlives the app."""
 
 import subprocess
 import sys
@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import Literal
 
 from evaluation.doubling.jobs import VideoJobs
+from evaluation.fit.measuring import measure
+from evaluation.fit.records import Measurements
 from evaluation.runner import execute
 from evaluation.studies.lab import conduct
 from evaluation.workspace import Workspace
 
 
-def detach(workspace: Workspace, kind: Literal["run", "study", "video"], id: int) -> None:
+def detach(
+    workspace: Workspace, kind: Literal["run", "study", "video", "latency"], id: int
+) -> None:
     """Carry it out in a session of its own, which Ctrl-C on the app does not reach."""
     log_path = workspace.folder / "workers" / f"{kind}-{id}.log"
     log_path.parent.mkdir(exist_ok=True)
@@ -31,6 +35,9 @@ def _work(folder: str, kind: str, id: str) -> None:
         execute(workspace, int(id))
     elif kind == "video":
         VideoJobs(workspace).carry_out(int(id))
+    elif kind == "latency":
+        store = Measurements(workspace)
+        measure(store, store.get(int(id)))
     else:
         conduct(workspace, workspace.studies.get(int(id)))
 

@@ -189,7 +189,7 @@ def test_a_frame_that_fails_is_flagged_and_never_scored(clip, monkeypatch):
 
 
 def test_a_full_disk_ends_the_run_and_keeps_its_scores(clip, workspace, monkeypatch):
-    put, stored = FrameStore.put, []
+    put, stored = FrameStore.put_png, []
 
     def until_full(self, *arguments, **options):
         if len(stored) == 4:
@@ -197,7 +197,7 @@ def test_a_full_disk_ends_the_run_and_keeps_its_scores(clip, workspace, monkeypa
         stored.append(put(self, *arguments, **options))
 
     with monkeypatch.context() as patched:
-        patched.setattr(FrameStore, "put", until_full)
+        patched.setattr(FrameStore, "put_png", until_full)
         run = evaluate(clip, **QUICK)
     assert (run.state, "disk is full" in run.problems[0]) == ("incomplete", True)
     assert 1 <= len(run.frames) <= 3

@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -51,6 +52,8 @@ def open_app(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has ° and ↑
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Exception as error:

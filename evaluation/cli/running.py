@@ -4,18 +4,15 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from time import monotonic
 
 import typer
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
 
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import verdict
 from evaluation.analysis.levels import by_dataset, summarise
 from evaluation.analysis.results import Results, load_results
-from evaluation.cli.terminal import err, out, plain, print_grid, say
+from evaluation.cli.progress import display
+from evaluation.cli.terminal import err, out, print_grid, say
 from evaluation.planning import make_plan
 from evaluation.report.export import check_destination, export, save
 from evaluation.report.runs import progress_text
@@ -25,7 +22,6 @@ from evaluation.runner import OnProgress, execute, store
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
 
-_LOG_EVERY_SECONDS = 10
 _NOTED_SEQUENCES = 3
 
 
@@ -83,29 +79,16 @@ def _named(names: list[str]) -> str:
 
 @contextmanager
 def progress(with_problems: bool = True) -> Iterator[OnProgress]:
-    """A bar on a terminal, and a line now and then in a log. Messages appear as they arise."""
-    said: set[str] = set()
-    logged = monotonic()
+    """Messages appear as they arise."""
 
     def show(run: RunRecord) -> None:
-        nonlocal logged
-        problems = run.problems if with_problems else []
-        for kind, style, lines in (("Note", "", run.notices), ("Error", "red", problems)):
-            for line in lines:
-                if line not in said:
-                    said.add(line)
-                    say(err, f"{kind}: {line}", style)
-        if err.is_terminal:
-            bar = ProgressBar(max(run.progress.total, 1), run.progress.done, width=20)
-            row = Table.grid(padding=(0, 1))
-            row.add_row(bar, plain(progress_text(run)))
-            row.add_row("", plain(run.progress.activity, "dim"))
-            live.update(row)
-        elif monotonic() - logged > _LOG_EVERY_SECONDS:
-            logged = monotonic()
-            say(err, progress_text(run))
+        for notice in run.notices:
+            shown.say_once(f"Note: {notice}")
+        for problem in run.problems * with_problems:
+            shown.say_once(f"Error: {problem}", "red")
+        shown.show(progress_text(run), run.progress.done, run.progress.total, run.progress.activity)
 
-    with Live(console=err, transient=True, redirect_stdout=False) as live:
+    with display() as shown:
         yield show
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from evaluation.cli.counting import counting
+from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, out, say
 from evaluation.training.api import train
 from evaluation.training.job import Progress, Trained
@@ -13,18 +13,14 @@ from evaluation.training.record import Record
 
 
 def fine_tune(method: str, sources: list[str], **choices: Any) -> None:
-    said: set[str] = set()
-
     def show(progress: Progress) -> None:
         notes = [f"Note: {notice}" for notice in progress.notices]
         for line in notes + (_validations(progress.record) if progress.record else []):
-            if line not in said:
-                said.add(line)
-                say(err, line)
-        count(progress.activity, progress.done, progress.total)
+            shown.say_once(line)
+        shown.count(progress.activity, progress.done, progress.total)
 
     try:
-        with counting() as count:
+        with display(with_estimate=True) as shown:
             trained = train(method, sources, on_progress=show, **choices)
     except KeyboardInterrupt:
         restart = ", without --restart," * choices["restart"]

@@ -7,7 +7,7 @@ import typer
 from rich.filesize import decimal
 
 from anvil.errors import AnvilError
-from evaluation.cli.counting import counting
+from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, out, print_grid, say
 from evaluation.report.runs import deletion_lines, freed_text, runs_grid, space_grid, title
 from evaluation.workspace import Workspace
@@ -62,8 +62,10 @@ def pack_run(run_id: int | None, output: Path | None, limit: int | None, overwri
     workspace = Workspace()
     run = workspace.run(run_id)
     path = output or Path(f"run-{run.id}{SUFFIX}")
-    with counting() as count:
-        packed = write_pack(workspace, run.id, path, limit, overwrite, partial(count, "Packing"))
+    with display(with_estimate=True) as shown:
+        packed = write_pack(
+            workspace, run.id, path, limit, overwrite, partial(shown.count, "Packing")
+        )
     size = decimal(path.stat().st_size)
     say(out, f"Wrote {path}: run {run.id} with {packed.frames:,} frames, {size}.")
     for problem in packed.problems:
@@ -76,6 +78,6 @@ def unpack_run(path: Path) -> None:
     from evaluation.packs.opening import open_pack_file
 
     workspace = Workspace()
-    with counting() as count:
-        run_id = open_pack_file(workspace, path, partial(count, "Checking"))
+    with display(with_estimate=True) as shown:
+        run_id = open_pack_file(workspace, path, partial(shown.count, "Checking"))
     say(out, f"It is run {run_id}: {title(workspace.run(run_id))}")

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from anvil.devices.base import QUALIFIERS
+from anvil.devices.base import QUALIFIERS, STAND_IN
 from anvil.errors import AnvilError
 from anvil.interpolator import Interpolator
 from anvil.playback import stages
@@ -158,7 +158,8 @@ def _open_log(
         vectors = f"{stages.STREAM} where trusted, else {stages.ENCODE}"
     candidate = f"{doubled.candidate} at {footage.canvas.width}x{footage.canvas.height}"
     hardware = f"{device.name} ({interpolator.runtime})"
-    subject = Subject(hardware, candidate, device.is_phone, leaves_out="display")
+    is_phone = device.is_phone and STAND_IN not in interpolator.arithmetic.label
+    subject = Subject(hardware, candidate, is_phone, leaves_out="display")
     title = f"{footage.path.stem} {method.name} {interpolator.precision} {device.name}"
     return stack.enter_context(timing_log(workspace, title, subject, names, vectors=vectors))
 

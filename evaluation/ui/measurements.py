@@ -10,13 +10,13 @@ from anvil.methods import all_methods
 from evaluation.fit import DEFAULT_METHODS, DEFAULT_SIZE
 from evaluation.fit.planning import plan_measurement
 from evaluation.fit.records import Measurement, Measurements, Wish
-from evaluation.fit.worker import detach
 from evaluation.report.export import csv_bytes
 from evaluation.report.latency import problems, title
 from evaluation.request import Size, parse_size, size_text
 from evaluation.timing import DEFAULT_BUDGET_MS, MAX_BUDGET_MS
 from evaluation.ui import address, blocks, services
 from evaluation.ui.footage import paths_in
+from evaluation.worker import detach
 
 _POLL_SECONDS = 1
 
@@ -60,7 +60,7 @@ def start(wish: Wish) -> None:
         blocks.say("measurement_refused", [str(error)], "error")
         return
     store().add(measurement)
-    detach(services.workspace(), measurement.id)
+    detach(services.workspace(), "latency", measurement.id)
     st.query_params.pop("measurement", None)
     st.rerun()
 

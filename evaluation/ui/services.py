@@ -10,7 +10,7 @@ from evaluation.analysis.results import Results, load_results
 from evaluation.layout import workspace_folder
 from evaluation.pixels.frames import Frames
 from evaluation.planning import make_plan
-from evaluation.request import Request
+from evaluation.request import DEFAULT_METHODS, Request
 from evaluation.runner import store
 from evaluation.worker import detach
 from evaluation.workspace import STARTING_SECONDS, Workspace
@@ -18,7 +18,9 @@ from evaluation.workspace.records import RunRecord
 from evaluation.workspace.studies import StudyRecord
 
 # On the CPU, because finding out about a GPU would put torch's import before the first page.
-SAMPLE = Request(["sample"], precisions=list(PRECISIONS), devices=["cpu"])
+SAMPLE = Request(
+    ["sample"], [*DEFAULT_METHODS, "mv-blend:refined", "anvil-s:refined"], list(PRECISIONS), ["cpu"]
+)
 _open_workspace, _open_frames = cache(Workspace), cache(Frames)
 
 

@@ -43,7 +43,9 @@ class FrameStore:
         return decode_image(self.png(key) or b"")
 
     def put(self, key: str, image: Image, keep: bool = False) -> bytes:
-        data = encode_png(image)
+        return self.put_png(key, encode_png(image), keep)
+
+    def put_png(self, key: str, data: bytes, keep: bool = False) -> bytes:
         path = self._paths(key)[keep]
         if not keep:
             self._room -= len(data)
