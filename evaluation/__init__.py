@@ -8,9 +8,15 @@ from anvil.errors import AnvilError
 if TYPE_CHECKING:
     from evaluation.api import Run, evaluate
     from evaluation.doubling.making import interpolate
+    from evaluation.training.api import train
 
-__all__ = ["AnvilError", "Run", "evaluate", "interpolate"]
-_HOMES = {"Run": "api", "evaluate": "api", "interpolate": "doubling.making"}
+__all__ = ["AnvilError", "Run", "evaluate", "interpolate", "train"]
+_HOMES = {
+    "Run": "api",
+    "evaluate": "api",
+    "interpolate": "doubling.making",
+    "train": "training.api",
+}
 
 
 def __getattr__(name: str) -> Any:

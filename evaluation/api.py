@@ -10,6 +10,7 @@ from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.levels import LEVELS
 from evaluation.analysis.results import load_results
+from evaluation.cluster import check_address
 from evaluation.planning import make_plan
 from evaluation.request import DEFAULT_METHODS, Names, Paths, PathText, Size, parse_request
 from evaluation.runner import OnProgress, execute, store
@@ -63,6 +64,7 @@ def evaluate(
     yuv_size: str | Size | None = None,
     candidates: dict[str, PathText] | None = None,
     offset: int = 0,
+    cluster: str | None = None,
     workspace: str | Path | None = None,
     on_progress: OnProgress | None = None,
 ) -> Run:
@@ -74,6 +76,7 @@ def evaluate(
     imports = [f"{name}={os.fspath(path)}" for name, path in (candidates or {}).items()]
     request = parse_request(sources, *choices, imports, offset, soc)
     opened = Workspace(Path(workspace) if workspace else None)
+    check_address(cluster)
     run_id = store(opened, make_plan(request))
-    execute(opened, run_id, on_progress)
+    execute(opened, run_id, on_progress, cluster)
     return Run(run_id, opened.folder)

@@ -38,16 +38,16 @@ _BYTES_PER_PIXEL = 900
 """What Ray sets aside for a task, so that a node with many cores is not given too many."""
 
 
-def check_address(address: str) -> None:
+def check_address(address: str | None) -> None:
     """Ray would try a wrong address for many minutes."""
-    if find_spec("ray") is None:
-        raise AnvilError("--cluster needs Ray: install anvil-eval with its extra [cluster].")
-    if address == "auto":
+    if address is None:
         return
+    if find_spec("ray") is None:
+        raise AnvilError("--cluster needs Ray: pip install 'anvil-eval[cluster]'")
     try:
-        place = urlsplit(address if "//" in address else f"//{address}")
+        place = urlsplit(f"//{address}")
         if not (place.hostname and place.port):
-            raise ValueError("write it as HOST:PORT, or auto")
+            raise ValueError("write it as HOST:PORT")
         socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS).close()
     except (OSError, ValueError) as error:
         raise AnvilError(f"No Ray cluster answers at {address} ({error}).") from error

@@ -21,7 +21,7 @@ from anvil.pair import Pair
 from anvil.weights import STARTER, Weights, official_weights, starter_weights
 from evaluation.calibration import open_calibration
 from evaluation.imports import Imported
-from evaluation.metrics import PROTOCOL_VERSION
+from evaluation.metrics import PREALIGNMENTS_SINCE, PROTOCOL_VERSION
 from evaluation.request import Size
 from evaluation.sources.clips import open_clip
 from evaluation.sources.sequence import Sequence, Triplet
@@ -81,7 +81,15 @@ def open_maker(candidate: Candidate, run: RunRecord, lanes: int = 1) -> Maker:
 
 
 def open_interpolator(candidate: Candidate, run: RunRecord, lanes: int = 1) -> Interpolator:
+    if run.is_unpacked:
+        raise AnvilError(f"Run {run.id} came from a pack, which holds no weights.")
     method = method_of(candidate)
+    since = PREALIGNMENTS_SINCE.get(method.prealignment or "", 0)
+    if int(run.provenance.get("protocol", since)) < since:
+        raise AnvilError(
+            f"{method.name} has changed since run {run.id}, so its frames would not be those that "
+            "were scored. Start a new run."
+        )
     weights = _settled_weights(candidate, method.network) if method.network else None
     calibration = open_calibration(run.setup.calibration, run.request.crop)
     device = find_device(candidate.device, candidate.soc or None).shared_by(lanes)

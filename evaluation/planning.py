@@ -21,6 +21,7 @@ from evaluation.request import Request
 from evaluation.sources import absolute, find_sources
 from evaluation.sources.catalogued import is_catalogued
 from evaluation.sources.sequence import Found, Sequence, frames_around
+from evaluation.training.overlap import note_training
 from evaluation.workspace.records import IMPORTED, Candidate, Plan, Setup
 
 AUTO, OFFICIAL = "auto", "official"
@@ -32,6 +33,7 @@ def make_plan(asked: Request) -> Plan:
     candidates, placing = _placed_candidates(request)
     found = find_sources(request.sources, request.yuv_size)
     candidates += _imported_candidates(request, found, candidates)
+    note_training(candidates, found.sequences, request.limit)
 
     available = Counter(found.missing)
     for sequence in found.sequences:

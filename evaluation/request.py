@@ -84,12 +84,12 @@ def parse_request(
     if precisions is not None and not split_list(precisions):
         raise AnvilError("Choose at least one precision.")
     return Request(
-        _unsplit(sources),
+        unsplit(sources),
         split_list(methods),
         split_list(precisions),
         split_list(devices),
         split_list(metrics),
-        _unsplit(weights or ()),
+        unsplit(weights or ()),
         os.fspath(calibrate) if calibrate else None,
         limit,
         parse_size(crop),
@@ -106,7 +106,7 @@ def stored_request(fields: dict[str, Any]) -> Request:
     return replace(request, crop=parse_size(request.crop), yuv_size=parse_size(request.yuv_size))
 
 
-def _unsplit(value: Paths) -> list[str]:
+def unsplit(value: Paths) -> list[str]:
     """A path may hold a comma."""
     return [
         os.fspath(item) for item in ([value] if isinstance(value, str | os.PathLike) else value)

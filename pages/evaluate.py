@@ -5,12 +5,8 @@ from rich.filesize import decimal
 
 from anvil.errors import AnvilError
 from evaluation.planning import bytes_to_fetch
-from evaluation.report.runs import started
-from evaluation.ui import blocks, footage, services, status
-from evaluation.ui.address import CARRIED, HOME, link
+from evaluation.ui import blocks, footage, run_list, services
 from evaluation.ui.choices import choose_request, offer_a_crop
-
-LISTED_RUNS = 12
 
 footage_column, method_column = st.columns(2, gap="large")
 sources, request, found = [], None, None
@@ -46,13 +42,4 @@ with method_column:
         except AnvilError as error:
             blocks.say("start_error", [str(error)], "error")
 
-runs = [run for run in services.workspace().runs() if not run.setup.study]
-blocks.show("runs_title", "heading", "Runs", f"in {services.workspace().folder}")
-for run in runs[:LISTED_RUNS]:
-    status.show_run(run, refresh=False, link=link(HOME, **dict.fromkeys(CARRIED) | {"run": run.id}))
-if not runs:
-    st.caption("There are none yet.")
-elif len(runs) > LISTED_RUNS:
-    st.caption(
-        f"The other {len(runs) - LISTED_RUNS:,}, from {started(runs[-1])} on, are under Results."
-    )
+run_list.show()

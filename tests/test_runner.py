@@ -307,6 +307,15 @@ def test_a_workspace_of_format_1_opens_whole(tmp_path):
     assert Frames(Workspace(tmp_path)).image(1, 1).shape == (64, 96, 3)
 
 
+def test_a_run_of_protocol_1_goes_on_except_with_the_prealignment_that_has_changed(clip, workspace):
+    evaluate(clip, methods="mv-blend,mv-blend:refined", metrics="psnr")
+    workspace.database.query("UPDATE runs SET provenance = json_set(provenance, '$.protocol', '1')")
+    workspace.database.query("DELETE FROM scores WHERE triplet = 3")
+    resumed = resume(workspace)
+    assert resumed.summary["scored"].tolist() == [3, 2]
+    assert "mv-blend:refined has changed since run 1" in resumed.problems[0]
+
+
 def test_time_left_weighs_candidates_and_sizes():
     pace = Pace()
     pace.width = 2

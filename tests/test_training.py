@@ -29,7 +29,6 @@ from evaluation.training.caveats import TRAINED_ON, VALIDATED_ON, training_cavea
 from evaluation.training.examples import cut_tiles, tiles_for
 from evaluation.training.fingerprints import fingerprints
 from evaluation.training.objective import Perceptual
-from evaluation.training.overlap import note_training
 from evaluation.training.record import read_record
 from evaluation.training.settings import Settings
 from evaluation.training.split import split_footage
@@ -77,9 +76,7 @@ def output(tmp_path):
 def noted(weights, source, **choices):
     request = Request([str(source)], ["anvil-s"], devices=["cpu"], **choices)
     request.weights.append(f"anvil-s={weights}")
-    plan = make_plan(request)
-    note_training(plan.candidates, plan.sequences, request.limit)
-    return plan.candidates[0]
+    return make_plan(request).candidates[0]
 
 
 def stop_at(step):
@@ -330,6 +327,14 @@ def test_training_footage_is_known_by_its_content(tuned, clips, tmp_path):
     held_out = noted(tuned.path, clips["coffee"]).details
     assert (VALIDATED_ON in held_out, TRAINED_ON in held_out) == (True, False)
     assert fingerprints([np.zeros((64, 96, 3), np.uint8)]) == []
+
+
+def test_scores_on_training_footage_are_flagged_wherever_they_show(tuned, clips, cli):
+    choices = "--methods=anvil-s", f"--weights=anvil-s={tuned.path}", "--metrics=psnr", "--limit=1"
+    shown = [cli("run", clips["astronaut"], *choices).out]
+    shown += [cli("export", "--format", name).out for name in ("markdown", "latex", "html")]
+    assert all("was trained on footage that is scored here" in text for text in shown)
+    assert "trained on scored footage" in shown[-1]  # under the pictures
 
 
 def test_other_weights_get_no_note_and_a_damaged_record_is_refused(clips, output):

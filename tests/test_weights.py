@@ -145,7 +145,7 @@ def test_vgg_stands_in_for_alexnet_from_the_start_of_its_file(
     monkeypatch.setattr(lpips, "VGG_BYTES", len(data) - 4000)
     monkeypatch.setattr(lpips, "VGG_SHA256", hashlib.sha256(data[:-4000]).hexdigest())
     server.takes_ranges = takes_ranges
-    read = lpips._read_vgg(lpips._fetch_vgg())
+    read = lpips.read_vgg(lpips._fetch_vgg())
     assert all(torch.equal(read[key], value) for key, value in state.items())
     if takes_ranges:
         run = evaluate(clip, methods="blend", limit=1)

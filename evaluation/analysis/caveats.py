@@ -5,6 +5,7 @@ from anvil.devices.base import STAND_IN
 from anvil.weights import STARTER
 from evaluation.analysis.results import FAILED, Results, qualifier
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
+from evaluation.training.caveats import training_caveats
 from evaluation.workspace.records import IMPORTED
 
 CLIPPING_LIMIT = 0.005
@@ -23,7 +24,7 @@ def starter_caveats(results: Results) -> list[str]:
     return [
         f"Starter weights{which}: these scores rank briefly trained checkpoints, not the published "
         "methods. Where huggingface.co can be reached, run with --weights official to get those."
-    ] * bool(starters)
+    ] * bool(starters) + training_caveats(networks)
 
 
 def method_caveats(results: Results) -> list[str]:

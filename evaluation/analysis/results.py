@@ -15,6 +15,7 @@ from evaluation.metrics.base import Metric
 from evaluation.metrics.psnr import PSNR
 from evaluation.request import size_text
 from evaluation.sources.sequence import Sequence
+from evaluation.training.caveats import training_words
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import IMPORTED, Candidate, RunRecord
 from evaluation.workspace.scores import MEASUREMENTS
@@ -86,7 +87,7 @@ class Results:
     def caveat(self, candidate_id: int) -> str:
         candidate = self.candidates[candidate_id]
         words = qualifier(candidate), "starter weights" * (candidate.weights == STARTER)
-        return ", ".join(filter(None, words))
+        return ", ".join(filter(None, [*words, *training_words(candidate)]))
 
 
 def qualifier(candidate: Candidate) -> str:

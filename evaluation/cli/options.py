@@ -60,6 +60,9 @@ Limit = Annotated[
 ]
 Crop = Annotated[str | None, Option(metavar="WxH", help="Score only the centre of each frame.")]
 YuvSize = Annotated[str | None, Option(metavar="WxH", help="The frame size of raw .yuv files.")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster: HOST:PORT.")
+]
 Csv = Annotated[
     Path | None, Option(metavar="FILE", help="Also write a row per candidate and triplet.")
 ]

@@ -13,6 +13,7 @@ from evaluation.analysis.levels import by_dataset, summarise
 from evaluation.analysis.results import Results, load_results
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, out, print_grid, say
+from evaluation.cluster import check_address
 from evaluation.planning import make_plan
 from evaluation.report.export import check_destination, export, save
 from evaluation.report.runs import progress_text
@@ -25,33 +26,34 @@ from evaluation.workspace.records import RunRecord
 _NOTED_SEQUENCES = 3
 
 
-def start(request: Request, csv: Path | None) -> None:
+def start(request: Request, csv: Path | None, cluster: str | None) -> None:
     workspace = Workspace()
     if csv:
         check_destination(csv, request.input_paths)
+    check_address(cluster)
     with err.status("Reading the footage"):
         plan = make_plan(request)
-    _carry_out(workspace, store(workspace, plan), csv)
+    _carry_out(workspace, store(workspace, plan), csv, cluster)
 
 
-def go_on(run_id: int | None, csv: Path | None) -> None:
+def go_on(run_id: int | None, csv: Path | None, cluster: str | None) -> None:
     workspace = Workspace()
     run = workspace.run(run_id)
     if csv:
         check_destination(csv, run.request.input_paths)
+    check_address(cluster)
     workspace.reopen(run.id)
-    _carry_out(workspace, run.id, csv)
+    _carry_out(workspace, run.id, csv, cluster)
 
 
-def _carry_out(workspace: Workspace, run_id: int, csv: Path | None) -> None:
-    resume = shlex.join(
-        ["anvil-eval", "resume", str(run_id), *(["--csv", str(csv)] if csv else [])]
-    )
+def _carry_out(workspace: Workspace, run_id: int, csv: Path | None, cluster: str | None) -> None:
+    options = ["--csv", str(csv)] * bool(csv) + ["--cluster", str(cluster)] * bool(cluster)
+    resume = shlex.join(["anvil-eval", "resume", str(run_id), *options])
     for note in _footage_notes(workspace, run_id):
         say(err, f"Note: {note}")
     try:
         with progress() as show:
-            run = execute(workspace, run_id, show)
+            run = execute(workspace, run_id, show, cluster)
             show(run)
     except KeyboardInterrupt:
         say(err, f"Stopped. The scores so far are kept: {resume}")

@@ -65,7 +65,7 @@ def _fetch_vgg() -> Path:
     return download(hub_url(*VGG_FILE), path, span=range(VGG_BYTES), sha256=VGG_SHA256)
 
 
-def _read_vgg(path: Path) -> "dict[str, torch.Tensor]":
+def read_vgg(path: Path) -> "dict[str, torch.Tensor]":
     """The safetensors library refuses the start of a file, so follow its header here."""
     import torch
 
@@ -147,7 +147,7 @@ LPIPS_ALEX = lpips_metric(
     min_side=31,
 )
 LPIPS_VGG = lpips_metric(
-    Backbone("vgg", _fetch_vgg, _read_vgg),
+    Backbone("vgg", _fetch_vgg, read_vgg),
     "LPIPS-VGG",
     "Perceptual distance on VGG16 features: slower than AlexNet's, and not the paper's measure.",
     min_side=16,

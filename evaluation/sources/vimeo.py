@@ -27,7 +27,7 @@ def read_tree(root: Path, files: list[str], list_name: str) -> Found:
     has_sequences = any(name.startswith(f"{top / 'sequences'}/".lower()) for name in by_lower_name)
     tree = top / ("sequences" if has_sequences else "target")
 
-    entries = _entries(root, list_name)
+    entries = list_entries(root, list_name)
     # Another list over the same layout is a dataset, but not the one with published figures.
     official = catalogue(BENCHMARK)
     is_official = frame_count == 3 and len(entries) == official["test_triplets"]
@@ -59,7 +59,7 @@ def read_tree(root: Path, files: list[str], list_name: str) -> Found:
     return found
 
 
-def _entries(root: Path, list_name: str) -> list[str]:
+def list_entries(root: Path, list_name: str) -> list[str]:
     with open_member(root, list_name) as file:
         lines = file.read().decode("utf-8-sig", errors="replace").splitlines()
     entries: dict[str, None] = {}

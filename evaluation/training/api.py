@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from anvil.methods import parse_method
-from evaluation.request import Paths, PathText, Size, _unsplit, parse_size
+from evaluation.request import Paths, PathText, Size, parse_size, unsplit
 from evaluation.sources import absolute
 from evaluation.training import defaults
 from evaluation.training.job import Job, Progress, Trained
@@ -47,8 +47,8 @@ def train(
     start = os.fspath(weights).removeprefix(f"{settings.method}=").removeprefix(f"{network}=")
     job = Job(
         settings,
-        _unsplit(sources),
-        _unsplit(validate),
+        unsplit(sources),
+        unsplit(validate),
         parse_size(yuv_size),
         os.path.expanduser(start),
         device.lower(),

@@ -17,7 +17,7 @@ from evaluation.training.record import Validation
 
 _FLOOR = 1e-3
 """A quarter of a level. Without it, a patch that is already right would outweigh all others."""
-_BACKBONES = (lpips.LPIPS_ALEX, "alex", read_state), (lpips.LPIPS_VGG, "vgg", lpips._read_vgg)
+_BACKBONES = (lpips.LPIPS_ALEX, "alex", read_state), (lpips.LPIPS_VGG, "vgg", lpips.read_vgg)
 
 
 class Perceptual(nn.Module):

@@ -96,7 +96,7 @@ def _training_list(source: str) -> Found | None:
     lists = [n for n in files if n.count("/") < 2 and n.lower().endswith(_TRAINING_LISTS)]
     if not lists:
         return None
-    entries = set(vimeo._entries(root, lists[0]))
+    entries = set(vimeo.list_entries(root, lists[0]))
     frames = [name for name in files if _entry(name) in entries]
     if not frames:
         raise AnvilError(f"{root / lists[0]}: none of its {len(entries):,} entries is there.")

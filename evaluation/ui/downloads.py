@@ -35,7 +35,11 @@ def download_controls(selection: Selection, level: str) -> None:
 
 def _deployable(selection: Selection) -> None:
     workspace, results = services.workspace(), selection.results
-    networks = [id for id, candidate in results.candidates.items() if candidate.weights]
+    networks = [
+        id
+        for id, candidate in results.candidates.items()
+        if candidate.weights and not candidate.is_unpacked
+    ]
     if not networks:
         return
     chosen = st.selectbox(

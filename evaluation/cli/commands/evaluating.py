@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 from evaluation.cli.options import (
     METHODS,
     Calibrate,
+    Cluster,
     Crop,
     Csv,
     Devices,
@@ -44,13 +45,14 @@ def run(
     limit: Limit = None,
     crop: Crop = None,
     yuv_size: YuvSize = None,
+    cluster: Cluster = None,
     csv: Csv = None,
 ) -> None:
     """Evaluate methods on footage."""
     from evaluation.cli.running import start
 
     choices = methods, precision, device, metrics, weights, calibrate, limit, crop, yuv_size
-    start(parse_request(sources, *choices, soc=soc), csv)
+    start(parse_request(sources, *choices, soc=soc), csv, cluster)
 
 
 @commands.command()
@@ -75,23 +77,26 @@ def score(
     limit: Limit = None,
     crop: Crop = None,
     yuv_size: YuvSize = None,
+    cluster: Cluster = None,
     csv: Csv = None,
 ) -> None:
     """Evaluate what another tool made, beside any of our methods."""
     from evaluation.cli.running import start
 
     choices = methods, precision, device, metrics, weights, calibrate, limit, crop, yuv_size
-    start(parse_request(truth, *choices, candidate, offset, soc), csv)
+    start(parse_request(truth, *choices, candidate, offset, soc), csv, cluster)
 
 
 @commands.command()
 def resume(
-    run: Annotated[int | None, Argument(show_default="the newest")] = None, csv: Csv = None
+    run: Annotated[int | None, Argument(show_default="the newest")] = None,
+    cluster: Cluster = None,
+    csv: Csv = None,
 ) -> None:
     """Score what a stopped run still lacks."""
     from evaluation.cli.running import go_on
 
-    go_on(run, csv)
+    go_on(run, csv, cluster)
 
 
 @commands.command()
