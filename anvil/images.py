@@ -55,9 +55,13 @@ def pixel_digest(*images: Image) -> str:
 
 
 def encode_png(image: Image) -> bytes:
-    """A lossless file of an RGB or grey image. OpenCV's default settings are its fastest."""
+    """A lossless file of an RGB or grey image."""
     pixels = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
-    return cv2.imencode(".png", pixels)[1].tobytes()
+    settings = (
+        cv2.IMWRITE_PNG_FILTER,
+        cv2.IMWRITE_PNG_FILTER_UP,
+    )  # as quick as its default, and smaller
+    return cv2.imencode(".png", pixels, settings)[1].tobytes()
 
 
 def decode_image(data: bytes) -> Image | None:

@@ -6,6 +6,7 @@ from timeit import repeat
 import cv2
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
+from anvil.machine import usable_cores
 from evaluation.metrics.psnr import psnr
 from evaluation.metrics.ssim import ssim
 from evaluation.request import parse_size
@@ -25,7 +26,8 @@ def main() -> None:
             peak_signal_noise_ratio(*pair),
             structural_similarity(*pair, **WINDOW),
         ),
-        "ours": lambda: (psnr(*pair), ssim(*pair)),
+        "ours, 1 core": lambda: (psnr(*pair), ssim(*pair)),
+        "ours, all": lambda: (psnr(*pair), ssim(*pair, usable_cores())),
     }
     seconds = {name: min(repeat(side, number=1, repeat=7)) for name, side in sides.items()}
     for name, side in sides.items():

@@ -13,6 +13,7 @@ from anvil.devices import CPU
 from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
 from anvil.errors import AnvilError, one_line
+from anvil.heap import return_freed_memory
 from evaluation.cluster import joined
 from evaluation.crews import Crew, Lanes, cpu_lanes
 from evaluation.ledger import Ledger
@@ -61,6 +62,7 @@ def execute(
             run.state = "incomplete"
             run.progress.problems.append(f"The run stopped. {one_line(error)}")
         finally:
+            return_freed_memory()
             run.progress.activity, run.progress.seconds_left = "", None
             with suppress(sqlite3.Error):  # it then shows as interrupted
                 workspace.save_run(run)

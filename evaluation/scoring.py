@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Any
 
 from anvil.devices.base import Device
-from anvil.errors import one_line
+from anvil.errors import AnvilError, one_line
 from anvil.images import Image, encode_png
 from anvil.interpolator import BadFrameError, Interpolator, Made
 from anvil.pair import Pair
@@ -150,6 +150,7 @@ def _frame_alone(made: Made | BadFrameError) -> Made | BadFrameError:
 
 def explain(error: Exception, size: Size) -> str:
     signs = "out of memory", "failed to allocate", "bad_alloc", "insufficient memory"
-    if isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs):
+    says_so = not isinstance(error, AnvilError) and any(s in str(error).lower() for s in signs)
+    if says_so or isinstance(error, MemoryError):
         return f"There is not enough memory for {size_text(size)}. Try a smaller --crop."
     return one_line(error)

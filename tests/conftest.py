@@ -20,6 +20,7 @@ def _isolated_session(tmp_path_factory):
     os.environ["ANVIL_EVAL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["TORCH_HOME"] = str(tmp_path_factory.mktemp("torch"))
     os.environ["ANVIL_EVAL_OFFLINE"] = "1"
+    os.environ["ANVIL_EVAL_ADB"] = "no-adb-in-tests"  # a real one would start its daemon
     os.environ.pop("ANVIL_EVAL_DEBUG", None)
 
 

@@ -7,8 +7,10 @@ import torch
 from anvil.devices import CPU
 from anvil.devices.cpu_engines import OnnxEngine
 from anvil.graphs.building import graph_bytes
-from anvil.graphs.export import disabled_optimizers
+from anvil.graphs.export import disabled_optimizers, sized_graph
+from anvil.graphs.winograd import strips
 from anvil.graphs.winograd.kernels import transposed_as_plain
+from anvil.graphs.winograd.lowering import lower
 from anvil.interpolator import network_program
 from anvil.models.layers import warp
 from anvil.networks import NETWORKS
@@ -22,6 +24,8 @@ class Function(torch.nn.Module):
         self.function = function
 
     def forward(self, first, last):
+        if isinstance(self.function, torch.nn.Module):
+            return (self.function(first + last),)
         return (self.function(first, last),)
 
 
@@ -62,6 +66,20 @@ def test_every_network_runs_in_ncnn_and_agrees_at_any_size(name, form):
         assert_agrees(program, noise(width, height), "ncnn", 5e-4)
 
 
+@pytest.mark.parametrize("name", ["anvil-s", "rife", "ifrnet"])
+def test_strips_change_no_result(name, monkeypatch):
+    program = network_program(NETWORKS[name], starter_weights(NETWORKS[name]))
+    inputs = noise(32, 992)
+    sized = sized_graph(graph_bytes(program, "fp32"), (1, 3, 992, 32), [])
+    whole = lower(sized).text.count("Convolution")
+    monkeypatch.setattr(strips, "_STRIP_BYTES", 1)
+    monkeypatch.setattr(strips, "_ROWS_PER_OVERLAP", 4)
+    for largest in (600_000, 1_200_000):
+        monkeypatch.setattr(strips, "LARGEST_BYTES", largest)
+        assert lower(sized).text.count("Convolution") > whole
+        assert_agrees(program, inputs, "ncnn", 5e-4)
+
+
 @pytest.mark.parametrize(
     ("name", "function", "runtime"),
     [
@@ -79,6 +97,14 @@ def test_every_network_runs_in_ncnn_and_agrees_at_any_size(name, form):
 )
 def test_other_graphs_are_translated_rightly_or_not_at_all(name, function, runtime):
     assert_agrees(program_of(name, function), noise(23, 17), runtime)
+
+
+@pytest.mark.parametrize(("side", "stride", "pad"), [(5, 1, 2), (11, 4, 2), (7, 2, 0), (6, 3, 4)])
+def test_large_kernels_agree_at_every_remainder_of_their_stride(side, stride, pad):
+    torch.manual_seed(0)
+    program = program_of(f"kernel {side}", torch.nn.Conv2d(3, 10, side, stride, pad))
+    for extra in range(4):
+        assert_agrees(program, noise(20 + extra, 33 - extra), "ncnn")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])

@@ -78,6 +78,8 @@ class Device(ABC):
     """Only a phone's time can say whether a network fits a phone."""
     is_local = True
     """False for an NPU and for its simulator, whose loss is read against this machine's FP32."""
+    threads = 1
+    """Of this machine, for each caller."""
     soc = ""
     socs: tuple[str, ...] = ()
     """Those that it can be asked to be."""

@@ -3,11 +3,10 @@
 from functools import cache
 from typing import ClassVar
 
-import ncnn
 import onnxruntime as ort
 
 from anvil.devices.base import Arithmetic, Device, Engine
-from anvil.devices.cpu_engines import Fp32Engine, OnnxEngine
+from anvil.devices.cpu_engines import NCNN_VERSION, Fp32Engine, OnnxEngine
 from anvil.graphs import GRAPH_VERSION
 from anvil.graphs.building import graph_bytes
 from anvil.graphs.export import disabled_optimizers
@@ -37,11 +36,7 @@ class Cpu(Device):
     }
 
     def __init__(self, lanes: int = 1) -> None:
-        self._lanes = lanes
-
-    @property
-    def threads(self) -> int:
-        return max(usable_cores() // self._lanes, 1)
+        self.threads = max(usable_cores() // lanes, 1)
 
     def shared_by(self, lanes: int) -> Device:
         return _shared(lanes)
@@ -51,7 +46,7 @@ class Cpu(Device):
 
     def runtime(self) -> str:
         threads = f"{self.threads} thread" + "s" * (self.threads > 1)
-        software = f"ncnn {ncnn.__version__}, onnxruntime {ort.__version__}"
+        software = f"ncnn {NCNN_VERSION}, onnxruntime {ort.__version__}"
         return f"{processor()}, {threads}, {software}, graphs v{GRAPH_VERSION}"
 
     def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:

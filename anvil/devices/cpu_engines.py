@@ -1,13 +1,13 @@
 """The CPU's two runtimes. ncnn is the faster in FP32; ONNX Runtime runs every other graph."""
 
 import json
+import os
 import tempfile
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 from time import perf_counter
 
-import ncnn
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -15,10 +15,21 @@ import onnxruntime as ort
 from anvil.devices.base import Engine
 from anvil.graphs.export import sized_graph
 from anvil.graphs.winograd.lowering import UnsupportedError, lower
+from anvil.heap import keep_freed_memory
 from anvil.pair import ms_since
 from anvil.program import Tensors
 
+# OpenMP reads this as it loads. Threads that spin make ncnn many times slower on busy cores.
+_is_ours = "OMP_WAIT_POLICY" not in os.environ
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+import ncnn  # noqa: E402
+
+if _is_ours:  # torch has an OpenMP of its own
+    del os.environ["OMP_WAIT_POLICY"]
+keep_freed_memory()
 _SIZES_KEPT = 2
+_NO_MEMORY = -100
+NCNN_VERSION: str = ncnn.__version__
 
 
 class OnnxEngine(Engine):
@@ -40,24 +51,13 @@ class OnnxEngine(Engine):
 
 def session_options(threads: int) -> ort.SessionOptions:
     """Settings for a dozen sessions that take turns on the same cores and the same memory."""
-    _share_one_arena()
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.use_env_allocators", "1")
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.x64quantprecision", "1")  # Note [Unsigned weights]
-    # A memory pattern is one more large block per session, faulted in during its second frame.
-    options.enable_mem_pattern = False
+    options.enable_mem_pattern = options.enable_cpu_mem_arena = False  # Note [One heap]
     options.log_severity_level = 4  # errors arrive as exceptions
     return options
-
-
-@cache
-def _share_one_arena() -> None:
-    memory = ort.OrtMemoryInfo(
-        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
-    )
-    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
 
 
 class Fp32Engine(Engine):
@@ -94,11 +94,14 @@ class _NcnnEngine(Engine):
         # On some CPUs ncnn computes in half precision unless it is told not to.
         options.use_fp16_packed = options.use_fp16_storage = options.use_fp16_arithmetic = False
         options.use_bf16_packed = options.use_bf16_storage = False
+        # A net that is loaded with no allocator makes pools of its own. See Note [One heap].
+        options.blob_allocator = options.workspace_allocator = _unused = ncnn.PoolAllocator()
         with tempfile.TemporaryDirectory() as folder:  # given bytes, it would not keep them alive
             path = Path(folder, "weights.bin")
             path.write_bytes(lowered.weights)
             if self._net.load_param_mem(lowered.text) or self._net.load_model(str(path)):
                 raise UnsupportedError
+        options.blob_allocator = options.workspace_allocator = None
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
         images = {name: np.ascontiguousarray(inputs[name][0]) for name in self._inputs}
@@ -113,6 +116,3 @@ class _NcnnEngine(Engine):
                     raise MemoryError if failure == _NO_MEMORY else RuntimeError("ncnn failed.")
                 outputs[name] = np.asarray(result)[None]
         return outputs, ms_since(start)
-
-
-_NO_MEMORY = -100

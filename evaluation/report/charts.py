@@ -28,7 +28,7 @@ class Chart:
 
 def quality_against_time(results: Results, summary: pd.DataFrame, metric: Metric) -> Chart | None:
     data = summary[[metric.column, "time_ms"]].dropna().rename(columns={metric.column: "score"})
-    time_axis = _axis("time_ms", "Network time on this machine (ms)", ",.0f")
+    time_axis = _axis("time_ms", "Network time on its device (ms)", ",.0f")
     time_axis["scale"] |= {"type": "log", "nice": False}
     time_axis["axis"] |= {"tickCount": 5}
     encoding = {"x": time_axis, "y": _score_axis(metric)}
@@ -116,7 +116,7 @@ _NAMES_AXIS = {
     "type": "nominal",
     "title": None,
     "sort": None,
-    "axis": {"labelOverlap": False, "labelFlush": False},
+    "axis": {"labelOverlap": False, "labelFlush": False, "labelLimit": 220},
 }
 _LINES = {
     "mark": {"type": "line", "strokeWidth": 1.5},

@@ -21,3 +21,17 @@ def transposed_as_plain(kernel: Floats, folded: int) -> Floats:
     spread = padded[:, :, taps][..., taps]  # input, output, (phase, source, step) for y, then x
     ordered = spread.transpose(1, 2, 5, 0, 3, 6, 4, 7)
     return ordered.reshape(outputs * made * made, inputs * folded * folded, 3, 3)
+
+
+def large_as_small(kernel: Floats, stride: int) -> tuple[Floats, int]:
+    """A large kernel as a 3x3 one of stride 1, and how many shifted copies it needs each way.
+
+    Its input has `stride` x `stride` pixels in its channels, and is then joined to copies of itself
+    that begin 3, 6, ... pixels further on.
+    """
+    outputs, inputs, side = kernel.shape[:3]
+    copies = -(-side // (3 * stride))
+    extra = 0, 3 * stride * copies - side
+    padded = np.pad(kernel, ((0, 0), (0, 0), extra, extra))
+    split = padded.reshape(outputs, inputs, *(copies, 3, stride) * 2)
+    return split.transpose(0, 2, 5, 1, 4, 7, 3, 6).reshape(outputs, -1, 3, 3), copies

@@ -8,12 +8,15 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from anvil.graphs.winograd.kernels import transposed_as_plain
+from anvil.graphs.winograd.kernels import large_as_small, transposed_as_plain
 from anvil.graphs.winograd.netfile import FLOAT32_TAG, NetFile, Setting
+from anvil.graphs.winograd.strips import in_strips
 from anvil.images import Floats
 
 _PACK = 8
 """ncnn keeps so many channels side by side, and is slow at widths that are no multiple of it."""
+_LARGE_KERNEL = 5
+_WITHOUT_WINOGRAD = 1 << 5
 _ARITHMETIC = {"Add": (0, 0), "Sub": (1, 7), "Mul": (2, 2), "Div": (3, 8)}
 """ncnn's number for the operation, and for it with its operands swapped."""
 
@@ -82,7 +85,7 @@ class _Lowering:
         self.unfolded: dict[str, str] = {}
 
     def finish(self) -> Lowered:
-        inputs = {name: blob.name for name, blob in self.blobs.items()}
+        inputs = {name: blob.name for name, blob in self.blobs.items()}  # first, in strips too
         for node in self.graph.node:
             shape = self.shapes.get(node.output[0], [])
             _require(node.op_type in _RULES and len(node.output) == 1 and len(shape) == 4)
@@ -91,7 +94,13 @@ class _Lowering:
             _require(settings.get("auto_pad", b"NOTSET") == b"NOTSET")
             self.blobs[node.output[0]] = _RULES[node.op_type](self, node, settings)
         names = [item.name for item in self.graph.output]
-        text, weights, outputs = self.file.finish([self.dense(name).name for name in names])
+        outputs = [self.dense(name).name for name in names]
+        for name, blob in self.blobs.items():
+            if name in self.shapes and not blob.is_grid:
+                height, width = (side // blob.folded for side in self.shapes[name][2:])
+                self.file.sizes[blob.name] = height, width
+        cut, outputs = in_strips(self.file, outputs)
+        text, weights, outputs = cut.finish(outputs)
         return Lowered(text, weights, inputs, dict(zip(names, outputs, strict=True)))
 
     def constant(self, node: onnx.NodeProto, position: int, default: Any = None) -> Any:
@@ -150,6 +159,7 @@ class _Lowering:
             4: shape["pad"],
             5: 1,
             6: kernel.size,
+            31: _WITHOUT_WINOGRAD * (kernel.shape[1] < _PACK),  # too few channels to pay
         }
         kind = "Deconvolution" if shape.get("transposed") else "Convolution"
         bias = np.pad(bias, (0, len(kernel) - len(bias)))
@@ -174,9 +184,25 @@ def _window(node: onnx.NodeProto, settings: _Settings) -> tuple[int, int, int]:
 
 
 def _conv(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blob:
-    (_, stride, pad), source = _window(node, settings), graph.whole(node.input[0])
+    (side, stride, pad), source = _window(node, settings), graph.whole(node.input[0])
     kernel = source.spread(graph.constant(node, 1), 1)
-    return graph.convolve(node, source.name, kernel, 1, stride=stride, pad=pad)
+    if side < _LARGE_KERNEL:
+        return graph.convolve(node, source.name, kernel, 1, stride=stride, pad=pad)
+    kernel, copies = large_as_small(kernel, stride)
+    before, after = (np.array(graph.shapes[name][2:]) for name in (node.input[0], node.output[0]))
+    bottom, right = (after + 3 * copies - 1) * stride - before - pad
+    # Pixels that fall short of a whole step are dropped by Reorg, as the stride drops them.
+    name = graph.file.add(
+        "Padding", [source.name], {0: pad, 1: max(bottom, 0), 2: pad, 3: max(right, 0)}
+    )
+    if stride > 1:
+        name = graph.file.add("Reorg", [name], {0: stride})
+    parts = [
+        graph.file.add("Crop", [name], {9: list(at), 10: list(at + after + 2), 11: [1, 2]})
+        for at in 3 * np.array(list(np.ndindex(copies, copies)))
+    ]
+    name = graph.file.add("Concat", parts, {}) if copies > 1 else parts[0]
+    return graph.convolve(node, name, kernel, 1, stride=1, pad=0)
 
 
 def _conv_transpose(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blob:

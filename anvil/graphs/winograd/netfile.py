@@ -15,7 +15,7 @@ FLOAT32_TAG = np.zeros(1, np.float32)
 
 
 @dataclass(frozen=True)
-class _Layer:
+class Layer:
     kind: str
     inputs: list[str]
     settings: dict[int, Setting]
@@ -24,20 +24,22 @@ class _Layer:
 
 @dataclass
 class NetFile:
-    _layers: dict[str, _Layer] = field(default_factory=dict)
+    layers: dict[str, Layer] = field(default_factory=dict)
+    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """The height and width of results, where they are known."""
 
     def add(
         self, kind: str, inputs: list[str], settings: dict[int, Setting], *weights: Floats
     ) -> str:
         """Append a layer, and return its result's name. Settings go by ncnn's numbers."""
-        name = f"b{len(self._layers)}"
-        self._layers[name] = _Layer(kind, inputs, settings, weights)
+        name = f"b{len(self.layers)}"
+        self.layers[name] = Layer(kind, inputs, settings, weights)
         return name
 
     def finish(self, outputs: list[str]) -> tuple[str, bytes, list[str]]:
         """The text, the weights, and the names to extract the outputs by."""
         readers = Counter(outputs)
-        for name, layer in reversed(self._layers.items()):
+        for name, layer in reversed(self.layers.items()):
             if readers[name]:
                 readers.update(layer.inputs)
         taken: Counter[str] = Counter()
@@ -47,7 +49,7 @@ class NetFile:
             return name if readers[name] == 1 else f"{name}_{taken[name]}"
 
         lines, weights, blobs = [], [], 0
-        for name, layer in self._layers.items():
+        for name, layer in self.layers.items():
             if readers[name] or layer.kind == "Input":
                 lines.append(_line(layer.kind, [*map(read, layer.inputs)], [name], layer.settings))
                 weights += [np.asarray(part, "<f4").tobytes() for part in layer.weights]
