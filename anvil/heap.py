@@ -1,8 +1,8 @@
 """Keeping freed memory for the next frame.
 
 Note [One heap]: a network allocates gigabytes per frame. By default glibc hands each large block
-back to the kernel, and faulting it in again takes as long as the arithmetic. The runtimes' own pools
-avoid that, but each keeps its own peak. So they are off, and all share a heap that is not trimmed.
+back to the kernel, and faulting it in again takes as long as the arithmetic. The runtimes' own
+pools avoid that, but each keeps its own peak. So they are off, and all share one untrimmed heap.
 """
 
 import ctypes

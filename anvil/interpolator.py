@@ -241,7 +241,7 @@ def network_program(network: Network, weights: Weights, form: str | None = None)
         return load_network(network, weights.path).for_inference(form)
 
     key = f"{network.name} {weights.sha256} {form}"
-    return Program(key, build, INPUTS, network.outputs, keeps_batch_norm=form == UNFOLDED)
+    return Program(key, build, INPUTS, network.outputs, form == UNFOLDED, network.bytes_per_pixel)
 
 
 def _share_at_limits(values: Floats, low: float, high: float) -> float:

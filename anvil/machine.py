@@ -17,11 +17,19 @@ def usable_cores() -> int:
     return min(loky.cpu_count(), loky.cpu_count(only_physical_cores=True))
 
 
+@cache
+def total_memory() -> int:
+    """In bytes: the machine's, or its container's."""
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    total = psutil.virtual_memory().total
+    return total if limit == "max" else min(total, int(limit))
+
+
 def usable_memory() -> int:
     """The bytes that this process could hold: what it has, and what is free."""
-    room = psutil.virtual_memory().available + psutil.Process().memory_info().rss
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return room if limit == "max" else min(room, int(limit))
+    return min(
+        psutil.virtual_memory().available + psutil.Process().memory_info().rss, total_memory()
+    )
 
 
 @cache

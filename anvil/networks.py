@@ -48,6 +48,8 @@ class Network:
     """Slower graphs for the same function, which show what a design choice saves."""
     adds_residual: bool = False
     """Whether its frame is more than the blend that its flow and mask describe."""
+    bytes_per_pixel: int = 600
+    """Roughly the most that it holds on a CPU."""
 
     @property
     def padding_rule(self) -> str:
@@ -78,6 +80,7 @@ _ALL = (
         outputs=("residual",),
         watched="residual",
         forms=(UNFOLDED, CONCAT),
+        bytes_per_pixel=450,
         official=HubCheckpoint(
             *_ANVIL_HUB,
             "checkpoints/D-unet-v3bs-nomv/best.pt",
@@ -92,6 +95,7 @@ _ALL = (
         outputs=("residual",),
         watched="residual",
         forms=(UNFOLDED, CONCAT),
+        bytes_per_pixel=450,
         official=HubCheckpoint(
             *_ANVIL_HUB,
             "checkpoints/D-unet-v3bm-nomv/best.pt",

@@ -24,6 +24,8 @@ class Program:
     outputs: tuple[str, ...]
     keeps_batch_norm: bool = False
     """Stops the exporter and the runtime from folding it on their own."""
+    bytes_per_pixel: int = 0
+    """Roughly the most that it holds on a CPU, if that is known."""
 
 
 @dataclass(frozen=True)

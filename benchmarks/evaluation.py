@@ -1,8 +1,10 @@
 """A whole evaluation beside the reference recipe, on the same frames, at the same scores."""
 
 import argparse
+import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from time import perf_counter
@@ -11,7 +13,6 @@ import cv2
 import numpy as np
 
 from anvil.machine import processor
-from benchmarks.recipe import Recipe
 from evaluation import evaluate
 from evaluation.request import parse_size
 from evaluation.sources import find_sources
@@ -23,16 +24,13 @@ METRICS = ["psnr", "ssim", "lpips_alex"]
 TOLERANCES = [0.01, 1e-4, 1e-3]
 
 
-def write_footage(
-    folder: Path, source: str | None, size: tuple[int, int], count: int
-) -> list[Path]:
+def write_footage(folder: Path, source: str | None, size: tuple[int, int], count: int) -> None:
     whole_bunny = {"kind": "sample", "file": "bigbuckbunny.mp4"}
     clip = find_sources([source]).sequences[0].open() if source else open_clip(whole_bunny)
     frames = clip.read(range(8, 8 + 2 * count + 1))
     write_frames(
         folder, [cv2.resize(frame, size, interpolation=cv2.INTER_CUBIC) for frame in frames]
     )
-    return [folder / f"{index}.png" for index in range(2 * count + 1)]
 
 
 def main() -> None:
@@ -42,22 +40,31 @@ def main() -> None:
     parser.add_argument("--triplets", default=3, type=int)
     parser.add_argument("--source", help="a video; by default Big Buck Bunny, scaled to the size")
     parser.add_argument("--command-line", action="store_true", help="time `anvil-eval run` too")
+    parser.add_argument("--our-heap", action="store_true", help="give the recipe our allocator")
     options = parser.parse_args()
     os.environ |= {"TORCH_HOME": str(third_party_weights.TORCH_HOME), "ANVIL_EVAL_OFFLINE": "1"}
     choices = {"methods": options.methods, "weights": "starter", "device": "cpu"}
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        paths = write_footage(folder / "frames", options.source, options.size, options.triplets)
+        write_footage(folder / "frames", options.source, options.size, options.triplets)
         # Both sides first load their networks and see one small triplet, untimed.
-        warm = write_footage(folder / "warm", options.source, (256, 128), 1)
-        recipe = Recipe(options.methods.split(","), third_party_weights.ALEXNET)
-        recipe.score(warm)
+        write_footage(folder / "warm", options.source, (256, 128), 1)
         evaluate(folder / "warm", **choices, workspace=folder / "warm-workspace")
 
-        start = perf_counter()
-        theirs = [row for k in range(options.triplets) for row in recipe.score(paths[2 * k :][:3])]
-        seconds = {"recipe": perf_counter() - start}
+        # Apart, because our settings for the heap would speed up torch as well.
+        recipe = [
+            sys.executable,
+            "-m",
+            "benchmarks.recipe",
+            options.methods,
+            folder / "warm",
+            folder / "frames",
+        ]
+        theirs, taken = json.loads(
+            subprocess.check_output(recipe + ["--our-heap"] * options.our_heap)
+        )
+        seconds = {"recipe": taken}
         start = perf_counter()
         ours = evaluate(folder / "frames", **choices, workspace=folder / "workspace").frames
         seconds["evaluate()"] = perf_counter() - start

@@ -8,6 +8,7 @@ from time import perf_counter
 
 import cv2
 
+from anvil.heap import keep_freed_memory
 from anvil.motion.prealign import PREALIGNMENTS
 from anvil.motion.vectors import motion_vectors
 from anvil.pair import ms_since
@@ -18,6 +19,7 @@ from evaluation.sources.clips import open_clip
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", default="1920x1080", type=parse_size)
+    keep_freed_memory()  # as in a run
     size = parser.parse_args().size
     frames = open_clip({"kind": "sample", "file": "bigbuckbunny.mp4"}).read(range(8, 50, 2))
     times = defaultdict(list)

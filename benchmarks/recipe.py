@@ -4,8 +4,11 @@ Frames are PNG files, vectors come from a two-frame x264 encode and are painted 
 networks run in eager FP32 torch, and scikit-image and `lpips` score each candidate on its own.
 """
 
+import json
+import sys
 import warnings
 from pathlib import Path
+from time import perf_counter
 
 import cv2
 import lpips
@@ -14,11 +17,13 @@ import scipy.ndimage
 import torch
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
+from anvil.heap import keep_freed_memory
 from anvil.images import Image
 from anvil.methods import parse_method
 from anvil.motion.vectors import motion_vectors
 from anvil.weights import starter_weights
 from anvil.weights.loading import load_network
+from tests import third_party_weights
 
 
 def prealign(first: Image, last: Image) -> tuple[Image, Image]:
@@ -83,3 +88,22 @@ class Recipe:
                 ]
             )
         return rows
+
+    def score_folder(self, folder: str) -> list[list[float]]:
+        paths = sorted(Path(folder).iterdir(), key=lambda path: int(path.stem))
+        return [row for at in range(0, len(paths) - 2, 2) for row in self.score(paths[at : at + 3])]
+
+
+def main(methods: str, warm: str, frames: str, our_heap: str = "") -> None:
+    """Prints the scores and the seconds, for `benchmarks.evaluation`."""
+    assert "anvil.devices" not in sys.modules, "that would have changed the heap"
+    if our_heap:
+        keep_freed_memory()
+    recipe = Recipe(methods.split(","), third_party_weights.ALEXNET)
+    recipe.score_folder(warm)
+    start = perf_counter()
+    print(json.dumps([recipe.score_folder(frames), perf_counter() - start]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -10,12 +10,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
-from anvil.machine import usable_cores
+from anvil.machine import total_memory, usable_cores
 from evaluation.request import Size
 from evaluation.scoring import Bench, Outcome, Task
 
 _PIXELS_IN_HAND = 2 * 2048 * 1088
 """Of all lanes together. This bounds memory."""
+_BYTES_PER_PIXEL = 1500
+"""What a lane may take, with room left for the rest of the machine."""
 _LIGHTER_WITH_A_GPU = 4
 
 
@@ -33,7 +35,8 @@ class Crew(ABC):
 
 
 def cpu_lanes(size: Size) -> int:
-    most, cores = max(_PIXELS_IN_HAND // (size[0] * size[1]), 1), usable_cores()
+    in_hand = min(_PIXELS_IN_HAND, total_memory() // _BYTES_PER_PIXEL)
+    most, cores = max(in_hand // (size[0] * size[1]), 1), usable_cores()
     return cores // -(-cores // most)
 
 

@@ -17,7 +17,7 @@ from anvil.cache import cache_folder
 from anvil.images import decode_image
 from anvil.networks import NETWORKS
 from anvil.weights import starter_weights
-from evaluation import AnvilError, Run, evaluate, makers
+from evaluation import AnvilError, Run, crews, evaluate, makers
 from evaluation.pace import Pace
 from evaluation.pixels.frames import Frames
 from evaluation.runner import execute
@@ -176,6 +176,23 @@ def test_one_candidate_out_of_memory_stops_neither_the_others_nor_smaller_frames
     ]
     assert run.sequences["scored"].tolist() == [2, 0, 3, 3]
     assert (resume(workspace).state, Run().summary["error"].tolist()) == ("done", ["", ""])
+
+
+def test_a_network_that_cannot_fit_is_refused_alone_before_it_runs(clip, monkeypatch):
+    monkeypatch.setattr("anvil.devices.cpu_engines.usable_memory", lambda: 96 * 64 * 500)
+    run = evaluate(clip, **QUICK | {"methods": "anvil-s,ifrnet"})
+    assert run.summary["scored"].tolist() == [3, 0]
+    assert "ifrnet fp32 failed. There is not enough memory" in run.problems[0]
+    assert "--crop" in run.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("cores", "gigabytes", "lanes"), [(2, 24, [2, 2, 1]), (16, 64, [16, 2, 1]), (6, 4, [6, 1, 1])]
+)
+def test_lanes_fit_the_cores_and_the_memory(cores, gigabytes, lanes, monkeypatch):
+    monkeypatch.setattr(crews, "usable_cores", lambda: cores)
+    monkeypatch.setattr(crews, "total_memory", lambda: gigabytes << 30)
+    assert [crews.cpu_lanes(size) for size in ((448, 256), (1920, 1080), (3840, 2160))] == lanes
 
 
 def test_a_frame_that_fails_is_flagged_and_never_scored(clip, monkeypatch):

@@ -6,7 +6,7 @@ from typing import ClassVar
 import onnxruntime as ort
 
 from anvil.devices.base import Arithmetic, Device, Engine
-from anvil.devices.cpu_engines import NCNN_VERSION, Fp32Engine, OnnxEngine
+from anvil.devices.cpu_engines import NCNN_VERSION, Fp32Engine, Guarded, OnnxEngine
 from anvil.graphs import GRAPH_VERSION
 from anvil.graphs.building import graph_bytes
 from anvil.graphs.export import disabled_optimizers
@@ -14,6 +14,9 @@ from anvil.graphs.int8 import with_signed_kernels
 from anvil.graphs.ranges import PERCENTILE
 from anvil.machine import processor, usable_cores
 from anvil.program import Program, Samples
+
+_EMULATION_COST = 1.5
+"""Rounding by hand holds more copies of each tensor."""
 
 
 class Cpu(Device):
@@ -54,7 +57,10 @@ class Cpu(Device):
         graph = graph_bytes(program, precision, samples)
         if samples:
             graph = with_signed_kernels(graph)
-        return engine(graph, disabled_optimizers(program), self.threads)
+        need = program.bytes_per_pixel * (
+            1 if self.arithmetic(precision).is_timed else _EMULATION_COST
+        )
+        return Guarded(engine(graph, disabled_optimizers(program), self.threads), need)
 
 
 _shared = cache(Cpu)

@@ -13,9 +13,11 @@ import onnx
 import onnxruntime as ort
 
 from anvil.devices.base import Engine
+from anvil.errors import AnvilError
 from anvil.graphs.export import sized_graph
 from anvil.graphs.winograd.lowering import UnsupportedError, lower
 from anvil.heap import keep_freed_memory
+from anvil.machine import usable_memory
 from anvil.pair import ms_since
 from anvil.program import Tensors
 
@@ -30,6 +32,23 @@ keep_freed_memory()
 _SIZES_KEPT = 2
 _NO_MEMORY = -100
 NCNN_VERSION: str = ncnn.__version__
+
+
+class Guarded(Engine):
+    """Refuses a frame that cannot fit. Linux would grant the memory, and then kill the process."""
+
+    def __init__(self, engine: Engine, bytes_per_pixel: float) -> None:
+        self._engine, self._bytes_per_pixel = engine, bytes_per_pixel
+        self.details, self.limits = engine.details, engine.limits
+
+    def run(self, inputs: Tensors) -> tuple[Tensors, float]:
+        height, width = next(iter(inputs.values())).shape[2:]
+        if (need := width * height * self._bytes_per_pixel) > (room := usable_memory()):
+            raise AnvilError(
+                f"There is not enough memory: frames of this size need about {need / 1e9:.1f} GB, "
+                f"and {room / 1e9:.1f} GB can be had. Use --crop, or smaller footage."
+            )
+        return self._engine.run(inputs)
 
 
 class OnnxEngine(Engine):
@@ -55,7 +74,8 @@ def session_options(threads: int) -> ort.SessionOptions:
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.x64quantprecision", "1")  # Note [Unsigned weights]
-    options.enable_mem_pattern = options.enable_cpu_mem_arena = False  # Note [One heap]
+    # Note [One heap]
+    options.enable_mem_pattern = options.enable_mem_reuse = options.enable_cpu_mem_arena = False
     options.log_severity_level = 4  # errors arrive as exceptions
     return options
 

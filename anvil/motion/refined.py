@@ -4,7 +4,6 @@ Nothing changes in the network that follows. The method and its figures are in d
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -42,11 +41,13 @@ class _Effort:
 
 
 _START = _Step(1, (4, 12)), _Step(2), _Step(2, (2, 6)), _Step(2)
-_FINISH = _Step(2), _Step(2, (1, 3)), _Step(4), _Step(4), _Step(4)
+_THOROUGH = *_START, _Step(2), _Step(2, (1, 3)), _Step(4), _Step(4), _Step(4)
+_QUICK = *_START, _Step(2, (1, 3)), _Step(4)
 _EFFORTS = (
-    _Effort(864 * 512, CELL, _START + _FINISH, cv2.INTER_LANCZOS4),
-    _Effort(2048 * 1088, 2 * CELL, _START, cv2.INTER_CUBIC),
-    _Effort(np.inf, 4 * CELL, _START, cv2.INTER_CUBIC),
+    _Effort(864 * 512, CELL, _THOROUGH, cv2.INTER_LANCZOS4),
+    _Effort(1280 * 768, 2 * CELL, _THOROUGH, cv2.INTER_CUBIC),
+    _Effort(2048 * 1088, 2 * CELL, _QUICK, cv2.INTER_LINEAR),
+    _Effort(np.inf, 4 * CELL, _QUICK, cv2.INTER_LINEAR),
 )
 """Larger frames get less work per pixel, to keep the time near that of a small one."""
 
@@ -90,18 +91,19 @@ def _filled(cells: Floats) -> Floats:
     return np.where(known[..., None], cells, enlarge(around, columns, rows))
 
 
-def _moved(first: Image, last: Image, field: Floats, how: int = cv2.INTER_LINEAR) -> list[Image]:
-    """Both frames in the middle, by a field of their own size."""
-    places = _places(*field.shape[:2])
+def _both_ways(cells: Floats, width: int, height: int) -> list[Floats]:
+    """From each pixel of the middle, to the first frame and to the last."""
+    return [enlarge(way, width, height) for way in (-cells, cells)]
+
+
+def _moved(
+    first: Image, last: Image, ways: list[Floats], how: int = cv2.INTER_LINEAR
+) -> list[Image]:
+    how |= cv2.WARP_RELATIVE_MAP
     return [
-        cv2.remap(image, way(places, field), None, how, borderMode=cv2.BORDER_REPLICATE)
-        for image, way in ((first, cv2.subtract), (last, cv2.add))
+        cv2.remap(image, way, None, how, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        for image, way in zip((first, last), ways, strict=True)
     ]
-
-
-@lru_cache(maxsize=8)
-def _places(height: int, width: int) -> Floats:
-    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
 
 
 def _per_cell(values: Floats, cells: Floats) -> Floats:
@@ -112,11 +114,14 @@ def _best_nearby(cells: Floats, first: Floats, last: Floats, step: _Step) -> Flo
     """For each cell, its own vector or a neighbour's: that under which the frames agree best."""
     (rows, columns), far, detail = cells.shape[:2], max(step.reaches), step.detail
     padded = cv2.copyMakeBorder(cells, far, far, far, far, cv2.BORDER_REPLICATE)
-    fine = enlarge(padded * detail, padded.shape[1] * detail, padded.shape[0] * detail)
+    fine = _both_ways(padded * detail, padded.shape[1] * detail, padded.shape[0] * detail)
 
     def mismatch(top: int, left: int) -> Floats:
-        field = fine[top * detail :][: rows * detail, left * detail :][:, : columns * detail]
-        return cv2.blur(_per_cell(cv2.absdiff(*_moved(first, last, field)), cells), _SEARCH_WINDOW)
+        part = np.s_[
+            top * detail : (top + rows) * detail, left * detail : (left + columns) * detail
+        ]
+        ways = [way[part] for way in fine]
+        return cv2.blur(_per_cell(cv2.absdiff(*_moved(first, last, ways)), cells), _SEARCH_WINDOW)
 
     best = cells.copy()
     least: Floats = mismatch(far, far) * _OWN_ADVANTAGE
@@ -133,7 +138,7 @@ def _best_nearby(cells: Floats, first: Floats, last: Floats, step: _Step) -> Flo
 
 def _fitted(cells: Floats, first: Floats, last: Floats, detail: int) -> Floats:
     """A symmetric Lucas-Kanade step that fits one vector to each cell and those around it."""
-    early, late = _moved(first, last, enlarge(cells * detail, first.shape[1], first.shape[0]))
+    early, late = _moved(first, last, _both_ways(cells * detail, first.shape[1], first.shape[0]))
     change, total = late - early, early + late
     x, y = (cv2.Sobel(total, -1, dx, 1 - dx, ksize=1, scale=0.25) for dx in (1, 0))
     products = (x, x), (x, y), (y, y), (x, change), (y, change), (change, change)
@@ -154,13 +159,15 @@ def _fitted(cells: Floats, first: Floats, last: Floats, detail: int) -> Floats:
 def _meet(first: Image, last: Image, cells: Floats, how: int) -> tuple[Image, Image]:
     """What one frame shows only beyond its edge is taken from the other."""
     height, width = first.shape[:2]
-    field = enlarge(cells, width, height)
-    early, late = _moved(first, last, field, how)
+    ways = _both_ways(cells, width, height)
+    early, late = _moved(first, last, ways, how)
     across, down = (max(int(np.abs(plane).max()), 1) for plane in cv2.split(cells))
     low, high = (-_EDGE_SLACK,) * 2, (width - 1 + _EDGE_SLACK, height - 1 + _EDGE_SLACK)
-    for band in (np.s_[:down], np.s_[-down:], np.s_[:, :across], np.s_[:, -across:]):
-        places, way = _places(height, width)[band], field[band]
-        has_early, has_late = (cv2.inRange(at, low, high) for at in (places - way, places + way))
+    x, y = np.arange(width, dtype="f4"), np.arange(height, dtype="f4")
+    bands = np.s_[:down, :], np.s_[-down:, :], np.s_[:, :across], np.s_[:, -across:]
+    for band in bands:
+        places = cv2.merge(np.meshgrid(x[band[1]], y[band[0]]))
+        has_early, has_late = (cv2.inRange(places + way[band], low, high) for way in ways)
         early[band] = cv2.copyTo(late[band], cv2.subtract(has_late, has_early), early[band].copy())
         late[band] = cv2.copyTo(early[band], cv2.subtract(has_early, has_late), late[band].copy())
     return early, late

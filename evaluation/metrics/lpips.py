@@ -38,6 +38,7 @@ class Backbone:
     name: str
     fetch: Callable[[], Path]
     read: Callable[[Path], "dict[str, torch.Tensor]"]
+    bytes_per_pixel: int = 250
 
 
 def alexnet_path() -> Path:
@@ -91,7 +92,9 @@ def _embedding(backbone: Backbone, path: Path) -> "torch.nn.Module":
 @cache
 def _engine(backbone: Backbone, path: Path, device: Device) -> Engine:
     key, build = f"lpips {backbone.name} {file_sha256(path)}", partial(_embedding, backbone, path)
-    return device.open(Program(key, build, ("image",), _LAYERS), "fp32")
+    return device.open(
+        Program(key, build, ("image",), _LAYERS, False, backbone.bytes_per_pixel), "fp32"
+    )
 
 
 def _embed(engine: Engine, image: Image) -> list[Floats]:
@@ -147,7 +150,7 @@ LPIPS_ALEX = lpips_metric(
     min_side=31,
 )
 LPIPS_VGG = lpips_metric(
-    Backbone("vgg", _fetch_vgg, read_vgg),
+    Backbone("vgg", _fetch_vgg, read_vgg, bytes_per_pixel=1500),
     "LPIPS-VGG",
     "Perceptual distance on VGG16 features: slower than AlexNet's, and not the paper's measure.",
     min_side=16,
