@@ -8,7 +8,10 @@ pools avoid that, but each keeps its own peak. So they are off, and all share on
 import ctypes
 import platform
 
+import psutil
+
 _MXFAST, _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = 1, -1, -4, -8
+_HEADROOM = 1.2
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -27,3 +30,17 @@ def keep_freed_memory() -> None:
 def return_freed_memory() -> None:
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+class Ceiling:
+    """Gaps between blocks in use stay resident, and can be a third of the whole."""
+
+    def __init__(self, most_bytes: float) -> None:
+        self._most, self._process = most_bytes, psutil.Process()
+
+    def enforce(self) -> None:
+        """To be called several times a second."""
+        if self._process.memory_info().rss > self._most:
+            return_freed_memory()
+            # Work that really needs more would otherwise fault its memory in again and again.
+            self._most = max(self._most, _HEADROOM * self._process.memory_info().rss)

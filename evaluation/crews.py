@@ -6,10 +6,12 @@ the machine and the frame size, so that the times of one table can be compared w
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
+from anvil.heap import Ceiling
 from anvil.machine import total_memory, usable_cores
 from evaluation.request import Size
 from evaluation.scoring import Bench, Outcome, Task
@@ -18,6 +20,7 @@ _PIXELS_IN_HAND = 2 * 2048 * 1088
 """Of all lanes together. This bounds memory."""
 _BYTES_PER_PIXEL = 1500
 """What a lane may take, with room left for the rest of the machine."""
+_RESIDENT_PER_PIXEL, _LEAST_CEILING = 1000, 3.2e9
 _LIGHTER_WITH_A_GPU = 4
 
 
@@ -32,6 +35,11 @@ class Crew(ABC):
     @abstractmethod
     def stop(self) -> None:
         """Drop what has not begun. Nothing works for this crew once it returns."""
+
+
+def memory_ceiling(sizes: Iterable[Size]) -> Ceiling:
+    pixels = max((width * height for width, height in sizes), default=0)
+    return Ceiling(max(pixels * _RESIDENT_PER_PIXEL, _LEAST_CEILING))
 
 
 def cpu_lanes(size: Size) -> int:

@@ -15,7 +15,7 @@ from anvil.devices.cuda import TorchDevice
 from anvil.errors import AnvilError, one_line
 from anvil.heap import return_freed_memory
 from evaluation.cluster import joined
-from evaluation.crews import Crew, Lanes, cpu_lanes
+from evaluation.crews import Crew, Lanes, cpu_lanes, memory_ceiling
 from evaluation.ledger import Ledger
 from evaluation.makers import Maker, open_maker
 from evaluation.provenance import provenance
@@ -83,6 +83,7 @@ class _Runner:
         self.cluster = held.enter_context(joined(cluster)) if cluster else None
         self.ledger = Ledger(workspace, run)
         self.lanes = self._lanes_for(next(iter(self.ledger.sequences.values()), None))
+        self.ceiling = memory_ceiling(s.size(run.request.crop) for s in self.ledger.sequences.values())
         self.makers: dict[int, Maker] = {}
         self.pending: dict[Future[list[Outcome]], str] = {}
         """Work in hand, oldest first, and what to call it."""
@@ -232,6 +233,7 @@ class _Runner:
             for future in [future for future in self.pending if future.done()]:
                 del self.pending[future]
                 self._enter(future.result())
+            self.ceiling.enforce()
             self.ledger.pace.width = crew.width
             self._report(next(iter(self.pending.values()), self.run.progress.activity))
             if len(self.pending) <= leaving:

@@ -101,7 +101,7 @@ def _moved(
 ) -> list[Image]:
     how |= cv2.WARP_RELATIVE_MAP
     return [
-        cv2.remap(image, way, None, how, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        cv2.remap(image, way, None, how, borderMode=cv2.BORDER_REPLICATE)
         for image, way in zip((first, last), ways, strict=True)
     ]
 
