@@ -83,7 +83,9 @@ class _Runner:
         self.cluster = held.enter_context(joined(cluster)) if cluster else None
         self.ledger = Ledger(workspace, run)
         self.lanes = self._lanes_for(next(iter(self.ledger.sequences.values()), None))
-        self.ceiling = memory_ceiling(s.size(run.request.crop) for s in self.ledger.sequences.values())
+        self.ceiling = memory_ceiling(
+            s.size(run.request.crop) for s in self.ledger.sequences.values()
+        )
         self.makers: dict[int, Maker] = {}
         self.pending: dict[Future[list[Outcome]], str] = {}
         """Work in hand, oldest first, and what to call it."""
