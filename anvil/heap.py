@@ -7,16 +7,22 @@ pools avoid that, but each keeps its own peak. So they are off, and all share on
 
 import ctypes
 import platform
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import psutil
 
 _MXFAST, _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = 1, -1, -4, -8
+T = TypeVar("T")
 _HEADROOM = 1.2
+_MOST_ARENAS = 256
+_companions = threading.local()
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def keep_freed_memory() -> None:
-    """To be called before threads start, since only the first arena can hold large blocks."""
     if _GLIBC:
         for setting, value in (
             (_MXFAST, 0),
@@ -25,6 +31,32 @@ def keep_freed_memory() -> None:
             (_TRIM_THRESHOLD, -1),
         ):
             _GLIBC.mallopt(setting, value)
+
+
+def on_kept_heap(work: Callable[[], T]) -> T:
+    """Only glibc's first arena can keep large blocks, and threads are dealt out in turn to all that
+    existed before `keep_freed_memory`. One that drew another arena hands its work to a companion."""
+    if not hasattr(_companions, "pool"):
+        _companions.pool = None if _has_first_arena() else _companion()
+    return _companions.pool.submit(work).result() if _companions.pool else work()
+
+
+def _companion() -> ThreadPoolExecutor | None:
+    passed_over = []  # kept alive meanwhile, or the next thread would inherit the same arena
+    for _ in range(_MOST_ARENAS):
+        pool = ThreadPoolExecutor(1)
+        if pool.submit(_has_first_arena).result():
+            return pool
+        passed_over.append(pool)
+    return None
+
+
+def _has_first_arena() -> bool:
+    if _GLIBC is None:
+        return True
+    _GLIBC.sbrk.restype = ctypes.c_void_p
+    block = ctypes.create_string_buffer(1 << 16)
+    return ctypes.addressof(block) < _GLIBC.sbrk(ctypes.c_ssize_t(0))
 
 
 def return_freed_memory() -> None:

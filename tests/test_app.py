@@ -113,12 +113,12 @@ def test_from_first_launch_to_a_downloaded_csv(home, new_page):
         page = new_page()
         page.goto(url)
         rows = page.locator("table.summary tbody tr")
-        expect(rows).to_have_count(14, timeout=90_000)
+        expect(rows).to_have_count(18, timeout=90_000)
         expect(page.get_by_role("button", name="Cancel")).to_be_visible()
-        expect(rows.filter(has_text="18 / 18")).to_have_count(14, timeout=400_000)
+        expect(rows.filter(has_text="18 / 18")).to_have_count(18, timeout=400_000)
         expect(page.locator(".message.warning")).to_contain_text("not the published methods")
         table = pd.read_csv(io.BytesIO(downloaded(page, "Download CSV")))
-        assert table.groupby(["method", "precision"]).size().tolist() == [18] * 14
+        assert table.groupby(["method", "precision"]).size().tolist() == [18] * 18
         int8 = table.query("method == 'rife' and precision == 'int8'")
         expect(rows.filter(has_text="rife int8")).to_contain_text(f"{int8['psnr'].mean():.2f}")
     assert len(Workspace(home).runs()) == 1

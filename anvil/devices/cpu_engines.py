@@ -16,7 +16,7 @@ from anvil.devices.base import Engine
 from anvil.errors import AnvilError
 from anvil.graphs.export import sized_graph
 from anvil.graphs.winograd.lowering import UnsupportedError, lower
-from anvil.heap import keep_freed_memory
+from anvil.heap import keep_freed_memory, on_kept_heap
 from anvil.machine import usable_memory
 from anvil.pair import ms_since
 from anvil.program import Tensors
@@ -48,7 +48,7 @@ class Guarded(Engine):
                 f"There is not enough memory: frames of this size need about {need / 1e9:.1f} GB, "
                 f"and {room / 1e9:.1f} GB can be had. Use --crop, or smaller footage."
             )
-        return self._engine.run(inputs)
+        return on_kept_heap(lambda: self._engine.run(inputs))
 
 
 class OnnxEngine(Engine):
