@@ -35,7 +35,7 @@ def keep_freed_memory() -> None:
 
 def on_kept_heap(work: Callable[[], T]) -> T:
     """Only glibc's first arena can keep large blocks, and threads are dealt out in turn to all that
-    existed before `keep_freed_memory`. One that drew another arena hands its work to a companion."""
+    existed before `keep_freed_memory`. One that drew another hands its work to a companion."""
     if not hasattr(_companions, "pool"):
         _companions.pool = None if _has_first_arena() else _companion()
     return _companions.pool.submit(work).result() if _companions.pool else work()

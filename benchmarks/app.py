@@ -37,9 +37,9 @@ def first_launch(folder: Path, page: Page) -> None:
     with running_app(folder / "home", ANVIL_EVAL_CACHE=str(folder / "cache")) as url:
         page.goto(url)
         rows = page.locator("table.summary tbody tr")
-        expect(rows).to_have_count(14, timeout=600_000)
+        expect(rows).to_have_count(18, timeout=600_000)
         print(f"first rows after {perf_counter() - start:.0f} s")
-        expect(rows.filter(has_text="18 / 18")).to_have_count(14, timeout=600_000)
+        expect(rows.filter(has_text="18 / 18")).to_have_count(18, timeout=600_000)
         expect(page.locator(".run")).to_have_count(0, timeout=600_000)
         print(f"whole sample after {perf_counter() - start:.0f} s")
         print("metrics:", Workspace(folder / "home").run().setup.metrics)

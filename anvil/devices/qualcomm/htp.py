@@ -19,8 +19,8 @@ from anvil.program import Program, Samples
 
 _LIBRARY = "anvil.devices.qualcomm.library"
 _COMPILING_S = 3600
-_SECONDS_PER_MEGAPIXEL = {"anvil-s": 60, "anvil-m": 100}
-_SLOWEST = 450
+_SECONDS_PER_MEGAPIXEL = {"anvil-s": 45, "anvil-m": 85}
+_SLOWEST = 550
 """What the flow networks take, and what is assumed of any other."""
 _SIMULATOR = (
     "htp-sim is Qualcomm's compiler and x86 simulator, not a phone: it gives the HTP's scores, "
