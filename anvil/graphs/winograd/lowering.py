@@ -85,7 +85,7 @@ class _Lowering:
         self.unfolded: dict[str, str] = {}
 
     def finish(self) -> Lowered:
-        inputs = {name: blob.name for name, blob in self.blobs.items()}  # first, in strips too
+        inputs = {name: blob.name for name, blob in self.blobs.items()}  # strips keep these names
         for node in self.graph.node:
             shape = self.shapes.get(node.output[0], [])
             _require(node.op_type in _RULES and len(node.output) == 1 and len(shape) == 4)
