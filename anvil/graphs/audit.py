@@ -1,13 +1,13 @@
 """What a graph asks of a device, by operator type, counted from its shapes without running it."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 
 import onnx
 
-from anvil.graphs.building import exact_graph
-from anvil.graphs.export import plain_graph
+from anvil.graphs.building import graph_bytes
+from anvil.graphs.export import disabled_optimizers, sized_graph
 from anvil.graphs.inspection import convolution_multiply_adds
 from anvil.graphs.layers import CONVOLUTIONS
 from anvil.program import Program
@@ -46,15 +46,8 @@ class Operator:
 
 def fixed_graph(program: Program, size: tuple[int, int]) -> onnx.ModelProto:
     """For one frame size, with all that follows from the size folded away, as a compiler has it."""
-    model = onnx.ModelProto()
-    model.CopyFrom(exact_graph(program))
-    for item in model.graph.input:
-        for axis, length in zip(item.type.tensor_type.shape.dim, (1, 3, *size[::-1]), strict=True):
-            axis.dim_value = length
-    for item in model.graph.output:
-        item.type.tensor_type.ClearField("shape")
-    folded = plain_graph(replace(program, build=lambda: model))
-    return onnx.shape_inference.infer_shapes(folded, data_prop=True)
+    graph = graph_bytes(program, "fp32")
+    return sized_graph(graph, (1, 3, *size[::-1]), disabled_optimizers(program))
 
 
 def audit_graph(model: onnx.ModelProto) -> list[Operator]:

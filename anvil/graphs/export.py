@@ -43,7 +43,7 @@ def sized_graph(graph: bytes, shape: tuple[int, ...], disabled: list[str]) -> on
             axis.dim_value = size
     for item in model.graph.output:
         item.type.tensor_type.ClearField("shape")
-    return onnx.shape_inference.infer_shapes(_folded(model, disabled))
+    return onnx.shape_inference.infer_shapes(_folded(model, disabled), data_prop=True)
 
 
 def _folded(model: onnx.ModelProto, disabled: list[str]) -> onnx.ModelProto:
