@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import av
 import cv2
 import numpy as np
@@ -6,8 +10,8 @@ import scipy.ndimage
 
 from anvil.motion.fields import paint_cells
 from anvil.motion.prealign import PREALIGNMENTS, smooth_field
-from anvil.motion.vectors import COLUMNS, motion_vectors
-from tests.helpers import mean_error, pan, shared
+from anvil.motion.vectors import COLUMNS, motion_vectors, repeatable
+from tests.helpers import ROOT, mean_error, pan, shared
 
 
 @pytest.mark.parametrize(("variant", "prefix"), [("paper", "topleft"), ("centre", "centre")])
@@ -60,8 +64,9 @@ def test_vectors_equal_those_of_a_two_second_mp4(tmp_path):
     first, last = pan(2, (160, 96), step=5)
     with av.open(str(tmp_path / "pair.mp4"), "w") as file:
         options = {"preset": "medium", "x264-params": "keyint=999:bframes=0:threads=1"}
-        stream = file.add_stream("libx264", rate=1, options=options)
-        stream.width, stream.height, stream.thread_type = 160, 96, "FRAME"
+        stream = file.add_stream("libx264", rate=1, options=repeatable(options))
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.thread_type = 160, 96, "FRAME"
         for image in (first, last):
             frame = av.VideoFrame.from_ndarray(image, format="rgb24")
             file.mux(stream.encode(frame.reformat(format="yuv420p", interpolation="BICUBIC")))
@@ -70,6 +75,21 @@ def test_vectors_equal_those_of_a_two_second_mp4(tmp_path):
         file.streams.video[0].codec_context.options = {"flags2": "+export_mvs"}
         table = list(file.decode(video=0))[1].side_data["MOTION_VECTORS"].to_ndarray().copy()
     assert np.array_equal(motion_vectors(first, last), np.column_stack([table[c] for c in COLUMNS]))
+
+
+def test_vectors_do_not_depend_on_what_memory_held_before():
+    """glibc fills fresh memory as told. With AVX-512, x264's vectors differ for 1 and 128."""
+    code = (
+        "from anvil.motion.vectors import motion_vectors; from tests.helpers import pan;"
+        "print(motion_vectors(*pan(2, (352, 288), step=5)).tolist())"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", code], cwd=ROOT, env=os.environ | {"MALLOC_PERTURB_": filling}
+        )
+        for filling in ("1", "128")
+    )
+    assert first == second
 
 
 def test_a_pair_with_no_p_frame_has_no_motion():

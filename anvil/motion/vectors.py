@@ -15,6 +15,8 @@ from anvil.images import Image
 Vectors = NDArray[np.int32]
 """One row per block, in FFmpeg's order, with the columns below. Intra blocks have no row."""
 COLUMNS = "w", "h", "dst_x", "dst_y", "motion_x", "motion_y", "motion_scale"
+_AVX512F = 13
+"""OpenCV's CV_CPU_AVX_512F, which its Python module does not export."""
 
 
 def motion_vectors(first: Image, last: Image) -> Vectors:
@@ -38,13 +40,25 @@ def vector_rows(frame: av.VideoFrame, direction: int) -> Vectors:
     return np.stack([table[name] for name in COLUMNS], 1).astype(np.int32)
 
 
+def repeatable(options: dict[str, str]) -> dict[str, str]:
+    """These options for x264, with its AVX-512 code turned off.
+
+    That code reads memory that was never written, so that a pair's vectors, and with them its
+    scores, would depend on what the process had done before. The AVX2 code gives the golden ones.
+    """
+    if not cv2.checkHardwareSupport(_AVX512F):
+        return options
+    settings = filter(None, [options.get("x264-params"), "asm=avx2"])
+    return options | {"x264-params": ":".join(settings)}
+
+
 def coded_frames(
     images: Iterable[Image], fps: int, options: dict[str, str]
 ) -> Iterator[av.VideoFrame]:
     """The images, through x264 and back, in display order and with their vectors."""
     encoder = av.CodecContext.create("libx264", "w")
     assert isinstance(encoder, av.VideoCodecContext)
-    encoder.pix_fmt, encoder.options = "yuv420p", dict(options)
+    encoder.pix_fmt, encoder.options = "yuv420p", dict(repeatable(options))
     encoder.framerate, encoder.time_base = Fraction(fps), Fraction(1, fps)
     # Slices and thread counts change the result, which has to be the same on every machine.
     encoder.thread_type, encoder.thread_count = "FRAME", 1
