@@ -1,38 +1,50 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The same versions on every platform and Python where that can be, so that users get what was tested.
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --fork-strategy fewest \
+	--no-annotate --custom-compile-command "make pins"
 
-.PHONY: run test test-slow lint
+.PHONY: run test test-slow lint pins
 
-run: .venv/.installed
+run: $(VENV)/.installed
 	$(BIN)/anvil-eval app
 
-test: lint .test-weights/.fetched .venv/.browser
+test: lint .test-weights/.fetched $(VENV)/.browser
 	$(BIN)/pytest
 
-test-slow: .venv/.installed-dev .test-weights/.fetched .venv/.browser
+test-slow: $(VENV)/.installed-dev .test-weights/.fetched $(VENV)/.browser
 	$(BIN)/pytest -m slow
 
-lint: .venv/.installed-dev
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# Versions that still fit pyproject.toml stay, unless you run `make pins UPGRADE=1`.
+pins: | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt uv
+	$(PIN) pyproject.toml --all-extras $(if $(UPGRADE),--upgrade) -o requirements-dev.txt
+	echo "-e ." | $(PIN) - --constraint requirements-dev.txt -o requirements.txt
 
-.venv/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -r requirements.txt
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' || \
+		{ echo "Python 3.11 to 3.14 is needed. Name one, as in: make run PYTHON=python3.13"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml requirements.txt | $(BIN)/python
+	$(BIN)/pip install --no-deps -r requirements.txt
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -e ".[dev]"
-	touch $@ .venv/.installed
+$(VENV)/.installed-dev: requirements-dev.txt $(VENV)/.installed
+	$(BIN)/pip install --no-deps -r requirements-dev.txt
+	touch $@
 
-.venv/.browser: | .venv/.installed-dev
+$(VENV)/.browser: | $(VENV)/.installed-dev
 	command -v chromium || $(BIN)/playwright install chromium
 	touch $@
 
-.test-weights/.fetched: tests/third_party_weights.py | .venv/.installed-dev
+.test-weights/.fetched: tests/third_party_weights.py | $(VENV)/.installed-dev
 	$(BIN)/python tests/third_party_weights.py
 	touch $@

@@ -1,20 +1,33 @@
 """This computer: its processor, and the cores and memory that are really free to use."""
 
+import math
+import os
 import platform
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import loky
 import psutil
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_CGROUP = Path("/sys/fs/cgroup")
+_CONTAINER_LIMIT = _CGROUP / "memory.max"
+_QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+"""Where cgroups 2 and 1 keep the CPU time that a container may use in each period."""
 
 
 @cache
 def usable_cores() -> int:
     """Physical ones, within this process's affinity and its container's quota."""
-    return min(loky.cpu_count(), loky.cpu_count(only_physical_cores=True))
+    limits = [psutil.cpu_count(logical=False) or psutil.cpu_count() or 1]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
+            quota, period = map(int, " ".join((_CGROUP / n).read_text() for n in names).split())
+            if quota > 0:
+                limits.append(math.ceil(quota / period))
+    return min(limits)
 
 
 @cache

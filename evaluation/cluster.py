@@ -13,7 +13,6 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from anvil.calibration import Calibration
 from anvil.devices import find_device
 from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
+from anvil.distribution import install_command, release
 from anvil.errors import AnvilError, one_line
 from anvil.interpolator import Interpolator
 from anvil.methods import Method
@@ -43,7 +43,7 @@ def check_address(address: str | None) -> None:
     if address is None:
         return
     if find_spec("ray") is None:
-        raise AnvilError("--cluster needs Ray: pip install 'anvil-eval[cluster]'")
+        raise AnvilError(f"--cluster needs Ray. Run: {install_command('cluster')}")
     try:
         place = urlsplit(f"//{address}")
         if not (place.hostname and place.port):
@@ -147,9 +147,7 @@ class _RayCrew(Crew):
             if metric.fetch and metric.column not in self._metric_files:
                 self._metric_files[metric.column] = self._file(metric.fetch())
         packed = [(replace(task, interpolator=None), self._pack(task)) for task in tasks]
-        parcel = _Parcel(
-            version("anvil-eval"), packed, self._metric_device.name, self._metric_files
-        )
+        parcel = _Parcel(release(), packed, self._metric_device.name, self._metric_files)
         width, height = tasks[0].size
         largest = max(node["Resources"].get("memory", 0) for node in ray.nodes())
         memory = min(width * height * _BYTES_PER_PIXEL, largest)
@@ -201,8 +199,8 @@ _benches: dict[str, Bench] = {}
 
 
 def _carry_out(parcel: _Parcel) -> list[Outcome]:
-    if (release := version("anvil-eval")) != parcel.release:
-        raise AnvilError(f"A node has anvil-eval {release}, and this machine {parcel.release}.")
+    if release() != parcel.release:
+        raise AnvilError(f"A node has anvil-eval {release()}, and this machine {parcel.release}.")
     files = parcel.metric_files
     if (name := digest_of(parcel.metric_device, sorted(files))) not in _benches:
         device = find_device(parcel.metric_device).shared_by(Cluster.lanes)

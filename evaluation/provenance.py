@@ -3,11 +3,11 @@
 import platform
 from importlib.metadata import version
 
+from anvil.distribution import release
 from anvil.machine import processor, usable_cores
 from evaluation.metrics import PROTOCOL_VERSION
 
 _PACKAGES = (
-    "anvil-eval",
     "torch",
     "ncnn",
     "onnxruntime",
@@ -23,5 +23,6 @@ def provenance() -> dict[str, str]:
         "protocol": str(PROTOCOL_VERSION),
         "processor": f"{processor()}, {usable_cores()} cores",
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
+        "anvil-eval": release(),
         **{package: version(package) for package in _PACKAGES},
     }

@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 from typing import Literal
 
+from anvil.processes import start_python
 from evaluation.doubling.jobs import VideoJobs
 from evaluation.fit.measuring import measure
 from evaluation.fit.records import Measurements
@@ -20,12 +21,9 @@ def detach(
     """Carry it out in a session of its own, which Ctrl-C on the app does not reach."""
     log_path = workspace.folder / "workers" / f"{kind}-{id}.log"
     log_path.parent.mkdir(exist_ok=True)
-    # -P keeps the working folder off the module path, where a user's files could shadow ours.
-    command = [sys.executable, "-P", "-m", __name__, str(workspace.folder), kind, str(id)]
+    arguments = "-m", __name__, str(workspace.folder), kind, str(id)
     with log_path.open("ab") as log:
-        process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-        )
+        process = start_python(*arguments, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie
 
 

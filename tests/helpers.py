@@ -64,8 +64,8 @@ def write_video(path, frames, codec="ffv1", pixels="bgr0", times=None, container
     """Lossless by default. `times` are in milliseconds."""
     with av.open(str(path), "w", format=container) as file:
         stream = file.add_stream(codec, rate=25, options=options)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = pixels
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = pixels
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         for index, image in enumerate(frames):

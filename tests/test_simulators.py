@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 
 import numpy as np
@@ -214,7 +216,7 @@ def test_without_the_extras_it_says_what_to_install(clip, cli, monkeypatch, tmp_
     listed = cli("devices")
     assert listed.status == 0
     for extra in ("htp", "apu"):
-        advice = f"pip install 'anvil-eval[{extra}]'"
+        advice = f"{sys.executable} -m pip install 'anvil-vfi[{extra}]=={version('anvil-vfi')}'"
         refused = cli("run", clip, "--device", f"{extra}-sim")
         assert refused.status == 1
         assert advice in refused.err

@@ -98,6 +98,16 @@ def test_colour_bars_survive_every_matrix_and_range(matrix, tag, colour_range, t
     assert any("BT.601" in note for note in clip.info.notes) == (tag == "unknown")
 
 
+@pytest.mark.parametrize("name", ["tagged.avi", "tagged.mkv", "tagged.mp4"])
+def test_tags_that_are_not_utf8_are_no_obstacle(name, tmp_path):
+    tags = "-metadata title=cafXXX -metadata:s:v title=cafXXX"
+    path = encode(tmp_path, name, f"{X264} {tags}", pan())
+    assert b"cafXXX" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafXXX", "café ü".encode("latin-1")))
+    clip = open_file(path)
+    assert mean_error(all_frames(clip), as_ffmpeg_decodes(path, clip)) < 0.6
+
+
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 def test_rotation_is_applied(degrees, tmp_path):
     plain, turned = encode(tmp_path, "plain.mp4", X264, pan()), tmp_path / "turned.mp4"

@@ -19,6 +19,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from anvil.errors import AnvilError, one_line
+from anvil.processes import start_python
 
 _LOG_BYTES = 1 << 20
 
@@ -37,13 +38,12 @@ class Isolated:
     def __init__(self, title: str) -> None:
         self._title = title
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (lives as long as the process)
-        # -P keeps the working folder off the module path, where a user's files could shadow ours.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve()"],
+        self._process = start_python(
+            "-c",
+            f"import {__name__} as m; m.serve()",
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            start_new_session=True,
         )
         self.close = weakref.finalize(self, _end, self._process, self._log)
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from anvil.devices.base import Device, Engine
 from anvil.devices.deployable import COMPILED_VERSION, Deployable, compiled_once
+from anvil.distribution import install_command
 from anvil.errors import AnvilError
 from anvil.graphs import GRAPH_VERSION
 from anvil.precisions import family, parse_scheme
@@ -32,7 +33,7 @@ class Npu(Device):
         """Why no file can be made for it here, if none can."""
         if all(map(find_spec, self.modules)):
             return None
-        command = f"pip install 'anvil-eval[{self.extra}]'"
+        command = install_command(self.extra)
         return f"the {self.extra} extra is not installed. On {self.platforms}, run: {command}"
 
     def precision_refusal(self, precision: str) -> str | None:

@@ -4,6 +4,7 @@ Nothing changes in the network that follows. The method and its figures are in d
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -100,8 +101,10 @@ def _moved(
     first: Image, last: Image, ways: list[Floats], how: int = cv2.INTER_LINEAR
 ) -> list[Image]:
     how |= cv2.WARP_RELATIVE_MAP
+    # Not an empty array, with which OpenCV 5.0 warps wrongly. Its stubs do not allow None.
+    no_second_map: Any = None
     return [
-        cv2.remap(image, way, None, how, borderMode=cv2.BORDER_REPLICATE)
+        cv2.remap(image, way, no_second_map, how, borderMode=cv2.BORDER_REPLICATE)
         for image, way in zip((first, last), ways, strict=True)
     ]
 

@@ -81,7 +81,8 @@ class Footage:
             witness = Witness() if with_vectors and self.has_vectors else None
             if witness:
                 track.codec_context.options |= {"flags2": "+export_mvs"}
-                track.thread_type = "SLICE"  # frame threads export vectors before they are whole
+                # Frame threads export vectors before they are whole.
+                track.codec_context.thread_type = "SLICE"
             count = 0
             try:
                 for count, decoded in enumerate(decoded_frames(container, track), 1):

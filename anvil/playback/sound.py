@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import chain
 from typing import Any
 
 import av
@@ -25,7 +24,7 @@ class Sound:
         self._encoders: dict[int, av.AudioStream] = {}
         self._last_dts: dict[int, int] = {}
         for track in source.streams.audio:
-            if track.codec_context is None or not track.rate:
+            if track.codec_context is None or not track.codec_context.rate:
                 self.notes.append(f"Its sound track {track.index} cannot be read, and is left out.")
                 continue
             if (codec := track.codec_context.codec.canonical_name) in copied:
@@ -33,9 +32,11 @@ class Sound:
             else:
                 made = self._encoders[track.index] = _aac_for(track, target)
                 self.notes.append(f"Its {codec} sound is encoded as AAC.")
-            made.metadata.update(
-                {k: v for k, v in track.metadata.items() if k in ("language", "title")}
-            )
+            for tag in ("language", "title"):
+                if text := track.metadata.get(tag):
+                    # PyAV passes on bytes that are not UTF-8, which no container may hold.
+                    stored = text.encode(errors="surrogateescape")
+                    made.metadata[tag] = stored.decode(errors="replace")
             made.disposition = track.disposition
         self._packets = self._carried()
         self._written = float("-inf")
@@ -52,8 +53,9 @@ class Sound:
             self._target.mux(packet)
 
     def _carried(self) -> Iterator["av.Packet[Any]"]:
-        tracks = [self._source.streams[index] for index in chain(self._copies, self._encoders)]
+        tracks = tuple(self._source.streams[index] for index in (*self._copies, *self._encoders))
         for packet in self._source.demux(tracks) if tracks else ():
+            assert packet.stream
             index = packet.stream.index
             if packet.dts is not None:
                 packet.dts = packet.pts = packet.dts - round(self._origin / packet.time_base)
@@ -79,7 +81,9 @@ class Sound:
 
 
 def _aac_for(track: av.AudioStream, target: OutputContainer) -> av.AudioStream:
-    rate = track.rate if track.rate in (av.Codec("aac", "w").audio_rates or ()) else 48_000
-    encoder = target.add_stream("aac", rate, bit_rate=_BITS_PER_CHANNEL * track.channels)
-    encoder.layout = av.AudioLayout(f"{track.channels}c")  # the usual layout for so many
+    rate, channels = track.codec_context.rate, track.codec_context.channels
+    if rate not in (av.Codec("aac", "w").audio_rates or ()):
+        rate = 48_000
+    encoder = target.add_stream("aac", rate, bit_rate=_BITS_PER_CHANNEL * channels)
+    encoder.codec_context.layout = av.AudioLayout(f"{channels}c")  # the usual layout for so many
     return encoder

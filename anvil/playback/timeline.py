@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from av.container import InputContainer
+from av.rational import AVRational
 from av.video.stream import VideoStream
 
 from anvil.errors import AnvilError
@@ -30,8 +31,8 @@ def read_timeline(
     container: InputContainer, track: VideoStream, info: ClipInfo, path: Path
 ) -> Timeline:
     """Reads the container to its end."""
-    tick = Fraction(track.time_base or 1 / _USUAL_RATE)
-    rate, notes = Fraction(track.guessed_rate or _USUAL_RATE), []
+    tick = _fraction(track.time_base) or 1 / _USUAL_RATE
+    rate, notes = _fraction(track.guessed_rate) or _USUAL_RATE, []
     packets = [(p.pts, p.dts, p.duration) for p in container.demux(track) if p.size]
     stored = [dts for _, dts, _ in packets if dts is not None]
     if any((before - after) * tick > 1 for before, after in pairwise(stored)):
@@ -62,3 +63,8 @@ def read_timeline(
     origin = min([starts[0] * tick, *sounds])
     ticks = [2 * (start - round(origin / tick)) for start in (*starts, starts[-1] + last)]
     return Timeline(ticks, tick / 2, round(origin / tick) * tick, rate, notes)
+
+
+def _fraction(ratio: AVRational) -> Fraction | None:
+    """None where FFmpeg does not know the value, which it writes as 0/1 or 0/0."""
+    return Fraction(ratio.num, ratio.den) if ratio.num and ratio.den else None

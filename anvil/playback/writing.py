@@ -102,12 +102,13 @@ def _add_track(
     options = {"crf": str(crf)} if crf else {"qp": "0"}  # in 10 bits, CRF 0 is not lossless
     options["x264-params"] = _hdr_settings(footage.side_data)
     track = container.add_stream("libx264", rate, options, time_base=footage.timeline.time_base)
-    track.width, track.height, track.pix_fmt = canvas.width, canvas.height, canvas.format
-    track.thread_type = "FRAME"
+    encoder = track.codec_context
+    encoder.width, encoder.height, encoder.pix_fmt = canvas.width, canvas.height, canvas.format
+    encoder.thread_type = "FRAME"
     for name, value in canvas.tags.items():
-        setattr(track.codec_context, name, value)
+        setattr(encoder, name, value)
     if footage.pixel_aspect:
-        track.codec_context.sample_aspect_ratio = footage.pixel_aspect
+        encoder.sample_aspect_ratio = footage.pixel_aspect
     track.set_display_matrix(footage.display_matrix)
     return track
 

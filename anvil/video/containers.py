@@ -23,7 +23,6 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
         container = av.open(
             str(path.resolve()),
             container_options={"protocol_whitelist": "file", "format_whitelist": _FORMATS},
-            metadata_errors="replace",
         )
     except av.FFmpegError as error:
         with path.open("rb") as file:
@@ -53,9 +52,13 @@ def _main_track(container: InputContainer, path: Path) -> av.VideoStream:
     if not tracks:
         raise AnvilError(f"{path}: its video is in a codec that cannot be decoded.")
     # The ffmpeg command's choice: the default track, else the largest.
-    track = max(tracks, key=lambda s: (Disposition.default in s.disposition, s.width * s.height))
-    if track.width:
-        check_size(track.width, track.height, path)
+    track = max(tracks, key=lambda s: (Disposition.default in s.disposition, _area(s)))
+    if _area(track):
+        check_size(track.codec_context.width, track.codec_context.height, path)
     track.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
-    track.thread_type = "AUTO"
+    track.codec_context.thread_type = "AUTO"
     return track
+
+
+def _area(track: av.VideoStream) -> int:
+    return track.codec_context.width * track.codec_context.height

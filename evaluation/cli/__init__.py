@@ -3,17 +3,17 @@
 import io
 import os
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 from typer import Option
 
+from anvil.distribution import release
 from anvil.errors import AnvilError, one_line
 from evaluation.cli.commands import devices, evaluating, fit, runs, training, video
 
 app = typer.Typer(
-    help="Judge video frame interpolation methods on your own footage.",
+    description="Judge video frame interpolation methods on your own footage.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -25,7 +25,7 @@ for group in (evaluating, runs, devices, fit, video, training):
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"anvil-eval {version('anvil-eval')}")
+        print(f"anvil-eval {release()}")
         raise typer.Exit
 
 

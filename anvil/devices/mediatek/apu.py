@@ -34,7 +34,7 @@ _NOT_TORCH = "TFLite files are converted from torch, and an ONNX file cannot be"
 
 
 class Apu(Npu):
-    extra, platforms = "apu", "Linux"
+    extra, platforms = "apu", "x86-64 Linux with Python 3.11 to 3.13"
     modules = "litert_torch", "ai_edge_quantizer", "ai_edge_litert"
     file_format, suffix = "TFLite file", ".tflite"
     takes_onnx = False
