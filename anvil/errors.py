@@ -1,6 +1,7 @@
 """The one exception that users are meant to read."""
 
 import errno
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -22,4 +23,6 @@ def one_line(error: BaseException) -> str:
     text = " ".join(str(error).split())
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         return f"The disk is full: {error.filename}." if error.filename else "The disk is full."
+    if isinstance(error, OSError) and error.errno in (errno.EROFS, errno.EACCES) and error.filename:
+        return f"{error.filename}: {os.strerror(error.errno).lower()}."
     return text if isinstance(error, AnvilError) else f"{type(error).__name__}: {text[:300]}"

@@ -22,7 +22,11 @@ class HubCheckpoint:
     revision: str
     filename: str
     sha256: str
-    """Of the checkpoint itself, after unpacking. Empty where nobody has published one."""
+    """Of the checkpoint itself, after unpacking.
+
+    Empty where nobody has confirmed one. A file that loads strictly is then accepted, and its hash
+    is recorded with every run.
+    """
     member: str | None = None
     """How the checkpoint's name ends, when `filename` is a zip archive."""
     label: str = "official"
@@ -112,7 +116,7 @@ _ALL = (
         official=HubCheckpoint(
             *_RIFE_HUB,
             "RIFEv3.6_HD_preview.zip",
-            "fe854fc8996547c953f732aaa3b78cae76cc0a12833ae856ea0749c4c570d7d8",
+            "",  # the known hash, fe854fc8…, is of the Google Drive release, and not of this one
             member="flownet.pkl",
         ),
         training_keys=("block_tea.",),

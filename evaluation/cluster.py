@@ -18,12 +18,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from anvil.cache import cache_folder, digest_of, file_sha256, write_whole
+from anvil.cache import digest_of, file_sha256, writable_folder
 from anvil.calibration import Calibration
 from anvil.devices import find_device
 from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
 from anvil.distribution import install_command, release
+from anvil.drafts import write_whole
 from anvil.errors import AnvilError, one_line
 from anvil.interpolator import Interpolator
 from anvil.methods import Method
@@ -71,6 +72,12 @@ def joined(address: str) -> Iterator[Cluster]:
 
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
+    except ray.exceptions.AuthenticationError as error:
+        raise AnvilError(
+            f"The cluster {address} cannot be joined, because this machine lacks its token. Copy "
+            "~/.ray/auth_token from the head node to the same place here. If the cluster was "
+            "started with RAY_AUTH_MODE=disabled, set that here too."
+        ) from error
     except Exception as error:
         raise AnvilError(f"The cluster {address} cannot be joined. {one_line(error)}") from error
     try:
@@ -89,7 +96,7 @@ class _File:
     def landed(self) -> Path:
         import ray
 
-        path = cache_folder("received") / f"{self.sha256}{self.suffix}"
+        path = writable_folder("received") / f"{self.sha256}{self.suffix}"
         if not path.exists() or file_sha256(path) != self.sha256:
             write_whole(path, ray.get(self.contents))
         return path

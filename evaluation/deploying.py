@@ -1,5 +1,6 @@
 """A candidate as the file that its device runs, with all that a player must know to feed it."""
 
+import hashlib
 import io
 import json
 import zipfile
@@ -15,11 +16,10 @@ from anvil.graphs.building import graph_bytes
 from anvil.images import check_size
 from anvil.interpolator import Interpolator
 from evaluation.makers import open_interpolator
+from evaluation.outputs.kinds import NOTES_SUFFIX
 from evaluation.request import Size
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import Candidate
-
-NOTES_SUFFIX = ".json"
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class Deployment:
     notes: dict[str, Any]
 
     def notes_bytes(self) -> bytes:
-        return (json.dumps(self.notes, indent=2) + "\n").encode()
+        notes = self.notes | {"sha256": hashlib.sha256(self.data).hexdigest()}
+        return (json.dumps(notes, indent=2) + "\n").encode()
 
     def zipped(self, stem: str) -> bytes:
         file = io.BytesIO()

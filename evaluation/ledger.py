@@ -1,5 +1,8 @@
 """A run's books: which rows it has, which it lacks, and what has failed."""
 
+from copy import deepcopy
+from time import monotonic
+
 from evaluation.metrics import CHOICES, METRICS
 from evaluation.metrics.base import Metric
 from evaluation.pace import Pace
@@ -7,7 +10,10 @@ from evaluation.request import Size, size_text
 from evaluation.scoring import Outcome
 from evaluation.supplies import Supplies
 from evaluation.workspace import Workspace
-from evaluation.workspace.records import Candidate, RunRecord
+from evaluation.workspace.records import Candidate, RunRecord, Score
+
+_COMMIT_SHARE, _LONGEST_REST_SECONDS = 0.02, 1
+"""The part of a run's time that commits may take, unless a row would then wait for longer."""
 
 
 class Ledger:
@@ -15,16 +21,38 @@ class Ledger:
         self._workspace, self._run = workspace, run
         self.sequences = workspace.sequences(run.id)
         self.candidates = workspace.candidates(run.id)
-        for candidate in self.candidates:
-            candidate.error = ""
-            workspace.save_candidate(candidate)
-        workspace.scores.add_columns(m.column for c in run.setup.metrics for m in CHOICES[c])
+        with workspace.database.transaction():
+            for candidate in self.candidates:
+                candidate.error = ""
+                workspace.save_candidate(candidate)
+            workspace.scores.add_columns(m.column for c in run.setup.metrics for m in CHOICES[c])
         self.supplies = Supplies(run, self.candidates)
         self.pace = Pace()
         self._given_up: set[tuple[int, Size | None]] = set()
         """Candidates that failed at one frame size, such as for lack of memory, or at all sizes."""
         self._failed_frames: set[tuple[int, int, int]] = set()
         self._dropped: set[int] = set()
+        self._uncommitted: list[tuple[int, int, Score]] = []
+        self._committed: object = None
+        self._next_commit = 0.0
+
+    def commit(self) -> None:
+        """Store the rows that have been entered, together with the run's progress."""
+        run, started = self._run, monotonic()
+        # Each write makes the app read the run again.
+        if self._uncommitted or (run.progress, run.setup) != self._committed:
+            with self._workspace.database.transaction():
+                for row in self._uncommitted:
+                    self._workspace.scores.put(*row)
+                self._workspace.save_run(run)
+            self._uncommitted, self._committed = [], deepcopy((run.progress, run.setup))
+            rest = min((monotonic() - started) / _COMMIT_SHARE, _LONGEST_REST_SECONDS)
+            self._next_commit = monotonic() + rest
+
+    def commit_if_due(self) -> None:
+        """The slower the disk, the more rows share a commit. See Note [Journal]."""
+        if monotonic() >= self._next_commit:
+            self.commit()
 
     def take_stock(self) -> dict[int, set[tuple[int, int]]]:
         """By sequence, the (candidate, frame) rows that are still to be made."""
@@ -72,7 +100,7 @@ class Ledger:
         for row in outcome.rows:
             if row.png:  # first, so that a score never stands without its frame
                 self._workspace.frames.put_png(row.score.key, row.png, keep_frames)
-            scores.put(candidate.id, row.triplet, row.score)
+            self._uncommitted.append((candidate.id, row.triplet, row.score))
             seconds = outcome.seconds / len(outcome.rows)
             self.pace.tick(candidate.id, outcome.size[0] * outcome.size[1], seconds)
             if not row.score.error:

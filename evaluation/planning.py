@@ -6,13 +6,14 @@ from dataclasses import asdict, replace
 
 from rich.filesize import decimal
 
+from anvil.cache import cache_root, is_writable
 from anvil.custom import graph_method, is_graph_file
-from anvil.devices import CPU, device_name
+from anvil.devices import CPU, device_name, passed_over
 from anvil.errors import AnvilError
 from anvil.images import check_size
 from anvil.methods import Method, parse_method
 from anvil.precisions import family, parse_scheme
-from anvil.weights import STARTER, starter_weights, user_weights
+from anvil.weights import AUTO, OFFICIAL, STARTER, starter_weights, user_weights
 from evaluation.calibration import plan_calibration
 from evaluation.imports import plan_import
 from evaluation.metrics import DEFAULT_CHOICES, metric_choice
@@ -24,7 +25,6 @@ from evaluation.sources.sequence import Found, Sequence, frames_around
 from evaluation.training.overlap import note_training
 from evaluation.workspace.records import IMPORTED, Candidate, Plan, Setup
 
-AUTO, OFFICIAL = "auto", "official"
 WEIGHT_POLICIES = AUTO, OFFICIAL, STARTER
 
 
@@ -40,6 +40,11 @@ def make_plan(asked: Request) -> Plan:
         available[sequence.dataset] += sequence.available
     if size := bytes_to_fetch(found.sequences, request.limit):
         found.notices.append(f"This run downloads {decimal(size)} of footage.")
+    if not is_writable(cache_root()):
+        found.notices.append(
+            "The cache is read-only, so what this run downloads or exports is not kept for the "
+            "next. Set another ANVIL_EVAL_CACHE to keep it."
+        )
     if wait := placing.wait(found.sequences):
         placing.notices.append(wait)
     setup = Setup(
@@ -126,6 +131,8 @@ def _placed_candidates(request: Request) -> tuple[list[Candidate], Placing]:
 
     networks = [method.network for method, _ in weighted if method.network]
     placing = Placing(request, find_devices(request, bool(networks)))
+    if networks:
+        placing.notices += passed_over(request.devices)
     candidates: list[Candidate] = []
     for method, blank in weighted:
         # A baseline has no network, so there is only one way to compute it.

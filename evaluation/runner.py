@@ -45,7 +45,7 @@ def execute(
     on_progress: OnProgress | None = None,
     cluster: str | None = None,
 ) -> RunRecord:
-    """Score whatever the run still lacks. Every row is committed as it is made."""
+    """Score whatever the run still lacks. Rows are committed as they are made."""
     with workspace.claim(run_id):
         run = workspace.run(run_id)
         run.state, run.progress = "running", Progress(total=run.progress.total)
@@ -79,7 +79,7 @@ class _Runner:
         held: ExitStack,
     ) -> None:
         self.workspace, self.run, self.on_progress, self.held = workspace, run, on_progress, held
-        self.saved: object = None
+        self.reported: object = None
         self.cluster = held.enter_context(joined(cluster)) if cluster else None
         self.ledger = Ledger(workspace, run)
         self.lanes = self._lanes_for(next(iter(self.ledger.sequences.values()), None))
@@ -101,7 +101,7 @@ class _Runner:
             elif not awaited:
                 return
             else:
-                self._report(f"Waiting for a download: {', '.join(awaited)}")
+                self._report(f"Waiting for a download: {self.ledger.supplies.downloading}")
                 time.sleep(_WAIT_SECONDS)
 
     def _awaited(self) -> list[str]:
@@ -124,7 +124,10 @@ class _Runner:
                 self._collect(crew, leaving=0)
             finally:
                 crew.stop()
-                self._keep_finished()
+                try:
+                    self._keep_finished()
+                finally:
+                    self.ledger.commit()
 
     def _lanes_for(self, sequence: Sequence | None) -> int:
         if self.cluster:
@@ -276,8 +279,7 @@ class _Runner:
             pace.rows_per_second(),
             pace.seconds_left(),
         )
-        if (progress, self.run.setup) != self.saved:  # each write makes the app read the run again
-            self.workspace.save_run(self.run)
-            self.saved = deepcopy((progress, self.run.setup))
-            if self.on_progress:
-                self.on_progress(self.run)
+        self.ledger.commit_if_due()
+        if self.on_progress and (progress, self.run.setup) != self.reported:
+            self.reported = deepcopy((progress, self.run.setup))
+            self.on_progress(self.run)

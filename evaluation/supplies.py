@@ -2,68 +2,73 @@
 
 from concurrent.futures import Future, wait
 from functools import partial
-from time import monotonic
 from typing import Any
 
-from anvil.downloads import DownloadError, in_background
+from rich.filesize import decimal
+
+from anvil.downloads import in_background
 from anvil.errors import AnvilError, one_line
-from anvil.networks import Network
-from anvil.weights import STARTER, Weights, has_starter, official_weights, starter_weights
+from anvil.weights import AUTO, OFFICIAL, STARTER, has_starter
+from anvil.weights.choosing import brief, choose_weights
 from evaluation.makers import method_of
 from evaluation.metrics import CHOICES, METRICS
 from evaluation.metrics.base import Metric
-from evaluation.planning import AUTO
 from evaluation.workspace.records import Candidate, RunRecord
 
-PATIENCE_SECONDS = 15
-"""How long `auto` waits for official weights. The download goes on, for the next run."""
 _MOMENT_SECONDS = 1
 
 
+def settled_policy(candidates: list[Candidate]) -> str | None:
+    """What `auto` has come to for these candidates, `official` or `starter`, if it is settled."""
+    labels = {
+        candidate.weights
+        for candidate in candidates
+        if candidate.weights and candidate.origin.get("weights") == AUTO
+        if (network := method_of(candidate).network) and has_starter(network)
+    }
+    if not labels:
+        return None
+    return STARTER if STARTER in labels else OFFICIAL
+
+
 class Supplies:
-    """Writes what each wish came to into the run and its candidates, which then stay with that."""
+    """Records which weights and backbones were chosen, so that a resumed run uses the same ones."""
 
     def __init__(self, run: RunRecord, candidates: list[Candidate]) -> None:
         self._run = run
-        self._deadline = monotonic() + PATIENCE_SECONDS
-        self._networks: dict[int, Network] = {}
-        self._downloads: dict[str, Future[Weights]] = {}
-        self._chosen: dict[str, Weights] = {}
-        for candidate in candidates:
-            if "weights" in candidate.origin and not candidate.weights:
-                network = method_of(candidate).network
-                assert network
-                self._networks[candidate.id] = network
-                if candidate.origin["weights"] != STARTER and network.name not in self._downloads:
-                    self._downloads[network.name] = in_background(
-                        partial(official_weights, network)
-                    )
-        # A resumed run must not mix `auto`'s earlier choice with a new one.
-        for candidate in candidates:
-            if candidate.weights == STARTER and (network := method_of(candidate).network):
-                self._chosen[network.name] = starter_weights(network)
+        self.downloading = ""
+        """What is on its way, and how much of it has come."""
+        unsettled = [c for c in candidates if "weights" in c.origin and not c.weights]
+        self._networks = {c.id: network for c in unsettled if (network := method_of(c).network)}
+        asked = unsettled[0].origin["weights"] if unsettled else AUTO
+        policy = settled_policy(candidates) or asked
+        self._weights = in_background(
+            partial(choose_weights, self._networks.values(), policy, self._report)
+        )
 
         self._ready: dict[str, Metric] = {}
         self._backbones: dict[str, Future[tuple[Metric, list[str]]]] = {}
         for choice, column in run.setup.metrics.items():
             options = (METRICS[column],) if column else CHOICES[choice]
             if options[0].fetch:
-                self._backbones[choice] = in_background(partial(_first_to_be_had, options))
+                self._backbones[choice] = in_background(partial(self._first_to_be_had, options))
             else:
                 self._settle(choice, options[0])
         # What is cached or refused is known in a moment, which spares the run a second sweep.
-        pending: list[Future[Any]] = [*self._downloads.values(), *self._backbones.values()]
+        pending: list[Future[Any]] = [self._weights, *self._backbones.values()]
         wait(pending, _MOMENT_SECONDS)
 
     def settle_weights(self, candidate: Candidate) -> bool:
-        """Fill in the candidate's weights. False while they are on their way."""
+        """Fill in the candidate's weights. False while any network's are on their way."""
         if network := self._networks.get(candidate.id):
-            if network.name not in self._chosen:
-                weights = self._choose(network, candidate.origin["weights"])
-                if weights is None:
-                    return False
-                self._chosen[network.name] = weights
-            weights = self._chosen[network.name]
+            if not self._weights.done():
+                return False
+            choice = self._weights.result()
+            if reason := choice.failures.get(network.name):
+                raise AnvilError(f"Its official weights cannot be had: {reason}.")
+            for notice in choice.notices:
+                self._note(notice)
+            weights = choice.weights[network.name]
             candidate.weights, candidate.weights_sha256 = weights.label, weights.sha256
         return True
 
@@ -101,40 +106,23 @@ class Supplies:
         self._ready[metric.column] = metric
         self._run.setup.metrics[choice] = metric.column
 
-    def _choose(self, network: Network, policy: str) -> Weights | None:
-        if policy == STARTER:
-            return starter_weights(network)
-        download = self._downloads[network.name]
-        may_fall_back = policy == AUTO and has_starter(network)
-        if not download.done():
-            if not may_fall_back or monotonic() < self._deadline:
-                return None
-            reason = "they are still downloading"
-        elif error := download.exception():
-            reason = _brief(error)
-        else:
-            return download.result()
-        if not may_fall_back:
-            raise AnvilError(f"Its official weights cannot be had: {reason}.")
-        self._note(f"Starter weights stand in for official ones: {reason}.")
-        return starter_weights(network)
-
     def _note(self, notice: str) -> None:
         if notice not in self._run.setup.notices:
             self._run.setup.notices.append(notice)
 
+    def _report(self, what: str, done: int, total: int) -> None:
+        self.downloading = f"{what}, {decimal(done)} of {decimal(total)}" if total else what
 
-def _brief(error: BaseException) -> str:
-    return error.brief if isinstance(error, DownloadError) else one_line(error).rstrip(".")
-
-
-def _first_to_be_had(options: tuple[Metric, ...]) -> tuple[Metric, list[str]]:
-    reasons: list[str] = []
-    for metric in options:
-        try:
-            if metric.fetch:
-                metric.fetch()
-            return metric, reasons
-        except AnvilError as error:
-            reasons.append(_brief(error))
-    raise AnvilError(f"Its backbone cannot be had: {'; '.join(reasons)}.")
+    def _first_to_be_had(self, options: tuple[Metric, ...]) -> tuple[Metric, list[str]]:
+        wait([self._weights])  # a backbone is several times their size, and would share the line
+        reasons: list[str] = []
+        for metric in options:
+            try:
+                if metric.fetch:
+                    report = partial(self._report, f"the backbone of {metric.label}")
+                    report(0, 0)
+                    metric.fetch(report)
+                return metric, reasons
+            except AnvilError as error:
+                reasons.append(brief(error))
+        raise AnvilError(f"Its backbone cannot be had: {'; '.join(reasons)}.")

@@ -5,7 +5,7 @@ from rich.filesize import decimal
 
 from anvil.errors import AnvilError
 from evaluation.planning import bytes_to_fetch
-from evaluation.ui import blocks, footage, run_list, services
+from evaluation.ui import blocks, footage, run_list, services, uploads
 from evaluation.ui.choices import choose_request, offer_a_crop
 
 footage_column, method_column = st.columns(2, gap="large")
@@ -37,7 +37,7 @@ with method_column:
             st.caption(f"{count:,} triplets." + f" This downloads {decimal(size)}." * bool(size))
     if pressed and request:
         try:
-            with st.spinner("Checking the choices"):
+            with st.spinner("Checking the choices"), uploads.stored(request.input_paths):
                 services.start(request)
         except AnvilError as error:
             blocks.say("start_error", [str(error)], "error")

@@ -4,7 +4,7 @@ import streamlit as st
 
 from anvil.errors import AnvilError
 from evaluation.doubling.jobs import VideoJobs
-from evaluation.ui import address, blocks, footage, services, watching
+from evaluation.ui import address, blocks, footage, services, uploads, watching
 
 jobs = VideoJobs(services.workspace())
 listed = jobs.all()
@@ -17,8 +17,9 @@ with st.expander("Double a video's frame rate", expanded=not listed):
         choices = watching.choose_method()
         if st.button("Start", type="primary", disabled=not source, width=120) and source:
             try:
-                with st.spinner("Checking the choices"):
-                    st.query_params["video"] = str(watching.start(jobs, source, choices))
+                with st.spinner("Checking the choices"), uploads.stored([source]):
+                    started = watching.start(jobs, source, choices)
+                st.query_params["video"] = str(started)
                 st.rerun()
             except AnvilError as error:
                 blocks.say("start_error", [str(error)], "error")

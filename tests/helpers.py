@@ -1,6 +1,7 @@
 """Generated footage, and small conveniences."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,23 @@ def ffmpeg(*arguments):
         )
     command = ["ffmpeg", "-v", "error", "-y", *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True).stdout
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def run_with_read_only(folders, *command):
+    """A private mount, since permissions would not stop root."""
+    if subprocess.run(["sh", "-c", "unshare --map-root-user --mount true"]).returncode:
+        pytest.skip("a read-only folder needs a mount namespace")
+    mounts = [
+        f"mount --bind {path} {path} && mount -o remount,bind,ro {path}"
+        for path in map(shlex.quote, map(str, folders))
+    ]
+    script = " && ".join([*mounts, 'exec "$@"'])
+    isolated = "unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"
+    return subprocess.run([*isolated, *map(str, command)], capture_output=True, text=True)
 
 
 def pan(count=7, size=(96, 64), step=2, photograph="astronaut"):

@@ -33,18 +33,23 @@ class Nodes:
         )
         self.is_up = self._keeper.stdout.readline() == b"up\n"
 
-    def inside(self, *command):
+    def inside(self, *command, home=None):
+        """Ray looks for its token in `home`. By default, that is the nodes' own."""
         target = psutil.Process(self._keeper.pid).children()[0].pid
         enter = f"nsenter -t {target} --user --net --pid --mount --preserve-credentials".split()
         return [
             *enter,
             "env",
+            *(f"--unset={name}" for name in os.environ if name.startswith("RAY_AUTH")),
             "RAY_USAGE_STATS_ENABLED=0",
-            "RAY_AUTH_MODE=disabled",
+            f"HOME={home or self._scratch}",
             *map(str, command),
         ]
 
     def start(self):
+        """As docs/cluster.md says, with Ray's default authentication."""
+        token = self.inside(RAY, "get-auth-token", "--generate")
+        subprocess.run(token, stdout=subprocess.DEVNULL, check=True)
         common = "--num-cpus=1 --node-ip-address=127.0.0.1 --object-store-memory=200000000"
         head = f"--head --port=6390 --include-dashboard=false --temp-dir={self._scratch}"
         for number, role in enumerate((head, f"--address={ADDRESS}")):

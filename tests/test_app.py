@@ -21,9 +21,10 @@ from anvil.images import decode_image
 from evaluation import Run, evaluate
 from evaluation.metrics.psnr import psnr
 from evaluation.pixels.frames import Frames
+from evaluation.sources.locations import set_location
 from evaluation.workspace import Workspace
 from tests.browser import chromium, running_app, viewer_ready
-from tests.helpers import HOSTILE, ROOT, pan, wait_until, write_frames, write_video
+from tests.helpers import HOSTILE, ROOT, pan, wait_until, write_frames, write_video, write_y4m
 from tests.invented import add_run, network, twelve_networks
 
 SMALL = pan(9, (192, 128), step=3)
@@ -377,12 +378,63 @@ def test_evaluate_takes_uploads_and_another_tools_result(tmp_path, workspace, cl
         expect(page.locator(".gallery")).to_contain_text("96×64 · 2 triplets")
         page.get_by_text("Score another tool's result").click()
         page.locator("input[type=file]").last.set_input_files(result)
-        wait_until(lambda: list(workspace.folder.glob("uploads/*/*/r.mkv")))
+        expect(page.get_by_role("button", name="Remove r.mkv")).to_be_visible()
         page.get_by_role("button", name="Start").click()
         expect(page.locator(".run").first).to_contain_text(
             re.compile(r"done\s+22 of 22"), timeout=120_000
         )
+        page.get_by_role("button", name="Uploads").click()
+        dialog = page.get_by_role("dialog")
+        expect(
+            dialog.get_by_text(re.compile(r"0.png, 1.png and 3 more .* by run 2"))
+        ).to_be_visible()
+        for left in (1, 0):
+            dialog.get_by_role("button", name="Remove").first.click()
+            expect(dialog.get_by_role("button", name="Remove")).to_have_count(left)
+        expect(dialog.get_by_text("Removed 0.png")).to_be_visible()
+    assert list((workspace.folder / "uploads").iterdir()) == []
     assert Run().frames.query("method == 'uploaded'")["flags"].tolist() == ["exact"] * 2
+
+
+def test_refused_uploads_are_not_kept(tmp_path, workspace, clip, new_page):
+    evaluate(clip, methods="blend", metrics="psnr")
+    (bad := tmp_path / "notes.mp4").write_text("no video")
+    with running_app(workspace.folder) as url:
+        page = new_page()
+        for name, button in (("evaluate", None), ("watch", "Start")):
+            page.goto(f"{url}/{name}")
+            page.get_by_role("radio", name="Upload").click()
+            expect(page.locator("input[type=file]")).to_have_count(1 if button else 2)
+            page.locator("input[type=file]").first.set_input_files(bad)
+            if button:
+                page.get_by_role("button", name=button).click()
+            expect(page.get_by_text(re.compile("^notes.mp4: not a video file"))).to_be_visible()
+            assert list(workspace.folder.glob("uploads/*")) == []
+
+
+@pytest.mark.parametrize("trouble", ["a silent server", "an unusable proxy"])
+def test_evaluate_does_not_depend_on_downloads(
+    trouble, workspace, clip, server, new_page, tmp_path
+):
+    evaluate(clip, methods="blend", metrics="psnr")
+    server.files["tractor_1080p25.y4m"] = write_y4m(tmp_path / "t.y4m", pan(5)).read_bytes()
+    set_location("xiph", server.url)
+    server.gate.clear()
+    proxy = {"ALL_PROXY": f"socks4://127.0.0.1:{server.port}"} if "proxy" in trouble else {}
+    with running_app(workspace.folder, **proxy) as url:
+        page = new_page()
+        page.goto(f"{url}/evaluate")
+        start = page.get_by_role("button", name="Start")
+        expect(start).to_be_enabled()
+        page.get_by_role("combobox", name="Datasets").fill("xiph/tractor")
+        page.get_by_role("option", name="xiph/tractor").click()
+        page.keyboard.press("Escape")
+        expect(start).to_be_disabled(timeout=10_000)  # sooner than a download's time-out
+        if proxy:
+            expect(page.get_by_text("y4m cannot be reached")).to_be_visible()
+        else:
+            server.gate.set()
+            expect(start).to_be_enabled()
 
 
 def test_evaluate_downloads_vimeo_once_its_terms_are_accepted(

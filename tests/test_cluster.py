@@ -52,8 +52,14 @@ def test_a_cluster_gives_the_local_scores_though_a_worker_is_killed(
         "calibrate": other,
     }
     words = [word for name, value in choices.items() for word in (f"--{name}", value)]
-    command = subprocess.Popen(nodes.inside(COMMAND, "run", clip, *words, "--cluster", ADDRESS))
-    wait_until(lambda: workspace.runs() and workspace.run().progress.done >= 6, 240)
+    run = COMMAND, "run", clip, *words, "--cluster", ADDRESS
+    without_token = subprocess.run(
+        nodes.inside(*run, home=tmp_path), capture_output=True, text=True
+    )
+    assert without_token.returncode == 1
+    assert "this machine lacks its token" in without_token.stderr
+    command = subprocess.Popen(nodes.inside(COMMAND, "resume", "--cluster", ADDRESS))
+    wait_until(lambda: workspace.run().progress.done >= 6, 240)
     wait_until(nodes.busy_workers)[0].kill()
     assert workspace.run().progress.done < 120
     assert command.wait(240) == 0

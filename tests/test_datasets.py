@@ -2,16 +2,20 @@
 
 import io
 import shutil
+import socket
+import time
 
 import pytest
 
+from anvil import downloads
 from anvil.cache import cache_folder
-from anvil.downloads import DownloadError, download
+from anvil.downloads import DownloadError, download, peek
 from evaluation import AnvilError, evaluate
 from evaluation.sources import find_sources
 from evaluation.sources.catalogued import catalogue_names
 from evaluation.sources.locations import set_location
 from tests.helpers import numbered, write_y4m
+from tests.socks_proxy import socks_proxy
 from tests.test_sources import vimeo_tree
 
 TRACTOR = "tractor_1080p25.y4m"
@@ -63,13 +67,66 @@ def test_dropped_connections_end_in_the_right_file(takes_ranges, mirror, tmp_pat
     assert scores() == scores(tmp_path / TRACTOR)
 
 
-def test_a_download_that_keeps_dropping_resumes_later(mirror, tmp_path):
-    mirror.drops, data = 4, mirror.files[TRACTOR]
-    with pytest.raises(DownloadError, match="cannot be reached"):
+def test_a_download_goes_on_for_as_long_as_it_gains_bytes(mirror, tmp_path):
+    mirror.drops, data = downloads.ATTEMPTS + 2, mirror.files[TRACTOR]
+    assert download(f"{mirror.url}/{TRACTOR}", tmp_path / "copy").read_bytes() == data
+    assert mirror.bytes_sent < len(data) + 20
+
+
+def test_a_download_that_is_given_up_resumes_later(mirror, tmp_path):
+    mirror.drops, mirror.faults = 1, [None, *[503] * downloads.ATTEMPTS]
+    with pytest.raises(DownloadError, match="answered HTTP 503"):
         download(f"{mirror.url}/{TRACTOR}", tmp_path / "copy")
     assert not (tmp_path / "copy").exists()
+    data = mirror.files[TRACTOR]
     assert download(f"{mirror.url}/{TRACTOR}", tmp_path / "copy").read_bytes() == data
     assert mirror.bytes_sent < len(data) + 10
+
+
+def test_ranges_share_a_connection(mirror):
+    scores()
+    assert len(mirror.requests) == 16
+    assert mirror.connections <= 2  # the first look at the header is not read to its end
+
+
+def test_a_busy_or_silent_server_is_asked_again(mirror, tmp_path, monkeypatch):
+    monkeypatch.setattr(downloads, "TIMEOUT", 0.3)
+    mirror.faults = [503, None, 429, 500, None, "silence", 502, None, 408]
+    assert scores() == scores(tmp_path / TRACTOR)
+    assert len(mirror.requests) == 16 + 6
+
+
+def test_the_pause_that_a_server_asks_for_is_kept(mirror):
+    mirror.faults, mirror.retry_after, started = [429], 1, time.monotonic()
+    peek(f"{mirror.url}/{TRACTOR}", 1)
+    assert time.monotonic() - started >= 1
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("silence", "cannot be reached"), (403, "HTTP 403")])
+def test_a_refusal_and_a_host_that_has_never_answered_get_one_try(
+    fault, cause, mirror, monkeypatch
+):
+    monkeypatch.setattr(downloads, "TIMEOUT", 0.3)
+    mirror.faults = [fault]
+    with pytest.raises(DownloadError, match=cause):
+        peek(f"{mirror.url}/{TRACTOR}", 1)
+    assert len(mirror.requests) == 1
+
+
+def test_ranges_come_through_a_socks_proxy(mirror, tmp_path, monkeypatch):
+    with socks_proxy(mirror.port) as (address, asked_for):
+        monkeypatch.setenv("ALL_PROXY", address)
+        assert scores() == scores(tmp_path / TRACTOR)
+    assert len(asked_for) == mirror.connections > 0
+
+
+@pytest.mark.parametrize("scheme", ["socks4", "socks5"])
+def test_a_proxy_that_does_not_work_is_a_clear_error(scheme, mirror, monkeypatch):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{unused.getsockname()[1]}")
+        with pytest.raises(DownloadError, match=f"{TRACTOR} cannot be reached"):
+            scores()
 
 
 @pytest.mark.parametrize(
@@ -106,6 +163,7 @@ def test_fetch_states_the_size_and_gets_the_whole_clip(mirror, cli):
     assert "30 triplets" in err
     mirror.files.clear()
     assert len(scores()) == 5
+    assert "downloaded footage 562.6 kB" in cli("clear-cache", "--downloads").out
 
 
 def test_a_copy_is_used_where_it_lies(cli, tmp_path):
@@ -126,6 +184,8 @@ def test_vimeo_shows_its_terms_before_any_download(mirror, cli, tmp_path, monkey
     assert (declined.status, "non-commercial" in declined.err, finished_files()) == (1, True, [])
     assert cli("fetch", "vimeo90k", "--yes").status == 0
     assert len(scores("vimeo90k")) == 1
+    assert "downloaded footage" in cli("clear-cache", "--downloads").out
+    assert finished_files() == []
 
 
 def test_an_error_page_does_not_pass_for_the_archive(mirror, cli):

@@ -296,7 +296,7 @@ def test_nothing_is_replaced_unasked(cli, clip, out):
 
 def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_video(clip, out):
     with pytest.raises(AnvilError, match="appeared meanwhile"):
-        blend(clip, out, on_progress=lambda _: out.write_bytes(b"mine"))
+        blend(clip, out, on_progress=lambda now: now.done and out.write_bytes(b"mine"))
     (kept,) = set(out.parent.iterdir()) - {out}
     assert (out.read_bytes(), len(times(kept))) == (b"mine", 14)
 

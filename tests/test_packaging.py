@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -7,6 +8,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
+from anvil.distribution import install_command
 from tests.browser import chromium, running_app, viewer_ready
 from tests.helpers import ROOT
 
@@ -23,6 +25,15 @@ def wheel(tmp_path_factory):
 def test_the_wheel_installs_only_two_names(wheel):
     tops = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
     assert {name for name in tops if not name.endswith(".dist-info")} == {"anvil", "evaluation"}
+
+
+def test_the_advice_for_an_extra_fetches_nothing_by_our_name():
+    """With no index at all, pip has to be content with the installed project."""
+    pytest.importorskip("ray")
+    advice = shlex.split(install_command("cluster"))
+    said = subprocess.check_output([*advice, "--no-index", "--dry-run"], text=True)
+    assert "already satisfied: ray" in said
+    assert "Would install" not in said
 
 
 def test_the_wheel_works_away_from_the_checkout(wheel, tmp_path, home):

@@ -156,6 +156,14 @@ def test_a_fault_never_passes_for_a_frame(kind, fault, message, stand_in):
     assert not (kept(stand_in) / "lease").exists()
 
 
+def test_the_apu_compiles_each_model_once(stand_in, clip):
+    stand_in.attach(SOCS["apu"])
+    run = evaluate(clip, device="apu", precision="fp16,int8", limit=3, **QUICK)
+    assert len(rows_of(run, f"apu:{SERIAL}")) == 6
+    first, second = stand_in.calls("compile")
+    assert first != second
+
+
 def test_a_flat_first_frame_does_not_vouch_for_the_layout(stand_in):
     stand_in.attach(SOCS["apu"])
     stand_in.play("layout")

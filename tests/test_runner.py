@@ -13,7 +13,7 @@ import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
 from anvil import interpolator
-from anvil.cache import cache_folder
+from anvil.cache import cache_folder, digest_of
 from anvil.images import decode_image
 from anvil.networks import NETWORKS
 from anvil.weights import starter_weights
@@ -255,13 +255,13 @@ def test_the_frame_cache_stays_under_its_cap_and_spares_kept_frames(tmp_path, mo
         FrameStore(tmp_path),
         np.random.default_rng(0).integers(0, 256, (100, 100, 3), np.uint8),
     )
-    store.put("precious", noise, keep=True)
+    store.put(digest_of("precious"), noise, keep=True)
     for index in range(100):
-        store.put(f"{index:03}", noise)
+        store.put(digest_of(index), noise)
         assert (
             sum(path.stat().st_size for path in (tmp_path / "frames").rglob("*.png")) <= 1_000_000
         )
-    assert [store.has(key) for key in ("precious", "000", "099")] == [True, False, True]
+    assert [store.has(digest_of(key)) for key in ("precious", 0, 99)] == [True, False, True]
 
 
 def test_a_damaged_graph_is_exported_again(clip, tmp_path, monkeypatch):

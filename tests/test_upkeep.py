@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 from rich.filesize import decimal
 
-from anvil.cache import cache_folder
+from anvil.cache import writable_folder
 from anvil.errors import AnvilError
 from evaluation import Run, evaluate
 from evaluation.pixels.frames import Frames
 from evaluation.planning import make_plan
 from evaluation.request import Request
 from evaluation.runner import store
+from evaluation.uploads import Batch, on_trial
 from evaluation.workspace import Workspace
 from evaluation.workspace.deleting import delete, plan_deletion
 from evaluation.workspace.sizes import run_sizes
@@ -130,9 +131,9 @@ def test_clearing_the_cache_leaves_all_that_cannot_be_made_again(tmp_path, home,
     monkeypatch.setenv("ANVIL_EVAL_CACHE", str(tmp_path))  # a folder with other things in it
     (home / "uploads").mkdir(parents=True)
     with_import(write_video(home / "uploads" / "pan.mkv", pan()), tmp_path)
-    download = cache_folder("weights") / "rife.pt"
+    download = writable_folder("weights") / f"rife-{'0' * 32}.pt"
     download.write_bytes(b"x" * 2000)
-    (cache_folder("graphs") / "link").symlink_to(tmp_path / "made", target_is_directory=True)
+    (writable_folder("graphs") / "link").symlink_to(tmp_path / "made", target_is_directory=True)
     safe = home / "kept", home / "uploads", tmp_path / "made", tmp_path / "weights"
     before, cached = [files(folder) for folder in safe], sum(files(home / "frames").values())
     assert decimal(cached) in next(x for x in cli("space").out.splitlines() if "Cached" in x)
@@ -145,3 +146,25 @@ def test_clearing_the_cache_leaves_all_that_cannot_be_made_again(tmp_path, home,
     assert Frames(Workspace()).image(1, 1).shape == (64, 96, 3)
     Workspace().reopen(1)
     assert "may be reading the downloads" in cli("clear-cache", "--downloads").err
+
+
+def test_an_upload_stays_while_it_is_used_and_until_it_is_removed(clip, cli, workspace, home):
+    file = io.BytesIO(clip.read_bytes())
+    file.name = "C:\\clips\\..\\mine.mkv"
+    batch = Batch(workspace, [file])
+    with on_trial(workspace, [batch]):
+        assert list(files(home / "uploads")) == [batch.folder / "1" / "mine.mkv"]
+    assert "has no uploads" in cli("uploads").err
+    with on_trial(workspace, [batch]):
+        score(batch.sources)
+    (line,) = [line for line in cli("uploads").out.splitlines() if "mine.mkv" in line]
+    id, *_, kind, number = line.split()
+    assert (kind, number) == ("run", "1")
+
+    assert "has no upload .." in cli("uploads", "--remove", "..").err
+    workspace.reopen(1)
+    assert "is being read by run 1" in cli("uploads", "--remove", id).err
+    workspace.database.query("UPDATE runs SET state = 'done'")
+    assert cli("uploads", "--remove", id).out.startswith("Removed mine.mkv")
+    assert files(home / "uploads") == {}
+    assert Frames(workspace).image(1, 1).shape == (64, 96, 3)

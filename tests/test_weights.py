@@ -4,23 +4,36 @@ import hashlib
 import io
 import os
 import pickle
+import re
 import shutil
+import socket
+import subprocess
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
+import huggingface_hub
 import pytest
 import safetensors.torch
 import torch
+from rich.filesize import decimal
 
+from anvil import hub
+from anvil.cache import writable_folder
 from anvil.downloads import DownloadError
 from anvil.methods import METHODS
 from anvil.networks import NETWORKS
 from anvil.weights import can_be_had, official_weights, starter_weights, user_weights
+from anvil.weights.choosing import choose_weights
 from anvil.weights.loading import read_state
-from evaluation import AnvilError, evaluate, supplies
+from evaluation import AnvilError, Run, evaluate
 from evaluation.metrics import lpips
+from evaluation.studies import find_study
+from evaluation.studies.lab import Lab, plan_study
 from tests import third_party_weights
-from tests.helpers import existing
+from tests.file_server import use_hub
+from tests.helpers import COMMAND, existing, wait_until
+from tests.socks_proxy import socks_proxy
 
 
 def starter_state(name):
@@ -32,17 +45,33 @@ def saved(content):
     return file.getvalue()
 
 
+def offer(server, monkeypatch, name):
+    """Let the hub offer an ANVIL in the author's layout, under a pin that fits."""
+    state = {f"_orig_mod.{key}": value for key, value in starter_state(name).items()}
+    data = saved({"model_state_dict": state, "epoch": 3, "optimizer": {}})
+    network = NETWORKS[name]
+    source = replace(network.official, sha256=hashlib.sha256(data).hexdigest())
+    server.files[source.filename] = data
+    network = replace(network, official=source)
+    monkeypatch.setitem(METHODS, name, replace(METHODS[name], network=network))
+    return network
+
+
 @pytest.fixture
 def official_anvil(server, monkeypatch):
-    """The hub offers ANVIL-S in the author's layout, under a pin that fits."""
-    state = {f"_orig_mod.{key}": value for key, value in starter_state("anvil-s").items()}
-    data = server.files["best.pt"] = saved({"model_state_dict": state, "epoch": 3, "optimizer": {}})
-    network = NETWORKS["anvil-s"]
-    network = replace(
-        network, official=replace(network.official, sha256=hashlib.sha256(data).hexdigest())
-    )
-    monkeypatch.setitem(METHODS, "anvil-s", replace(METHODS["anvil-s"], network=network))
-    return network
+    return offer(server, monkeypatch, "anvil-s")
+
+
+def offer_rife(server, checkpoint):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("__MACOSX/train_log/._flownet.pkl", "resource fork")
+        archive.writestr("train_log/IFNet_HDv3.py", "raise SystemExit")
+        archive.writestr("train_log/flownet.pkl", checkpoint)
+    server.files["RIFEv3.6_HD_preview.zip"] = file.getvalue()
+
+
+def weights_in(run):
+    return dict(zip(run.summary["method"], run.summary["weights"], strict=True))
 
 
 def test_auto_takes_official_weights_from_their_pinned_revision(official_anvil, server, clip):
@@ -54,18 +83,43 @@ def test_auto_takes_official_weights_from_their_pinned_revision(official_anvil, 
 
 
 def test_a_damaged_copy_is_fetched_again(official_anvil, server):
+    data = server.files[official_anvil.official.filename]
     official_weights(official_anvil).path.write_bytes(b"damaged")
-    assert official_weights(official_anvil).path.read_bytes() == server.files["best.pt"]
+    assert official_weights(official_anvil).path.read_bytes() == data
+    assert len(server.requests) == 1  # the hub's cache still had it
+    for path in (official_weights(official_anvil).path, *hub_cache().rglob("best.pt")):
+        path.chmod(0o644)
+        path.write_bytes(b"damaged")
+    assert official_weights(official_anvil).path.read_bytes() == data
+
+
+def hub_cache():
+    return Path(os.environ["HF_HOME"], "hub")
 
 
 def test_rife_is_read_out_of_its_archive(server):
-    checkpoint = existing(third_party_weights.RIFE_HDV3)
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        archive.writestr("__MACOSX/train_log/._flownet.pkl", "resource fork")
-        archive.writestr("train_log/IFNet_HDv3.py", "raise SystemExit")
-        archive.write(checkpoint, "train_log/flownet.pkl")
-    server.files["RIFEv3.6_HD_preview.zip"] = file.getvalue()
-    assert official_weights(NETWORKS["rife"]).path.read_bytes() == checkpoint.read_bytes()
+    checkpoint = existing(third_party_weights.RIFE_HDV3).read_bytes()
+    offer_rife(server, checkpoint)
+    assert official_weights(NETWORKS["rife"]).path.read_bytes() == checkpoint
+
+
+def test_a_rife_that_loads_strictly_is_accepted_and_its_hash_recorded(server, clip, workspace):
+    state = starter_state("rife")
+    offer_rife(server, saved(state | {"extra": torch.ones(1)}))
+    with pytest.raises(DownloadError, match=r"is not the expected file .*unknown keys"):
+        official_weights(NETWORKS["rife"])
+    offer_rife(server, checkpoint := saved(state))
+    assert weights_in(evaluate(clip, methods="rife", metrics="psnr")) == {"rife": "official"}
+    assert workspace.candidates(1)[0].weights_sha256 == hashlib.sha256(checkpoint).hexdigest()
+
+
+def test_a_users_checkpoint_in_the_cache_folder_is_neither_used_nor_replaced(server):
+    mine = writable_folder("weights") / "ifrnet.pt"
+    state = starter_state("ifrnet")
+    mine.write_bytes(own := saved({"model": state}))
+    server.files["IFRNet_Vimeo90K.pth"] = saved(state)
+    assert official_weights(NETWORKS["ifrnet"]).path.read_bytes() == saved(state) != own
+    assert mine.read_bytes() == own
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -100,12 +154,122 @@ def test_rife4_can_be_had_only_when_the_hub_has_it(server):
     assert can_be_had(NETWORKS["rife4"])
 
 
-def test_auto_does_not_wait_long_for_a_stalled_download(official_anvil, server, clip, monkeypatch):
-    monkeypatch.setattr(supplies, "PATIENCE_SECONDS", 0.2)
+def test_auto_falls_back_on_a_stalled_download(official_anvil, server, clip, monkeypatch):
+    monkeypatch.setattr(hub, "STALL_SECONDS", 1)
     server.gate.clear()
     run = evaluate(clip, methods="anvil-s", metrics="psnr")
-    assert (run.state, set(run.frames["weights"])) == ("done", {"starter"})
-    assert "still downloading" in run.notices[0]
+    assert (run.state, weights_in(run)) == ("done", {"anvil-s": "starter"})
+    assert "sent nothing for 1 s" in run.notices[0]
+
+
+def test_auto_waits_while_bytes_arrive_and_shows_them(official_anvil, server, clip, monkeypatch):
+    monkeypatch.setattr(hub, "STALL_SECONDS", 2)
+    server.seconds_per_file, shown = 5, set()
+    run = evaluate(
+        clip,
+        methods="anvil-s",
+        metrics="psnr",
+        on_progress=lambda run: shown.add(run.progress.activity),
+    )
+    assert weights_in(run) == {"anvil-s": "official"}
+    size = re.escape(decimal(server.bytes_sent))
+    pattern = f"Waiting for a download: the weights of anvil-s, .+ of {size}"
+    assert sum(bool(re.fullmatch(pattern, line)) for line in shown) > 5
+
+
+def test_auto_decides_once_for_all_networks(official_anvil, server, clip, monkeypatch):
+    choices = {"methods": "anvil-s,anvil-m", "metrics": "psnr"}
+    run = evaluate(clip, **choices)
+    assert weights_in(run) == {"anvil-s": "starter", "anvil-m": "starter"}
+    assert "HTTP 404. That was for anvil-m" in run.notices[0]
+    offer(server, monkeypatch, "anvil-m")
+    assert weights_in(evaluate(clip, **choices)) == {"anvil-s": "official", "anvil-m": "official"}
+
+
+def test_a_network_without_starter_weights_takes_no_other_down(official_anvil, clip):
+    run = evaluate(clip, methods="rife4,anvil-s", metrics="psnr")
+    assert set(run.frames["weights"]) == {"official"}
+    assert run.problems[0].startswith("rife4 fp32 failed")
+
+
+def test_a_resume_keeps_to_what_auto_chose(server, clip, workspace, cli, monkeypatch):
+    evaluate(clip, methods="anvil-s,anvil-m", metrics="psnr")
+    workspace.save_candidate(replace(workspace.candidates(1)[1], weights="", weights_sha256=""))
+    offer(server, monkeypatch, "anvil-m")
+    assert cli("resume").status == 0
+    assert weights_in(Run()) == {"anvil-s": "starter", "anvil-m": "starter"}
+
+
+def test_the_steps_of_a_study_keep_to_what_auto_chose(server, clip, workspace, monkeypatch):
+    record = plan_study(find_study("loss"), clip, "anvil-s")
+    lab = Lab(workspace, record, None)
+    lab.run(precisions=["fp32"])
+    offer(server, monkeypatch, "anvil-m")
+    later = lab.run(precisions=["fp32"], methods=["anvil-m"])
+    assert [candidate.weights for candidate in later.candidates.values()] == ["starter"]
+
+
+def test_backbones_are_fetched_after_all_weights(official_anvil, server, clip, monkeypatch):
+    offer(server, monkeypatch, "anvil-m")
+    server.seconds_per_file = 0.5
+    evaluate(clip, methods="anvil-s,anvil-m", limit=1)
+    asked = [path.rpartition("/")[2] for path, _ in server.requests]
+    assert asked == ["best.pt", "best.pt", "alexnet.pth", "model.safetensors"]
+
+
+@pytest.mark.parametrize("network", ["refuses", "swallows"])
+def test_with_no_network_the_hub_is_not_tried_again(network, server, monkeypatch):
+    """The hub's client would sleep between its tries. A full backlog swallows connections."""
+    monkeypatch.setattr(hub, "CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", pytest.fail)
+    with socket.socket() as listener, socket.socket() as first:
+        listener.bind(("127.0.0.1", 0))
+        if network == "swallows":
+            listener.listen(0)
+            first.connect(listener.getsockname())
+        use_hub(monkeypatch, f"http://127.0.0.1:{listener.getsockname()[1]}")
+        choice = choose_weights(NETWORKS.values(), "auto", lambda *_: None)
+    assert {weights.label for weights in choice.weights.values()} == {"starter"}
+    cause = {"refuses": "ConnectError", "swallows": "no connection in 0.5 s"}[network]
+    assert cause in choice.notices[0]
+
+
+def test_a_busy_hub_is_asked_again(official_anvil, server):
+    server.faults = [503, 503]
+    assert official_weights(official_anvil).label == "official"
+
+
+def test_the_hubs_variables_work(server, clip, tmp_path):
+    """In processes of their own, since the hub's client reads its variables once."""
+    server.files["IFRNet_Vimeo90K.pth"] = saved(starter_state("ifrnet"))
+
+    def run(cache, **variables):
+        environment = os.environ | {"ANVIL_EVAL_CACHE": str(tmp_path / cache)} | variables
+        command = COMMAND, "run", clip, "--methods", "ifrnet", "--metrics", "psnr,lpips_vgg"
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    assert run("a", HF_HUB_OFFLINE="1").stderr.count("as HF_HUB_OFFLINE is set") == 2
+    assert server.connections == 0
+    server.files["model.safetensors"] = b"not VGG"
+    with socks_proxy(server.port) as (address, asked_for):
+        assert "mirror" in run("b", HF_TOKEN="hf_test", ALL_PROXY=address).stdout
+    assert (server.tokens, len(server.requests)) == ({"Bearer hf_test"}, 2)
+    assert len(asked_for) == server.connections
+    # Another cache of ours takes the file from HF_HOME.
+    assert "mirror" in run("c", HF_HUB_OFFLINE="1").stdout
+    assert len(server.requests) == 2
+
+
+def test_what_a_killed_download_left_goes_with_the_next(server):
+    server.files["IFRNet_Vimeo90K.pth"] = saved(starter_state("ifrnet"))
+    server.seconds_per_file = 30
+    process = subprocess.Popen([COMMAND, "run", "synthetic", "--methods", "ifrnet"])
+    wait_until(lambda: list(hub_cache().rglob("*.incomplete")))
+    process.kill()
+    process.wait()
+    server.seconds_per_file = 0
+    official_weights(NETWORKS["ifrnet"])
+    assert list(hub_cache().rglob("*.incomplete")) == []
 
 
 def test_slow_downloads_hold_up_no_other_score(

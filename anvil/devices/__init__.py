@@ -1,6 +1,6 @@
 """Where a network runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from anvil.devices.base import Device
 from anvil.devices.cpu import Cpu
@@ -52,6 +52,17 @@ def find_device(name: str, soc: str | None = None) -> Device:
     if reason := device.refusal():
         raise AnvilError(f"The device {name} cannot be used: {reason}.")
     return device
+
+
+def passed_over(names: Iterable[str]) -> list[str]:
+    """If `auto` is among these names: a notice for each device that is here, but does not work."""
+    if "auto" not in map(device_name, names):
+        return []
+    return [
+        f"{find_device('auto').name} is used, because {device.name} cannot be: {reason}."
+        for device in DEVICES.values()
+        if device.is_present() and (reason := device.refusal())
+    ]
 
 
 def placement(device: Device, precision: str, network: Network) -> Device:

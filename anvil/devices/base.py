@@ -90,6 +90,10 @@ class Device(ABC):
         """The one that is really there, if the name alone does not say. It may raise."""
         return self
 
+    def is_present(self) -> bool:
+        """Whether this machine seems to have one, usable or not."""
+        return True
+
     def precision_refusal(self, precision: str) -> str | None:
         """Why that precision cannot be asked of this device, if it cannot."""
         return None

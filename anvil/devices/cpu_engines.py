@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -13,6 +12,7 @@ import onnx
 import onnxruntime as ort
 
 from anvil.devices.base import Engine
+from anvil.drafts import scratch_folder
 from anvil.errors import AnvilError
 from anvil.graphs.export import sized_graph
 from anvil.graphs.winograd.lowering import UnsupportedError, lower
@@ -116,7 +116,7 @@ class _NcnnEngine(Engine):
         options.use_bf16_packed = options.use_bf16_storage = False
         # A net that is loaded with no allocator makes pools of its own. See Note [One heap].
         options.blob_allocator = options.workspace_allocator = _unused = ncnn.PoolAllocator()
-        with tempfile.TemporaryDirectory() as folder:  # given bytes, it would not keep them alive
+        with scratch_folder() as folder:  # given bytes, it would not keep them alive
             path = Path(folder, "weights.bin")
             path.write_bytes(lowered.weights)
             if self._net.load_param_mem(lowered.text) or self._net.load_model(str(path)):

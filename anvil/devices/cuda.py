@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import warnings
 from functools import cache
 from typing import ClassVar
 
@@ -31,7 +32,10 @@ class Cuda(TorchDevice):
     }
 
     def refusal(self) -> str | None:
-        return None if _has_gpu() else "torch finds no CUDA GPU on this machine"
+        return _trouble() if self.is_present() else "there is no NVIDIA driver on this machine"
+
+    def is_present(self) -> bool:
+        return _has_driver()
 
     def runtime(self) -> str:
         import torch
@@ -40,11 +44,41 @@ class Cuda(TorchDevice):
 
 
 @cache
-def _has_gpu() -> bool:
+def _has_driver() -> bool:
+    """Asked first, because importing torch takes seconds."""
     try:
-        ctypes.CDLL(_DRIVER)  # importing torch takes seconds, so first see if there is a driver
+        ctypes.CDLL(_DRIVER)
     except OSError:
         return False
+    return True
+
+
+@cache
+def _trouble() -> str | None:
+    """Why torch cannot compute on the GPU. It also counts cards for which it has no kernels."""
     import torch
 
-    return torch.cuda.is_available()
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} was built without CUDA"
+    # torch gives the real cause, such as an old card or an old driver, only in a warning.
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        try:
+            if torch.cuda.is_available():
+                _convolve()
+                return None
+            trouble = "torch finds no CUDA GPU on this machine"
+        except Exception as error:  # CUDA, cuDNN and torch each have errors of their own
+            first_line = str(error).strip().partition("\n")[0].rstrip(".")
+            trouble = f"torch {torch.__version__} cannot compute on this GPU ({first_line})"
+    causes = [" ".join(str(item.message).split()) for item in warned]
+    return f"{trouble}. {causes[0][:400].rstrip('.')}" if causes else trouble
+
+
+def _convolve() -> None:
+    import torch
+
+    ones = torch.ones(1, 3, 8, 8, device="cuda")
+    total = torch.nn.functional.conv2d(ones, ones).item()  # reading it waits for any late error
+    if total != ones.numel():
+        raise RuntimeError(f"a test convolution gave {total}, not {ones.numel()}")

@@ -3,11 +3,10 @@
 lease/owner   who is using the phone; touched every minute
 htp/, apu/    the vendor's runner and libraries
 models/       the most recently used compiled files
-work/         the batches in flight; removed when the phone is let go
+work/         the batches in flight and the driver's compilations, until the phone is let go
 """
 
 import hashlib
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,11 +15,12 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from anvil.cache import cache_folder, cached, digest_of, file_sha256
+from anvil.cache import cached, digest_of, file_sha256, writable_folder
 from anvil.devices import adb
 from anvil.devices.adb import command
 from anvil.devices.android import Handset
 from anvil.devices.isolation import last_lines
+from anvil.drafts import scratch_folder
 from anvil.errors import AnvilError
 
 ROOT = "/data/local/tmp/anvil-eval"
@@ -28,6 +28,7 @@ KEPT_MODELS = 8
 LEASE_MINUTES = 5
 _RENEWAL_S = 60
 _LEASE, _OWNER, _WORK, _MODELS = (f"{ROOT}/{x}" for x in ("lease", "lease/owner", "work", "models"))
+COMPILATIONS = f"{_WORK}/compilations"
 _TAKEN = 75
 _TIMED_OUT = 124, 137
 _GRACE_S = 5
@@ -60,7 +61,7 @@ class PhoneFolder:
     def _take(self) -> ExitStack:
         """A lock keeps out this machine's other runs, and a lease those of other machines."""
         with ExitStack() as stack:
-            lock = FileLock(cache_folder("phones") / f"{self._key}.held", thread_local=False)
+            lock = FileLock(writable_folder("phones") / f"{self._key}.held", thread_local=False)
             try:
                 stack.enter_context(lock.acquire(timeout=0))
             except Timeout as error:
@@ -74,7 +75,7 @@ class PhoneFolder:
                 f"then {command('rm', '-rf', _LEASE)}; fi; "
                 f"{command('mkdir', _LEASE)} || exit {_TAKEN}; "
                 f"{command('echo', self._owner)} > {command(_OWNER)} && "
-                f"{command('rm', '-rf', _WORK)} && {command('mkdir', '-p', _WORK, _MODELS)}"
+                f"{command('rm', '-rf', _WORK)} && {command('mkdir', '-p', COMPILATIONS, _MODELS)}"
             )
             self._installed.clear()
             stack.callback(self._if_ours, command("rm", "-rf", _WORK, _LEASE))
@@ -131,7 +132,7 @@ class PhoneFolder:
 
     def install_model(self, data: bytes, suffix: str) -> str:
         name = hashlib.sha256(data).hexdigest()[:32] + suffix
-        with self._state, tempfile.TemporaryDirectory() as local:
+        with self._state, scratch_folder() as local:
             if name not in self._installed:
                 Path(local, name).write_bytes(data)
                 self._install(_MODELS, [Path(local, name)])
@@ -173,7 +174,7 @@ class PhoneFolder:
                 # The runners do not all report a write that fails.
                 if int(report.split()[-3]) * 1024 < room + sum(map(len, files.values())):
                     raise adb.full(self.serial)
-                with tempfile.TemporaryDirectory() as local:
+                with scratch_folder() as local:
                     for name, data in files.items():
                         Path(local, name).write_bytes(data)
                     adb.transfer(
@@ -186,7 +187,7 @@ class PhoneFolder:
     @contextmanager
     def pulled(self, folder: str) -> Iterator[Path]:
         """A local copy of that batch's `out`."""
-        with tempfile.TemporaryDirectory() as local:
+        with scratch_folder() as local:
             adb.transfer(self.serial, "pull", f"{folder}/out", local)
             yield Path(local, "out")
 

@@ -1,7 +1,6 @@
 """Where the time goes on this CPU, by operator type, according to ONNX Runtime's profiler."""
 
 import json
-import tempfile
 from bisect import bisect_right
 from collections import defaultdict
 from pathlib import Path
@@ -10,6 +9,7 @@ from statistics import median
 import onnxruntime as ort
 
 from anvil.devices.cpu_engines import session_options
+from anvil.drafts import scratch_folder
 from anvil.graphs.building import graph_bytes
 from anvil.graphs.export import disabled_optimizers
 from anvil.machine import usable_cores
@@ -25,7 +25,7 @@ def profile_operators(program: Program, inputs: Tensors) -> dict[str, float]:
     """
     options = session_options(usable_cores())
     options.enable_profiling = True
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         options.profile_file_prefix = str(Path(folder, "profile"))
         session = ort.InferenceSession(
             graph_bytes(program, "fp32"),

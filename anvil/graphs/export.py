@@ -1,7 +1,6 @@
 """From a network to a plain ONNX graph, in which every constant is an initializer."""
 
 import io
-import tempfile
 import warnings
 from pathlib import Path
 from threading import Lock
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 import onnx
 import onnxruntime as ort
 
+from anvil.drafts import scratch_folder
 from anvil.program import Program
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def _folded(model: onnx.ModelProto, disabled: list[str]) -> onnx.ModelProto:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.log_severity_level = 4
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
         ort.InferenceSession(
             model.SerializeToString(),

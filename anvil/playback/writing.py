@@ -1,12 +1,11 @@
-"""An H.264 file with the input's sound, rotation and colours, which appears only when whole."""
+"""An H.264 file with the input's sound, rotation and colours."""
 
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from uuid import uuid4
 
 import av
 from av.container import OutputContainer
@@ -34,17 +33,10 @@ FORMATS = {
 }
 
 
-def check_output(path: Path, source: Path, overwrite: bool) -> None:
+def format_of(path: Path) -> Format:
     if path.suffix.lower() not in FORMATS:
         raise AnvilError(f"{path}: the name must end in one of {', '.join(FORMATS)}.")
-    if not path.absolute().parent.is_dir():
-        raise AnvilError(f"{path}: cannot be written (its folder does not exist).")
-    if path.exists() and not path.is_file():
-        raise AnvilError(f"{path}: cannot be written (it is not a regular file).")
-    if path.exists() and source.exists() and path.samefile(source):
-        raise AnvilError(f"{path}: this is the input, and is not overwritten.")
-    if path.exists() and not overwrite:
-        raise AnvilError(f"{path}: already exists. Choose another name, or add --overwrite.")
+    return FORMATS[path.suffix.lower()]
 
 
 class Writer:
@@ -70,15 +62,11 @@ class Writer:
 
 @contextmanager
 def writing(
-    path: Path, footage: Footage, rate: Fraction, crf: float, overwrite: bool
+    path: Path, draft: Path, footage: Footage, rate: Fraction, crf: float
 ) -> Iterator[Writer]:
-    kind, target = FORMATS[path.suffix.lower()], path.resolve()
-    draft = target.with_name(f".{uuid4().hex}.part")
-    with ExitStack() as stack:
-        with _blamed_on(path):
-            draft.touch()
-        stack.callback(draft.unlink, missing_ok=True)
-        source = stack.enter_context(open_video(footage.path)[0])
+    """Encode into `draft` the video that is to become `path`, whose name sets the format."""
+    kind = format_of(path)
+    with open_video(footage.path)[0] as source:
         container = av.open(str(draft), "w", kind.name, container_options=dict(kind.options))
         try:
             track = _add_track(container, footage, rate, crf)
@@ -92,7 +80,6 @@ def writing(
         finally:
             with suppress(av.FFmpegError):  # the first error is the one to tell
                 container.close()
-        _publish(draft, target, overwrite)
 
 
 def _add_track(
@@ -119,16 +106,6 @@ def _blamed_on(path: Path) -> Iterator[None]:
         yield
     except (OSError, av.FFmpegError) as error:
         raise AnvilError(f"{path}: cannot be written ({error.strerror}).") from error
-
-
-def _publish(draft: Path, path: Path, overwrite: bool) -> None:
-    try:
-        if not overwrite:
-            path.touch(exist_ok=False)  # takes the name; a hard link would fail on a memory card
-    except FileExistsError:
-        kept = draft.replace(path.with_stem(f"{path.stem}{draft.stem[:9]}"))
-        raise AnvilError(f"{path}: appeared meanwhile, so the video is in {kept}.") from None
-    draft.replace(path)
 
 
 def _hdr_settings(side_data: dict[str, bytes]) -> str:

@@ -4,8 +4,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from anvil.cache import cache_folder, cached, digest_of, forget
+from anvil.cache import cache_path, cached, digest_of, forget
 from anvil.downloads import ChangedError, OnProgress, download, peek
+from anvil.drafts import remove
 from anvil.video.raw import HEAD_BYTES, RawClip, y4m_layout
 
 
@@ -23,8 +24,8 @@ class RemoteY4m(RawClip):
         self._head, self.total_bytes = bytes.fromhex(head), int(total_bytes)
         super().__init__(y4m_layout(self._head, total_bytes, url), url)
         version = digest_of(url, head, total_bytes)[:8]
-        self._folder = cache_folder("datasets") / f"{url.rpartition('/')[2]}-{version}"
-        self._whole = self._folder / "whole.y4m"
+        self._folder = f"{url.rpartition('/')[2]}-{version}"
+        self._whole = self._path("whole.y4m")
 
     @property
     def is_whole(self) -> bool:
@@ -32,8 +33,8 @@ class RemoteY4m(RawClip):
 
     def fetch_whole(self, report: OnProgress | None = None) -> Path:
         self._fetch(self._whole, None, self._head, report)
-        for piece in self._folder.glob("*.frame*"):
-            piece.unlink(missing_ok=True)
+        for piece in self._whole.parent.glob("*.frame*"):
+            remove(piece)
         return self._whole
 
     def bytes_to_fetch(self, indices: Sequence[int]) -> int:
@@ -71,4 +72,7 @@ class RemoteY4m(RawClip):
             raise
 
     def _piece(self, index: int) -> Path:
-        return self._folder / f"{index}.frame"
+        return self._path(f"{index}.frame")
+
+    def _path(self, name: str) -> Path:
+        return cache_path("datasets", f"{self._folder}/{name}")

@@ -2,7 +2,10 @@
 
 import io
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -51,11 +54,26 @@ def open_app(
     launch(port, browser)
 
 
+@contextmanager
+def _signals_as_ctrl_c() -> Iterator[None]:
+    """So that `kill` and a closed terminal remove unfinished files. What nohup ignores stays so."""
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    fatal = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has ° and ↑
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        with _signals_as_ctrl_c():
+            app()
     except Exception as error:
         if os.environ.get("ANVIL_EVAL_DEBUG") and not isinstance(error, AnvilError):
             raise

@@ -14,8 +14,9 @@ from evaluation.fit.networks import choose_networks
 from evaluation.fit.planning import plan_measurement, profile_wish
 from evaluation.fit.records import Measurement, Measurements, Timed, Wish
 from evaluation.layout import workspace_folder
+from evaluation.outputs import Output
 from evaluation.report import latency, operators
-from evaluation.report.export import check_destination, csv_bytes, save
+from evaluation.report.export import csv_bytes, csv_output
 from evaluation.report.grid import Grid
 from evaluation.report.timing import timing_grids
 from evaluation.request import Request, Size
@@ -33,7 +34,7 @@ def print_audits(
     profile: bool,
     csv: Path | None,
 ) -> None:
-    _check(csv, _files(methods, weights))
+    file = csv_output(csv, _files(methods, weights))
     audits, problems = [], []
     with err.status("Reading the graphs"):
         for chosen in choose_networks(methods, weights):
@@ -48,7 +49,7 @@ def print_audits(
         _table(f"{found.method}: {operators.audit_detail(found)}", operators.audit_grid(found))
         _conclude(found.conclusion())
     measurement = _carry_out(profile_wish(methods, weights, size)) if profile else None
-    _save(csv, operators.audit_frame(audits, _print_profiles(measurement) if measurement else []))
+    _save(file, operators.audit_frame(audits, _print_profiles(measurement) if measurement else []))
     _notes(operators.audit_notes())
     if measurement:
         _end(measurement)
@@ -57,22 +58,22 @@ def print_audits(
 
 
 def time_networks(wish: Wish, csv: Path | None) -> None:
-    _check(csv, _files(wish.methods, wish.weights))
+    file = csv_output(csv, _files(wish.methods, wish.weights))
     measurement = _carry_out(wish)
-    _print_measurement(measurement, csv)
+    _print_measurement(measurement, file)
     _end(measurement)
 
 
 def show_measurements(number: int | None, csv: Path | None) -> None:
     store = Measurements(Workspace())
-    _check(csv, [])
+    file = csv_output(csv, [])
     if number is not None:
         measurement = store.get(number)
-        _print_measurement(measurement, csv)
+        _print_measurement(measurement, file)
         _problems(measurement)
     elif found := store.all():
         print_grid(latency.measurements_grid(found))
-        _save(csv, latency.latency_frame([m for m in found if m.wish.kind != "profile"]))
+        _save(file, latency.latency_frame([m for m in found if m.wish.kind != "profile"]))
     else:
         say(
             err,
@@ -90,11 +91,11 @@ def print_timing(
     csv: Path | None,
 ) -> None:
     path = find_log(workspace_folder(), name)
-    _check(csv, [str(item) for item in (path, telemetry, *path.glob("*")) if item])
+    file = csv_output(csv, [path, telemetry] if telemetry else [path])
     if keep and path.is_dir():
         raise AnvilError(f"{path}: --import takes a file.")
     analysis = analyse(open_log(path, telemetry, told), budget_ms, count_repeats)
-    _save(csv, analysis.frame())
+    _save(file, analysis.frame())
     for title, grid in timing_grids(analysis).items():
         _table(title, grid)
     _conclude(analysis.verdict)
@@ -113,11 +114,11 @@ def _carry_out(wish: Wish) -> Measurement:
     return measurement
 
 
-def _print_measurement(measurement: Measurement, csv: Path | None) -> None:
+def _print_measurement(measurement: Measurement, file: Output | None) -> None:
     if measurement.wish.kind == "profile":
-        _save(csv, operators.audit_frame([], _print_profiles(measurement)))
+        _save(file, operators.audit_frame([], _print_profiles(measurement)))
         return
-    _save(csv, latency.latency_frame([measurement]))
+    _save(file, latency.latency_frame([measurement]))
     if (grid := latency.latency_grid(measurement)).rows:
         _table(f"Measurement {measurement.id}: {latency.title(measurement)}", grid)
     _conclude(latency.verdicts(measurement))
@@ -152,14 +153,9 @@ def _files(methods: list[str], weights: list[str]) -> list[str]:
     return Request([], methods, weights=weights).input_paths
 
 
-def _check(csv: Path | None, inputs: list[str]) -> None:
-    if csv:
-        check_destination(csv, inputs)
-
-
-def _save(csv: Path | None, table: pd.DataFrame) -> None:
-    if csv:
-        save(csv, csv_bytes(table))
+def _save(file: Output | None, table: pd.DataFrame) -> None:
+    if file:
+        file.write(csv_bytes(table))
 
 
 def _table(title: str, grid: Grid) -> None:

@@ -1,7 +1,5 @@
 """`interpolate`: progress while it lasts, then how each frame was made."""
 
-import signal
-
 import typer
 
 from evaluation.cli.progress import display
@@ -19,8 +17,6 @@ def double_video(source: str, output: str, choices: Choices, overwrite: bool) ->
             shown.say_once(f"Note: {notice}")
         shown.show(progress_text(doubled), doubled.done, doubled.gaps)
 
-    # As Ctrl-C, so that the unfinished file is removed.
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with display() as shown:
             paths = absolute(source), absolute(output)
@@ -28,8 +24,6 @@ def double_video(source: str, output: str, choices: Choices, overwrite: bool) ->
     except KeyboardInterrupt:
         say(err, f"Stopped. {output} was not written.")
         raise typer.Exit(130) from None
-    finally:
-        signal.signal(signal.SIGTERM, usual)
     for line in [f"Wrote {output}", *summary(doubled)]:
         say(out, line)
     if doubled.log:

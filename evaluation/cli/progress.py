@@ -27,7 +27,7 @@ class Display:
         self._bars.update(self._task, description=lines, completed=done, total=max(total, 1))
         if not err.is_terminal and monotonic() - self._logged > _LOG_EVERY_SECONDS:
             self._logged = monotonic()
-            say(err, text)
+            say(err, " · ".join(filter(None, [text, detail])))
 
     def count(self, activity: str, done: int, total: int) -> None:
         self.show(f"{activity}: {done:,} of {total:,}" if total else activity, done, total)

@@ -14,8 +14,9 @@ from evaluation.analysis.results import Results, load_results
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, out, print_grid, say
 from evaluation.cluster import check_address
+from evaluation.outputs import Output
 from evaluation.planning import make_plan
-from evaluation.report.export import check_destination, export, save
+from evaluation.report.export import csv_output, export
 from evaluation.report.runs import progress_text
 from evaluation.report.tables import summary_grid
 from evaluation.request import Request
@@ -28,26 +29,26 @@ _NOTED_SEQUENCES = 3
 
 def start(request: Request, csv: Path | None, cluster: str | None) -> None:
     workspace = Workspace()
-    if csv:
-        check_destination(csv, request.input_paths)
+    workspace.database.check_writable()
+    table = csv_output(csv, request.input_paths)
     check_address(cluster)
     with err.status("Reading the footage"):
         plan = make_plan(request)
-    _carry_out(workspace, store(workspace, plan), csv, cluster)
+    _carry_out(workspace, store(workspace, plan), table, cluster)
 
 
 def go_on(run_id: int | None, csv: Path | None, cluster: str | None) -> None:
     workspace = Workspace()
     run = workspace.run(run_id)
-    if csv:
-        check_destination(csv, run.request.input_paths)
+    table = csv_output(csv, run.request.input_paths)
     check_address(cluster)
     workspace.reopen(run.id)
-    _carry_out(workspace, run.id, csv, cluster)
+    _carry_out(workspace, run.id, table, cluster)
 
 
-def _carry_out(workspace: Workspace, run_id: int, csv: Path | None, cluster: str | None) -> None:
-    options = ["--csv", str(csv)] * bool(csv) + ["--cluster", str(cluster)] * bool(cluster)
+def _carry_out(workspace: Workspace, run_id: int, csv: Output | None, cluster: str | None) -> None:
+    options = ["--csv", str(csv.path)] if csv else []
+    options += ["--cluster", cluster] if cluster else []
     resume = shlex.join(["anvil-eval", "resume", str(run_id), *options])
     for note in _footage_notes(workspace, run_id):
         say(err, f"Note: {note}")
@@ -60,7 +61,7 @@ def _carry_out(workspace: Workspace, run_id: int, csv: Path | None, cluster: str
         raise typer.Exit(130) from None
     results = load_results(workspace, [run_id])
     if csv:
-        save(csv, export(workspace, results, "frames", "csv"))
+        csv.write(export(workspace, results, "frames", "csv"))
     _print_results(results, run)
     if run.state != "done":
         say(err, f"Run {run_id} is {run.state}. Once the cause is mended: {resume}", "red")

@@ -9,8 +9,9 @@ from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.results import load_results
 from evaluation.cli.running import progress
 from evaluation.cli.terminal import err, out, print_grid, say
-from evaluation.deploying import NOTES_SUFFIX, deploy
-from evaluation.report.export import check_destination, csv_bytes, save
+from evaluation.deploying import deploy
+from evaluation.outputs import Output, kinds
+from evaluation.report.export import csv_bytes, csv_output
 from evaluation.report.findings import findings_frame, table_grid
 from evaluation.request import Size
 from evaluation.studies.lab import conduct
@@ -22,8 +23,7 @@ _ENDINGS = {".onnx", ".bin", ".tflite"}
 
 def carry_out(record: StudyRecord, csv: Path | None) -> None:
     workspace = Workspace()
-    if csv:
-        check_destination(csv, record.request.input_paths)
+    file = csv_output(csv, record.request.input_paths)
     workspace.studies.save(record)
     try:
         with progress(with_problems=False) as show:
@@ -34,8 +34,8 @@ def carry_out(record: StudyRecord, csv: Path | None) -> None:
     findings = record.findings
     if findings is None:
         raise AnvilError(record.error)
-    if csv:
-        save(csv, csv_bytes(findings_frame(findings)))
+    if file:
+        file.write(csv_bytes(findings_frame(findings)))
     for table in findings.tables:
         say(out, table.title, "bold")
         print_grid(table_grid(table))
@@ -55,9 +55,11 @@ def write_graph(
 ) -> None:
     workspace = Workspace()
     results = load_results(workspace, [run_id])
-    notes = output.with_name(output.name + NOTES_SUFFIX)
-    for path in (output, notes):
-        check_destination(path, results.runs[run_id].request.input_paths)
+    inputs = results.runs[run_id].request.input_paths
+    graph = Output(output, kinds.GRAPH, inputs).check()
+    notes_path = kinds.notes_of(graph.target if output.is_symlink() else output)
+    # Nothing can be put beside /dev/stdout.
+    notes = None if graph.is_stream else Output(notes_path, kinds.NOTES, inputs).check()
     # The device that follows a label may be left out where that is not ambiguous.
     longer = [text for text in results.labels.values() if text.startswith(f"{label.lower()} (")]
     chosen = find_baseline(results, longer[0] if len(longer) == 1 else label)
@@ -68,7 +70,8 @@ def write_graph(
             f"{output}: the name of this {made.notes['format']} should end in {made.suffix}. Or "
             "choose another format with --device."
         )
-    save(output, made.data)
-    if output.is_file() and not output.is_symlink():  # nothing can be put beside /dev/stdout
-        save(notes, made.notes_bytes())
-        say(err, f"Wrote {output} ({made.notes['format']}). Its layout and scales are in {notes}.")
+    graph.write(made.data)
+    if notes:
+        notes.write(made.notes_bytes())
+        file_format = made.notes["format"]
+        say(err, f"Wrote {output} ({file_format}). Its layout and scales are in {notes.path}.")

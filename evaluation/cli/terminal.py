@@ -1,5 +1,9 @@
 """Printing. Tables go to standard output and all else to standard error."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -9,6 +13,13 @@ from evaluation.report.grid import Grid
 
 out, err = Console(), Console(stderr=True)
 _STYLES = {"best": "bold", "good": "green", "bad": "red", "warn": "yellow"}
+
+
+def is_standard_output(path: Path) -> bool:
+    """A message printed there would end up inside that file."""
+    with suppress(OSError):
+        return os.path.samestat(path.stat(), os.fstat(1))
+    return False
 
 
 def plain(text: str, style: str = "") -> Text:

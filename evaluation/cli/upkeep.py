@@ -1,4 +1,4 @@
-"""`runs`, `name`, `delete`, `space`, `clear-cache`, `pack` and `unpack`."""
+"""`runs`, `name`, `delete`, `space`, `clear-cache`, `uploads`, `pack` and `unpack`."""
 
 from functools import partial
 from pathlib import Path
@@ -8,7 +8,7 @@ from rich.filesize import decimal
 
 from anvil.errors import AnvilError
 from evaluation.cli.progress import display
-from evaluation.cli.terminal import err, out, print_grid, say
+from evaluation.cli.terminal import err, is_standard_output, out, print_grid, say
 from evaluation.report.runs import deletion_lines, freed_text, runs_grid, space_grid, title
 from evaluation.workspace import Workspace
 from evaluation.workspace.deleting import delete, plan_deletion
@@ -55,6 +55,27 @@ def clear(downloads: bool) -> None:
     say(out, freed_text(clear_cache(Workspace(), downloads)))
 
 
+def show_uploads() -> None:
+    from evaluation.report.uploads import CONSEQUENCES, uploads_grid
+    from evaluation.uploads import list_uploads
+
+    workspace = Workspace()
+    if found := list_uploads(workspace):
+        print_grid(uploads_grid(found))
+        say(err, CONSEQUENCES)
+    else:
+        say(err, f"The workspace {workspace.folder} has no uploads.")
+
+
+def remove_uploads(ids: list[str]) -> None:
+    from evaluation.report.uploads import removed_text
+    from evaluation.uploads import remove_upload
+
+    workspace = Workspace()
+    for id in dict.fromkeys(ids):
+        say(out, removed_text(remove_upload(workspace, id)))
+
+
 def pack_run(run_id: int | None, output: Path | None, limit: int | None, overwrite: bool) -> None:
     from evaluation.packs.manifest import SUFFIX
     from evaluation.packs.writing import write_pack
@@ -66,8 +87,9 @@ def pack_run(run_id: int | None, output: Path | None, limit: int | None, overwri
         packed = write_pack(
             workspace, run.id, path, limit, overwrite, partial(shown.count, "Packing")
         )
-    size = decimal(path.stat().st_size)
-    say(out, f"Wrote {path}: run {run.id} with {packed.frames:,} frames, {size}.")
+    size = decimal(packed.byte_count)
+    console = err if is_standard_output(path) else out
+    say(console, f"Wrote {path}: run {run.id} with {packed.frames:,} frames, {size}.")
     for problem in packed.problems:
         say(err, f"Error: {problem}", "red")
     if packed.problems:

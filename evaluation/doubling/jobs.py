@@ -1,18 +1,18 @@
 """The doublings that the app starts: a folder each, in the workspace's `videos`."""
 
 import json
-import shutil
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
 
-from anvil.cache import write_whole
+from anvil.drafts import remove_abandoned, write_whole
 from anvil.errors import one_line
 from evaluation.doubling.making import carry_out
 from evaluation.doubling.records import Choices, Doubled
 from evaluation.workspace import STARTING_SECONDS, Workspace
+from evaluation.workspace.ownership import VIDEO_JOB, files_named
 from evaluation.workspace.records import State
 
 SIDES = BEFORE, AFTER = "before", "after"
@@ -38,6 +38,7 @@ class VideoJobs:
         self._workspace, self._folder = workspace, workspace.folder / "videos"
 
     def add(self, source: Path, choices: Choices) -> int:
+        self._workspace.database.check_writable()
         for id in count(max(self._ids(), default=0) + 1):
             with suppress(FileExistsError):
                 (self._folder / str(id)).mkdir(parents=True)
@@ -68,8 +69,10 @@ class VideoJobs:
 
     def delete(self, id: int) -> None:
         """Its folder stays, empty, so that an old link never shows another video."""
-        shutil.rmtree(self._folder / str(id))
-        (self._folder / str(id)).mkdir()
+        for path, _ in files_named(self._folder, VIDEO_JOB):
+            if path.parent.name == str(id):
+                path.unlink(missing_ok=True)
+        remove_abandoned(self._folder / str(id))
 
     def carry_out(self, id: int) -> None:
         with self._workspace.claim(f"video-{id}"):

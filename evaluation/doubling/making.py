@@ -4,25 +4,29 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
+from anvil.cache import is_writable
+from anvil.devices import passed_over
 from anvil.devices.base import QUALIFIERS, STAND_IN
 from anvil.errors import AnvilError
 from anvil.interpolator import Interpolator
 from anvil.playback import stages
 from anvil.playback.reading import Footage
 from anvil.playback.stages import Gap, double
-from anvil.playback.writing import check_output, writing
+from anvil.playback.writing import Writer, format_of, writing
 from anvil.weights import STARTER
 from evaluation.doubling.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Doubled
 from evaluation.makers import open_interpolator
+from evaluation.outputs import Output, kinds
 from evaluation.planning import make_plan
 from evaluation.report.grid import duration
 from evaluation.request import Names, PathText, parse_request
 from evaluation.sources import absolute
 from evaluation.supplies import Supplies
 from evaluation.timing.subject import Subject
-from evaluation.timing.writing import LogWriter, timing_log
+from evaluation.timing.writing import LogWriter, logs_folder, timing_log
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import Plan, Progress, RunRecord
 
@@ -79,8 +83,11 @@ def carry_out(
     plain_copy: Path | None = None,
 ) -> Doubled:
     """`plain_copy` gets the input's own frames, encoded as the output is."""
-    check_output(output, source, overwrite)
+    format_of(output)
+    if output.exists() and source.exists() and output.samefile(source):
+        raise AnvilError(f"{output}: this is the input, and is not overwritten.")
     planned, doubled = plan(choices), Doubled()
+    file = Output(output, kinds.VIDEO, planned.request.input_paths, overwrite, workspace).check()
 
     def report(activity: str) -> None:
         doubled.activity = activity
@@ -91,10 +98,14 @@ def carry_out(
     doubled.gaps, doubled.fps = footage.frame_count - 1, float(footage.timeline.rate)
     interpolator = _open(planned, doubled, report)
     with ExitStack() as stack:
-        rate, plain = footage.timeline.rate, None
-        writer = stack.enter_context(writing(output, footage, 2 * rate, choices.crf, overwrite))
-        if plain_copy:
-            plain = stack.enter_context(writing(plain_copy, footage, rate, choices.crf, overwrite))
+
+        def open_writer(file: Output, rate: Fraction) -> Writer:
+            draft = stack.enter_context(file.draft())
+            return stack.enter_context(writing(file.path, draft, footage, rate, choices.crf))
+
+        rate = footage.timeline.rate
+        writer = open_writer(file, 2 * rate)
+        plain = open_writer(replace(file, path=plain_copy), rate) if plain_copy else None
         doubled.notices += [*footage.notes, *writer.sound.notes]
         stack.enter_context(interpolator.device.held())
         if network := interpolator.method.network:
@@ -122,13 +133,15 @@ def _open(planned: Plan, doubled: Doubled, report: Callable[[str], None]) -> Int
     candidate = planned.candidates[-1]  # before an NPU's comes its FP32 reference
     supplies = Supplies(run, [candidate])
     while not supplies.settle_weights(candidate):
-        report("Waiting for the weights")
+        report(f"Waiting for a download: {supplies.downloading}")
         time.sleep(_WAIT_SECONDS)
     interpolator = open_interpolator(candidate, run)
     remarks = [candidate.soc, candidate.weights and f"{candidate.weights} weights"]
     remarks += [word for word in QUALIFIERS if word in candidate.arithmetic]
     doubled.candidate = f"{candidate.method} {candidate.precision} on {candidate.device}"
     doubled.candidate += f" ({', '.join(filter(None, remarks))})" * any(remarks)
+    if interpolator.method.network:
+        doubled.notices += passed_over(planned.request.devices)
     doubled.notices += run.notices
     if candidate.weights == STARTER:
         doubled.notices.append(
@@ -149,6 +162,9 @@ def _open_log(
     doubled: Doubled,
 ) -> LogWriter | None:
     if not interpolator.arithmetic.is_timed:
+        return None
+    if not is_writable(logs_folder(workspace)):
+        doubled.notices.append("No timing log is written, because the workspace is read-only.")
         return None
     method, device = interpolator.method, interpolator.device
     names = [stages.DECODE, *[stages.ALIGN] * method.uses_vectors]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import product
 
-from anvil.devices import CPU, device_name, find_device, placement
+from anvil.devices import CPU, device_name, find_device, passed_over, placement
 from anvil.devices.base import STAND_IN, Device
 from anvil.errors import AnvilError
 from anvil.methods import Method
@@ -28,7 +28,7 @@ def plan_measurement(wish: Wish) -> Measurement:
     devices = [find_device(device_name(name)) for name in wish.devices]
 
     candidates = {}
-    warnings = [
+    warnings = passed_over(wish.devices) + [
         f"{chosen.method.name} is timed on the whole frame, with nothing skipped."
         for chosen in networks
         if chosen.method.is_adaptive

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
-from anvil.cache import write_whole
+from anvil.drafts import write_whole
 from anvil.errors import AnvilError
 from evaluation.request import Size, size_text
 from evaluation.timing.budget import Figures, figures_of
@@ -105,6 +105,7 @@ class Measurements:
         self._folder = workspace.folder / "latency"
 
     def add(self, measurement: Measurement) -> None:
+        self.workspace.database.check_writable()
         self._folder.mkdir(exist_ok=True)
         for id in count(max(self._ids(), default=0) + 1):
             with suppress(FileExistsError):

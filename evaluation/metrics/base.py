@@ -4,13 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from anvil.devices.base import Device
+from anvil.downloads import OnProgress
 from anvil.images import MIN_SIDE, Floats, Image
 
 Scorer = Callable[[Image], Callable[[Image], float]]
 """Takes the truth, does once whatever depends on it alone, and returns what scores a made frame."""
 Opener = Callable[[Device, Path | None], Scorer]
+
+
+class Fetcher(Protocol):
+    def __call__(self, report: OnProgress | None = None) -> Path:
+        """Download the file that a metric's `open` needs, or say why that cannot be done."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +29,7 @@ class Metric:
     decimals: int
     description: str
     open: Opener
-    fetch: Callable[[], Path] | None = None
-    """Downloads the file that `open` needs, or says why it cannot."""
+    fetch: Fetcher | None = None
     error_map: Callable[[Image, Image], Floats] | None = None
     """Per pixel of the truth and a made frame: 0 where they agree, and about 1 at worst."""
     min_side: int = MIN_SIDE

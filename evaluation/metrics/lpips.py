@@ -11,15 +11,22 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from anvil.cache import cache_folder, file_sha256
+from anvil.cache import (
+    cache_folder,
+    cache_path,
+    digest_of,
+    file_sha256,
+    is_writable,
+    writable_folder,
+)
 from anvil.devices import CPU
 from anvil.devices.base import Device, Engine
 from anvil.devices.cuda import TorchDevice
-from anvil.downloads import download, hub_url
+from anvil.downloads import OnProgress, download
 from anvil.errors import AnvilError
 from anvil.images import Floats, Image, to_tensor
 from anvil.program import Program
-from evaluation.metrics.base import Metric, Scorer
+from evaluation.metrics.base import Fetcher, Metric, Scorer
 
 if TYPE_CHECKING:
     import torch
@@ -36,7 +43,7 @@ _LAYERS = tuple(f"layer{number}" for number in range(5))
 @dataclass(frozen=True)
 class Backbone:
     name: str
-    fetch: Callable[[], Path]
+    fetch: Fetcher
     read: Callable[[Path], "dict[str, torch.Tensor]"]
     bytes_per_pixel: int = 250
 
@@ -48,9 +55,11 @@ def alexnet_path() -> Path:
     return home / "hub" / "checkpoints" / ALEXNET_URL.rpartition("/")[2]
 
 
-def _fetch_alexnet() -> Path:
+def _fetch_alexnet(report: OnProgress | None = None) -> Path:
     path = alexnet_path()
-    return path if path.exists() else download(ALEXNET_URL, path, sha256=ALEXNET_SHA256)
+    if not (path.exists() or is_writable(path.parent)):
+        path = cache_path("weights", f"alexnet-{digest_of(ALEXNET_SHA256)}.pt")
+    return download(ALEXNET_URL, path, sha256=ALEXNET_SHA256, report=report)
 
 
 def _read_alexnet(path: Path) -> "dict[str, torch.Tensor]":
@@ -59,11 +68,16 @@ def _read_alexnet(path: Path) -> "dict[str, torch.Tensor]":
     return read_state(path)
 
 
-def _fetch_vgg() -> Path:
-    path = cache_folder("weights") / "vgg16-features.bin"
-    if path.exists() and file_sha256(path) != VGG_SHA256:
-        path.unlink()
-    return download(hub_url(*VGG_FILE), path, span=range(VGG_BYTES), sha256=VGG_SHA256)
+def _fetch_vgg(report: OnProgress | None = None) -> Path:
+    name = f"vgg16-features-{VGG_SHA256[:32]}.bin"
+    for folder in (cache_folder, writable_folder):
+        path = folder("weights") / name
+        if path.exists() and file_sha256(path) == VGG_SHA256:
+            return path
+    from anvil.hub import HubFile
+
+    path.unlink(missing_ok=True)
+    return HubFile(*VGG_FILE).download_start(path, VGG_BYTES, VGG_SHA256, report)
 
 
 def read_vgg(path: Path) -> "dict[str, torch.Tensor]":

@@ -1,11 +1,11 @@
 """Netflix's VMAF, through the libvmaf in PyAV's wheel."""
 
 import json
-import tempfile
 from pathlib import Path
 
 import av
 
+from anvil.drafts import scratch_folder
 from anvil.images import Image
 from anvil.video.filters import run_filters
 from evaluation.metrics.base import Metric, on_any_device
@@ -16,7 +16,7 @@ def vmaf(truth: Image, made: Image) -> float:
         [av.VideoFrame.from_ndarray(image, format="rgb24").reformat(format="yuv444p")]
         for image in (made, truth)
     )
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         log = Path(folder, "vmaf.json")
         run_filters([("libvmaf", {"log_path": str(log), "log_fmt": "json"})], *inputs)
         return float(json.loads(log.read_text())["frames"][0]["metrics"]["vmaf"])

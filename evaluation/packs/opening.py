@@ -32,7 +32,8 @@ from evaluation.report.tables import summary_grid
 from evaluation.request import Size
 from evaluation.screening import Screening
 from evaluation.workspace import Workspace
-from evaluation.workspace.frames import SOURCE_FRAMES, FrameStore, source_key
+from evaluation.workspace.frames import SOURCE_FRAMES, FrameStore, frames_in, source_key
+from evaluation.workspace.leftovers import MOVED, UNPACKING, remove_abandoned_unpackings
 
 NOTICE = "This run came from a pack: its scores and times were measured on another machine."
 _HASH = re.compile("[0-9a-f]{32}")
@@ -55,13 +56,14 @@ def open_pack(
         file.seek(0)
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         with workspace.upkeep():
+            remove_abandoned_unpackings(workspace)
             sql = "SELECT run FROM unpacked_runs WHERE pack_sha256 = ?"
             if opened := workspace.database.query(sql, sha256):
                 return int(opened[0][0])
-            with TemporaryDirectory(prefix=".unpacking-", dir=workspace.folder) as folder:
+            with TemporaryDirectory(prefix=UNPACKING, dir=workspace.folder) as folder:
                 scratch = Workspace(Path(folder))
                 manifest = _rehearse(archive, sha256, scratch, on_triplet)
-                return _adopt(workspace, manifest, sha256, scratch.frames)
+                return _adopt(workspace, manifest, sha256, scratch)
     except PackError as error:
         raise AnvilError(f"{name}: {error}. Nothing was changed.") from error
     except (OSError, sqlite3.Error) as error:
@@ -132,18 +134,16 @@ def _show(workspace: Workspace, run_id: int) -> None:
         summary_grid(part, summarise(part, baseline))
 
 
-def _adopt(workspace: Workspace, manifest: Manifest, sha256: str, staged: FrameStore) -> int:
+def _adopt(workspace: Workspace, manifest: Manifest, sha256: str, scratch: Workspace) -> int:
     """Frames go first, so that a run never appears without them."""
-    added = []
+    staged = [path for path, _ in frames_in(scratch.frames.kept_folder)]
+    (scratch.folder / MOVED).write_text("\n".join(path.stem for path in staged))
     try:
-        for path in list(staged.kept_folder.glob("*/*.png")):
-            target = workspace.frames.kept_path(path.stem)
-            added += [] if target.exists() else [target]
-            shutil.move(path, target)
+        for path in staged:
+            shutil.move(path, workspace.frames.kept_path(path.stem))
         return _insert(workspace, manifest, sha256)
     except BaseException:
-        for path in added:
-            path.unlink(missing_ok=True)
+        remove_abandoned_unpackings(workspace)
         raise
 
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from uuid import uuid4
 
 from anvil.errors import AnvilError, one_line
+from evaluation.outputs import Output, kinds
 from evaluation.packs.manifest import (
     MANIFEST,
     MANIFEST_JSON,
@@ -21,7 +21,6 @@ from evaluation.packs.manifest import (
     member,
 )
 from evaluation.pixels.frames import Frames, Subject
-from evaluation.report.export import check_destination
 from evaluation.sources.sequence import spread
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import SOURCE_FRAMES
@@ -42,6 +41,7 @@ class _Wanted:
 @dataclass(frozen=True)
 class Packed:
     frames: int
+    byte_count: int
     problems: list[str]
     """Empty unless frames that were asked for could not be had."""
 
@@ -61,36 +61,26 @@ def write_pack(
     run = workspace.run(run_id)
     if run.state == "running":
         raise AnvilError(f"Run {run.id} is still running. Pack it when it has ended.")
-    _check_output(path, run, overwrite)
-    with workspace.database.transaction(writing=False):
-        manifest, wanted = _contents(workspace, run, limit)
+    output = Output(path, kinds.PACK, run.request.input_paths, overwrite, workspace.folder).check()
+    manifest, wanted = _contents(workspace, run, limit)
+    # One transaction would keep other runs from committing for as long as this takes.
+    if workspace.run(run.id) != run:
+        raise AnvilError(f"Run {run.id} has changed meanwhile. Pack it again.")
     text = MANIFEST_JSON.dump_json(manifest)
     if len(text) > MAX_MANIFEST_BYTES:
         raise AnvilError(f"Run {run.id} has over 256 MB of scores, the limit for a pack.")
-    draft = path.with_name(f".{uuid4().hex}.tmp")
-    try:
+    with output.draft() as draft, output.blamed():
         with zipfile.ZipFile(draft, "w") as archive:
             archive.writestr(MARKER, json.dumps({"format": PACK_FORMAT}))
             archive.writestr(MANIFEST, text)
             reasons = _add_frames(archive, Frames(workspace), wanted, on_triplet)
-        _check_output(path, run, overwrite)
-        draft.replace(path)
-    except OSError as error:
-        raise AnvilError(f"{path}: cannot be written ({error.strerror}).") from error
-    finally:
-        draft.unlink(missing_ok=True)
+        byte_count = draft.stat().st_size
     count = sum(len(one.subjects) for one in wanted)
     problems = [
         f"The pack has every score, but lacks {len(reasons):,} of {count:,} frames. {reason}"
         for reason in reasons[:1]
     ]
-    return Packed(count - len(reasons), problems)
-
-
-def _check_output(path: Path, run: RunRecord, overwrite: bool) -> None:
-    check_destination(path, run.request.input_paths)
-    if path.exists() and not (overwrite and path.is_file()):
-        raise AnvilError(f"{path}: exists. Name another with -o, or add --overwrite.")
+    return Packed(count - len(reasons), byte_count, problems)
 
 
 def _contents(

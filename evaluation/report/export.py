@@ -1,18 +1,19 @@
 """Results as files. The app and the command line both call `export`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from anvil.cache import write_whole
 from anvil.errors import AnvilError, unknown_name
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.levels import LEVELS
 from evaluation.analysis.results import Results
 from evaluation.metrics import METRICS
+from evaluation.outputs import Output, kinds
+from evaluation.outputs.kinds import Kind
 from evaluation.pixels.frames import Frames
 from evaluation.workspace import Workspace
 
@@ -23,10 +24,14 @@ _LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 @dataclass(frozen=True)
 class Format:
-    suffix: str
+    kind: Kind
     mime: str
     write: Callable[[pd.DataFrame, list[str]], bytes] | None
     """From a level and its caveats. None for the report, which is more than a table."""
+
+    @property
+    def suffix(self) -> str:
+        return self.kind.suffixes[0]
 
 
 def export(
@@ -38,9 +43,7 @@ def export(
 ) -> bytes:
     if level not in LEVELS:
         raise unknown_name("level", level, LEVELS)
-    if format_name not in FORMATS:
-        raise unknown_name("format", format_name, FORMATS)
-    if write := FORMATS[format_name].write:
+    if write := find_format(format_name).write:
         return write(LEVELS[level](results, baseline), caveats(results))
     from evaluation.report.page import html_report
 
@@ -56,22 +59,15 @@ def format_of(path: Path | None) -> str:
     return names[suffix]
 
 
-def check_destination(path: Path, inputs: list[str]) -> None:
-    if path.is_dir() or not path.absolute().parent.is_dir():
-        cause = "it is a folder" if path.is_dir() else "its folder does not exist"
-        raise AnvilError(f"{path}: cannot be written ({cause}).")
-    if path.exists() and any(Path(item).exists() and path.samefile(item) for item in inputs):
-        raise AnvilError(f"{path}: this is one of the run's inputs, and is not overwritten.")
+def find_format(name: str) -> Format:
+    if name not in FORMATS:
+        raise unknown_name("format", name, FORMATS)
+    return FORMATS[name]
 
 
-def save(path: Path, data: bytes) -> None:
-    try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-            path.write_bytes(data)
-        else:
-            write_whole(path.resolve(), data)
-    except OSError as error:
-        raise AnvilError(f"{path}: cannot be written ({error.strerror}).") from error
+def csv_output(path: Path | None, inputs: Sequence[str | Path]) -> Output | None:
+    """The file that `--csv` names, if it names one, once it is known that it may be written."""
+    return Output(path, kinds.CSV, inputs).check() if path else None
 
 
 def csv_bytes(table: pd.DataFrame, _caveats: list[str] | None = None) -> bytes:
@@ -146,9 +142,9 @@ def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
 
 
 FORMATS = {
-    "csv": Format(".csv", "text/csv", csv_bytes),
-    "parquet": Format(".parquet", "application/vnd.apache.parquet", _parquet),
-    "markdown": Format(".md", "text/markdown", _markdown),
-    "latex": Format(".tex", "application/x-tex", _latex),
-    "html": Format(".html", "text/html", None),
+    "csv": Format(kinds.CSV, "text/csv", csv_bytes),
+    "parquet": Format(kinds.PARQUET, "application/vnd.apache.parquet", _parquet),
+    "markdown": Format(kinds.MARKDOWN, "text/markdown", _markdown),
+    "latex": Format(kinds.LATEX, "application/x-tex", _latex),
+    "html": Format(kinds.REPORT, "text/html", None),
 }

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from anvil.cache import cache_folder
-from anvil.downloads import OnProgress, download, peek
+from anvil.cache import cache_folder, is_writable
+from anvil.downloads import OnProgress, download, part_of, peek, receipt_of
 from anvil.errors import AnvilError, unknown_name
 from anvil.video.remote import RemoteY4m
 from evaluation.layout import catalogue
@@ -66,6 +66,15 @@ def find_catalogued(source: str) -> Found:
 
 def transfers(source: str) -> list[Transfer]:
     """The downloads that would put all of a dataset, or of one clip, on this machine."""
+    wanted, folder = _transfers(source), cache_folder("datasets")
+    if wanted and not is_writable(folder):
+        raise AnvilError(
+            f"{folder} is read-only, so a download could not be kept. Set another ANVIL_EVAL_CACHE."
+        )
+    return wanted
+
+
+def _transfers(source: str) -> list[Transfer]:
     dataset, clips = _chosen_clips(source)
     if CATALOGUES[dataset] == "xiph" and is_url(location("xiph")):
         remote = {c["file"]: RemoteY4m(_xiph_address(c)["url"]) for c in clips.values()}
@@ -77,9 +86,19 @@ def transfers(source: str) -> list[Transfer]:
     if dataset == vimeo.BENCHMARK and not vimeo_path().exists() and is_url(location(dataset)):
         url = file_url(location(dataset), vimeo_path().name)
         size = peek(url, 1)[1]
-        fetch = partial(download, url, vimeo_path(), total_bytes=size or None, start=b"PK")
-        return [Transfer(vimeo_path().name, size, lambda report: fetch(report=report))]
+        return [Transfer(vimeo_path().name, size, partial(_fetch_vimeo, url, size))]
     return []
+
+
+def _fetch_vimeo(url: str, size: int, report: OnProgress) -> None:
+    path = vimeo_path()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    receipt_of(path).touch()
+    try:
+        download(url, path, total_bytes=size or None, start=b"PK", report=report)
+    finally:
+        if not (path.exists() or part_of(path).exists()):  # a copy put there later is the user's
+            receipt_of(path).unlink(missing_ok=True)
 
 
 def vimeo_path() -> Path:

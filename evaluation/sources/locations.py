@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from anvil.cache import write_whole
+from anvil.drafts import write_whole
 from anvil.errors import AnvilError
 from evaluation.layout import catalogue, workspace_folder
 

@@ -10,6 +10,7 @@ from anvil.custom import is_graph_file
 from anvil.errors import AnvilError, one_line
 from anvil.interpolator import Interpolator
 from anvil.methods import parse_method
+from anvil.weights import AUTO
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import difference
 from evaluation.analysis.results import Results, load_results
@@ -19,6 +20,7 @@ from evaluation.planning import make_plan, normalised
 from evaluation.request import Names, Paths, PathText, Request, Size, parse_request
 from evaluation.runner import OnProgress, execute, store
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
+from evaluation.supplies import settled_policy
 from evaluation.workspace import Workspace
 from evaluation.workspace.studies import Findings, StudyRecord
 
@@ -83,6 +85,8 @@ class Lab:
         self.workspace, self.request, self.budget_db = workspace, record.request, record.budget_db
         self._record, self._on_progress = record, on_progress
         self._hashes: dict[tuple[str, str], str] = {}
+        self._policy = AUTO
+        """What `auto` means: once a step has decided that, it holds for the others."""
         self.notes: list[str] = []
 
     def run(self, **changes: Any) -> Results:
@@ -95,6 +99,9 @@ class Lab:
             raise AnvilError(
                 f"A study takes one dataset, not {' and '.join(plan.setup.available)}."
             )
+        for candidate in plan.candidates:
+            if candidate.origin.get("weights") == AUTO:
+                candidate.origin = candidate.origin | {"weights": self._policy}
         plan.setup.study = self._record.name
         run_id = store(self.workspace, plan)
         self._record.runs.append(run_id)
@@ -106,10 +113,11 @@ class Lab:
         results = load_results(self.workspace, [run_id])
         if results.counted.triplets.empty:
             raise AnvilError("Every triplet of this footage is a cut, a repeat or unevenly timed.")
+        self._policy = settled_policy(list(results.candidates.values())) or self._policy
         for candidate in results.candidates.values():
             asked = candidate.method, candidate.origin.get("weights", "")
             if self._hashes.setdefault(asked, candidate.weights_sha256) != candidate.weights_sha256:
-                raise AnvilError("Official weights arrived midway. Run the study again.")
+                raise AnvilError(f"The weights of {candidate.method} changed. Run the study again.")
         if "sources" not in changes:  # a search or a sweep is not what the findings are about
             self.notes += [note for note in caveats(results) if not note.startswith("Partial")]
         return results

@@ -5,7 +5,8 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
-from anvil.cache import digest_of, file_sha256, write_whole
+from anvil.cache import digest_of, file_sha256
+from anvil.drafts import draft_folder, remove, write_whole
 from anvil.errors import AnvilError
 from evaluation.timing.reading import Log, read_log
 from evaluation.timing.sheets import is_packed
@@ -52,8 +53,11 @@ def import_log(workspace_folder: Path, path: Path, telemetry: Path | None, told:
     stem = plain_stem(path.name.lower().removesuffix(".gz").removesuffix(".csv"))
     digest = digest_of(*map(file_sha256, files.values()))
     folder = logs_folder(workspace_folder) / f"{stem}-{digest[:6]}"
-    folder.mkdir(parents=True, exist_ok=True)
-    for role, source in files.items():
-        shutil.copyfile(source, folder / f"{role}.csv{'.gz' * is_packed(source)}")
+    if not (folder / _SUBJECT).exists():
+        remove(folder)  # an import that was cut short
+        with draft_folder(folder.parent) as draft:
+            for role, source in files.items():
+                shutil.copyfile(source, draft / f"{role}.csv{'.gz' * is_packed(source)}")
+            draft.rename(folder)
     write_whole(folder / _SUBJECT, json.dumps(asdict(told)).encode())  # last: it makes it listed
     return folder.name

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from anvil.cache import write_whole
+from anvil.drafts import write_whole
 from anvil.errors import AnvilError
 from anvil.weights.loading import State
 from evaluation.training.record import Record, parse_record

@@ -1,6 +1,5 @@
 """A training from start to finish: prepare or resume, run the loop, and write the file."""
 
-import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,13 +11,13 @@ from typing import Any
 import safetensors.torch
 from filelock import FileLock, Timeout
 
-from anvil.cache import digest_of, file_sha256, write_whole
-from anvil.devices import find_device
+from anvil.cache import digest_of, file_sha256
+from anvil.devices import find_device, passed_over
 from anvil.errors import AnvilError, unknown_name
 from anvil.methods import parse_method
 from anvil.weights.loading import load_network
+from evaluation.outputs import Output, kinds
 from evaluation.provenance import provenance
-from evaluation.report.export import check_destination
 from evaluation.request import Size
 from evaluation.sources.sequence import spread
 from evaluation.training.checkpoint import START_ANEW, Checkpoint, load_checkpoint
@@ -72,10 +71,12 @@ class Job:
     progress: Progress = field(default_factory=Progress)
 
     def carry_out(self, workspace: Workspace) -> Trained:
-        self._check_output()
+        workspace.database.check_writable()
+        output = self._output(workspace)
         if self.device not in _DEVICES:
             raise unknown_name("device to train on", self.device, _DEVICES)
         device = find_device(self.device)
+        self.progress.notices += passed_over([self.device])
         with self._claim(workspace) as folder:
             self._report("Reading the footage")
             split = split_footage(self.sources, self.validate, self.yuv_size)
@@ -101,22 +102,20 @@ class Job:
             )
             problems = _problems(checkpoint, is_whole)
             if checkpoint.best:
-                self._check_output()  # it may have appeared meanwhile; the checkpoint then stays
                 metadata = checkpoint.record.metadata()
-                write_whole(self.output, safetensors.torch.save(checkpoint.best, metadata))
+                # If a file has appeared there meanwhile, this refuses, and the checkpoint stays.
+                output.write(safetensors.torch.save(checkpoint.best, metadata))
             shutil.rmtree(folder)
         if not checkpoint.best:
             raise AnvilError(f"{problems[0]} No file was written.")
         return Trained(self.output, checkpoint.record, self.progress.notices, problems)
 
-    def _check_output(self) -> None:
+    def _output(self, workspace: Workspace) -> Output:
         if self.output.suffix.lower() != ".safetensors":
             raise AnvilError(f"{self.output}: end its name with .safetensors.")
-        check_destination(self.output, [*self.sources, self.weights])
-        if not os.access(self.output.parent, os.W_OK):
-            raise AnvilError(f"{self.output}: cannot be written (its folder is read-only).")
-        if self.output.exists() and not self.overwrite:
-            raise AnvilError(f"{self.output}: exists. Name another with -o, or add --overwrite.")
+        inputs = *self.sources, *self.validate, self.weights
+        kind = kinds.TRAINED_WEIGHTS
+        return Output(self.output, kind, inputs, self.overwrite, workspace.folder).check()
 
     @contextmanager
     def _claim(self, workspace: Workspace) -> Iterator[Path]:
@@ -176,7 +175,12 @@ class Job:
     ) -> Checkpoint:
         network = network_of(parse_method(self.settings.method))
         self._report("Getting the weights")
-        weights = starting_weights(network, self.weights, self.progress.notices)
+        weights = starting_weights(
+            network,
+            self.weights,
+            self.progress.notices,
+            lambda what, done, total: self._report(f"Downloading {what}", done, total),
+        )
         state, earlier = (
             load_network(network, weights.path).state_dict(),
             inherited(network, weights),

@@ -1,17 +1,10 @@
 """The weights that a training starts from, and what it inherits with them."""
 
-from anvil.downloads import DownloadError
 from anvil.errors import AnvilError
 from anvil.networks import Network
-from anvil.weights import (
-    STARTER,
-    Weights,
-    has_starter,
-    official_weights,
-    starter_weights,
-    user_weights,
-)
-from evaluation.planning import AUTO, OFFICIAL
+from anvil.weights import STARTER, Weights, has_starter, starter_weights, user_weights
+from anvil.weights.choosing import OnDownload, choose_weights
+from evaluation.planning import WEIGHT_POLICIES
 from evaluation.sources import absolute
 from evaluation.training.record import Lineage, read_record
 
@@ -21,22 +14,20 @@ STARTER_TERMS = (
 )
 
 
-def starting_weights(network: Network, choice: str, notices: list[str]) -> Weights:
+def starting_weights(
+    network: Network, choice: str, notices: list[str], report: OnDownload
+) -> Weights:
     """`choice` is auto, official, starter or a path."""
     policy = choice.strip().lower()
     if policy == STARTER:
         return starter_weights(network)
-    if policy not in (AUTO, OFFICIAL):
+    if policy not in WEIGHT_POLICIES:
         return user_weights(network, absolute(choice))
-    try:
-        return official_weights(network)
-    except DownloadError as error:
-        if policy == OFFICIAL or not has_starter(network):
-            raise AnvilError(
-                f"The official weights of {network.name} cannot be had: {error.brief}."
-            ) from error
-        notices.append(f"Starter weights stand in for official ones: {error.brief}.")
-        return starter_weights(network)
+    chosen = choose_weights([network], policy, report)
+    if reason := chosen.failures.get(network.name):
+        raise AnvilError(f"The official weights of {network.name} cannot be had: {reason}.")
+    notices += chosen.notices
+    return chosen.weights[network.name]
 
 
 def inherited(network: Network, weights: Weights) -> Lineage:

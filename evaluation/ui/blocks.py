@@ -18,7 +18,8 @@ from evaluation.ui.server import ASSETS
 @cache
 def component(name: str, _runtime: object) -> Callable[..., Any]:
     """A component whose code is assets/NAME.js. Each Streamlit runtime has its own registry."""
-    css = (TEMPLATES / "blocks.css").read_text() + (ASSETS / f"{name}.css").read_text()
+    sheets = TEMPLATES / "blocks.css", ASSETS / f"{name}.css"
+    css = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
     script = (ASSETS / f"{name}.js").read_text(encoding="utf-8")
     return st.components.v2.component(name, html='<div class="blocks"></div>', css=css, js=script)
 

@@ -19,12 +19,12 @@ from evaluation.planning import WEIGHT_POLICIES
 from evaluation.report.inventory import next_steps
 from evaluation.request import DEFAULT_METHODS, Request, parse_request, size_text
 from evaluation.sources.sequence import Sequence
-from evaluation.ui import blocks, inventory
-from evaluation.ui.footage import paths_in, save_uploads
+from evaluation.ui import blocks, inventory, uploads
+from evaluation.ui.footage import paths_in
 
 _DEFAULT_LIMIT = 10
 _HUB_SECONDS = 0.3
-_WEIGHTS_HINT = "auto takes the official weights if they can be downloaded, else the starter ones."
+_WEIGHTS_HINT = "auto takes the official weights if all can be downloaded, else the starter ones."
 
 
 def choose_request(sources: list[str]) -> Request:
@@ -136,7 +136,8 @@ def _choose_imports() -> tuple[list[str], int]:
     with st.container(horizontal=True):
         name = st.text_input("Name of the upload", "uploaded")
         offset = st.number_input("Offset", value=0, help="How many frames late the results are.")
-    uploaded = save_uploads(st.file_uploader("Or upload one result", accept_multiple_files=True))
+    files = st.file_uploader("Or upload one result", accept_multiple_files=True)
+    uploaded = uploads.offer("result", files)
     return paths_in(typed) + [f"{name}={path}" for path in uploaded], offset
 
 
@@ -144,7 +145,7 @@ def _is_ready(method: Method) -> bool:
     if method.network is None or has_starter(method.network):
         return True
     answer = _ask_the_hub(method.network.name)
-    return bool(wait([answer], _HUB_SECONDS).done) and answer.result()
+    return bool(wait([answer], _HUB_SECONDS).done) and not answer.exception() and answer.result()
 
 
 @st.cache_resource(ttl=600, show_spinner=False)

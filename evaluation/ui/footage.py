@@ -1,30 +1,37 @@
 """Choosing footage in the app: by name, by path or by upload."""
 
-import hashlib
+from concurrent.futures import Future, wait
 from contextlib import suppress
-from pathlib import Path, PureWindowsPath
+from functools import partial
+from pathlib import Path
 
 import streamlit as st
 from rich.filesize import decimal
-from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from anvil.cache import write_whole
+from anvil.downloads import in_background
 from anvil.errors import AnvilError
 from anvil.images import thumbnail
 from anvil.video.compressed import VideoFile
-from anvil.video.stills import SUFFIXES
 from evaluation.layout import catalogue
 from evaluation.report.grid import Card
 from evaluation.report.markup import data_uri
 from evaluation.request import Size
 from evaluation.sources import find_sources, vimeo
-from evaluation.sources.catalogued import catalogue_names, catalogue_of, transfers, vimeo_path
+from evaluation.sources.catalogued import (
+    catalogue_names,
+    catalogue_of,
+    is_catalogued,
+    transfers,
+    vimeo_path,
+)
 from evaluation.sources.clips import open_clip
 from evaluation.sources.locations import location, set_location
 from evaluation.sources.sequence import Found, Sequence
-from evaluation.ui import blocks, services
+from evaluation.ui import blocks, uploads
 
 _PREVIEWS = 6
+_MOMENT_SECONDS, _POLL_SECONDS = 1, 0.5
+_Look = tuple[Found, list[Card]]
 _DATASET, _SAMPLE, _PATH, _UPLOAD = "Dataset", "Sample", "Path on this machine", "Upload"
 
 
@@ -39,7 +46,7 @@ def choose_sources() -> list[str]:
         )
     if kind == _UPLOAD:
         label = "Videos, a zip archive, or the frames of one sequence"
-        return save_uploads(st.file_uploader(label, accept_multiple_files=True))
+        return uploads.offer("footage", st.file_uploader(label, accept_multiple_files=True))
     names = st.multiselect(
         "Datasets or single clips", catalogue_names(), ["sample"], select_all=False
     )
@@ -54,7 +61,7 @@ def choose_video() -> str | None:
         paths = paths_in(st.text_input("Path", placeholder="~/Videos/clip.mp4"))
     elif kind == _UPLOAD:
         upload = st.file_uploader("A video file")
-        paths = save_uploads([upload] if upload else [])
+        paths = uploads.offer("video", [upload] if upload else [])
     else:
         files = dict.fromkeys(clip["file"] for clip in catalogue("sample")["clips"].values())
         paths = [str(_sample_path(st.selectbox("Clip", list(files))))]
@@ -64,29 +71,6 @@ def choose_video() -> str | None:
 def paths_in(text: str) -> list[str]:
     """File managers copy a path with quotes around it."""
     return [line.strip().strip("\"'") for line in text.splitlines() if line.strip()]
-
-
-def save_uploads(files: list[UploadedFile]) -> list[str]:
-    """Keep them in the workspace, under their content's hash. Images together are one source."""
-    if not files:
-        return []
-    saved = st.session_state.setdefault("saved_uploads", {})
-    batch = tuple(file.file_id for file in files)
-    if batch not in saved:
-        digest = hashlib.sha256()
-        for file in files:
-            digest.update(file.name.encode() + hashlib.sha256(file.getbuffer()).digest())
-        folder = services.workspace().folder / "uploads" / digest.hexdigest()[:16]
-        sources = []
-        for number, file in enumerate(files):
-            name = PureWindowsPath(file.name).name.lstrip(".") or "upload"
-            is_frame = Path(name).suffix.lower() in SUFFIXES
-            path = folder / ("uploaded frames" if is_frame else str(number + 1)) / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(path, file.getvalue())
-            sources.append(str(path.parent if is_frame else path))
-        saved[batch] = list(dict.fromkeys(sources))
-    return list(saved[batch])
 
 
 def _sample_path(file: str) -> Path:
@@ -124,9 +108,21 @@ def _download(name: str) -> None:
     bar.empty()
 
 
-def preview(sources: list[str], yuv_size: Size | None) -> Found:
-    """Show what the sources hold. Nothing large is downloaded for that."""
-    found, cards = _look(tuple(sources), yuv_size, (location("xiph"), location(vimeo.BENCHMARK)))
+def preview(sources: list[str], yuv_size: Size | None) -> Found | None:
+    """Show what the sources hold. Nothing large is downloaded for that.
+
+    None while a dataset's server has not answered. The page goes on, and is drawn again then.
+    """
+    asked = tuple(sources), yuv_size, (location("xiph"), location(vimeo.BENCHMARK))
+    if not all(map(is_catalogued, sources)):
+        found, cards = _look_at_files(*asked)
+    elif wait([future := _look_at_datasets(*asked)], _MOMENT_SECONDS).done:
+        if future.exception():
+            _look_at_datasets.clear(*asked)  # so that the next change to the page tries again
+        found, cards = future.result()
+    else:
+        _await(future)
+        return None
     blocks.show("previews", "gallery", cards, 3)
     more = [f"And {len(found.sequences) - len(cards):,} more."] * (
         len(found.sequences) > len(cards)
@@ -138,11 +134,28 @@ def preview(sources: list[str], yuv_size: Size | None) -> Found:
     return found
 
 
+# `places` is there for these caches, as the same names mean other files once it changes.
 @st.cache_resource(ttl=120, max_entries=4, show_spinner="Reading the footage")
-def _look(
-    sources: tuple[str, ...], yuv_size: Size | None, places: tuple[str, str]
-) -> tuple[Found, list[Card]]:
-    """`places` is here for the cache, as the same names mean other files once it changes."""
+def _look_at_files(sources: tuple[str, ...], yuv_size: Size | None, places: object) -> _Look:
+    with uploads.stored(sources):
+        return _look(sources, yuv_size)
+
+
+@st.cache_resource(ttl=600, max_entries=4, show_spinner=False)
+def _look_at_datasets(
+    sources: tuple[str, ...], yuv_size: Size | None, places: object
+) -> Future[_Look]:
+    return in_background(partial(_look, sources, yuv_size))
+
+
+@st.fragment(run_every=_POLL_SECONDS)
+def _await(future: Future[_Look]) -> None:
+    if future.done():
+        st.rerun()
+    st.caption("Reading the dataset. Start will be ready when that is done.")
+
+
+def _look(sources: tuple[str, ...], yuv_size: Size | None) -> _Look:
     found = find_sources(sources, yuv_size)
     return found, [_card(sequence) for sequence in found.sequences[:_PREVIEWS]]
 

@@ -19,14 +19,14 @@ from evaluation.report.runs import (
     title,
 )
 from evaluation.sources import absolute
-from evaluation.ui import blocks, services, status
+from evaluation.ui import blocks, services, status, uploads
 from evaluation.ui.address import CARRIED, HOME, link
 from evaluation.ui.footage import paths_in
 from evaluation.workspace import LONGEST_NAME
 from evaluation.workspace.deleting import delete, plan_deletion
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.sizes import RunSize, run_sizes
-from evaluation.workspace.space import PACKS, clear_cache, parts
+from evaluation.workspace.space import APP_PACKS, clear_cache, parts
 
 LISTED_RUNS = 12
 _LARGEST_DOWNLOAD = 1_000_000_000
@@ -43,6 +43,8 @@ def show() -> None:
             runs = [run for run in runs if not run.setup.study]
         if st.button("Open a pack", icon=":material/unarchive:"):
             _unpack()
+        if st.button("Uploads", icon=":material/upload_file:"):
+            uploads.dialog()
         if st.button("Disk space", icon=":material/storage:"):
             _space()
     blocks.say(_DONE + "_shown", st.session_state.pop(_DONE, []))
@@ -137,14 +139,15 @@ def _pack(run: RunRecord) -> None:
     limit = st.number_input("Triplets with frames, per sequence", 0, value=None, placeholder="all")
     if not st.button("Make the pack", type="primary"):
         return
-    path = workspace.folder / PACKS / f"run-{run.id}{SUFFIX}"
-    path.parent.mkdir(exist_ok=True)
+    path = workspace.folder / APP_PACKS / f"run-{run.id}{SUFFIX}"
     try:
+        workspace.database.check_writable()
+        path.parent.mkdir(parents=True, exist_ok=True)
         packed = write_pack(workspace, run.id, path, limit, overwrite=True, on_triplet=_progress())
     except AnvilError as error:
         blocks.say("pack_error", [str(error)], "error")
         return
-    size = path.stat().st_size
+    size = packed.byte_count
     blocks.say("pack_problems", packed.problems, "warning")
     blocks.say("packed", [f"{packed.frames:,} frames, {decimal(size)}, in {path}"])
     if size <= _LARGEST_DOWNLOAD:

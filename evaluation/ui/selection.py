@@ -27,6 +27,7 @@ class Selection:
 def select_results(with_baseline: bool = True, live: bool = True) -> Selection:
     """Draw the controls and the runs' status. With nothing to show, the page ends here."""
     if not services.workspace().runs():
+        services.workspace().database.check_writable()
         with st.spinner("Starting the sample run"):
             services.start_sample_if_empty()
     runs = {run.id: run for run in services.workspace().runs()}

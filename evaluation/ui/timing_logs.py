@@ -14,8 +14,8 @@ from evaluation.timing.library import import_log, open_log, stored_logs
 from evaluation.timing.reading import Log
 from evaluation.timing.sheets import MAX_BYTES, MAX_ROWS
 from evaluation.timing.subject import Subject
-from evaluation.ui import address, blocks, measurements, services
-from evaluation.ui.footage import paths_in, save_uploads
+from evaluation.ui import address, blocks, measurements, services, uploads
+from evaluation.ui.footage import paths_in
 
 _FORMAT = (
     "A CSV file, plain or as .gz, with a row for each made frame: `timestamp`, `total_ms`, and any "
@@ -73,7 +73,9 @@ def _import_form() -> None:
         if log is None:
             raise AnvilError("Upload a log, or give its path.")
         told = Subject(device.strip(), "", is_phone, leaves_out.strip())
-        st.query_params["log"] = import_log(services.workspace().folder, log, telemetry, told)
+        with uploads.stored([log, telemetry]):
+            name = import_log(services.workspace().folder, log, telemetry, told)
+        st.query_params["log"] = name
     except AnvilError as error:
         blocks.say("import_error", [str(error)], "error")
     else:
@@ -85,7 +87,8 @@ def _choose_file(role: str) -> Path | None:
         f"{role} file", ["csv", "gz", "tsv", "txt"], max_upload_size=MAX_BYTES // 10**6
     )
     typed = st.text_input(f"Or the {role.lower()}'s path on this machine", disabled=bool(upload))
-    return next(map(absolute, save_uploads([upload]) if upload else paths_in(typed)), None)
+    paths = uploads.offer(role, [upload] if upload else []) or paths_in(typed)
+    return next(map(absolute, paths), None)
 
 
 def _show(analysis: Analysis) -> None:

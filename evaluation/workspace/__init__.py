@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock, Timeout, lock_descriptor
 
 from anvil.errors import AnvilError
 from evaluation.layout import workspace_folder
@@ -33,7 +33,7 @@ class Workspace:
         self.database = Database(self.folder)
         self.scores = ScoreStore(self.database)
         self.studies = StudyStore(self.database)
-        self.frames = FrameStore(self.folder)
+        self.frames = FrameStore(self.folder, self.database.is_read_only)
 
     def add_run(self, plan: Plan, provenance: dict[str, str]) -> int:
         triplets = sum(len(sequence.frames(plan.request.limit)) for sequence in plan.sequences)
@@ -67,6 +67,13 @@ class Workspace:
     def sequences(self, run_id: int) -> dict[int, Sequence]:
         sql = "SELECT id, sequence FROM sequences WHERE run = ? ORDER BY id"
         return {id: Sequence(**json.loads(text)) for id, text in self.database.query(sql, run_id)}
+
+    def footage_paths(self, run_id: int) -> list[str]:
+        """The videos, archives and folders of frames that the run's sequences are read from."""
+        sql = (
+            "SELECT DISTINCT json_extract(sequence, '$.address.path') FROM sequences WHERE run = ?"
+        )
+        return [path for (path,) in self.database.query(sql, run_id) if path]
 
     def sequence(self, sequence_id: int) -> tuple[Sequence, RunRecord]:
         sql = "SELECT sequence, run FROM sequences WHERE id = ?"
@@ -131,6 +138,8 @@ class Workspace:
             yield
 
     def is_claimed(self, run_id: int | str) -> bool:
+        if self.database.is_read_only:
+            return _is_locked(self._lock_path(run_id))
         try:
             with self._lock(run_id).acquire(timeout=0.05, poll_interval=0.01):
                 return False
@@ -139,10 +148,15 @@ class Workspace:
 
     def upkeep(self) -> FileLock:
         """Held while runs come or go together with their frames."""
+        self.database.check_writable()
         return FileLock(self.folder / "upkeep.lock")
 
     def _lock(self, run_id: int | str) -> FileLock:
-        return FileLock(self.folder / "workers" / f"{run_id}.lock")
+        self.database.check_writable()
+        return FileLock(self._lock_path(run_id))
+
+    def _lock_path(self, run_id: int | str) -> Path:
+        return self.folder / "workers" / f"{run_id}.lock"
 
     def _runs(self, clause: str, *values: object) -> list[RunRecord]:
         ids = self.database.query(f"SELECT id FROM runs {clause}", *values)
@@ -173,6 +187,13 @@ class Workspace:
             state = self.database.query(sql, run_id)[0][0]  # it may have just ended
         stored: State = "interrupted" if state == "running" else state
         return stored
+
+
+def _is_locked(path: Path) -> bool:
+    """For a lock that cannot be opened for writing, as `FileLock` would."""
+    with suppress(OSError), path.open("rb") as file:
+        return not lock_descriptor(file.fileno(), blocking=False)
+    return False
 
 
 def _json(record: Any) -> str:

@@ -1,27 +1,44 @@
-"""The workspace's folder, its format version, and connections to its database."""
+"""The workspace's folder, its format version, and connections to its database.
+
+Note [Journal]: SQLite's write-ahead log needs memory that all users of the database share, which
+NFS and SMB cannot give, so there it corrupts the database. No test can tell whether a folder is
+shared, since its server sees a local disk. So every workspace uses the rollback journal. A commit
+then waits for the disk and for readers, which is why a run commits its rows in groups.
+"""
 
 import json
+import os
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from filelock import FileLock
 
-from anvil.cache import write_whole
+from anvil.cache import is_writable
+from anvil.drafts import draft_in, process_folder, write_whole
 from anvil.errors import AnvilError
 
 FORMAT_VERSION = 1
+MARKER, DATABASE = "workspace.json", "workspace.sqlite"
+_SCHEMA = Path(__file__).with_name("schema.sql")
+_BUSY_SECONDS = 600
+"""Longer than the largest pack takes to be stored, during which nobody else can read."""
 
 
 class Database:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "workspace.sqlite"
+        self._folder, self._path = folder, folder / DATABASE
         self._local = threading.local()
+        self.is_read_only = os.path.exists(self._path) and not (
+            is_writable(folder) and os.access(self._path, os.W_OK)
+        )
         # The version has a file of its own, because SQLite cannot be read without touching it.
-        marker = folder / "workspace.json"
+        marker = folder / MARKER
         try:
             version = json.loads(marker.read_bytes())["format"] if marker.exists() else None
             if version is not None and version > FORMAT_VERSION:
@@ -29,21 +46,37 @@ class Database:
                     f"{folder}: this workspace has format {version}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade anvil-eval, or set another ANVIL_EVAL_HOME."
                 )
+            if self.is_read_only:
+                self._prepare_to_read()
+                return
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / "workspace.lock"):
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                self._connection.executescript(Path(__file__).with_name("schema.sql").read_text())
+                _bring_up_to_date(self._connection)
                 if version is None:
                     write_whole(marker, json.dumps({"format": FORMAT_VERSION}).encode())
         except (OSError, ValueError, KeyError, TypeError, sqlite3.Error) as error:
             raise AnvilError(f"{folder}: cannot be opened as a workspace ({error}).") from error
 
+    def check_writable(self) -> None:
+        if self.is_read_only:
+            raise AnvilError(
+                f"The workspace {self._folder} is read-only, so its runs can only be viewed and "
+                "exported. Copy it, or set another ANVIL_EVAL_HOME."
+            )
+
     def query(self, sql: str, *values: Any) -> list[Any]:
-        return self._connection.execute(sql, values).fetchall()
+        try:
+            return self._connection.execute(sql, values).fetchall()
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_READONLY:
+                self.check_writable()
+            raise
 
     @contextmanager
     def transaction(self, writing: bool = True) -> Iterator[sqlite3.Connection]:
-        """One atomic change, or one consistent view while a worker goes on writing."""
+        """One atomic change, or one consistent view. Keep it short, since writers wait for it."""
+        if writing:
+            self.check_writable()
         if self._connection.in_transaction:  # it is then part of that one
             yield self._connection
             return
@@ -51,11 +84,42 @@ class Database:
             connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
             yield connection
 
+    def _prepare_to_read(self) -> None:
+        """SQLite must write to finish a killed commit or to update an older database.
+
+        Such a one is read from a private copy.
+        """
+        with suppress(sqlite3.OperationalError), closing(self._connect("ro")) as connection:
+            connection.executescript(_SCHEMA.read_text(encoding="utf-8"))
+            return
+        copy = draft_in(process_folder())
+        for ending in ("", "-wal", "-journal"):
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{self._path}{ending}", f"{copy}{ending}")
+        self._path = copy
+        with closing(self._connect("rw")) as connection:
+            _bring_up_to_date(connection)
+
     @property
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
-            self._local.connection = sqlite3.connect(self._path, timeout=30, isolation_level=None)
-            self._local.connection.execute("PRAGMA synchronous = NORMAL")
-            self._local.connection.execute("PRAGMA foreign_keys = ON")
+            self._local.connection = self._connect("ro" if self.is_read_only else "rwc")
         connection: sqlite3.Connection = self._local.connection
         return connection
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        # Not `as_uri`, which makes a host of a Windows share's server, and SQLite refuses that.
+        address = f"file:{quote(os.fsencode(self._path), safe='')}?mode={mode}"
+        connection = sqlite3.connect(address, timeout=_BUSY_SECONDS, isolation_level=None, uri=True)
+        connection.execute("PRAGMA foreign_keys = ON")
+        return connection
+
+
+def _bring_up_to_date(connection: sqlite3.Connection) -> None:
+    # See Note [Journal]. The log of an earlier release stays for as long as that has it open.
+    try:
+        connection.execute("PRAGMA journal_mode = DELETE")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+    connection.executescript(_SCHEMA.read_text(encoding="utf-8"))

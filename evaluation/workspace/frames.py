@@ -2,14 +2,16 @@
 
 import io
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import PIL.Image
 
-from anvil.cache import write_whole
+from anvil.drafts import remove_abandoned, write_whole
 from anvil.errors import AnvilError
 from anvil.images import Image, decode_image, encode_png
+from evaluation.workspace.ownership import FRAME, files_named
 
 DEFAULT_CAP_MB = 4000
 SOURCE_FRAMES = "first", "truth", "last"
@@ -18,7 +20,8 @@ _SLACK = 0.1
 
 
 class FrameStore:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_read_only: bool = False) -> None:
+        self._is_read_only = is_read_only
         self.cache_folder, self.kept_folder = folder / "frames", folder / "kept"
         cap = os.environ.get("ANVIL_EVAL_FRAME_CACHE_MB") or str(DEFAULT_CAP_MB)
         if not cap.isdecimal():
@@ -35,7 +38,8 @@ class FrameStore:
             with suppress(OSError, SyntaxError):
                 data = path.read_bytes()
                 PIL.Image.open(io.BytesIO(data), formats=["PNG"]).verify()
-                os.utime(path)  # eviction takes the least recently used
+                with suppress(OSError):
+                    os.utime(path)  # eviction takes the least recently used
                 return data
         return None
 
@@ -46,6 +50,8 @@ class FrameStore:
         return self.put_png(key, encode_png(image), keep)
 
     def put_png(self, key: str, data: bytes, keep: bool = False) -> bytes:
+        if self._is_read_only:
+            return data
         path = self._paths(key)[keep]
         if not keep:
             self._room -= len(data)
@@ -59,10 +65,8 @@ class FrameStore:
         """Every stored file with its bytes, under the score's key or the triplet's hash."""
         found: dict[str, list[tuple[Path, int]]] = {}
         for folder in (self.cache_folder, self.kept_folder):
-            for path in folder.glob("*/*.png"):
-                with suppress(FileNotFoundError):
-                    size = path.stat().st_size
-                    found.setdefault(path.stem.partition("-")[0], []).append((path, size))
+            for path, status in frames_in(folder):
+                found.setdefault(path.stem.partition("-")[0], []).append((path, status.st_size))
         return found
 
     def kept_path(self, key: str) -> Path:
@@ -76,11 +80,8 @@ class FrameStore:
         return self.cache_folder / name, self.kept_folder / name
 
     def _evict(self, incoming: int) -> None:
-        files = []
-        for path in self.cache_folder.glob("*/*.png"):
-            with suppress(FileNotFoundError):  # another process may be evicting too
-                status = path.stat()
-                files.append((status.st_mtime, status.st_size, path))
+        remove_abandoned(self.cache_folder, "??/")
+        files = [(s.st_mtime, s.st_size, path) for path, s in frames_in(self.cache_folder)]
         used = incoming + sum(size for _, size, _ in files)
         for _, size, path in sorted(files):
             if used <= self._cap_bytes * (1 - _SLACK):
@@ -88,6 +89,15 @@ class FrameStore:
             path.unlink(missing_ok=True)
             used -= size
         self._room = self._cap_bytes * _SLACK
+
+
+def frames_in(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """Our frames there, and none of the user's. See Note [Only our files]."""
+    return (found for found in files_named(folder, FRAME) if _is_in_its_place(found[0]))
+
+
+def _is_in_its_place(path: Path) -> bool:
+    return path.name.startswith(path.parent.name)
 
 
 def source_key(pixels: str, which: str = "truth") -> str:

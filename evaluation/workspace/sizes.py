@@ -46,6 +46,10 @@ class FrameUse:
         own = [key for key in self._keys_of(runs) if self._users[key].issubset(runs)]
         return {path: size for key in own for path, size in self._files[key]}
 
+    def unused(self) -> set[Path]:
+        """The files that no run uses."""
+        return {p for key in self._files.keys() - self._users.keys() for p, _ in self._files[key]}
+
     def _keys_of(self, runs: Collection[int]) -> set[str]:
         return {key for run in runs for key in self._keys.get(run, ())}
 

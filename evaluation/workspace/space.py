@@ -1,29 +1,27 @@
-"""What takes room on the disk, and clearing the part of it that can be had again."""
+"""What takes room on the disk, and clearing the part of it that can be had again.
+
+See Note [Only our files].
+"""
 
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from anvil.cache import cache_folder
+from anvil.cache import cache_folder, is_writable, read_entry
+from anvil.downloads import receipt_of
 from anvil.errors import AnvilError
 from evaluation.workspace import Workspace
+from evaluation.workspace.frames import frames_in
+from evaluation.workspace.leftovers import remove_leftovers
+from evaluation.workspace.ownership import KEY, SHORT_KEY, UPLOAD, VIDEO_JOB, files_named
 
 CLEAR, CLEAR_DOWNLOADS = "clear-cache", "clear-cache --downloads"
-PACKS = "packs"
-# By name, because ANVIL_EVAL_CACHE may be a folder that also holds the user's own files.
-_SHARED = {
-    "graphs": ("Exported graphs", CLEAR),
-    "compiled": ("Graphs compiled for NPUs", CLEAR),
-    "ranges": ("Ranges for INT8", CLEAR),
-    "indexes": ("Video indexes", CLEAR),
-    "received": ("Files from a cluster", CLEAR_DOWNLOADS),
-    "weights": ("Downloaded weights", CLEAR_DOWNLOADS),
-    "datasets": ("Downloaded footage", CLEAR_DOWNLOADS),
-}
-_IN_USE = ".lock", ".tmp"
-"""Another process may hold the one, or be about to rename the other."""
+APP_PACKS = "packs/made-in-the-app"
+"""A folder of their own, because a user may well keep a colleague's run-1.anvilpack in packs/."""
+_RECEIVED = r"[0-9a-f]{64}(\.[^.]+)?"
+Files = Iterable[tuple[Path, os.stat_result]]
 
 
 @dataclass(frozen=True)
@@ -32,45 +30,66 @@ class Part:
     folder: Path
     freed_by: str
     """The command that frees it, if one does."""
-    prefix: str = ""
-    """How its files' names begin, if it is not the whole folder."""
+    find: Callable[[Path], Files]
+    """Lists our files in its folder."""
 
-    def files(self) -> Iterator[tuple[Path, int]]:
-        """With their bytes. Links are not followed."""
-        for folder, subfolders, names in os.walk(self.folder):
-            if self.prefix:
-                subfolders.clear()
-            for path in (Path(folder, name) for name in names if name.startswith(self.prefix)):
-                with suppress(FileNotFoundError):
-                    yield path, path.lstat().st_size
+    def files(self) -> dict[Path, int]:
+        """With their bytes."""
+        return {path: status.st_size for path, status in self.find(self.folder)}
 
     def size(self) -> int:
-        return sum(size for _, size in self.files())
+        return sum(self.files().values())
 
 
 def parts(workspace: Workspace) -> list[Part]:
     folder, frames = workspace.folder, workspace.frames
+    weights = _named(rf".+-{KEY}\.(pt|bin)(\.part)?")
     return [
-        Part("Scores", folder, "", "workspace.sqlite"),
-        Part("Kept frames", frames.kept_folder, "delete"),
-        Part("Uploads", folder / "uploads", ""),
-        Part("Doubled videos", folder / "videos", ""),
-        Part("Unfinished trainings", folder / "trainings", ""),
-        Part("Cached frames", frames.cache_folder, CLEAR),
-        Part("Packs made in the app", folder / PACKS, CLEAR),
-        *(Part(title, cache_folder(kind), by) for kind, (title, by) in _SHARED.items()),
+        Part("Scores", folder, "", _named(r"workspace\.sqlite(-\w+)?")),
+        Part("Kept frames", frames.kept_folder, "delete", frames_in),
+        Part("Uploads", folder / "uploads", "uploads --remove", _named(UPLOAD)),
+        Part("Doubled videos", folder / "videos", "", _named(VIDEO_JOB)),
+        Part("Unfinished trainings", folder / "trainings", "", _named(f"{SHORT_KEY}/.+")),
+        Part("Cached frames", frames.cache_folder, CLEAR, frames_in),
+        Part("Packs made in the app", folder / APP_PACKS, CLEAR, _named(r"run-\d+\.anvilpack")),
+        Part("Exported graphs", cache_folder("graphs"), CLEAR, _entries),
+        Part("Graphs compiled for NPUs", cache_folder("compiled"), CLEAR, _entries),
+        Part("Ranges for INT8", cache_folder("ranges"), CLEAR, _entries),
+        Part("Video indexes", cache_folder("indexes"), CLEAR, _entries),
+        Part("Files from a cluster", cache_folder("received"), CLEAR_DOWNLOADS, _named(_RECEIVED)),
+        Part("Downloaded weights", cache_folder("weights"), CLEAR_DOWNLOADS, weights),
+        Part("Downloaded footage", cache_folder("datasets"), CLEAR_DOWNLOADS, _footage),
     ]
 
 
 def clear_cache(workspace: Workspace, downloads: bool = False) -> dict[str, int]:
-    """The bytes freed, by the title of the part."""
+    """The bytes freed, by the title of the part. A read-only cache is passed over."""
+    workspace.database.check_writable()
     if downloads and (running := [run.id for run in workspace.runs() if run.state == "running"]):
         raise AnvilError(f"Run {running[0]} is still running, and may be reading the downloads.")
     freed = {}
     for part in parts(workspace):
-        if part.freed_by == CLEAR or (downloads and part.freed_by == CLEAR_DOWNLOADS):
-            files = {path: size for path, size in part.files() if path.suffix not in _IN_USE}
+        is_asked = part.freed_by == CLEAR or (downloads and part.freed_by == CLEAR_DOWNLOADS)
+        if is_asked and is_writable(part.folder):
+            files = part.files()
             for path in files:
                 path.unlink(missing_ok=True)
             freed[part.title] = sum(files.values())
-    return freed
+    return freed | {"Unfinished files": remove_leftovers(workspace)}
+
+
+def _named(pattern: str) -> Callable[[Path], Files]:
+    return partial(files_named, pattern=pattern)
+
+
+def _entries(folder: Path) -> Files:
+    """Other programs name files by a hash too, but ours also begin with their own checksum."""
+    return (found for found in files_named(folder, KEY) if read_entry(found[0]) is not None)
+
+
+def _footage(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    yield from files_named(folder, r".+\.y4m-[0-9a-f]{8}/(whole\.y4m|\d+\.frame)(\.part)?")
+    # An archive keeps its published name, as the user's own copy would.
+    for path, status in files_named(folder, r".+\.zip(\.part)?"):
+        if (receipt := receipt_of(path)).exists():
+            yield from ((path, status), (receipt, receipt.stat()))

@@ -126,7 +126,8 @@ def benchmark_model():
     options = parsed(
         "graph use_nnapi use_xnnpack dry_run nnapi_accelerator_name nnapi_allow_fp16 "
         "require_full_delegation input_layer input_layer_shape input_layer_value_files "
-        "output_filepath warmup_runs num_runs warmup_min_secs min_secs"
+        "output_filepath warmup_runs num_runs warmup_min_secs min_secs "
+        "delegate_serialize_dir delegate_serialize_token"
     )
     if FAULT == "library":
         sys.exit('CANNOT LINK EXECUTABLE "benchmark_model": library "libc++_shared.so" not found')
@@ -138,6 +139,17 @@ def benchmark_model():
     play_general_faults()
     if FAULT == "partial delegation" and options.require_full_delegation == "true":
         sys.exit("ERROR: Disallowed CPU fallback detected.\nERROR: Benchmarking failed.")
+    # As NNAPI does: it needs both options and an existing folder, and trusts the token.
+    graph = Path(options.graph).read_bytes()
+    folder, token = options.delegate_serialize_dir, options.delegate_serialize_token
+    kept = Path(folder, token) if folder and token and Path(folder).is_dir() else None
+    if kept and kept.exists():
+        graph = kept.read_bytes()
+    else:
+        with (ADB["HOME"] / "calls").open("a") as calls:
+            print(json.dumps(["compile", options.graph]), file=calls)
+        if kept:
+            kept.write_bytes(graph)
     delegate = "XNNPACK" if FAULT == "cpu delegate" else "NNAPI"
     extent = "partially" if FAULT and "partial" in FAULT else "completely"
     print(
@@ -148,7 +160,7 @@ def benchmark_model():
     import numpy as np
     from ai_edge_litert.interpreter import Interpreter
 
-    interpreter = Interpreter(model_path=options.graph)
+    interpreter = Interpreter(model_content=graph)
     interpreter.allocate_tensors()
     files = dict(item.split(":") for item in options.input_layer_value_files.split(","))
     layers = options.input_layer.split(","), options.input_layer_shape.split(":")

@@ -1,6 +1,5 @@
 """From torch to TFLite, and on to INT8. Only an isolated process imports this."""
 
-import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import quantizer, recipe
 
 from anvil.devices.deployable import CHANNELS_FIRST, CHANNELS_LAST, Deployable, Edge
+from anvil.drafts import scratch_folder
 from anvil.graphs.ranges import Ranges
 
 
@@ -28,7 +28,7 @@ class _ChannelsLast(torch.nn.Module):
 
 def convert(network: torch.nn.Module, outputs: tuple[str, ...], size: tuple[int, int]) -> bytes:
     images = {name: torch.zeros(1, size[1], size[0], 3) for name in ("first", "last")}
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         path = Path(folder, "graph.tflite")
         module = _ChannelsLast(network, outputs).eval()
         litert_torch.convert(module, sample_kwargs=images).export(str(path))

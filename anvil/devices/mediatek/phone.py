@@ -7,13 +7,14 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import ClassVar
 
-from anvil.cache import file_sha256
+from anvil.cache import digest_of, file_sha256
 from anvil.devices.base import Arithmetic
 from anvil.devices.deployable import Deployable
 from anvil.devices.isolation import last_lines
 from anvil.devices.mediatek.apu import Apu
 from anvil.devices.npu import Raw
 from anvil.devices.phone import Phone
+from anvil.devices.phone_folder import COMPILATIONS
 from anvil.errors import AnvilError
 
 _VARIABLE = "ANVIL_EVAL_BENCHMARK_MODEL"
@@ -74,9 +75,10 @@ class ApuPhone(Phone, Apu):
 
     def _benchmark(self, file: Deployable, folder: str, number: int) -> float:
         phone, runner = self.folder, self._runner
+        model = phone.install_model(file.data, self.suffix)
         start = (
             f"{phone.install_tools(self.kind, [runner])}/{runner.name}",
-            f"--graph={phone.install_model(file.data, self.suffix)}",
+            f"--graph={model}",
             "--use_nnapi=true",
             "--use_xnnpack=false",
         )
@@ -87,6 +89,9 @@ class ApuPhone(Phone, Apu):
             "nnapi_accelerator_name": self._accelerator,
             "nnapi_allow_fp16": "false" if inputs[0].scale else "true",
             "require_full_delegation": "true",
+            # NNAPI reuses a compilation by its token alone. The model's name is its hash.
+            "delegate_serialize_dir": COMPILATIONS,
+            "delegate_serialize_token": digest_of(model, self._accelerator),
             "input_layer": ",".join(edge.tensor for edge in inputs),
             "input_layer_shape": ":".join(",".join(map(str, edge.shape)) for edge in inputs),
             "input_layer_value_files": ",".join(

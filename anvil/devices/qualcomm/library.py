@@ -1,6 +1,5 @@
 """Qualcomm's libraries, through onnxruntime-qnn. Only an isolated process imports this."""
 
-import tempfile
 from functools import lru_cache
 from pathlib import Path
 from time import perf_counter
@@ -13,6 +12,7 @@ from onnx import helper
 
 from anvil.devices.deployable import Deployable, Edge
 from anvil.devices.qualcomm.socs import Soc
+from anvil.drafts import scratch_folder
 from anvil.errors import AnvilError
 from anvil.pair import ms_since
 
@@ -21,7 +21,7 @@ ort.register_execution_provider_library(qnn.get_ep_name(), qnn.get_library_path(
 
 def compile_graph(graph: bytes, soc: Soc) -> tuple[bytes, dict[str, list[int]]]:
     """The context binary, and the shapes of its inputs and outputs."""
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         wrapper = Path(folder, "graph.onnx")
         settings = {"enable": "1", "embed_mode": "0", "file_path": str(wrapper)}
         session = _session(graph, soc, {f"ep.context_{k}": v for k, v in settings.items()})

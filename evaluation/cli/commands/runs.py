@@ -61,6 +61,21 @@ def clear_cache(
 
 
 @commands.command()
+def uploads(
+    remove: Annotated[
+        list[str] | None, Option(metavar="UPLOAD", help="Remove this one. May be repeated.")
+    ] = None,
+) -> None:
+    """List the files that were uploaded in the app, or remove some."""
+    from evaluation.cli.upkeep import remove_uploads, show_uploads
+
+    if remove:
+        remove_uploads(remove)
+    else:
+        show_uploads()
+
+
+@commands.command()
 def pack(
     run: Annotated[int | None, Argument(show_default="the newest")] = None,
     output: Annotated[

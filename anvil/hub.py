@@ -1,0 +1,167 @@
+"""Files from the Hugging Face hub, through its own client, with its cache, token and retries.
+
+That client is patient: with no network it tries for 23 s, and on a silent connection for much
+longer. So we first see that the hub answers at all, and then watch that bytes keep coming.
+"""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub import constants
+from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+from tqdm import tqdm
+
+from anvil.cache import is_writable
+from anvil.downloads import DownloadError, OnProgress, check_online, download, in_background
+from anvil.drafts import process_folder, remove
+from anvil.errors import one_line
+
+CONNECT_SECONDS = 5
+STALL_SECONDS = 30
+"""With no byte for so long, a download is given up. The client's own retries fit into this."""
+_POLL_SECONDS = 0.1
+_CHUNK_BYTES = 1 << 14
+
+
+@dataclass(frozen=True)
+class HubFile:
+    repository: str
+    revision: str
+    filename: str
+
+    @property
+    def url(self) -> str:
+        return hub.hf_hub_url(self.repository, self.filename, revision=self.revision)
+
+    def cached(self) -> Path | None:
+        """Its copy in the hub's cache, which any program may have put there."""
+        found = hub.try_to_load_from_cache(self.repository, self.filename, revision=self.revision)
+        return Path(found) if isinstance(found, str) else None
+
+    def is_offered(self) -> bool:
+        try:
+            self._check_online()
+            with self._explained():
+                hub.get_hf_file_metadata(self.url, timeout=STALL_SECONDS)
+        except DownloadError:
+            return False
+        return True
+
+    def download(self, report: OnProgress | None = None) -> Path:
+        """Fetch all of it into the hub's cache, in place of any copy that is there."""
+        self._check_online()
+        # Progress is reported once for each chunk, and the client's own are 10 MB.
+        constants.DOWNLOAD_CHUNK_SIZE = _CHUNK_BYTES
+        folder = Path(constants.HF_HUB_CACHE)
+        folder = folder if is_writable(folder) else process_folder() / "hub"
+        with self._explained():
+            _make_contact(constants.ENDPOINT)
+            if (stale := self.cached()) and stale.is_symlink():
+                remove(stale)  # the client would fetch the file, but leave this pointing elsewhere
+            arrivals = _Arrivals()
+            fetch = partial(
+                hub.hf_hub_download,
+                self.repository,
+                self.filename,
+                revision=self.revision,
+                cache_dir=folder,
+                force_download=stale is not None,
+                tqdm_class=arrivals.bar_class(),
+            )
+            future = in_background(fetch)
+            while not wait([future], _POLL_SECONDS).done:
+                if monotonic() - arrivals.latest > STALL_SECONDS:
+                    raise DownloadError(self.url, f"sent nothing for {STALL_SECONDS} s")
+                if report:
+                    report(arrivals.done, arrivals.total)
+            path = Path(str(future.result()))
+        self._remove_killed_attempts(path)
+        return path
+
+    def download_start(
+        self, target: Path, count: int, sha256: str, report: OnProgress | None = None
+    ) -> Path:
+        """Fetch its first `count` bytes, which the hub's client cannot do."""
+        self._check_online()
+        with self._explained():
+            headers = build_hf_headers()
+        span = range(count)
+        return download(self.url, target, span=span, sha256=sha256, headers=headers, report=report)
+
+    def _check_online(self) -> None:
+        check_online(self.url)
+        if hub.is_offline_mode():
+            raise DownloadError(self.url, "is not asked, as HF_HUB_OFFLINE is set")
+
+    def _remove_killed_attempts(self, path: Path) -> None:
+        """The client names each attempt's file anew, and so never takes up or removes one."""
+        blobs = path.parents[self.filename.count("/") + 2] / "blobs"
+        for attempt in blobs.glob("*.incomplete"):
+            if (blobs / attempt.name.partition(".")[0]).exists():
+                remove(attempt)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except DownloadError:
+            raise
+        except Exception as error:  # its own, those of its HTTP and Xet libraries, and the disk's
+            cause = error.__cause__ if isinstance(error.__cause__, HfHubHTTPError) else error
+            if isinstance(cause, HfHubHTTPError):
+                reason = f"answered HTTP {cause.response.status_code}"
+            else:
+                reason = f"cannot be reached ({one_line(error).rstrip('.')})"
+            raise DownloadError(self.url, reason) from error
+
+
+@dataclass
+class _Arrivals:
+    done: int = 0
+    total: int = 0
+    latest: float = field(default_factory=monotonic)
+
+    def bar_class(self) -> Any:
+        """A progress bar that draws nothing. Xet makes two: of bytes received, and written."""
+        arrivals = self
+
+        class Bar(tqdm):  # type: ignore[type-arg]  # it is generic only in its stubs
+            def __init__(self, **options: Any) -> None:
+                super().__init__(total=options.get("total"), disable=True)
+                arrivals.total = options.get("total") or 0
+
+            def update(self, n: float | None = 1) -> None:
+                self.n += n or 0
+                arrivals.done, arrivals.latest = max(arrivals.done, int(self.n)), monotonic()
+
+        return Bar
+
+
+@cache
+def _make_contact(endpoint: str) -> None:
+    """Raise unless the hub replies, with whatever status. Only a success is remembered."""
+    settled = threading.Event()
+
+    def trace(event: str, _details: object) -> None:
+        if event.endswith(("connect_tcp.complete", "send_request_headers.started")):
+            settled.set()
+
+    def ask() -> None:
+        options: dict[str, Any] = {"follow_redirects": False, "extensions": {"trace": trace}}
+        hub.get_session().head(endpoint, timeout=STALL_SECONDS, **options)
+
+    answer = in_background(ask)
+    answer.add_done_callback(lambda _: settled.set())
+    # A socket's time-out would not do: it starts again for each of the host's addresses.
+    if not settled.wait(CONNECT_SECONDS):
+        raise DownloadError(endpoint, f"cannot be reached (no connection in {CONNECT_SECONDS} s)")
+    answer.result()

@@ -1,0 +1,79 @@
+"""The kinds of file that we write, and how to know an earlier one of each."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from anvil.cache import file_sha256
+
+NOTES_SUFFIX = ".json"
+"""A graph's layout and scales are written beside it, under its name with this added."""
+_HEAD_BYTES = 1 << 14
+
+
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    recognises: Callable[[Path], bool]
+    """Whether an existing file is one of these by its content, whatever it is called."""
+    suffixes: tuple[str, ...] = ()
+    """A text file with such a name counts too, such as a table that has been edited."""
+    is_footage: bool = False
+    """Whether a run would read such a file in a source folder."""
+
+    def is_named_text(self, path: Path) -> bool:
+        head = _head(path)
+        is_text = b"\0" not in head and not head.startswith(b"YUV4MPEG2")
+        return is_text and path.suffix.lower() in self.suffixes
+
+
+def notes_of(graph: Path) -> Path:
+    return graph.with_name(graph.name + NOTES_SUFFIX)
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def _starts_as(pattern: bytes, path: Path) -> bool:
+    return bool(re.match(pattern, _head(path), re.DOTALL))
+
+
+def _has_our_notes(graph: Path) -> bool:
+    """Nothing inside an ONNX file or a binary tells ours from a user's own network."""
+    with suppress(OSError, ValueError):
+        if NOTES.recognises(notes_of(graph)):
+            stated = json.loads(notes_of(graph).read_bytes()).get("sha256")
+            return stated in (None, file_sha256(graph))
+    return False
+
+
+def _kind(title: str, start: bytes, *suffixes: str, is_footage: bool = False) -> Kind:
+    return Kind(title, partial(_starts_as, start), suffixes, is_footage)
+
+
+# Every table of ours has the column `method`, or begins with `table`.
+CSV = _kind("a CSV table", rb"(table|(\w+,)+method)(,[^,\n]+)+\n", ".csv")
+PARQUET = _kind("a Parquet table", rb"PAR1", ".parquet")
+MARKDOWN = _kind("a Markdown table", rb"\| (\w+ \| )*method \|[^\n]+\n\| ---", ".md")
+LATEX = _kind("a LaTeX table", rb"\\begin\{tabular\}\{[lr]+\}\n\\hline\n", ".tex")
+REPORT = _kind("an HTML report", rb"\s*<!doctype html>.*<title>[^<]*anvil-eval", ".html", ".htm")
+PACK = _kind("a pack", rb"PK\x03\x04.{26}anvil-eval-pack\.json", ".anvilpack")
+VIDEO = _kind(
+    "an MP4, MOV or MKV video",
+    rb".{4}(ftyp|moov|mdat|wide|free)|\x1a\x45\xdf\xa3",
+    ".mp4",
+    ".mov",
+    ".mkv",
+    is_footage=True,
+)
+TRAINED_WEIGHTS = _kind(
+    "a file that `train` wrote", rb'.{8}\{"__metadata__":\{"anvil-eval\.training"', ".safetensors"
+)
+NOTES = _kind("the notes that `graph` wrote", rb'\{\n  "format": "[^\n]+",\n  "(layout|made by)"')
+GRAPH = Kind("a file that `graph` wrote, with its notes beside it", _has_our_notes)

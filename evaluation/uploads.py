@@ -1,0 +1,130 @@
+"""Files uploaded in the app. The workspace keeps those of which a run or a video is made."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path, PurePath, PureWindowsPath
+from typing import Protocol
+
+from filelock import FileLock
+
+from anvil.drafts import remove, write_whole
+from anvil.errors import AnvilError
+from anvil.video.stills import SUFFIXES
+from evaluation.doubling.jobs import VideoJobs
+from evaluation.workspace import Workspace
+from evaluation.workspace.ownership import UPLOAD, files_named
+
+_FRAMES = "uploaded frames"
+
+
+class Received(Protocol):
+    """A file that a browser has sent, and that is in memory."""
+
+    name: str
+
+    def getvalue(self) -> bytes: ...
+
+
+class Batch:
+    """Files that were uploaded together, and the places that they get in the workspace."""
+
+    def __init__(self, workspace: Workspace, files: Iterable[Received]) -> None:
+        received, digest = list(files), hashlib.sha256()
+        for file in received:
+            digest.update(file.name.encode() + hashlib.sha256(file.getvalue()).digest())
+        self.folder = workspace.folder / "uploads" / digest.hexdigest()[:16]
+        self.files: dict[Path, Received] = {}
+        for number, file in enumerate(received, 1):
+            name = PureWindowsPath(file.name).name.lstrip(".") or "upload"
+            is_frame = Path(name).suffix.lower() in SUFFIXES
+            self.files[self.folder / (_FRAMES if is_frame else str(number)) / name] = file
+
+    @property
+    def sources(self) -> list[str]:
+        """A path for each file, except that images together are one source."""
+        paths = (path.parent if path.parent.name == _FRAMES else path for path in self.files)
+        return list(dict.fromkeys(map(str, paths)))
+
+
+@dataclass
+class Upload:
+    """A batch that is in the workspace."""
+
+    id: str
+    names: list[str] = field(default_factory=list)
+    byte_count: int = 0
+    created: float = 0
+    users: dict[str, bool] = field(default_factory=dict)
+    """Such as `run 3` or `video 1`, and whether each is running."""
+
+
+@contextmanager
+def on_trial(workspace: Workspace, batches: list[Batch]) -> Iterator[None]:
+    """Put the files in their places for this block. Those that nothing uses by its end go again."""
+    if not batches:
+        yield
+        return
+    with _lock(workspace):
+        new = [batch.folder for batch in batches if not batch.folder.exists()]
+        try:
+            for path, file in (item for batch in batches for item in batch.files.items()):
+                if not path.exists():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    write_whole(path, file.getvalue())
+            yield
+        except AnvilError as error:  # the user knows a file by its name, and its place may be gone
+            folders = "|".join(re.escape(str(batch.folder)) for batch in batches)
+            raise AnvilError(re.sub(rf"({folders})[/\\](\d+[/\\])?", "", str(error))) from error
+        finally:
+            users = _users(workspace)
+            for folder in new:
+                if folder.name not in users:
+                    remove(folder)
+
+
+def list_uploads(workspace: Workspace) -> list[Upload]:
+    """Newest first."""
+    users = _users(workspace)
+    uploads: dict[str, Upload] = {}
+    for path, status in sorted(files_named(workspace.folder / "uploads", UPLOAD)):
+        id = path.parents[1].name
+        upload = uploads.setdefault(id, Upload(id, users=users.get(id, {})))
+        upload.names.append(path.name)
+        upload.byte_count += status.st_size
+        upload.created = max(upload.created, status.st_mtime)
+    return sorted(uploads.values(), key=lambda upload: -upload.created)
+
+
+def remove_upload(workspace: Workspace, id: str) -> Upload:
+    """Its runs keep their scores and their stored frames."""
+    with _lock(workspace):
+        upload = next((upload for upload in list_uploads(workspace) if upload.id == id), None)
+        if upload is None:
+            raise AnvilError(f"The workspace {workspace.folder} has no upload {id}.")
+        if running := [user for user, is_running in upload.users.items() if is_running]:
+            raise AnvilError(f"This upload is being read by {running[0]}. Cancel that first.")
+        shutil.rmtree(workspace.folder / "uploads" / id)
+    return upload
+
+
+def _users(workspace: Workspace) -> dict[str, dict[str, bool]]:
+    """By the upload's id."""
+    jobs = [(f"run {r.id}", r.state, r.request.input_paths) for r in workspace.runs()]
+    jobs += [(f"video {job.id}", job.state, [job.source]) for job in VideoJobs(workspace).all()]
+    users: dict[str, dict[str, bool]] = {}
+    for name, state, paths in jobs:
+        # Not by the whole path, which may be another one on another machine.
+        for parent, id in (pair for path in paths for pair in pairwise(PurePath(path).parts)):
+            if parent == "uploads":
+                users.setdefault(id, {})[name] = state == "running"
+    return users
+
+
+def _lock(workspace: Workspace) -> FileLock:
+    workspace.database.check_writable()
+    return FileLock(workspace.folder / "uploads.lock")
