@@ -106,6 +106,10 @@ def test_the_newest_versions_that_the_ranges_allow_do_the_main_job(tmp_path, mon
     clip = write_video(tmp_path / "clip.mp4", pan(5, (192, 128)), "libx264", "yuv420p")
     methods = "mv-blend:refined,anvil-s,anvil-m,rife,ifrnet"
     run = "run", clip, "--methods", methods, "--precision", "fp32,fp16,int8", "--device", "cpu"
+    # Not the generated scenes: OpenCV's releases draw a few of their pixels a level apart, which
+    # moves the INT8 ranges, and with them a flow network's score by up to 0.12 dB.
+    other = write_video(tmp_path / "other.mkv", pan(9, (192, 128), 4, "coffee"))
+    run += "--calibrate", other
     assert cli(*run, "--csv", tmp_path / "pinned.csv").status == 0
 
     monkeypatch.setenv("ANVIL_EVAL_HOME", str(tmp_path / "newest"))

@@ -353,7 +353,7 @@ def test_memory_is_flat_over_a_clip_ten_times_as_long(tmp_path):
             tmp_path / f"{count}.mp4", frames, "libx264", "yuv420p", preset="ultrafast"
         )
         del frames
-        options = "--methods", "mv-blend,minterpolate", "--metrics", "psnr,ssim"
+        options = "--methods", "blend,mv-blend", "--metrics", "psnr,ssim"
         peaks.append(peak_memory("run", clip, *options))
     assert peaks[1] < 1.15 * peaks[0]
 

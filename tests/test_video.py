@@ -1,5 +1,8 @@
 """Decoding, against the ffmpeg command."""
 
+import gc
+import weakref
+
 import av
 import numpy as np
 import pytest
@@ -7,6 +10,7 @@ import pytest
 from anvil.errors import AnvilError
 from anvil.video import compressed
 from anvil.video.files import open_file
+from anvil.video.filters import run_filters
 from evaluation import evaluate
 from tests.helpers import (
     all_frames,
@@ -290,3 +294,22 @@ def test_files_straight_from_cameras(name):
     assert mean_error(ours, np.frombuffer(raw, np.uint8).reshape(ours.shape)) < (
         6 if "1080i" in name else 0.5
     )
+
+
+def test_a_filter_graph_is_freed_at_once(monkeypatch):
+    """One for `minterpolate` holds 225 MB at 720p, so it must not wait for the collector."""
+    graphs, real = [], av.filter.Graph
+
+    def watched():
+        graph = real()
+        graphs.append(weakref.ref(graph))
+        return graph
+
+    monkeypatch.setattr(av.filter, "Graph", watched)
+    gc.disable()
+    try:
+        made = run_filters([("hflip", {})], [av.VideoFrame.from_ndarray(pan(1)[0], format="rgb24")])
+        assert [graph() for graph in graphs] == [None]
+    finally:
+        gc.enable()
+    assert np.array_equal(made[0].to_ndarray(), pan(1)[0][:, ::-1])

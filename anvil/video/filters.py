@@ -1,7 +1,5 @@
 """Running FFmpeg's filters over a few frames."""
 
-import gc
-import weakref
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
@@ -17,23 +15,6 @@ def run_filters(
 ) -> list[av.VideoFrame]:
     """The first `count` frames out of `chain`, whose first filter reads the inputs at 1 fps."""
     graph = av.filter.Graph()
-    frames = _pull(graph, chain, inputs, count)
-    # A graph is a reference cycle. Left to the collector it would hold its frames for long, and
-    # libvmaf writes its log only when freed. The young generations are quick, and nearly always do.
-    alive = weakref.ref(graph)
-    del graph
-    for generation in range(3):
-        if alive():
-            gc.collect(generation)
-    return frames
-
-
-def _pull(
-    graph: av.filter.Graph,
-    chain: Sequence[Filter],
-    inputs: Sequence[Sequence[av.VideoFrame]],
-    count: int,
-) -> list[av.VideoFrame]:
     nodes = [graph.add(name, None, **options) for name, options in [*chain, ("buffersink", {})]]
     for node, following in pairwise(nodes):
         node.link_to(following)
