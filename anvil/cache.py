@@ -5,13 +5,14 @@ A read-only cache is still read. What it lacks is kept in a scratch folder until
 
 import hashlib
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from anvil.drafts import process_folder, remove_abandoned, write_whole
+from anvil.drafts import draft_in, process_folder, remove_abandoned, write_whole
 
 CHECKSUM_BYTES = 32
 
@@ -41,6 +42,12 @@ def cache_path(kind: str, name: str) -> Path:
 def is_writable(folder: Path) -> bool:
     """Whether files can be made in this folder, which need not exist yet."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if sys.platform == "win32":  # `os.access` calls every folder writable there
+        try:
+            (probe := draft_in(nearest)).touch()
+        except OSError:
+            return False
+        probe.unlink()
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 

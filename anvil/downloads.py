@@ -40,6 +40,12 @@ class ChangedError(DownloadError):
     """The server's file is not the one that was there before."""
 
 
+class WrongFileError(DownloadError):
+    def __init__(self, url: str, fault: str) -> None:
+        super().__init__(url, f"is not the expected file ({fault})")
+        self.brief = f"{_host(url)} sent a wrong {url.rpartition('/')[2]} ({fault})"
+
+
 def check_online(url: str) -> None:
     if os.environ.get("ANVIL_EVAL_OFFLINE", "") not in ("", "0"):
         raise DownloadError(url, "is not asked, as ANVIL_EVAL_OFFLINE is set")
@@ -95,7 +101,7 @@ def download(
         else:
             return part.replace(target)
         part.unlink()
-        raise DownloadError(url, f"is not the expected file ({fault})")
+        raise WrongFileError(url, fault)
 
 
 def part_of(path: Path) -> Path:
@@ -180,7 +186,8 @@ def _with_retries(url: str, attempt: Callable[[], T]) -> T:
     try:
         return retrying(attempt)
     except httpx.HTTPStatusError as error:
-        raise DownloadError(url, f"answered HTTP {error.response.status_code}") from error
+        later = ", and is still busy, so try again later" if may_pass(error) else ""
+        raise DownloadError(url, f"answered HTTP {error.response.status_code}{later}") from error
     # A ValueError comes of a proxy of a kind that httpx does not know, such as socks4.
     except (httpx.HTTPError, httpx.InvalidURL, SOCKSError, ValueError) as error:
         raise DownloadError(url, f"cannot be reached ({one_line(error)})") from error

@@ -6,8 +6,10 @@ tried again after its worker died therefore cannot lose a row or add one twice.
 
 import logging
 import os
+import signal
 import socket
 import sys
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -70,6 +72,7 @@ def joined(address: str) -> Iterator[Cluster]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     import ray
 
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
     except ray.exceptions.AuthenticationError as error:
@@ -81,6 +84,8 @@ def joined(address: str) -> Iterator[Cluster]:
     except Exception as error:
         raise AnvilError(f"The cluster {address} cannot be joined. {one_line(error)}") from error
     try:
+        if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray's would exit with the run unfinished
         yield Cluster()
     finally:
         ray.shutdown()

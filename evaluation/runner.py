@@ -123,11 +123,10 @@ class _Runner:
                     self._collect(crew, leaving=crew.width + 1)
                 self._collect(crew, leaving=0)
             finally:
-                crew.stop()
-                try:
-                    self._keep_finished()
-                finally:
-                    self.ledger.commit()
+                with ExitStack() as steps:  # last to first, and each even if another fails
+                    steps.callback(self._keep_finished)
+                    steps.callback(crew.stop)
+                    self.ledger.commit()  # first, since stopping may take minutes
 
     def _lanes_for(self, sequence: Sequence | None) -> int:
         if self.cluster:
@@ -248,9 +247,12 @@ class _Runner:
     def _keep_finished(self) -> None:
         """After a cancellation or a fault, the rows that were in hand still count."""
         pending, self.pending = self.pending, {}
-        for future in pending:
-            if future.done() and not future.cancelled() and not future.exception():
-                self._enter(future.result())
+        try:
+            for future in pending:
+                if future.done() and not future.cancelled() and not future.exception():
+                    self._enter(future.result())
+        finally:
+            self.ledger.commit()
 
     def _enter(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:

@@ -18,6 +18,7 @@ from anvil.video.stills import SUFFIXES
 from evaluation.doubling.jobs import VideoJobs
 from evaluation.workspace import Workspace
 from evaluation.workspace.ownership import UPLOAD, files_named
+from evaluation.workspace.records import RunRecord
 
 _FRAMES = "uploaded frames"
 
@@ -100,16 +101,30 @@ def list_uploads(workspace: Workspace) -> list[Upload]:
     return sorted(uploads.values(), key=lambda upload: -upload.created)
 
 
-def remove_upload(workspace: Workspace, id: str) -> Upload:
-    """Its runs keep their scores and their stored frames."""
+def remove_upload(workspace: Workspace, which: str) -> Upload:
+    """`which` is its id, or one of its files' names. Its runs keep their scores and frames."""
     with _lock(workspace):
-        upload = next((upload for upload in list_uploads(workspace) if upload.id == id), None)
-        if upload is None:
-            raise AnvilError(f"The workspace {workspace.folder} has no upload {id}.")
+        found = [one for one in list_uploads(workspace) if which in (one.id, *one.names)]
+        if not found:
+            raise AnvilError(f"The workspace {workspace.folder} has no upload {which}.")
+        if len(found) > 1:
+            ids = ", ".join(one.id for one in found)
+            raise AnvilError(f"Several uploads hold {which}. Name one of these: {ids}.")
+        (upload,) = found
         if running := [user for user, is_running in upload.users.items() if is_running]:
-            raise AnvilError(f"This upload is being read by {running[0]}. Cancel that first.")
-        shutil.rmtree(workspace.folder / "uploads" / id)
+            raise AnvilError(f"{upload.names[0]} is being read by {running[0]}. Cancel that first.")
+        shutil.rmtree(workspace.folder / "uploads" / upload.id)
     return upload
+
+
+def check_not_removed(workspace: Workspace, run: RunRecord) -> None:
+    """Before a resume."""
+    for path in map(Path, run.request.input_paths):
+        if path.is_relative_to(workspace.folder / "uploads") and not path.exists():
+            raise AnvilError(
+                f"Run {run.id} cannot go on, because its upload ({path.name}) was removed. Upload "
+                "that again and start a new run, which will reuse the scores so far."
+            )
 
 
 def _users(workspace: Workspace) -> dict[str, dict[str, bool]]:

@@ -8,6 +8,11 @@ from evaluation.planning import bytes_to_fetch
 from evaluation.ui import blocks, footage, run_list, services, uploads
 from evaluation.ui.choices import choose_request, offer_a_crop
 
+try:
+    services.workspace().database.check_writable()
+except AnvilError as error:
+    blocks.say("read_only", [str(error)], "warning")
+
 footage_column, method_column = st.columns(2, gap="large")
 sources, request, found = [], None, None
 try:
@@ -34,7 +39,8 @@ with method_column:
         if found and request:
             count = sum(len(sequence.frames(request.limit)) for sequence in found.sequences)
             size = bytes_to_fetch(found.sequences, request.limit)
-            st.caption(f"{count:,} triplets." + f" This downloads {decimal(size)}." * bool(size))
+            triplets = "1 triplet." if count == 1 else f"{count:,} triplets."
+            st.caption(f"{triplets} This downloads {decimal(size)}." if size else triplets)
     if pressed and request:
         try:
             with st.spinner("Checking the choices"), uploads.stored(request.input_paths):

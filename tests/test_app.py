@@ -388,9 +388,15 @@ def test_evaluate_takes_uploads_and_another_tools_result(tmp_path, workspace, cl
         expect(
             dialog.get_by_text(re.compile(r"0.png, 1.png and 3 more .* by run 2"))
         ).to_be_visible()
+        ticks, remove = (
+            dialog.get_by_test_id("stCheckbox"),
+            dialog.get_by_role("button", name="Remove"),
+        )
         for left in (1, 0):
-            dialog.get_by_role("button", name="Remove").first.click()
-            expect(dialog.get_by_role("button", name="Remove")).to_have_count(left)
+            ticks.first.locator("label").click()
+            remove.click()
+            expect(ticks).to_have_count(left)
+            assert len(list((workspace.folder / "uploads").iterdir())) == left
         expect(dialog.get_by_text("Removed 0.png")).to_be_visible()
     assert list((workspace.folder / "uploads").iterdir()) == []
     assert Run().frames.query("method == 'uploaded'")["flags"].tolist() == ["exact"] * 2

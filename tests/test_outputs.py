@@ -1,5 +1,6 @@
 """No output replaces a file that matters, and otherwise each behaves as the shell's `>` does."""
 
+import errno
 import json
 import os
 import random
@@ -54,6 +55,10 @@ def test_no_command_replaces_a_file_of_another_kind(writer, project, cli, home):
         "notes.txt": b"Dear all,\nthe method works.\n",
         "model.onnx": b"\x08\x09\x12\x07pytorch\0",
         "pytorch_model.bin": b"PK\x03\x04" + bytes(40),
+        "README.md": b"# My project\n\n| method | psnr |\n| --- | --- |\n",
+        "paper.tex": b"\\documentclass{article}\n",
+        "index.html": b"<!doctype html><title>Mine</title>",
+        "phone.csv": b"timestamp,total_ms\n09:34:16.778,28.1\n",
         "raw.yuv": bytes([128]) * 9216,
         "clip-in-disguise.csv": Path("calibration.mkv").read_bytes(),
     }.items():
@@ -122,17 +127,19 @@ def test_a_table_of_the_users_is_replaced_unless_it_lies_among_the_footage(proje
 
 def test_a_video_never_replaces_footage_or_calibration(project, tmp_path):
     source = write_video(tmp_path / "source.mkv", pan(3))
-    evaluate("clips", methods="anvil-s", precision="int8", calibrate="calibration.mkv")
+    (project / "more").mkdir()
+    for path in ["clips/doubled.mov", "doubled.mkv", "more/doubled.mp4"] * 2:
+        interpolate(source, path, method="blend", overwrite=True)
+    evaluate("clips", methods="anvil-s", precision="int8", calibrate="doubled.mkv")
     write_frames(tmp_path / "frames", pan(1))
     Path("picture.mkv").symlink_to(tmp_path / "frames" / "0.png")
-    (project / "more").mkdir()
-    shutil.copy(source, "more/c.mkv")
     before = contents(project)
     for path, options, message in (
-        ("clips/a.mkv", {}, "is an input of run 2"),
-        ("calibration.mkv", {}, "is an input of run 2"),
-        ("more/c.mkv", {"precision": "int8", "calibrate": "more"}, "lies in a folder that"),
-        ("picture.mkv", {}, "is not an MP4, MOV or MKV video"),
+        ("clips/doubled.mov", {}, "is an input of run 2"),
+        ("doubled.mkv", {}, "is an input of run 2"),
+        ("more/doubled.mp4", {"precision": "int8", "calibrate": "more"}, "lies in a folder that"),
+        ("calibration.mkv", {}, "is not a video that `interpolate` wrote"),
+        ("picture.mkv", {}, "is not a video that `interpolate` wrote"),
     ):
         with pytest.raises(AnvilError, match=message):
             interpolate(source, path, overwrite=True, **options)
@@ -166,7 +173,7 @@ def arrange(folder, chance):
     folder.mkdir()
     table = name = folder / "table.csv"
     if chance.random() < 0.8:
-        table.write_text("old,table\n" * 50)
+        table.write_text("old" * chance.choice([1, 50]))
         table.chmod(chance.choice([0o600, 0o640, 0o664, 0o755]))
         if chance.random() < 0.4:
             os.link(table, folder / "twin.csv")
@@ -226,6 +233,20 @@ def test_a_place_that_cannot_be_written_is_refused_before_the_run(project, cli, 
         outcome = run_with_read_only([project], COMMAND, "run", "clips", "--csv", project / name)
         assert "is read-only" in outcome.stderr
     assert len(workspace.runs()) == 1
+
+
+def test_a_full_disk_leaves_a_hard_linked_file_as_it_was(tmp_path, monkeypatch):
+    (path := tmp_path / "scores.csv").write_text("old")
+    os.link(path, tmp_path / "twin.csv")
+
+    def fill(_source, destination):
+        destination.write(b"part")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(shutil, "copyfileobj", fill)
+    with pytest.raises(AnvilError, match="No space left"):
+        Output(path, kinds.CSV).write(b"a longer table")
+    assert list(contents(tmp_path).values()) == [b"old", b"old"]
 
 
 def test_a_failure_midway_leaves_the_earlier_file_and_no_other(tmp_path):

@@ -140,6 +140,8 @@ def test_a_read_only_cache_is_read_and_stops_no_run(server, cli, tmp_path, monke
     assert "The cache is read-only" in outcome.stderr
     assert Run().frames["weights"].tolist() == ["mirror"] * 4
     assert list(scratch.glob(".anvil-eval-*")) == []
+    cleared = run_with_read_only([cache_root()], COMMAND, "clear-cache", "--downloads")
+    assert "weights is read-only" in cleared.stderr
     fetched = run_with_read_only([cache_root()], COMMAND, "fetch", "xiph/tractor", "--yes")
     assert "is read-only, so a download could not be kept" in fetched.stderr
 
@@ -152,3 +154,18 @@ def test_weights_are_downloaded_though_every_cache_is_read_only(server, clip, tm
     outcome = run_with_read_only(caches, COMMAND, "run", clip, "--methods", "ifrnet", *PSNR)
     assert outcome.returncode == 0, outcome.stderr
     assert set(Run().frames["weights"]) == {"mirror"}
+
+
+def test_a_writer_that_waits_for_a_reader_can_be_stopped_and_keeps_nobody_out(clip, home, cli):
+    evaluate(clip, **QUICK)
+    with closing(sqlite3.connect(home / "workspace.sqlite")) as reader:
+        half_read = reader.execute("SELECT * FROM scores")
+        stopped, patient = (subprocess.Popen([COMMAND, "name", "1", name]) for name in "ab")
+        with pytest.raises(subprocess.TimeoutExpired):
+            stopped.wait(4)
+        stopped.terminate()
+        assert stopped.wait(10) == 130
+        assert "pan.mkv" in cli("runs").out
+        half_read.close()
+    assert patient.wait(10) == 0
+    assert Workspace().run().name == "b"

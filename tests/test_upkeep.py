@@ -165,6 +165,7 @@ def test_an_upload_stays_while_it_is_used_and_until_it_is_removed(clip, cli, wor
     workspace.reopen(1)
     assert "is being read by run 1" in cli("uploads", "--remove", id).err
     workspace.database.query("UPDATE runs SET state = 'done'")
-    assert cli("uploads", "--remove", id).out.startswith("Removed mine.mkv")
+    assert cli("uploads", "--remove", "mine.mkv").out.startswith("Removed mine.mkv")
+    assert "its upload (mine.mkv) was removed" in cli("resume").err
     assert files(home / "uploads") == {}
     assert Frames(workspace).image(1, 1).shape == (64, 96, 3)

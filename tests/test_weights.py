@@ -6,6 +6,7 @@ import os
 import pickle
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import zipfile
@@ -234,9 +235,12 @@ def test_with_no_network_the_hub_is_not_tried_again(network, server, monkeypatch
     assert cause in choice.notices[0]
 
 
-def test_a_busy_hub_is_asked_again(official_anvil, server):
-    server.faults = [503, 503]
+@pytest.mark.parametrize("faults", [[503, 503], [None, 503], [None, 429]])
+def test_a_busy_hub_is_asked_again(faults, official_anvil, server):
+    """The client asks about a file, and then for its bytes."""
+    server.faults = list(faults)
     assert official_weights(official_anvil).label == "official"
+    assert server.faults == []
 
 
 def test_the_hubs_variables_work(server, clip, tmp_path):
@@ -260,13 +264,15 @@ def test_the_hubs_variables_work(server, clip, tmp_path):
     assert len(server.requests) == 2
 
 
-def test_what_a_killed_download_left_goes_with_the_next(server):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_download_leaves_nothing_for_good(number, server):
     server.files["IFRNet_Vimeo90K.pth"] = saved(starter_state("ifrnet"))
     server.seconds_per_file = 30
     process = subprocess.Popen([COMMAND, "run", "synthetic", "--methods", "ifrnet"])
     wait_until(lambda: list(hub_cache().rglob("*.incomplete")))
-    process.kill()
+    process.send_signal(number)
     process.wait()
+    assert bool(list(hub_cache().rglob("*.incomplete"))) == (number == signal.SIGKILL)
     server.seconds_per_file = 0
     official_weights(NETWORKS["ifrnet"])
     assert list(hub_cache().rglob("*.incomplete")) == []

@@ -34,7 +34,7 @@ class Npu(Device):
         if all(map(find_spec, self.modules)):
             return None
         command = install_command(self.extra)
-        return f"the {self.extra} extra is not installed. On {self.platforms}, run: {command}"
+        return f"the {self.extra} extra is not installed. On {self.platforms}, `{command}` adds it"
 
     def precision_refusal(self, precision: str) -> str | None:
         scheme = parse_scheme(precision)

@@ -24,6 +24,8 @@ class Format:
     options: dict[str, str] = field(default_factory=dict)
 
 
+COMMENT = "Interpolated by anvil-eval"
+"""Tells our videos, which may be replaced, from footage."""
 _INDEX_FIRST = {"movflags": "+faststart"}
 _PCM = "pcm_u8 pcm_s16le pcm_s16be pcm_s24le pcm_s24be pcm_s32le pcm_f32le"
 FORMATS = {
@@ -69,6 +71,7 @@ def writing(
     with open_video(footage.path)[0] as source:
         container = av.open(str(draft), "w", kind.name, container_options=dict(kind.options))
         try:
+            container.metadata["comment"] = COMMENT
             track = _add_track(container, footage, rate, crf)
             sound = Sound(source, container, set(kind.sounds.split()), footage.timeline.origin)
             writer = Writer(path, track, sound)

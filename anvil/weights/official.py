@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from anvil.cache import cache_folder, file_sha256, writable_folder
-from anvil.downloads import DownloadError, OnProgress
+from anvil.downloads import OnProgress, WrongFileError
 from anvil.drafts import remove_abandoned, scratch_folder, write_whole
 from anvil.errors import AnvilError
 from anvil.networks import HubCheckpoint, Network
@@ -20,10 +20,6 @@ if TYPE_CHECKING:
     from anvil.hub import HubFile
 
 _NAMED_DIGITS = 32
-
-
-class _WrongFileError(DownloadError):
-    pass
 
 
 def official_weights(network: Network, report: OnProgress | None = None) -> Weights:
@@ -56,7 +52,7 @@ def _kept(network: Network, folder: Path) -> Weights | None:
 def _fetch(network: Network, folder: Path, report: OnProgress | None) -> Weights:
     file, data = _hub_file(network), None
     if cached := file.cached():
-        with suppress(_WrongFileError):  # that copy is damaged
+        with suppress(WrongFileError):  # that copy is damaged
             data = _checkpoint_in(cached, network)
     data = data or _checkpoint_in(file.download(report), network)
     sha256 = hashlib.sha256(data).hexdigest()
@@ -70,8 +66,8 @@ def _checkpoint_in(path: Path, network: Network) -> bytes:
     """It must have the pinned hash. Where none is known, it must load strictly."""
     source = _source(network)
 
-    def wrong(cause: str) -> _WrongFileError:
-        return _WrongFileError(_hub_file(network).url, f"is not the expected file ({cause})")
+    def wrong(cause: str) -> WrongFileError:
+        return WrongFileError(_hub_file(network).url, cause)
 
     try:
         data = _read_member(path, source.member) if source.member else path.read_bytes()

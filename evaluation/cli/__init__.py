@@ -69,6 +69,7 @@ def _signals_as_ctrl_c() -> Iterator[None]:
 
 
 def main() -> None:
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its retries would print into our progress
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has ° and ↑
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -21,6 +21,7 @@ from evaluation.report.runs import progress_text
 from evaluation.report.tables import summary_grid
 from evaluation.request import Request
 from evaluation.runner import OnProgress, execute, store
+from evaluation.uploads import check_not_removed
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
 
@@ -42,6 +43,7 @@ def go_on(run_id: int | None, csv: Path | None, cluster: str | None) -> None:
     run = workspace.run(run_id)
     table = csv_output(csv, run.request.input_paths)
     check_address(cluster)
+    check_not_removed(workspace, run)
     workspace.reopen(run.id)
     _carry_out(workspace, run.id, table, cluster)
 

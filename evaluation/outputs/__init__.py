@@ -6,7 +6,6 @@ does what the shell's `>` does: it follows links, writes into devices and pipes,
 owner, permissions and hard links. Unlike the shell, it appears only when it is whole.
 """
 
-import errno
 import os
 import re
 import shutil
@@ -23,6 +22,7 @@ from anvil.errors import AnvilError
 from evaluation.layout import workspace_folder
 from evaluation.outputs.inputs import is_among, lies_in, run_reading
 from evaluation.outputs.kinds import Kind
+from evaluation.outputs.replacing import take_place_of
 from evaluation.workspace.leftovers import findable, remove_abandoned_outputs
 from evaluation.workspace.ownership import owning_workspace
 
@@ -148,27 +148,10 @@ class Output:
             kept = target.with_stem(f"{target.stem}-{uuid4().hex[:8]}")
             shutil.move(draft, kept)
             raise AnvilError(f"{self.path}: appeared meanwhile, so the result is in {kept}.")
-        if not self.is_stream and _can_stand_in(draft, target):
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())  # or a power cut could leave neither file
-            try:
-                draft.replace(target)
-                return
-            except OSError as error:
-                if error.errno != errno.EBUSY:  # a container's mount of a single file
-                    raise
+        if not self.is_stream:
+            take_place_of(target, draft)
+            return
         sys.stdout.flush()
         place = self.path if self._descriptor is None else os.dup(self._descriptor)
         with draft.open("rb") as source, open(place, "wb") as destination:
             shutil.copyfileobj(source, destination)
-
-
-def _can_stand_in(draft: Path, target: Path) -> bool:
-    """Whether renaming the draft changes nothing about the target but its content."""
-    if draft.parent != target.parent:
-        return False
-    if not target.exists():
-        return True
-    old, new = target.stat(), draft.stat()
-    is_alike = (old.st_uid, old.st_gid, old.st_dev) == (new.st_uid, new.st_gid, new.st_dev)
-    return is_alike and old.st_nlink == 1

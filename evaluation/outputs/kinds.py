@@ -9,10 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from anvil.cache import file_sha256
+from anvil.errors import AnvilError
+from anvil.playback.writing import COMMENT, FORMATS
+from anvil.video.containers import open_video
 
 NOTES_SUFFIX = ".json"
 """A graph's layout and scales are written beside it, under its name with this added."""
 _HEAD_BYTES = 1 << 14
+_TIMING_LOG = re.compile(rb"(?i)\b(total_ms|temperature_c|battery_percent)\b")
+"""A log is a CSV file too, but it is an input, and a phone's cannot be made again."""
 
 
 @dataclass(frozen=True)
@@ -21,14 +26,14 @@ class Kind:
     recognises: Callable[[Path], bool]
     """Whether an existing file is one of these by its content, whatever it is called."""
     suffixes: tuple[str, ...] = ()
-    """A text file with such a name counts too, such as a table that has been edited."""
+    """Any text file with such a name counts too, such as a table that a spreadsheet has saved."""
     is_footage: bool = False
     """Whether a run would read such a file in a source folder."""
 
     def is_named_text(self, path: Path) -> bool:
         head = _head(path)
         is_text = b"\0" not in head and not head.startswith(b"YUV4MPEG2")
-        return is_text and path.suffix.lower() in self.suffixes
+        return is_text and not _TIMING_LOG.search(head) and path.suffix.lower() in self.suffixes
 
 
 def notes_of(graph: Path) -> Path:
@@ -53,25 +58,25 @@ def _has_our_notes(graph: Path) -> bool:
     return False
 
 
-def _kind(title: str, start: bytes, *suffixes: str, is_footage: bool = False) -> Kind:
-    return Kind(title, partial(_starts_as, start), suffixes, is_footage)
+def _is_interpolated(video: Path) -> bool:
+    with suppress(AnvilError), open_video(video)[0] as container:
+        return COMMENT in container.metadata.values()
+    return False
+
+
+def _kind(title: str, start: bytes, *suffixes: str) -> Kind:
+    return Kind(title, partial(_starts_as, start), suffixes)
 
 
 # Every table of ours has the column `method`, or begins with `table`.
 CSV = _kind("a CSV table", rb"(table|(\w+,)+method)(,[^,\n]+)+\n", ".csv")
 PARQUET = _kind("a Parquet table", rb"PAR1", ".parquet")
-MARKDOWN = _kind("a Markdown table", rb"\| (\w+ \| )*method \|[^\n]+\n\| ---", ".md")
-LATEX = _kind("a LaTeX table", rb"\\begin\{tabular\}\{[lr]+\}\n\\hline\n", ".tex")
-REPORT = _kind("an HTML report", rb"\s*<!doctype html>.*<title>[^<]*anvil-eval", ".html", ".htm")
+# A document is no table, so `-o paper.tex` and `-o README.md` are refused.
+MARKDOWN = _kind("an exported Markdown table", rb"\| (\w+ \| )*method \|[^\n]+\n\| ---")
+LATEX = _kind("an exported LaTeX table", rb"\\begin\{tabular\}\{[lr]+\}\n\\hline\n")
+REPORT = _kind("an exported report", rb"\s*<!doctype html>.*<title>[^<]*anvil-eval")
 PACK = _kind("a pack", rb"PK\x03\x04.{26}anvil-eval-pack\.json", ".anvilpack")
-VIDEO = _kind(
-    "an MP4, MOV or MKV video",
-    rb".{4}(ftyp|moov|mdat|wide|free)|\x1a\x45\xdf\xa3",
-    ".mp4",
-    ".mov",
-    ".mkv",
-    is_footage=True,
-)
+VIDEO = Kind("a video that `interpolate` wrote", _is_interpolated, tuple(FORMATS), is_footage=True)
 TRAINED_WEIGHTS = _kind(
     "a file that `train` wrote", rb'.{8}\{"__metadata__":\{"anvil-eval\.training"', ".safetensors"
 )

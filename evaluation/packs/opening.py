@@ -12,6 +12,7 @@ import io
 import re
 import shutil
 import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -62,7 +63,8 @@ def open_pack(
                 return int(opened[0][0])
             with TemporaryDirectory(prefix=UNPACKING, dir=workspace.folder) as folder:
                 scratch = Workspace(Path(folder))
-                manifest = _rehearse(archive, sha256, scratch, on_triplet)
+                with closing(scratch.database):
+                    manifest = _rehearse(archive, sha256, scratch, on_triplet)
                 return _adopt(workspace, manifest, sha256, scratch)
     except PackError as error:
         raise AnvilError(f"{name}: {error}. Nothing was changed.") from error

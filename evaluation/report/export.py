@@ -24,14 +24,11 @@ _LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 @dataclass(frozen=True)
 class Format:
+    suffix: str
     kind: Kind
     mime: str
     write: Callable[[pd.DataFrame, list[str]], bytes] | None
     """From a level and its caveats. None for the report, which is more than a table."""
-
-    @property
-    def suffix(self) -> str:
-        return self.kind.suffixes[0]
 
 
 def export(
@@ -142,9 +139,9 @@ def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
 
 
 FORMATS = {
-    "csv": Format(kinds.CSV, "text/csv", csv_bytes),
-    "parquet": Format(kinds.PARQUET, "application/vnd.apache.parquet", _parquet),
-    "markdown": Format(kinds.MARKDOWN, "text/markdown", _markdown),
-    "latex": Format(kinds.LATEX, "application/x-tex", _latex),
-    "html": Format(kinds.REPORT, "text/html", None),
+    "csv": Format(".csv", kinds.CSV, "text/csv", csv_bytes),
+    "parquet": Format(".parquet", kinds.PARQUET, "application/vnd.apache.parquet", _parquet),
+    "markdown": Format(".md", kinds.MARKDOWN, "text/markdown", _markdown),
+    "latex": Format(".tex", kinds.LATEX, "application/x-tex", _latex),
+    "html": Format(".html", kinds.REPORT, "text/html", None),
 }

@@ -6,6 +6,7 @@ from functools import partial
 import streamlit as st
 from rich.filesize import decimal
 
+from anvil.drafts import process_folder
 from anvil.errors import AnvilError
 from evaluation.packs.manifest import SUFFIX
 from evaluation.packs.opening import open_pack, open_pack_file
@@ -90,7 +91,7 @@ def _attempt(action: Callable[[], str]) -> None:
 
 
 def _progress() -> Callable[[int, int], None]:
-    bar = st.progress(0.0)
+    bar = st.empty()
 
     def report(done: int, total: int) -> None:
         if 100 * done // total != 100 * (done - 1) // total:
@@ -139,9 +140,9 @@ def _pack(run: RunRecord) -> None:
     limit = st.number_input("Triplets with frames, per sequence", 0, value=None, placeholder="all")
     if not st.button("Make the pack", type="primary"):
         return
-    path = workspace.folder / APP_PACKS / f"run-{run.id}{SUFFIX}"
+    folder = process_folder() if workspace.database.is_read_only else workspace.folder
+    path = folder / APP_PACKS / f"run-{run.id}{SUFFIX}"
     try:
-        workspace.database.check_writable()
         path.parent.mkdir(parents=True, exist_ok=True)
         packed = write_pack(workspace, run.id, path, limit, overwrite=True, on_triplet=_progress())
     except AnvilError as error:

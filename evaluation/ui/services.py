@@ -12,6 +12,7 @@ from evaluation.pixels.frames import Frames
 from evaluation.planning import make_plan
 from evaluation.request import DEFAULT_METHODS, Request
 from evaluation.runner import store
+from evaluation.uploads import check_not_removed
 from evaluation.worker import detach
 from evaluation.workspace import STARTING_SECONDS, Workspace
 from evaluation.workspace.records import RunRecord
@@ -48,6 +49,7 @@ def start(request: Request) -> int:
 
 
 def resume(run_id: int) -> None:
+    check_not_removed(workspace(), workspace().run(run_id))
     workspace().reopen(run_id)
     detach(workspace(), "run", run_id)
 

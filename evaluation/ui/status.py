@@ -44,7 +44,7 @@ def show_run(run: RunRecord, refresh: bool, link: str = "", detail: str = "") ->
 
 
 def _run_row(run: RunRecord, link: str, detail: str) -> None:
-    progress = run.progress
+    progress, problems = run.progress, run.problems
     with st.container(horizontal=True, vertical_alignment="center"):
         share = progress.done / max(progress.total, 1)
         activity = progress.activity if run.state == "running" else detail
@@ -59,6 +59,10 @@ def _run_row(run: RunRecord, link: str, detail: str) -> None:
         elif (
             run.state != "done" and not run.is_unpacked and st.button("Resume", f"resume_{run.id}")
         ):
-            services.resume(run.id)
-            st.rerun()
-    blocks.say(f"problems_{run.id}", run.problems, "error")
+            try:
+                services.resume(run.id)
+            except AnvilError as error:
+                problems = [str(error)]
+            else:
+                st.rerun()
+    blocks.say(f"problems_{run.id}", problems, "error")

@@ -39,21 +39,32 @@ def _offered() -> dict[str, tuple[list[str], Batch]]:
 
 @st.dialog("Uploads", width="medium")
 def dialog() -> None:
-    if outcome := st.session_state.pop(_OUTCOME, None):
-        blocks.say("upload_outcome", [outcome[0]], outcome[1])
+    """Rows are ticked first, so that a second click cannot land on another row's button."""
     uploads = list_uploads(services.workspace())
-    for upload in uploads:
-        text, button = st.columns([6, 1], vertical_alignment="center")
+    chosen = []
+    for number, upload in enumerate(uploads, 1):
+        tick, text = st.columns([1, 20], vertical_alignment="center")
+        if tick.checkbox(f"Upload {number}", key=f"tick_{upload.id}", label_visibility="collapsed"):
+            chosen.append(upload.id)
         with text:
             blocks.say(f"upload_{upload.id}", [upload_line(upload)])
-        button.button("Remove", f"remove_{upload.id}", on_click=_remove, args=[upload.id])
-    none = "There are none. An upload is kept here once a run or a video has been made of it."
-    st.caption(CONSEQUENCES if uploads else none)
+    if uploads:
+        st.caption(CONSEQUENCES)
+        st.button("Remove the ticked uploads", disabled=not chosen, on_click=_remove, args=[chosen])
+    else:
+        st.caption("There are none. An upload is kept once a run or a video has been made of it.")
+    for kind, lines in st.session_state.pop(_OUTCOME, {}).items():
+        blocks.say(f"upload_outcome_{kind}", lines, kind)
 
 
-def _remove(id: str) -> None:
-    try:
-        outcome = removed_text(remove_upload(services.workspace(), id)), "plain"
-    except (AnvilError, OSError) as error:
-        outcome = one_line(error), "error"
+def _remove(ids: list[str]) -> None:
+    workspace = services.workspace()
+    outcome: dict[str, list[str]] = {"plain": [], "error": []}
+    for upload in list_uploads(workspace):  # another tab may have removed some
+        if upload.id in ids:
+            try:
+                outcome["plain"].append(removed_text(remove_upload(workspace, upload.id)))
+            except (AnvilError, OSError) as error:
+                outcome["error"].append(one_line(error))
+            st.session_state[f"tick_{upload.id}"] = False
     st.session_state[_OUTCOME] = outcome

@@ -11,12 +11,13 @@ import os
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
+import tenacity
 from filelock import FileLock
 
 from anvil.cache import is_writable
@@ -26,8 +27,10 @@ from anvil.errors import AnvilError
 FORMAT_VERSION = 1
 MARKER, DATABASE = "workspace.json", "workspace.sqlite"
 _SCHEMA = Path(__file__).with_name("schema.sql")
-_BUSY_SECONDS = 600
+_PATIENCE_SECONDS = 600
 """Longer than the largest pack takes to be stored, during which nobody else can read."""
+_BUSY_SECONDS, _PAUSE_SECONDS = 1, 0.15
+T = TypeVar("T")
 
 
 class Database:
@@ -51,7 +54,7 @@ class Database:
                 return
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / "workspace.lock"):
-                _bring_up_to_date(self._connection)
+                self._patiently(lambda: _bring_up_to_date(self._connection))
                 if version is None:
                     write_whole(marker, json.dumps({"format": FORMAT_VERSION}).encode())
         except (OSError, ValueError, KeyError, TypeError, sqlite3.Error) as error:
@@ -66,7 +69,7 @@ class Database:
 
     def query(self, sql: str, *values: Any) -> list[Any]:
         try:
-            return self._connection.execute(sql, values).fetchall()
+            return self._patiently(lambda: self._connection.execute(sql, values).fetchall())
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_READONLY:
                 self.check_writable()
@@ -81,8 +84,30 @@ class Database:
             yield self._connection
             return
         with self._connection as connection:
-            connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+            # Exclusive, so that it waits for readers here and not when it commits.
+            self.query("BEGIN EXCLUSIVE" if writing else "BEGIN")
             yield connection
+
+    def close(self) -> None:
+        """This thread's connection. Windows and NFS cannot delete a file that is open."""
+        self._connection.close()
+        del self._local.connection
+
+    def _patiently(self, work: Callable[[], T]) -> T:
+        """SQLite's own waiting would be deaf to Ctrl-C, and would keep new readers out."""
+        try:
+            return work()  # nearly always, and tenacity costs more than most queries
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error):
+                raise
+        try:
+            return tenacity.Retrying(
+                retry=tenacity.retry_if_exception(_is_busy),
+                wait=tenacity.wait_fixed(_PAUSE_SECONDS),
+                stop=tenacity.stop_after_delay(_PATIENCE_SECONDS),
+            )(work)
+        except tenacity.RetryError as error:
+            raise AnvilError(f"{self._path}: another program keeps it locked.") from error
 
     def _prepare_to_read(self) -> None:
         """SQLite must write to finish a killed commit or to update an older database.
@@ -90,7 +115,7 @@ class Database:
         Such a one is read from a private copy.
         """
         with suppress(sqlite3.OperationalError), closing(self._connect("ro")) as connection:
-            connection.executescript(_SCHEMA.read_text(encoding="utf-8"))
+            self._patiently(lambda: connection.executescript(_SCHEMA.read_text(encoding="utf-8")))
             return
         copy = draft_in(process_folder())
         for ending in ("", "-wal", "-journal"):
@@ -115,11 +140,15 @@ class Database:
         return connection
 
 
+def _is_busy(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
 def _bring_up_to_date(connection: sqlite3.Connection) -> None:
     # See Note [Journal]. The log of an earlier release stays for as long as that has it open.
     try:
         connection.execute("PRAGMA journal_mode = DELETE")
     except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+        if not _is_busy(error):
             raise
     connection.executescript(_SCHEMA.read_text(encoding="utf-8"))

@@ -1,7 +1,6 @@
 """What killed processes have left behind, and its removal. See Note [Drafts]."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 from anvil.cache import cache_folder, cache_root, writable_folder
 from anvil.drafts import DRAFTS, is_abandoned, remove, remove_abandoned
 from evaluation.workspace import Workspace
-from evaluation.workspace.ownership import SHORT_KEY
+from evaluation.workspace.ownership import SHORT_KEY, files_named
 from evaluation.workspace.sizes import FrameUse
 
 UNPACKING = ".unpacking-"
@@ -62,11 +61,10 @@ def remove_leftovers(workspace: Workspace) -> int:
     freed += remove_abandoned(cache_root(), "*/")
     for within in _WITH_DRAFTS:
         freed += remove_abandoned(workspace.folder, within)
-    for folder in workspace.folder.glob("trainings/*"):
+    for tiles, _ in list(files_named(workspace.folder / "trainings", f"{SHORT_KEY}/tiles")):
         # One that has a checkpoint is not left over: the same command goes on with it.
-        if re.fullmatch(SHORT_KEY, folder.name) and not (
-            workspace.is_claimed(f"training-{folder.name}") or (folder / "checkpoint.pt").exists()
-        ):
-            freed += remove(folder)
+        is_resumable = tiles.with_name("checkpoint.pt").exists()
+        if not (is_resumable or workspace.is_claimed(f"training-{tiles.parent.name}")):
+            freed += remove(tiles)
     with workspace.upkeep():
         return freed + remove_abandoned_unpackings(workspace)

@@ -12,6 +12,7 @@ from pathlib import Path
 from anvil.cache import cache_folder, is_writable, read_entry
 from anvil.downloads import receipt_of
 from anvil.errors import AnvilError
+from anvil.networks import NETWORKS
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import frames_in
 from evaluation.workspace.leftovers import remove_leftovers
@@ -29,7 +30,7 @@ class Part:
     title: str
     folder: Path
     freed_by: str
-    """The command that frees it, if one does."""
+    """The command or the page that frees it, if one does."""
     find: Callable[[Path], Files]
     """Lists our files in its folder."""
 
@@ -43,12 +44,13 @@ class Part:
 
 def parts(workspace: Workspace) -> list[Part]:
     folder, frames = workspace.folder, workspace.frames
-    weights = _named(rf".+-{KEY}\.(pt|bin)(\.part)?")
+    models = "|".join([*NETWORKS, "alexnet", "vgg16-features"])
+    weights = _named(rf"({models})-{KEY}\.(pt|bin)(\.part)?")
     return [
         Part("Scores", folder, "", _named(r"workspace\.sqlite(-\w+)?")),
         Part("Kept frames", frames.kept_folder, "delete", frames_in),
         Part("Uploads", folder / "uploads", "uploads --remove", _named(UPLOAD)),
-        Part("Doubled videos", folder / "videos", "", _named(VIDEO_JOB)),
+        Part("Doubled videos", folder / "videos", "the Watch page", _named(VIDEO_JOB)),
         Part("Unfinished trainings", folder / "trainings", "", _named(f"{SHORT_KEY}/.+")),
         Part("Cached frames", frames.cache_folder, CLEAR, frames_in),
         Part("Packs made in the app", folder / APP_PACKS, CLEAR, _named(r"run-\d+\.anvilpack")),
@@ -63,19 +65,25 @@ def parts(workspace: Workspace) -> list[Part]:
 
 
 def clear_cache(workspace: Workspace, downloads: bool = False) -> dict[str, int]:
-    """The bytes freed, by the title of the part. A read-only cache is passed over."""
+    """The bytes freed, by the title of the part."""
     workspace.database.check_writable()
     if downloads and (running := [run.id for run in workspace.runs() if run.state == "running"]):
         raise AnvilError(f"Run {running[0]} is still running, and may be reading the downloads.")
-    freed = {}
+    asked = (CLEAR, CLEAR_DOWNLOADS) if downloads else (CLEAR,)
+    freed, read_only = {}, []
     for part in parts(workspace):
-        is_asked = part.freed_by == CLEAR or (downloads and part.freed_by == CLEAR_DOWNLOADS)
-        if is_asked and is_writable(part.folder):
-            files = part.files()
-            for path in files:
-                path.unlink(missing_ok=True)
-            freed[part.title] = sum(files.values())
-    return freed | {"Unfinished files": remove_leftovers(workspace)}
+        if part.freed_by not in asked or not (files := part.files()):
+            continue
+        if not is_writable(part.folder):
+            read_only.append(part.folder)
+            continue
+        for path in files:
+            path.unlink(missing_ok=True)
+        freed[part.title] = sum(files.values())
+    freed["Unfinished files"] = remove_leftovers(workspace)
+    if read_only:
+        raise AnvilError(f"{read_only[0]} is read-only. What lies in other folders was cleared.")
+    return freed
 
 
 def _named(pattern: str) -> Callable[[Path], Files]:

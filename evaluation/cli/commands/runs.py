@@ -63,7 +63,8 @@ def clear_cache(
 @commands.command()
 def uploads(
     remove: Annotated[
-        list[str] | None, Option(metavar="UPLOAD", help="Remove this one. May be repeated.")
+        list[str] | None,
+        Option(metavar="UPLOAD", help="Its id, or its file's name. May be repeated."),
     ] = None,
 ) -> None:
     """List the files that were uploaded in the app, or remove some."""
