@@ -11,6 +11,7 @@ import av
 from av.container import OutputContainer
 
 from anvil.errors import AnvilError
+from anvil.motion.vectors import repeatable
 from anvil.playback.reading import Footage
 from anvil.playback.sound import Sound
 from anvil.video.containers import open_video
@@ -91,7 +92,9 @@ def _add_track(
     canvas = footage.canvas
     options = {"crf": str(crf)} if crf else {"qp": "0"}  # in 10 bits, CRF 0 is not lossless
     options["x264-params"] = _hdr_settings(footage.side_data)
-    track = container.add_stream("libx264", rate, options, time_base=footage.timeline.time_base)
+    track = container.add_stream(
+        "libx264", rate, repeatable(options), time_base=footage.timeline.time_base
+    )
     encoder = track.codec_context
     encoder.width, encoder.height, encoder.pix_fmt = canvas.width, canvas.height, canvas.format
     encoder.thread_type = "FRAME"
