@@ -2,8 +2,11 @@
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
 
 
 class AnvilError(Exception):
@@ -16,6 +19,19 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> AnvilError:
     nearest = get_close_matches(name, names, n=1)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     return AnvilError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(names)}.")
+
+
+@contextmanager
+def blamed_on(path: Path, *also: type[Exception]) -> Iterator[None]:
+    """Report a failure to write under the output's name, and not its draft's.
+
+    `also` are a library's own errors, which have a `strerror` as `OSError` does.
+    """
+    caught: tuple[Any, ...] = OSError, *also
+    try:
+        yield
+    except caught as error:
+        raise AnvilError(f"{path}: cannot be written ({error.strerror}).") from error
 
 
 def one_line(error: BaseException) -> str:

@@ -44,10 +44,14 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def need_mount_namespace(what):
+    if subprocess.run(["sh", "-c", "unshare --map-root-user --mount true"]).returncode:
+        pytest.skip(f"{what} needs a mount namespace")
+
+
 def run_with_read_only(folders, *command):
     """A private mount, since permissions would not stop root."""
-    if subprocess.run(["sh", "-c", "unshare --map-root-user --mount true"]).returncode:
-        pytest.skip("a read-only folder needs a mount namespace")
+    need_mount_namespace("a read-only folder")
     mounts = [
         f"mount --bind {path} {path} && mount -o remount,bind,ro {path}"
         for path in map(shlex.quote, map(str, folders))

@@ -15,7 +15,7 @@ from anvil.weights import starter_weights
 from evaluation import Run, evaluate
 from evaluation.pixels.frames import Frames
 from tests.browser import chromium, running_app
-from tests.helpers import COMMAND, pan, wait_until, write_video
+from tests.helpers import COMMAND, need_mount_namespace, pan, wait_until, write_video
 
 CHOICES = {"methods": "mv-blend,anvil-s", "precision": "fp32,int8", "metrics": "psnr,ssim"}
 WORDS = [word for name, value in CHOICES.items() for word in (f"--{name}", value)]
@@ -74,8 +74,7 @@ def test_two_runs_and_the_app_share_a_workspace(tmp_path, workspace, home):
 
 @pytest.mark.parametrize("kilobytes", [900, pytest.param(2500, marks=pytest.mark.slow)])
 def test_a_disk_that_really_fills(kilobytes, tmp_path, home):
-    if subprocess.run(["sh", "-c", "unshare --map-root-user --mount true"]).returncode:
-        pytest.skip("a small disk needs a mount namespace")
+    need_mount_namespace("a small disk")
     clip, disk = write_video(tmp_path / "long.mkv", pan(81)), tmp_path / "disk"
     expected = unbroken(clip, tmp_path)
     disk.mkdir()

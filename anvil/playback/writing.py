@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 from av.container import OutputContainer
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, blamed_on
 from anvil.motion.vectors import repeatable
 from anvil.playback.reading import Footage
 from anvil.playback.sound import Sound
@@ -56,7 +56,7 @@ class Writer:
 
     def encode(self, frame: av.VideoFrame | None) -> None:
         assert isinstance(self._track.container, OutputContainer)
-        with _blamed_on(self.path):
+        with blamed_on(self.path, av.FFmpegError):
             for packet in self._track.encode(frame):
                 packet.duration = self._lengths.pop(packet.pts)
                 self.sound.write_until(float((packet.dts or 0) * packet.time_base))
@@ -77,7 +77,7 @@ def writing(
             sound = Sound(source, container, set(kind.sounds.split()), footage.timeline.origin)
             writer = Writer(path, track, sound)
             yield writer
-            with _blamed_on(path):
+            with blamed_on(path, av.FFmpegError):
                 writer.encode(None)
                 sound.write_until(float("inf"))
                 container.close()
@@ -104,14 +104,6 @@ def _add_track(
         encoder.sample_aspect_ratio = footage.pixel_aspect
     track.set_display_matrix(footage.display_matrix)
     return track
-
-
-@contextmanager
-def _blamed_on(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, av.FFmpegError) as error:
-        raise AnvilError(f"{path}: cannot be written ({error.strerror}).") from error
 
 
 def _hdr_settings(side_data: dict[str, bytes]) -> str:

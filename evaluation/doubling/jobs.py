@@ -12,7 +12,7 @@ from anvil.errors import one_line
 from evaluation.doubling.making import carry_out
 from evaluation.doubling.records import Choices, Doubled
 from evaluation.workspace import STARTING_SECONDS, Workspace
-from evaluation.workspace.ownership import VIDEO_JOB, files_named
+from evaluation.workspace.ownership import VIDEO_FILE, files_named
 from evaluation.workspace.records import State
 
 SIDES = BEFORE, AFTER = "before", "after"
@@ -69,9 +69,8 @@ class VideoJobs:
 
     def delete(self, id: int) -> None:
         """Its folder stays, empty, so that an old link never shows another video."""
-        for path, _ in files_named(self._folder, VIDEO_JOB):
-            if path.parent.name == str(id):
-                path.unlink(missing_ok=True)
+        for path, _ in files_named(self._folder, f"{id}/{VIDEO_FILE}"):
+            path.unlink(missing_ok=True)
         remove_abandoned(self._folder / str(id))
 
     def carry_out(self, id: int) -> None:

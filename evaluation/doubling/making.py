@@ -20,6 +20,7 @@ from anvil.weights import STARTER
 from evaluation.doubling.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Doubled
 from evaluation.makers import open_interpolator
 from evaluation.outputs import Output, kinds
+from evaluation.outputs.inputs import is_among
 from evaluation.planning import make_plan
 from evaluation.report.grid import duration
 from evaluation.request import Names, PathText, parse_request
@@ -84,7 +85,7 @@ def carry_out(
 ) -> Doubled:
     """`plain_copy` gets the input's own frames, encoded as the output is."""
     format_of(output)
-    if output.exists() and source.exists() and output.samefile(source):
+    if output.exists() and is_among(output, [source]):
         raise AnvilError(f"{output}: this is the input, and is not overwritten.")
     planned, doubled = plan(choices), Doubled()
     file = Output(output, kinds.VIDEO, planned.request.input_paths, overwrite, workspace).check()

@@ -18,7 +18,7 @@ from uuid import uuid4
 
 from anvil.cache import is_writable
 from anvil.drafts import draft_in, remove_abandoned, scratch_folder
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, blamed_on
 from evaluation.layout import workspace_folder
 from evaluation.outputs.inputs import is_among, lies_in, run_reading
 from evaluation.outputs.kinds import Kind
@@ -52,13 +52,13 @@ class Output:
 
     def check(self) -> "Output":
         """Raise `AnvilError` if it may not be written. Call this before any long work."""
-        with self.blamed():
+        with blamed_on(self.path):
             if refusal := self._refusal():
                 raise AnvilError(f"{self.path}: {refusal}")
         return self
 
     def write(self, data: bytes) -> None:
-        with self.draft() as draft, self.blamed():
+        with self.draft() as draft, blamed_on(self.path):
             draft.write_bytes(data)
 
     @contextmanager
@@ -66,20 +66,12 @@ class Output:
         """An empty file to fill. It becomes the output if the block ends without an error."""
         self.check()
         with ExitStack() as stack:
-            with self.blamed():
+            with blamed_on(self.path):
                 remove_abandoned_outputs()
                 draft = self._new_draft(stack)
             yield draft
-            with self.blamed():
+            with blamed_on(self.path):
                 self._publish(draft)
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Report a failure to write under the output's name, and not its draft's."""
-        try:
-            yield
-        except OSError as error:
-            raise AnvilError(f"{self.path}: cannot be written ({error.strerror}).") from error
 
     @property
     def _descriptor(self) -> int | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from anvil.errors import AnvilError, one_line
+from anvil.errors import AnvilError, blamed_on, one_line
 from evaluation.outputs import Output, kinds
 from evaluation.packs.manifest import (
     MANIFEST,
@@ -69,7 +69,7 @@ def write_pack(
     text = MANIFEST_JSON.dump_json(manifest)
     if len(text) > MAX_MANIFEST_BYTES:
         raise AnvilError(f"Run {run.id} has over 256 MB of scores, the limit for a pack.")
-    with output.draft() as draft, output.blamed():
+    with output.draft() as draft, blamed_on(path):
         with zipfile.ZipFile(draft, "w") as archive:
             archive.writestr(MARKER, json.dumps({"format": PACK_FORMAT}))
             archive.writestr(MANIFEST, text)

@@ -16,7 +16,8 @@ from evaluation.workspace.database import DATABASE, MARKER
 KEY, SHORT_KEY = "[0-9a-f]{32}", "[0-9a-f]{16}"
 FRAME = rf"[0-9a-f]{{2}}/{KEY}(-first|-truth|-last)?(-{KEY})?\.png"
 UPLOAD = rf"{SHORT_KEY}/(\d+|uploaded frames)/.+"
-VIDEO_JOB = r"\d+/(before\.mp4|after\.mp4|job\.json|cancel)"
+VIDEO_FILE = r"(before\.mp4|after\.mp4|job\.json|cancel)"
+VIDEO_JOB = rf"\d+/{VIDEO_FILE}"
 _RESERVED = (
     r"workspace\.(json|sqlite(-\w+)?)|locations\.json|(workspace|upkeep|sample|uploads)\.lock"
 )
