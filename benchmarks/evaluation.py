@@ -12,9 +12,9 @@ from time import perf_counter
 import cv2
 import numpy as np
 
-from anvil.machine import processor
+from anvil.system.machine import processor
 from evaluation import evaluate
-from evaluation.request import parse_size
+from evaluation.records.request import parse_size
 from evaluation.sources import find_sources
 from evaluation.sources.clips import open_clip
 from tests import third_party_weights

@@ -15,16 +15,16 @@ from time import perf_counter, process_time
 import cv2
 
 from anvil.devices import find_device
-from anvil.interpolator import Interpolator
-from anvil.machine import processor
 from anvil.methods import parse_method
-from anvil.playback.reading import Footage
-from anvil.playback.stages import STAGES, double
-from anvil.playback.writing import writing
+from anvil.methods.interpolator import Interpolator
+from anvil.system.machine import processor
+from anvil.transcode.reading import Footage
+from anvil.transcode.stages import STAGES, double
+from anvil.transcode.writing import writing
 from anvil.weights import starter_weights
 from evaluation import interpolate
-from evaluation.doubling.records import DEFAULT_CRF
-from evaluation.request import parse_size
+from evaluation.conversion.records import DEFAULT_CRF
+from evaluation.records.request import parse_size
 from evaluation.sources.clips import open_clip
 from tests.helpers import write_video
 

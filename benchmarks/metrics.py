@@ -6,10 +6,10 @@ from timeit import repeat
 import cv2
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from anvil.machine import usable_cores
+from anvil.system.machine import usable_cores
 from evaluation.metrics.psnr import psnr
 from evaluation.metrics.ssim import ssim
-from evaluation.request import parse_size
+from evaluation.records.request import parse_size
 from evaluation.sources.clips import open_clip
 
 WINDOW = {"channel_axis": 2, "gaussian_weights": True, "sigma": 1.5, "data_range": 255}

@@ -8,11 +8,11 @@ from time import perf_counter
 
 import cv2
 
-from anvil.heap import keep_freed_memory
+from anvil.motion.pair import ms_since
 from anvil.motion.prealign import PREALIGNMENTS
 from anvil.motion.vectors import motion_vectors
-from anvil.pair import ms_since
-from evaluation.request import parse_size
+from anvil.system.heap import keep_freed_memory
+from evaluation.records.request import parse_size
 from evaluation.sources.clips import open_clip
 
 

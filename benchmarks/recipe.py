@@ -17,10 +17,10 @@ import scipy.ndimage
 import torch
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from anvil.heap import keep_freed_memory
 from anvil.images import Image
 from anvil.methods import parse_method
 from anvil.motion.vectors import motion_vectors
+from anvil.system.heap import keep_freed_memory
 from anvil.weights import starter_weights
 from anvil.weights.loading import load_network
 from tests import third_party_weights

@@ -9,14 +9,14 @@ import pandas as pd
 from av.video.frame import PictureType
 
 from anvil.devices import CPU
-from anvil.interpolator import Interpolator
 from anvil.methods import parse_method
+from anvil.methods.interpolator import Interpolator
+from anvil.motion.pair import Pair
 from anvil.motion.trust import Witness
 from anvil.motion.vectors import coded_frames, vector_rows
-from anvil.pair import Pair
 from anvil.weights import starter_weights
 from evaluation.metrics.psnr import psnr
-from evaluation.screening import screen
+from evaluation.protocol.flags import screen
 from evaluation.sources import find_sources
 from evaluation.sources.sequence import Sequence
 

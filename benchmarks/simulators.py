@@ -4,13 +4,13 @@ import argparse
 from time import perf_counter
 
 from anvil.devices import find_device
-from anvil.interpolator import Interpolator
-from anvil.machine import processor
 from anvil.methods import parse_method
-from anvil.pair import Pair
-from anvil.scenes import random_pair
+from anvil.methods.interpolator import Interpolator
+from anvil.motion.pair import Pair
+from anvil.system.machine import processor
+from anvil.video.scenes import random_pair
 from anvil.weights import starter_weights
-from evaluation.request import parse_size
+from evaluation.records.request import parse_size
 
 
 def main() -> None:

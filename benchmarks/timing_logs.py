@@ -8,7 +8,7 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 
-from anvil.machine import processor
+from anvil.system.machine import processor
 from tests.helpers import peak_memory
 
 STAGES = {"p1a_ms": 2.9, "gpu_ms": 3.7, "copy_ms": 0.9, "p3_ms": 17.0, "p4_ms": 3.3}

@@ -7,7 +7,7 @@ from anvil.errors import AnvilError
 
 if TYPE_CHECKING:
     from evaluation.api import Run, evaluate
-    from evaluation.doubling.making import interpolate
+    from evaluation.conversion.convert import interpolate
     from evaluation.training.api import train
 
 __all__ = ["AnvilError", "Run", "evaluate", "interpolate", "train"]

@@ -10,10 +10,10 @@ from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.levels import LEVELS
 from evaluation.analysis.results import load_results
-from evaluation.cluster import check_address
-from evaluation.planning import make_plan
-from evaluation.request import DEFAULT_METHODS, Names, Paths, PathText, Size, parse_request
-from evaluation.runner import OnProgress, execute, store
+from evaluation.records.request import DEFAULT_METHODS, Names, Paths, PathText, Size, parse_request
+from evaluation.runs.cluster import check_address
+from evaluation.runs.plan import make_plan
+from evaluation.runs.runner import OnProgress, execute, store
 from evaluation.workspace import Workspace
 
 

@@ -12,10 +12,10 @@ from typing import Protocol
 
 from filelock import FileLock
 
-from anvil.drafts import remove, write_whole
 from anvil.errors import AnvilError
+from anvil.system.drafts import remove, write_whole
 from anvil.video.stills import SUFFIXES
-from evaluation.doubling.jobs import VideoJobs
+from evaluation.conversion.jobs import VideoJobs
 from evaluation.workspace import Workspace
 from evaluation.workspace.ownership import UPLOAD, files_named
 from evaluation.workspace.records import RunRecord

@@ -6,11 +6,11 @@ import threading
 from pathlib import Path
 from typing import Literal
 
-from anvil.processes import start_python
-from evaluation.doubling.jobs import VideoJobs
-from evaluation.fit.measuring import measure
-from evaluation.fit.records import Measurements
-from evaluation.runner import execute
+from anvil.system.processes import start_python
+from evaluation.conversion.jobs import VideoJobs
+from evaluation.profiling.latency import measure
+from evaluation.profiling.records import Measurements
+from evaluation.runs.runner import execute
 from evaluation.studies.lab import conduct
 from evaluation.workspace import Workspace
 

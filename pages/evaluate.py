@@ -4,7 +4,7 @@ import streamlit as st
 from rich.filesize import decimal
 
 from anvil.errors import AnvilError
-from evaluation.planning import bytes_to_fetch
+from evaluation.runs.plan import bytes_to_fetch
 from evaluation.ui import blocks, footage, run_list, services, uploads
 from evaluation.ui.choices import choose_request, offer_a_crop
 

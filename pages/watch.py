@@ -3,7 +3,7 @@
 import streamlit as st
 
 from anvil.errors import AnvilError
-from evaluation.doubling.jobs import VideoJobs
+from evaluation.conversion.jobs import VideoJobs
 from evaluation.ui import address, blocks, footage, services, uploads, watching
 
 jobs = VideoJobs(services.workspace())

@@ -7,7 +7,7 @@ import pytest
 import tenacity
 from huggingface_hub import constants
 
-from anvil import downloads, hub
+from anvil.system import downloads, hub
 from evaluation.cli import main
 from evaluation.metrics import lpips
 from evaluation.workspace import Workspace

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evaluation.request import Request
+from evaluation.records.request import Request
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import Candidate, Plan, Setup
 

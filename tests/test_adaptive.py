@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from anvil.adaptive import cut_out, disagreeing_tiles, put_together
 from anvil.devices import CPU
-from anvil.interpolator import Interpolator
 from anvil.methods import parse_method
-from anvil.pair import Pair
+from anvil.methods.adaptive import cut_out, disagreeing_tiles, put_together
+from anvil.methods.interpolator import Interpolator
+from anvil.motion.pair import Pair
 from anvil.weights import starter_weights
 from evaluation import evaluate
 from tests.helpers import mean_error, pan, write_video

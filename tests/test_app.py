@@ -19,8 +19,8 @@ from playwright.sync_api import expect
 
 from anvil.images import decode_image
 from evaluation import Run, evaluate
+from evaluation.frames.remake import Frames
 from evaluation.metrics.psnr import psnr
-from evaluation.pixels.frames import Frames
 from evaluation.sources.locations import set_location
 from evaluation.workspace import Workspace
 from tests.browser import chromium, running_app, viewer_ready

@@ -9,16 +9,16 @@ import pytest
 import torch
 
 from anvil.devices import CPU
-from anvil.devices.cpu_engines import OnnxEngine
-from anvil.graphs.building import graph_bytes
+from anvil.devices.cpu.engines import OnnxEngine
+from anvil.devices.cpu.ncnn import strips
+from anvil.devices.cpu.ncnn.kernels import transposed_as_plain
+from anvil.devices.cpu.ncnn.lowering import lower
 from anvil.graphs.export import disabled_optimizers, sized_graph
-from anvil.graphs.winograd import strips
-from anvil.graphs.winograd.kernels import transposed_as_plain
-from anvil.graphs.winograd.lowering import lower
-from anvil.interpolator import network_program
+from anvil.graphs.program import Program
+from anvil.methods.interpolator import network_program
 from anvil.models.layers import warp
-from anvil.networks import NETWORKS
-from anvil.program import Program
+from anvil.models.networks import NETWORKS
+from anvil.quantisation.building import graph_bytes
 from anvil.weights import starter_weights
 
 

@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from anvil import downloads
-from anvil.cache import cache_folder
-from anvil.downloads import DownloadError, download, peek
+from anvil.system import downloads
+from anvil.system.cache import cache_folder
+from anvil.system.downloads import DownloadError, download, peek
 from evaluation import AnvilError, evaluate
 from evaluation.sources import find_sources
 from evaluation.sources.catalogued import catalogue_names

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from evaluation.fit.records import Measurements
+from evaluation.profiling.records import Measurements
 from evaluation.workspace import Workspace
 from tests.browser import running_app
 from tests.helpers import HOSTILE

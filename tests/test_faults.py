@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from anvil.cache import cache_folder
-from anvil.networks import NETWORKS
+from anvil.models.networks import NETWORKS
+from anvil.system.cache import cache_folder
 from anvil.weights import starter_weights
 from evaluation import Run, evaluate
-from evaluation.pixels.frames import Frames
+from evaluation.frames.remake import Frames
 from tests.browser import chromium, running_app
 from tests.helpers import COMMAND, need_mount_namespace, pan, wait_until, write_video
 

@@ -14,13 +14,13 @@ from anvil.devices import CPU
 from anvil.devices.base import Engine, Readings
 from anvil.errors import AnvilError
 from anvil.graphs.audit import audit_graph
-from anvil.interpolator import network_program
-from evaluation.fit.audit import audit
-from evaluation.fit.measuring import measure
-from evaluation.fit.networks import choose_networks
-from evaluation.fit.planning import plan_measurement
-from evaluation.fit.records import Measurements, Wish
-from evaluation.timing.reading import read_log
+from anvil.methods.interpolator import network_program
+from evaluation.profiling.audit import audit
+from evaluation.profiling.latency import measure
+from evaluation.profiling.networks import choose_networks
+from evaluation.profiling.plan import plan_measurement
+from evaluation.profiling.records import Measurements, Wish
+from evaluation.profiling.timing.reading import read_log
 
 SMALL = "--methods", "anvil-s", "--size", "64x48", "--precision", "fp32", "--device", "cpu"
 

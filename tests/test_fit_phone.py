@@ -6,8 +6,8 @@ from importlib.util import find_spec
 import pytest
 
 from anvil.devices import find_device
-from evaluation.fit.records import Measurements
-from evaluation.timing.reading import read_log
+from evaluation.profiling.records import Measurements
+from evaluation.profiling.timing.reading import read_log
 from tests.stand_in import SERIAL, StandIn
 
 

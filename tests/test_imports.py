@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from evaluation import AnvilError, evaluate
+from evaluation.frames.remake import Frames
 from evaluation.metrics.psnr import psnr
-from evaluation.pixels.frames import Frames
 from tests.helpers import ROOT, ffmpeg, pan, write_frames, write_video
 
 TRUTH = pan(21, (160, 96), step=3)

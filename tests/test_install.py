@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from playwright.sync_api import expect
 
-from anvil.drafts import scratch_folder
+from anvil.system.drafts import scratch_folder
 from tests import third_party_weights
 from tests.browser import chromium, running_app
 from tests.helpers import ROOT, existing, pan, write_video

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 from anvil.devices.cpu import Cpu
-from anvil.interpolator import Interpolator
-from anvil.playback.overlap import DEPTH, ahead
+from anvil.methods.interpolator import Interpolator
+from anvil.transcode.overlap import DEPTH, ahead
 from evaluation import AnvilError, interpolate
 from tests.helpers import (
     COMMAND,

@@ -9,11 +9,11 @@ import time
 
 import pytest
 
-from anvil.drafts import draft_in, remove_abandoned
+from anvil.system.drafts import draft_in, remove_abandoned
 from evaluation import Run, evaluate
-from evaluation.doubling.jobs import VideoJobs
-from evaluation.doubling.records import Choices
-from evaluation.pixels.frames import Frames
+from evaluation.conversion.jobs import VideoJobs
+from evaluation.conversion.records import Choices
+from evaluation.frames.remake import Frames
 from tests.helpers import COMMAND, contents, pan, wait_until, write_frames, write_video
 
 QUICK = {"methods": "blend", "metrics": "psnr"}

@@ -9,8 +9,8 @@ import psutil
 import pytest
 import torch
 
-from anvil import machine, processes
 from anvil.devices import cuda, find_device
+from anvil.system import machine, processes
 from evaluation import evaluate, interpolate
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"

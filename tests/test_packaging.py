@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from anvil.distribution import install_command
+from anvil.system.distribution import install_command
 from tests.browser import chromium, running_app, viewer_ready
 from tests.helpers import ROOT
 

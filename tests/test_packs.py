@@ -12,16 +12,16 @@ import pytest
 
 from anvil.errors import AnvilError
 from anvil.images import encode_png
-from anvil.networks import NETWORKS
+from anvil.models.networks import NETWORKS
 from anvil.weights import starter_weights
 from evaluation import Run, evaluate
 from evaluation.analysis.results import load_results
+from evaluation.frames.remake import Frames
+from evaluation.frames.views import offered_insides, view_png
 from evaluation.metrics.psnr import psnr
 from evaluation.packs.manifest import MANIFEST, MARKER
 from evaluation.packs.opening import open_pack
 from evaluation.packs.writing import write_pack
-from evaluation.pixels.frames import Frames
-from evaluation.pixels.views import offered_insides, view_png
 from evaluation.workspace import Workspace
 from tests.helpers import pan, write_frames, write_video
 

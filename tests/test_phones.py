@@ -9,13 +9,15 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from anvil.devices import find_device, phone, phone_folder
-from anvil.interpolator import Interpolator
+from anvil.devices import find_device
+from anvil.devices.android import phone, phone_folder
 from anvil.methods import parse_method
-from anvil.pair import Pair
+from anvil.methods.interpolator import Interpolator
+from anvil.motion.pair import Pair
 from anvil.weights import starter_weights
-from evaluation import AnvilError, Run, evaluate, runner
-from evaluation.pixels.frames import Frames
+from evaluation import AnvilError, Run, evaluate
+from evaluation.frames.remake import Frames
+from evaluation.runs import runner
 from tests.helpers import pan, write_video
 from tests.stand_in import SERIAL, StandIn
 

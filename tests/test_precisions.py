@@ -7,18 +7,18 @@ import onnxruntime as ort
 import pytest
 import torch
 
-from anvil.calibration import Calibration
 from anvil.devices import CPU, DEVICES, placement
 from anvil.devices.torch_engine import TorchEngine
-from anvil.graphs.building import graph_bytes
 from anvil.graphs.export import plain_graph
-from anvil.graphs.ranges import observe_ranges
+from anvil.graphs.program import Program, Samples
 from anvil.images import to_image, to_tensor
-from anvil.interpolator import BadFrameError, Interpolator, network_program
 from anvil.methods import parse_method
-from anvil.networks import NETWORKS
-from anvil.pair import Pair
-from anvil.program import Program, Samples
+from anvil.methods.interpolator import BadFrameError, Interpolator, network_program
+from anvil.models.networks import NETWORKS
+from anvil.motion.pair import Pair
+from anvil.quantisation.building import graph_bytes
+from anvil.quantisation.calibration import Calibration
+from anvil.quantisation.ranges import observe_ranges
 from anvil.weights import starter_weights, user_weights
 from anvil.weights.loading import load_network
 from evaluation.metrics.psnr import psnr

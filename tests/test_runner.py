@@ -12,15 +12,17 @@ import pandas as pd
 import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
-from anvil import interpolator
-from anvil.cache import cache_folder, digest_of
 from anvil.images import decode_image
-from anvil.networks import NETWORKS
+from anvil.methods import interpolator
+from anvil.models.networks import NETWORKS
+from anvil.system.cache import cache_folder, digest_of
 from anvil.weights import starter_weights
-from evaluation import AnvilError, Run, crews, evaluate, makers
-from evaluation.pace import Pace
-from evaluation.pixels.frames import Frames
-from evaluation.runner import execute
+from evaluation import AnvilError, Run, evaluate
+from evaluation.candidates import opening
+from evaluation.frames.remake import Frames
+from evaluation.runs import executors
+from evaluation.runs.eta import Pace
+from evaluation.runs.runner import execute
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import FrameStore
 from tests.helpers import COMMAND, ROOT, pan, peak_memory, shared, wait_until, write_video
@@ -107,7 +109,7 @@ def test_nothing_stale_is_reused(tmp_path, made, monkeypatch):
         evaluate(path, **QUICK | change)
         assert any(name.startswith("anvil-s") for name in made), change
     made.clear()
-    monkeypatch.setattr(makers, "PROTOCOL_VERSION", -1)
+    monkeypatch.setattr(opening, "PROTOCOL_VERSION", -1)
     evaluate(path, **QUICK)
     assert sorted(made) == ["anvil-s", "blend"]
 
@@ -179,7 +181,7 @@ def test_one_candidate_out_of_memory_stops_neither_the_others_nor_smaller_frames
 
 
 def test_a_network_that_cannot_fit_is_refused_alone_before_it_runs(clip, monkeypatch):
-    monkeypatch.setattr("anvil.devices.cpu_engines.usable_memory", lambda: 96 * 64 * 500)
+    monkeypatch.setattr("anvil.devices.cpu.engines.usable_memory", lambda: 96 * 64 * 500)
     run = evaluate(clip, **QUICK | {"methods": "anvil-s,ifrnet"})
     assert run.summary["scored"].tolist() == [3, 0]
     assert "ifrnet fp32 failed. There is not enough memory" in run.problems[0]
@@ -190,9 +192,9 @@ def test_a_network_that_cannot_fit_is_refused_alone_before_it_runs(clip, monkeyp
     ("cores", "gigabytes", "lanes"), [(2, 24, [2, 2, 1]), (16, 64, [16, 2, 1]), (6, 4, [6, 1, 1])]
 )
 def test_lanes_fit_the_cores_and_the_memory(cores, gigabytes, lanes, monkeypatch):
-    monkeypatch.setattr(crews, "usable_cores", lambda: cores)
-    monkeypatch.setattr(crews, "total_memory", lambda: gigabytes << 30)
-    assert [crews.cpu_lanes(size) for size in ((448, 256), (1920, 1080), (3840, 2160))] == lanes
+    monkeypatch.setattr(executors, "usable_cores", lambda: cores)
+    monkeypatch.setattr(executors, "total_memory", lambda: gigabytes << 30)
+    assert [executors.cpu_lanes(size) for size in ((448, 256), (1920, 1080), (3840, 2160))] == lanes
 
 
 def test_a_frame_that_fails_is_flagged_and_never_scored(clip, monkeypatch):

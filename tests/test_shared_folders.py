@@ -10,8 +10,8 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from anvil.cache import cache_root
-from anvil.networks import NETWORKS
+from anvil.models.networks import NETWORKS
+from anvil.system.cache import cache_root
 from anvil.weights import official_weights
 from evaluation import Run, evaluate
 from evaluation.workspace import Workspace

@@ -16,10 +16,10 @@ from skimage.metrics import peak_signal_noise_ratio
 from anvil.devices import npu
 from anvil.devices.deployable import Edge
 from anvil.devices.isolation import Isolated
-from anvil.pair import Pair
+from anvil.motion.pair import Pair
 from evaluation import AnvilError, Run, evaluate
-from evaluation.planning import make_plan
-from evaluation.request import DEFAULT_METHODS, Request
+from evaluation.records.request import DEFAULT_METHODS, Request
+from evaluation.runs.plan import make_plan
 from tests import third_party_weights
 from tests.helpers import existing, pan, shared, write_video
 

@@ -8,24 +8,24 @@ import torch
 import torch.utils.flop_counter
 
 from anvil.devices import CPU
-from anvil.graphs.building import calibrated_grids, exact_graph
-from anvil.graphs.inspection import Signals, layer_costs
 from anvil.graphs.layers import layers_of
 from anvil.images import to_image, to_tensor
-from anvil.interpolator import Interpolator, network_program
 from anvil.methods import parse_method
+from anvil.methods.interpolator import Interpolator, network_program
+from anvil.methods.reduction import Reduction
+from anvil.models.networks import NETWORKS
 from anvil.motion.fields import paint_cells
+from anvil.motion.pair import Pair
 from anvil.motion.prealign import PREALIGNMENTS
 from anvil.motion.stream import Stream, stream_vectors
 from anvil.motion.vectors import motion_vectors
-from anvil.networks import NETWORKS
-from anvil.pair import Pair
-from anvil.reduction import Reduction
+from anvil.quantisation.building import calibrated_grids, exact_graph
+from anvil.quantisation.inspection import Signals, layer_costs
 from anvil.weights import starter_weights
 from anvil.weights.loading import load_network
 from evaluation import AnvilError, evaluate
+from evaluation.frames.remake import Frames
 from evaluation.metrics.psnr import psnr
-from evaluation.pixels.frames import Frames
 from evaluation.studies import STUDIES
 from tests import third_party_weights
 from tests.helpers import existing, mean_error, pan, shared, write_video

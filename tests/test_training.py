@@ -16,20 +16,25 @@ from safetensors import safe_open
 
 from anvil.errors import AnvilError
 from anvil.methods import parse_method
-from anvil.networks import NETWORKS
-from anvil.pair import Pair
+from anvil.models.networks import NETWORKS
+from anvil.motion.pair import Pair
 from anvil.weights import starter_weights
 from anvil.weights.loading import build_network, read_state
 from evaluation import evaluate
-from evaluation.planning import make_plan
-from evaluation.request import Request
+from evaluation.candidates.lineage.caveats import (
+    TRAINED_ON,
+    VALIDATED_ON,
+    training_caveats,
+    training_words,
+)
+from evaluation.candidates.lineage.fingerprints import fingerprints
+from evaluation.candidates.lineage.record import read_record
+from evaluation.records.request import Request
+from evaluation.runs.plan import make_plan
 from evaluation.sources import find_sources
 from evaluation.training.api import train
-from evaluation.training.caveats import TRAINED_ON, VALIDATED_ON, training_caveats, training_words
 from evaluation.training.examples import cut_tiles, tiles_for
-from evaluation.training.fingerprints import fingerprints
 from evaluation.training.objective import Perceptual
-from evaluation.training.record import read_record
 from evaluation.training.settings import Settings
 from evaluation.training.split import split_footage
 from tests.helpers import COMMAND, pan, shared, write_frames, write_video

@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 from rich.filesize import decimal
 
-from anvil.cache import writable_folder
 from anvil.errors import AnvilError
+from anvil.system.cache import writable_folder
 from evaluation import Run, evaluate
-from evaluation.pixels.frames import Frames
-from evaluation.planning import make_plan
-from evaluation.request import Request
-from evaluation.runner import store
+from evaluation.frames.remake import Frames
+from evaluation.records.request import Request
+from evaluation.runs.plan import make_plan
+from evaluation.runs.runner import store
 from evaluation.uploads import Batch, on_trial
 from evaluation.workspace import Workspace
 from evaluation.workspace.deleting import delete, plan_deletion

@@ -7,9 +7,9 @@ import pytest
 from anvil.errors import AnvilError
 from anvil.images import decode_image
 from evaluation import evaluate
-from evaluation.pixels.frames import Frames
-from evaluation.pixels.insides import RESIDUAL_GAIN
-from evaluation.pixels.views import offered_insides, view_png, worst_region
+from evaluation.frames.intermediates import RESIDUAL_GAIN
+from evaluation.frames.remake import Frames
+from evaluation.frames.views import offered_insides, view_png, worst_region
 from tests.helpers import mean_error, pan, write_video
 
 FRAMES = pan(3, (192, 128), step=3)

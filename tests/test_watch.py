@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from evaluation import evaluate
-from evaluation.doubling import jobs as jobs_module
-from evaluation.doubling.jobs import VideoJobs
-from evaluation.doubling.records import Choices
+from evaluation.conversion import jobs as jobs_module
+from evaluation.conversion.jobs import VideoJobs
+from evaluation.conversion.records import Choices
 from tests.browser import chromium, running_app
 from tests.helpers import HOSTILE, pan, write_video
 from tests.videos import times

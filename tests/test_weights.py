@@ -19,11 +19,11 @@ import safetensors.torch
 import torch
 from rich.filesize import decimal
 
-from anvil import hub
-from anvil.cache import writable_folder
-from anvil.downloads import DownloadError
 from anvil.methods import METHODS
-from anvil.networks import NETWORKS
+from anvil.models.networks import NETWORKS
+from anvil.system import hub
+from anvil.system.cache import writable_folder
+from anvil.system.downloads import DownloadError
 from anvil.weights import can_be_had, official_weights, starter_weights, user_weights
 from anvil.weights.choosing import choose_weights
 from anvil.weights.loading import read_state

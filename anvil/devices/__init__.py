@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable
 
+from anvil.devices.android.phone import Phone
 from anvil.devices.base import Device
 from anvil.devices.cpu import Cpu
 from anvil.devices.cuda import Cuda
 from anvil.devices.mediatek.apu import ApuSimulator
 from anvil.devices.mediatek.phone import ApuPhone
-from anvil.devices.phone import Phone
 from anvil.devices.qualcomm.htp import HtpSimulator
 from anvil.devices.qualcomm.phone import HtpPhone
 from anvil.errors import AnvilError, unknown_name
-from anvil.networks import Network
-from anvil.precisions import family
+from anvil.models.networks import Network
+from anvil.quantisation.schemes import family
 
 CPU: Device = Cpu()
 DEVICES: dict[str, Device] = {device.name: device for device in (Cuda(), CPU)}

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from anvil.networks import Network
-from anvil.precisions import family, parse_scheme
-from anvil.program import Program, Samples, Tensors
+from anvil.graphs.program import Program, Samples, Tensors
+from anvil.models.networks import Network
+from anvil.quantisation.schemes import family, parse_scheme
 
 SIMULATED, STAND_IN = "simulated", "stand-in"
 QUALIFIERS = "emulated", SIMULATED, STAND_IN

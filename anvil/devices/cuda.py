@@ -7,7 +7,7 @@ from functools import cache
 from typing import ClassVar
 
 from anvil.devices.base import Arithmetic, Device, Engine
-from anvil.program import Program, Samples
+from anvil.graphs.program import Program, Samples
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from anvil.cache import cached, digest_of
 from anvil.graphs import GRAPH_VERSION
 from anvil.images import Floats
+from anvil.system.cache import cached, digest_of
 
 COMPILED_VERSION = 1
 """Part of every compiled file's key and of its scores'. Raise it when any would change."""

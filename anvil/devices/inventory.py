@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from anvil.devices import DEVICES, PHONES, SIMULATORS, adb
-from anvil.devices.android import identify, take_readings
+from anvil.devices import DEVICES, PHONES, SIMULATORS
+from anvil.devices.android import adb
+from anvil.devices.android.handset import identify, take_readings
 from anvil.devices.base import Device, Engine, Readings
 from anvil.errors import AnvilError
-from anvil.program import Program, Samples
+from anvil.graphs.program import Program, Samples
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from anvil.errors import AnvilError, one_line
-from anvil.processes import start_python
+from anvil.system.processes import start_python
 
 _LOG_BYTES = 1 << 20
 

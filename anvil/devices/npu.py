@@ -8,11 +8,11 @@ from typing import ClassVar
 
 from anvil.devices.base import Device, Engine
 from anvil.devices.deployable import COMPILED_VERSION, Deployable, compiled_once
-from anvil.distribution import install_command
 from anvil.errors import AnvilError
 from anvil.graphs import GRAPH_VERSION
-from anvil.precisions import family, parse_scheme
-from anvil.program import Program, Samples, Tensors
+from anvil.graphs.program import Program, Samples, Tensors
+from anvil.quantisation.schemes import family, parse_scheme
+from anvil.system.distribution import install_command
 
 Size = tuple[int, int]
 Raw = list[bytes]

@@ -8,8 +8,8 @@ from time import perf_counter
 import torch
 
 from anvil.devices.base import Engine
-from anvil.pair import ms_since
-from anvil.program import Program, Tensors
+from anvil.graphs.program import Program, Tensors
+from anvil.motion.pair import ms_since
 
 _TYPES = {"fp32": torch.float32, "fp16": torch.float16}
 _TURN = Lock()

@@ -6,11 +6,11 @@ from math import prod
 
 import onnx
 
-from anvil.graphs.building import graph_bytes
 from anvil.graphs.export import disabled_optimizers, sized_graph
-from anvil.graphs.inspection import convolution_multiply_adds
 from anvil.graphs.layers import CONVOLUTIONS
-from anvil.program import Program
+from anvil.graphs.program import Program
+from anvil.quantisation.building import graph_bytes
+from anvil.quantisation.inspection import convolution_multiply_adds
 
 ATTENTION = "Attention"
 _PRODUCTS = {"MatMul", "Gemm"}

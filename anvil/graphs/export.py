@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import onnx
 import onnxruntime as ort
 
-from anvil.drafts import scratch_folder
-from anvil.program import Program
+from anvil.graphs.program import Program
+from anvil.system.drafts import scratch_folder
 
 if TYPE_CHECKING:
     import torch

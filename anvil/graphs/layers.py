@@ -8,7 +8,7 @@ from itertools import pairwise
 import onnx
 
 from anvil.graphs.activations import activations
-from anvil.precisions import OPERATOR_GROUPS
+from anvil.quantisation.schemes import OPERATOR_GROUPS
 
 CONVOLUTIONS = OPERATOR_GROUPS["conv"]
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from anvil.models.layers import Model
-from anvil.networks import CONCAT, UNFOLDED
+from anvil.models.networks import CONCAT, UNFOLDED
 
 
 class Block(nn.Module):

@@ -13,9 +13,9 @@ from typing import Any
 import av
 from av.container import InputContainer
 
-from anvil.cache import cached, digest_of, file_sha256
 from anvil.errors import AnvilError
 from anvil.images import Image, check_size
+from anvil.system.cache import cached, digest_of, file_sha256
 from anvil.video.clip import Clip, ClipInfo
 from anvil.video.containers import moving_tracks, open_video
 from anvil.video.pictures import decoding_notes, displayed_size, to_picture

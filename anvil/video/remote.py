@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from anvil.cache import cache_path, cached, digest_of, forget
-from anvil.downloads import ChangedError, OnProgress, download, peek
-from anvil.drafts import remove
+from anvil.system.cache import cache_path, cached, digest_of, forget
+from anvil.system.downloads import ChangedError, OnProgress, download, peek
+from anvil.system.drafts import remove
 from anvil.video.raw import HEAD_BYTES, RawClip, y4m_layout
 
 

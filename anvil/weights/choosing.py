@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
-from anvil.downloads import DownloadError
 from anvil.errors import one_line
-from anvil.networks import Network
+from anvil.models.networks import Network
+from anvil.system.downloads import DownloadError
 from anvil.weights.files import AUTO, STARTER, Weights, has_starter, starter_weights
 from anvil.weights.official import official_weights
 

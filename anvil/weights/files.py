@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from anvil.cache import file_sha256
 from anvil.errors import AnvilError
-from anvil.networks import Network
+from anvil.models.networks import Network
+from anvil.system.cache import file_sha256
 
 AUTO, OFFICIAL, STARTER = "auto", "official", "starter"
 STARTER_FOLDER = Path(__file__).with_name("starter")

@@ -9,7 +9,7 @@ import torch
 
 from anvil.errors import AnvilError
 from anvil.models.layers import Model
-from anvil.networks import NETWORKS, Network
+from anvil.models.networks import NETWORKS, Network
 
 State = dict[str, torch.Tensor]
 _WRAPPER_KEYS = "model_state_dict", "state_dict", "model"

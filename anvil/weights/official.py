@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from anvil.cache import cache_folder, file_sha256, writable_folder
-from anvil.downloads import OnProgress, WrongFileError
-from anvil.drafts import remove_abandoned, scratch_folder, write_whole
 from anvil.errors import AnvilError
-from anvil.networks import HubCheckpoint, Network
+from anvil.models.networks import HubCheckpoint, Network
+from anvil.system.cache import cache_folder, file_sha256, writable_folder
+from anvil.system.downloads import OnProgress, WrongFileError
+from anvil.system.drafts import remove_abandoned, scratch_folder, write_whole
 from anvil.weights.files import MAX_CHECKPOINT_BYTES, Weights, check_fit
 
 if TYPE_CHECKING:
-    from anvil.hub import HubFile
+    from anvil.system.hub import HubFile
 
 _NAMED_DIGITS = 32
 
@@ -105,7 +105,9 @@ def _source(network: Network) -> HubCheckpoint:
 
 
 def _hub_file(network: Network) -> "HubFile":
-    from anvil.hub import HubFile  # only when needed, since the hub's client is slow to import
+    from anvil.system.hub import (
+        HubFile,
+    )  # only when needed, since the hub's client is slow to import
 
     source = _source(network)
     return HubFile(source.repository, source.revision, source.filename)

@@ -4,8 +4,8 @@ from anvil.devices import describe_device
 from anvil.devices.base import STAND_IN
 from anvil.weights import STARTER
 from evaluation.analysis.results import FAILED, Results, qualifier
+from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
-from evaluation.training.caveats import training_caveats
 from evaluation.workspace.records import IMPORTED
 
 CLIPPING_LIMIT = 0.005

@@ -12,7 +12,7 @@ from evaluation.analysis.losses import changes_from_fp32, shares_losing
 from evaluation.analysis.paired import Difference, worst5
 from evaluation.analysis.results import FAILED, Results
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
-from evaluation.request import size_text
+from evaluation.records.request import size_text
 
 _WHO = ["method", "weights", "precision", "device"]
 _TIMES = ["time_ms", "prepare_ms"]

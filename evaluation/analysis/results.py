@@ -10,12 +10,12 @@ import pandas as pd
 
 from anvil.devices.base import QUALIFIERS
 from anvil.weights import STARTER
+from evaluation.candidates.lineage.caveats import training_words
 from evaluation.metrics import CHOICES, METRICS
 from evaluation.metrics.base import Metric
 from evaluation.metrics.psnr import PSNR
-from evaluation.request import size_text
+from evaluation.records.request import size_text
 from evaluation.sources.sequence import Sequence
-from evaluation.training.caveats import training_words
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import IMPORTED, Candidate, RunRecord
 from evaluation.workspace.scores import MEASUREMENTS

@@ -11,9 +11,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from anvil.distribution import release
 from anvil.errors import AnvilError, one_line
-from evaluation.cli.commands import devices, evaluating, fit, runs, training, video
+from anvil.system.distribution import release
+from evaluation.cli.commands import devices, evaluating, profiling, runs, training, video
 
 app = typer.Typer(
     description="Judge video frame interpolation methods on your own footage.",
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (evaluating, runs, devices, fit, video, training):
+for group in (evaluating, runs, devices, profiling, video, training):
     app.add_typer(group.commands)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from evaluation.request import DEFAULT_METHODS
+from evaluation.records.request import DEFAULT_METHODS
 
 METHODS = ",".join(DEFAULT_METHODS)
 Methods = Annotated[

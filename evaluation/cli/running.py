@@ -13,14 +13,14 @@ from evaluation.analysis.levels import by_dataset, summarise
 from evaluation.analysis.results import Results, load_results
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, out, print_grid, say
-from evaluation.cluster import check_address
 from evaluation.outputs import Output
-from evaluation.planning import make_plan
+from evaluation.records.request import Request
 from evaluation.report.export import csv_output, export
 from evaluation.report.runs import progress_text
 from evaluation.report.tables import summary_grid
-from evaluation.request import Request
-from evaluation.runner import OnProgress, execute, store
+from evaluation.runs.cluster import check_address
+from evaluation.runs.plan import make_plan
+from evaluation.runs.runner import OnProgress, execute, store
 from evaluation.uploads import check_not_removed
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord

@@ -7,13 +7,13 @@ import typer
 from anvil.errors import AnvilError
 from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.results import load_results
+from evaluation.candidates.export import deploy
 from evaluation.cli.running import progress
 from evaluation.cli.terminal import err, out, print_grid, say
-from evaluation.deploying import deploy
 from evaluation.outputs import Output, kinds
+from evaluation.records.request import Size
 from evaluation.report.export import csv_bytes, csv_output
 from evaluation.report.findings import findings_frame, table_grid
-from evaluation.request import Size
 from evaluation.studies.lab import conduct
 from evaluation.workspace import Workspace
 from evaluation.workspace.studies import StudyRecord

@@ -5,11 +5,11 @@ from typing import Any
 
 import typer
 
+from evaluation.candidates.lineage.record import Record
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, out, say
 from evaluation.training.api import train
 from evaluation.training.job import Progress, Trained
-from evaluation.training.record import Record
 
 
 def fine_tune(method: str, sources: list[str], **choices: Any) -> None:

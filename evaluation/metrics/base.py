@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from anvil.devices.base import Device
-from anvil.downloads import OnProgress
 from anvil.images import MIN_SIDE, Floats, Image
+from anvil.system.downloads import OnProgress
 
 Scorer = Callable[[Image], Callable[[Image], float]]
 """Takes the truth, does once whatever depends on it alone, and returns what scores a made frame."""

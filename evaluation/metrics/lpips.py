@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from anvil.cache import (
+from anvil.devices import CPU
+from anvil.devices.base import Device, Engine
+from anvil.devices.cuda import TorchDevice
+from anvil.errors import AnvilError
+from anvil.graphs.program import Program
+from anvil.images import Floats, Image, to_tensor
+from anvil.system.cache import (
     cache_folder,
     cache_path,
     digest_of,
@@ -19,13 +25,7 @@ from anvil.cache import (
     is_writable,
     writable_folder,
 )
-from anvil.devices import CPU
-from anvil.devices.base import Device, Engine
-from anvil.devices.cuda import TorchDevice
-from anvil.downloads import OnProgress, download
-from anvil.errors import AnvilError
-from anvil.images import Floats, Image, to_tensor
-from anvil.program import Program
+from anvil.system.downloads import OnProgress, download
 from evaluation.metrics.base import Fetcher, Metric, Scorer
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def _fetch_vgg(report: OnProgress | None = None) -> Path:
         path = folder("weights") / name
         if path.exists() and file_sha256(path) == VGG_SHA256:
             return path
-    from anvil.hub import HubFile
+    from anvil.system.hub import HubFile
 
     path.unlink(missing_ok=True)
     return HubFile(*VGG_FILE).download_start(path, VGG_BYTES, VGG_SHA256, report)

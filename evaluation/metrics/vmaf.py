@@ -5,8 +5,8 @@ from pathlib import Path
 
 import av
 
-from anvil.drafts import scratch_folder
 from anvil.images import Image
+from anvil.system.drafts import scratch_folder
 from anvil.video.filters import run_filters
 from evaluation.metrics.base import Metric, on_any_device
 

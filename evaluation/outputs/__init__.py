@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
 
-from anvil.cache import is_writable
-from anvil.drafts import draft_in, remove_abandoned, scratch_folder
 from anvil.errors import AnvilError, blamed_on
+from anvil.system.cache import is_writable
+from anvil.system.drafts import draft_in, remove_abandoned, scratch_folder
 from evaluation.layout import workspace_folder
 from evaluation.outputs.inputs import is_among, lies_in, run_reading
 from evaluation.outputs.kinds import Kind

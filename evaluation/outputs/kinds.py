@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from anvil.cache import file_sha256
 from anvil.errors import AnvilError
-from anvil.playback.writing import COMMENT, FORMATS
+from anvil.system.cache import file_sha256
+from anvil.transcode.writing import COMMENT, FORMATS
 from anvil.video.containers import open_video
 
 NOTES_SUFFIX = ".json"

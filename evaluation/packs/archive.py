@@ -19,8 +19,8 @@ from evaluation.packs.manifest import (
     PACK_FORMAT,
     Manifest,
 )
-from evaluation.request import Size
-from evaluation.screening import CUT, REPEAT, UNEVEN
+from evaluation.protocol.flags import CUT, REPEAT, UNEVEN
+from evaluation.records.request import Size
 
 MAX_CANDIDATES, MAX_ROWS = 2000, 10_000_000
 _MARKER_BYTES, _PNG_OVERHEAD_BYTES = 1024, 1 << 16

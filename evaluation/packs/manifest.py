@@ -8,8 +8,8 @@ from pathlib import PureWindowsPath
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
-from evaluation.planning import WEIGHT_POLICIES
-from evaluation.request import Request
+from evaluation.records.request import Request
+from evaluation.runs.plan import WEIGHT_POLICIES
 from evaluation.sources.catalogued import CATALOGUES
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import Candidate, Plan, Progress, Score, State

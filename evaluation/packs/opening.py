@@ -17,21 +17,21 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from anvil.cache import digest_of
 from anvil.errors import AnvilError, one_line
 from anvil.images import pixel_digest
+from anvil.system.cache import digest_of
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.levels import by_dataset, summarise
 from evaluation.analysis.results import load_results
+from evaluation.frames.remake import TOLERANCE_DB
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.packs.archive import Archive, PackError, damaged
 from evaluation.packs.manifest import Manifest, PackedTriplet, detached, member
 from evaluation.packs.writing import OnTriplet
-from evaluation.pixels.frames import TOLERANCE_DB
+from evaluation.protocol.flags import Screening
+from evaluation.records.request import Size
 from evaluation.report.runs import provenance_grid, repeat_command
 from evaluation.report.tables import summary_grid
-from evaluation.request import Size
-from evaluation.screening import Screening
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import SOURCE_FRAMES, FrameStore, frames_in, source_key
 from evaluation.workspace.leftovers import MOVED, UNPACKING, remove_abandoned_unpackings

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from anvil.errors import AnvilError, blamed_on, one_line
+from evaluation.frames.remake import Frames, Subject
 from evaluation.outputs import Output, kinds
 from evaluation.packs.manifest import (
     MANIFEST,
@@ -20,7 +21,6 @@ from evaluation.packs.manifest import (
     detached,
     member,
 )
-from evaluation.pixels.frames import Frames, Subject
 from evaluation.sources.sequence import spread
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import SOURCE_FRAMES

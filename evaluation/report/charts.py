@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from anvil.precisions import PRECISIONS, family
+from anvil.quantisation.schemes import PRECISIONS, family
 from evaluation.analysis.highlights import MOTION_BINS, by_motion
 from evaluation.analysis.losses import changes_from_fp32
 from evaluation.analysis.results import Results

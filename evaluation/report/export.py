@@ -11,10 +11,10 @@ from anvil.errors import AnvilError, unknown_name
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.levels import LEVELS
 from evaluation.analysis.results import Results
+from evaluation.frames.remake import Frames
 from evaluation.metrics import METRICS
 from evaluation.outputs import Output, kinds
 from evaluation.outputs.kinds import Kind
-from evaluation.pixels.frames import Frames
 from evaluation.workspace import Workspace
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}

@@ -7,15 +7,15 @@ from datetime import datetime
 import pandas as pd
 
 from anvil.weights import STARTER
-from evaluation.fit.records import Measurement, Timed
 from evaluation.layout import catalogue
+from evaluation.profiling.records import Measurement, Timed
+from evaluation.profiling.timing.budget import FAILS, RULE, Figures, verdict
+from evaluation.records.request import size_text
 from evaluation.report.charts import Chart
 from evaluation.report.colours import method_colour
 from evaluation.report.grid import Cell, Column, Grid, duration, number
 from evaluation.report.tables import Link, no_link
 from evaluation.report.timing import budget_rule, within_cell
-from evaluation.request import size_text
-from evaluation.timing.budget import FAILS, RULE, Figures, verdict
 
 _TEXTS = (
     "method",

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from evaluation.fit.audit import SLOW_FROM, Audit, npus, profile_by_group, profile_by_type
-from evaluation.fit.records import Timed
 from evaluation.layout import catalogue
+from evaluation.profiling.audit import SLOW_FROM, Audit, npus, profile_by_group, profile_by_type
+from evaluation.profiling.records import Timed
+from evaluation.records.request import size_text
 from evaluation.report.colours import heat
 from evaluation.report.grid import Cell, Column, Grid, number
-from evaluation.request import size_text
 
 _LISTED_SHARE = 0.005
 

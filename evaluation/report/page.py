@@ -12,9 +12,9 @@ from evaluation.analysis.comparisons import ranking, verdict
 from evaluation.analysis.highlights import worst_frames
 from evaluation.analysis.levels import by_dataset, sequence_means, summarise
 from evaluation.analysis.results import Results
+from evaluation.frames.remake import Frames
+from evaluation.frames.views import worst_region
 from evaluation.metrics.base import Metric
-from evaluation.pixels.frames import Frames
-from evaluation.pixels.views import worst_region
 from evaluation.report import charts
 from evaluation.report.grid import Card, number
 from evaluation.report.markup import ENVIRONMENT, data_uri

@@ -7,8 +7,8 @@ from pathlib import PurePath
 from rich.filesize import decimal
 
 from anvil.weights import STARTER
+from evaluation.records.request import Request
 from evaluation.report.grid import Cell, Column, Grid, duration
-from evaluation.request import Request
 from evaluation.workspace.deleting import Deletion
 from evaluation.workspace.records import Candidate, RunRecord
 from evaluation.workspace.sizes import RunSize

@@ -4,11 +4,11 @@ import math
 
 import pandas as pd
 
+from evaluation.profiling.timing.analysis import Analysis
+from evaluation.profiling.timing.budget import FAILS, HOLDS, MOSTLY, outcome, percent
+from evaluation.profiling.timing.reading import BATTERY, TEMPERATURE
 from evaluation.report.charts import Chart, Spec
 from evaluation.report.grid import Cell, Column, Grid, number
-from evaluation.timing.analysis import Analysis
-from evaluation.timing.budget import FAILS, HOLDS, MOSTLY, outcome, percent
-from evaluation.timing.reading import BATTERY, TEMPERATURE
 
 _STYLES = {HOLDS: "good", MOSTLY: "warn", FAILS: "bad"}
 _BLUE, _ORANGE, _GREEN, _RED, _GREY = "#2f8fe0", "#ee7a2b", "#1fa583", "#e5484d", "#8d96a3"

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from anvil.cache import cache_folder, is_writable
-from anvil.downloads import OnProgress, download, part_of, peek, receipt_of
 from anvil.errors import AnvilError, unknown_name
+from anvil.system.cache import cache_folder, is_writable
+from anvil.system.downloads import OnProgress, download, part_of, peek, receipt_of
 from anvil.video.remote import RemoteY4m
 from evaluation.layout import catalogue
 from evaluation.sources import vimeo

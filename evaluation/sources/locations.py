@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from anvil.drafts import write_whole
 from anvil.errors import AnvilError
+from anvil.system.drafts import write_whole
 from evaluation.layout import catalogue, workspace_folder
 
 

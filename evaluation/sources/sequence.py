@@ -13,8 +13,8 @@ import numpy as np
 
 from anvil.errors import AnvilError
 from anvil.images import Image, centre_crop, pixel_digest
+from anvil.motion.pair import Pair
 from anvil.motion.stream import Stream, StreamVectors, stream_vectors
-from anvil.pair import Pair
 from anvil.video.clip import Clip
 from evaluation.sources.clips import Address, open_clip
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from anvil.images import Image
 from anvil.motion.fields import sample
-from anvil.scenes import Layer, render
 from anvil.video.clip import Clip, ClipInfo
+from anvil.video.scenes import Layer, render
 from evaluation.layout import catalogue
 
 _RIPPLE_PIXELS = 16

@@ -4,13 +4,13 @@ from itertools import groupby, product
 
 import numpy as np
 
-from anvil.graphs.building import exact_graph
-from anvil.graphs.inspection import layer_costs
 from anvil.methods import parse_method
+from anvil.methods.reduction import REDUCTIONS
+from anvil.models.networks import CONCAT, UNFOLDED
+from anvil.motion.pair import Pair
 from anvil.motion.stream import Stream
-from anvil.networks import CONCAT, UNFOLDED
-from anvil.pair import Pair
-from anvil.reduction import REDUCTIONS
+from anvil.quantisation.building import exact_graph
+from anvil.quantisation.inspection import layer_costs
 from evaluation.analysis.highlights import by_motion
 from evaluation.analysis.results import Results
 from evaluation.studies.lab import Lab, Row, decibels, median, row, sibling

@@ -6,21 +6,21 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from anvil.custom import is_graph_file
 from anvil.errors import AnvilError, one_line
-from anvil.interpolator import Interpolator
 from anvil.methods import parse_method
+from anvil.methods.interpolator import Interpolator
+from anvil.methods.onnx_file import is_graph_file
 from anvil.weights import AUTO
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import difference
 from evaluation.analysis.results import Results, load_results
-from evaluation.makers import open_interpolator
+from evaluation.candidates.opening import open_interpolator
 from evaluation.metrics.psnr import PSNR
-from evaluation.planning import make_plan, normalised
-from evaluation.request import Names, Paths, PathText, Request, Size, parse_request
-from evaluation.runner import OnProgress, execute, store
+from evaluation.records.request import Names, Paths, PathText, Request, Size, parse_request
+from evaluation.runs.downloads import settled_policy
+from evaluation.runs.plan import make_plan, normalised
+from evaluation.runs.runner import OnProgress, execute, store
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
-from evaluation.supplies import settled_policy
 from evaluation.workspace import Workspace
 from evaluation.workspace.studies import Findings, StudyRecord
 

@@ -9,15 +9,15 @@ import numpy as np
 import onnx
 
 from anvil.errors import AnvilError
-from anvil.graphs.building import calibrated_grids, exact_graph, graph_bytes
-from anvil.graphs.inspection import Signals, layer_costs
 from anvil.graphs.layers import Layer, layers_of
 from anvil.images import centre_crop
-from anvil.interpolator import Interpolator
-from anvil.pair import Pair
-from anvil.precisions import layer_precision
+from anvil.methods.interpolator import Interpolator
+from anvil.motion.pair import Pair
+from anvil.quantisation.building import calibrated_grids, exact_graph, graph_bytes
+from anvil.quantisation.inspection import Signals, layer_costs
+from anvil.quantisation.schemes import layer_precision
 from evaluation.analysis.results import Results
-from evaluation.pixels.frames import Frames
+from evaluation.frames.remake import Frames
 from evaluation.sources import find_sources
 from evaluation.sources.sequence import Sequence
 from evaluation.studies.lab import Lab, Row, decibels, row, sibling, with_precision

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from anvil.methods import parse_method
-from evaluation.request import Paths, PathText, Size, parse_size, unsplit
+from evaluation.records.request import Paths, PathText, Size, parse_size, unsplit
 from evaluation.sources import absolute
 from evaluation.training import defaults
 from evaluation.training.job import Job, Progress, Trained

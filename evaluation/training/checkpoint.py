@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from anvil.drafts import write_whole
 from anvil.errors import AnvilError
+from anvil.system.drafts import write_whole
 from anvil.weights.loading import State
-from evaluation.training.record import Record, parse_record
+from evaluation.candidates.lineage.record import Record, parse_record
 
 START_ANEW = "Add --restart to begin again."
 

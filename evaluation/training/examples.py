@@ -17,10 +17,10 @@ from rich.filesize import decimal
 from anvil.errors import AnvilError
 from anvil.images import Floats, Image, centre_crop
 from anvil.methods import parse_method
-from evaluation.screening import screen
+from evaluation.candidates.lineage.fingerprints import clip_identity, fingerprints
+from evaluation.candidates.lineage.record import Footage
+from evaluation.protocol.flags import screen
 from evaluation.sources.sequence import Sequence, spread
-from evaluation.training.fingerprints import clip_identity, fingerprints
-from evaluation.training.record import Footage
 from evaluation.training.settings import Settings
 from evaluation.training.split import HELD_OUT_TRIPLETS
 

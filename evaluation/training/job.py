@@ -11,21 +11,21 @@ from typing import Any
 import safetensors.torch
 from filelock import FileLock, Timeout
 
-from anvil.cache import digest_of, file_sha256
 from anvil.devices import find_device, passed_over
 from anvil.errors import AnvilError, unknown_name
 from anvil.methods import parse_method
+from anvil.system.cache import digest_of, file_sha256
 from anvil.weights.loading import load_network
+from evaluation.candidates.lineage.fingerprints import Known, clip_identity
+from evaluation.candidates.lineage.record import Footage, Lineage, Record
 from evaluation.outputs import Output, kinds
-from evaluation.provenance import provenance
-from evaluation.request import Size
+from evaluation.protocol.provenance import provenance
+from evaluation.records.request import Size
 from evaluation.sources.sequence import spread
 from evaluation.training.checkpoint import START_ANEW, Checkpoint, load_checkpoint
 from evaluation.training.examples import Tiles, cut_tiles, held_out_examples, tiles_for
-from evaluation.training.fingerprints import Known, clip_identity
 from evaluation.training.loop import Loop
 from evaluation.training.objective import Perceptual
-from evaluation.training.record import Footage, Lineage, Record
 from evaluation.training.settings import Settings, network_of
 from evaluation.training.split import Split, named, split_footage
 from evaluation.training.start import inherited, starting_weights

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from anvil.errors import AnvilError, one_line
 from anvil.images import Image, to_image, to_tensor
-from anvil.networks import Network
+from anvil.models.networks import Network
 from anvil.weights.loading import read_state
+from evaluation.candidates.lineage.record import Validation
 from evaluation.metrics import lpips
 from evaluation.metrics.psnr import psnr
 from evaluation.training.examples import Example
-from evaluation.training.record import Validation
 
 _FLOOR = 1e-3
 """A quarter of a level. Without it, a patch that is already right would outweigh all others."""

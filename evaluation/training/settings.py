@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from anvil.errors import AnvilError
 from anvil.methods import METHODS, Method, parse_method
-from anvil.networks import Network
+from anvil.models.networks import Network
 from evaluation.training.defaults import ALIGNED_PATCH, RAW_PATCH
 
 MAX_BATCH_PIXELS = 1 << 22

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from anvil.errors import AnvilError
-from evaluation.request import Size
+from evaluation.records.request import Size
 from evaluation.sources import absolute, find_sources, vimeo
 from evaluation.sources.catalogued import is_catalogued, vimeo_path
 from evaluation.sources.folders import list_files, scan

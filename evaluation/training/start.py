@@ -1,12 +1,12 @@
 """The weights that a training starts from, and what it inherits with them."""
 
 from anvil.errors import AnvilError
-from anvil.networks import Network
+from anvil.models.networks import Network
 from anvil.weights import STARTER, Weights, has_starter, starter_weights, user_weights
 from anvil.weights.choosing import OnDownload, choose_weights
-from evaluation.planning import WEIGHT_POLICIES
+from evaluation.candidates.lineage.record import Lineage, read_record
+from evaluation.runs.plan import WEIGHT_POLICIES
 from evaluation.sources import absolute
-from evaluation.training.record import Lineage, read_record
 
 STARTER_TERMS = (
     "For evaluation only: it derives from starter weights, whose training footage was not cleared "

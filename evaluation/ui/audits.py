@@ -5,15 +5,15 @@ from functools import lru_cache
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from anvil.cache import file_sha256
 from anvil.errors import AnvilError
-from evaluation.fit import DEFAULT_PRECISION
-from evaluation.fit.audit import BYTES_PER_VALUE, Audit, audit
-from evaluation.fit.networks import Chosen, choose_networks
-from evaluation.fit.planning import profile_wish
-from evaluation.fit.records import Timed
+from anvil.system.cache import file_sha256
+from evaluation.profiling import DEFAULT_PRECISION
+from evaluation.profiling.audit import BYTES_PER_VALUE, Audit, audit
+from evaluation.profiling.networks import Chosen, choose_networks
+from evaluation.profiling.plan import profile_wish
+from evaluation.profiling.records import Timed
+from evaluation.records.request import Size
 from evaluation.report import operators
-from evaluation.request import Size
 from evaluation.ui import address, blocks, measurements
 
 _PROFILE_HINT = (

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import streamlit as st
 
-from anvil.custom import is_graph_file
 from anvil.devices import CPU, describe_device
 from anvil.devices.base import Device
-from anvil.downloads import in_background
 from anvil.methods import Method, all_methods, parse_method
-from anvil.networks import NETWORKS, Network
-from anvil.precisions import PRECISIONS
+from anvil.methods.onnx_file import is_graph_file
+from anvil.models.networks import NETWORKS, Network
+from anvil.quantisation.schemes import PRECISIONS
+from anvil.system.downloads import in_background
 from anvil.weights import can_be_had, has_starter
+from evaluation.candidates.assignment import QUICK_CROP, Placing, has_npu
 from evaluation.metrics import CHOICES, DEFAULT_CHOICES
-from evaluation.placing import QUICK_CROP, Placing, has_npu
-from evaluation.planning import WEIGHT_POLICIES
+from evaluation.records.request import DEFAULT_METHODS, Request, parse_request, size_text
 from evaluation.report.inventory import next_steps
-from evaluation.request import DEFAULT_METHODS, Request, parse_request, size_text
+from evaluation.runs.plan import WEIGHT_POLICIES
 from evaluation.sources.sequence import Sequence
 from evaluation.ui import blocks, inventory, uploads
 from evaluation.ui.footage import paths_in

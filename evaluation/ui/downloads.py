@@ -6,7 +6,7 @@ import streamlit as st
 
 from anvil.devices import describe_device
 from evaluation.analysis.levels import LEVELS
-from evaluation.deploying import deploy
+from evaluation.candidates.export import deploy
 from evaluation.report.export import FORMATS, export
 from evaluation.ui import services
 from evaluation.ui.selection import Selection

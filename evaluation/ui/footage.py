@@ -8,14 +8,14 @@ from pathlib import Path
 import streamlit as st
 from rich.filesize import decimal
 
-from anvil.downloads import in_background
 from anvil.errors import AnvilError
 from anvil.images import thumbnail
+from anvil.system.downloads import in_background
 from anvil.video.compressed import VideoFile
 from evaluation.layout import catalogue
+from evaluation.records.request import Size
 from evaluation.report.grid import Card
 from evaluation.report.markup import data_uri
-from evaluation.request import Size
 from evaluation.sources import find_sources, vimeo
 from evaluation.sources.catalogued import (
     catalogue_names,

@@ -5,8 +5,8 @@ from dataclasses import replace
 from evaluation.analysis.highlights import Highlight, disagreements, worst_frames
 from evaluation.analysis.losses import worst_losses
 from evaluation.analysis.results import Results
+from evaluation.frames.views import THUMBNAIL
 from evaluation.metrics.base import Metric
-from evaluation.pixels.views import THUMBNAIL
 from evaluation.report.grid import Card, number
 from evaluation.ui.address import link
 from evaluation.ui.server import image_address

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from anvil.devices import adb
+from anvil.devices.android import adb
 from anvil.devices.inventory import Listing, list_devices
 from anvil.errors import AnvilError
 from evaluation.report.inventory import inventory_grid

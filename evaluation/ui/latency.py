@@ -3,10 +3,10 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from anvil.precisions import PRECISIONS
-from evaluation.fit import DEFAULT_PRECISION
-from evaluation.fit.planning import MAX_MINUTES
-from evaluation.fit.records import Kind, Measurement, Wish
+from anvil.quantisation.schemes import PRECISIONS
+from evaluation.profiling import DEFAULT_PRECISION
+from evaluation.profiling.plan import MAX_MINUTES
+from evaluation.profiling.records import Kind, Measurement, Wish
 from evaluation.report import latency
 from evaluation.ui import address, blocks, inventory, measurements
 

@@ -7,13 +7,13 @@ import streamlit as st
 
 from anvil.errors import AnvilError
 from anvil.methods import all_methods
-from evaluation.fit import DEFAULT_METHODS, DEFAULT_SIZE
-from evaluation.fit.planning import plan_measurement
-from evaluation.fit.records import Measurement, Measurements, Wish
+from evaluation.profiling import DEFAULT_METHODS, DEFAULT_SIZE
+from evaluation.profiling.plan import plan_measurement
+from evaluation.profiling.records import Measurement, Measurements, Wish
+from evaluation.profiling.timing import DEFAULT_BUDGET_MS, MAX_BUDGET_MS
+from evaluation.records.request import Size, parse_size, size_text
 from evaluation.report.export import csv_bytes
 from evaluation.report.latency import problems, title
-from evaluation.request import Size, parse_size, size_text
-from evaluation.timing import DEFAULT_BUDGET_MS, MAX_BUDGET_MS
 from evaluation.ui import address, blocks, services
 from evaluation.ui.footage import paths_in
 from evaluation.worker import detach

@@ -6,8 +6,8 @@ from functools import partial
 import streamlit as st
 from rich.filesize import decimal
 
-from anvil.drafts import process_folder
 from anvil.errors import AnvilError
+from anvil.system.drafts import process_folder
 from evaluation.packs.manifest import SUFFIX
 from evaluation.packs.opening import open_pack, open_pack_file
 from evaluation.packs.writing import write_pack

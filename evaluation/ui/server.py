@@ -15,13 +15,13 @@ from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from anvil.downloads import in_background
 from anvil.errors import AnvilError, one_line
-from evaluation.doubling.jobs import SIDES, VideoJobs
-from evaluation.pixels.frames import SOURCE_FRAMES, Subject
-from evaluation.pixels.views import THUMBNAIL, is_cheap, view_key, view_png, worst_region
+from anvil.system.downloads import in_background
+from evaluation.conversion.jobs import SIDES, VideoJobs
+from evaluation.frames.remake import SOURCE_FRAMES, Subject
+from evaluation.frames.views import THUMBNAIL, is_cheap, view_key, view_png, worst_region
 from evaluation.ui import services
-from evaluation.ui.jobs import Jobs
+from evaluation.ui.background import Jobs
 
 ASSETS = Path(__file__).with_name("assets")
 _WAIT_SECONDS = 0.4

@@ -5,13 +5,13 @@ from functools import cache, lru_cache
 
 from filelock import FileLock
 
-from anvil.precisions import PRECISIONS
+from anvil.quantisation.schemes import PRECISIONS
 from evaluation.analysis.results import Results, load_results
+from evaluation.frames.remake import Frames
 from evaluation.layout import workspace_folder
-from evaluation.pixels.frames import Frames
-from evaluation.planning import make_plan
-from evaluation.request import DEFAULT_METHODS, Request
-from evaluation.runner import store
+from evaluation.records.request import DEFAULT_METHODS, Request
+from evaluation.runs.plan import make_plan
+from evaluation.runs.runner import store
 from evaluation.uploads import check_not_removed
 from evaluation.worker import detach
 from evaluation.workspace import STARTING_SECONDS, Workspace

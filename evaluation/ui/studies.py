@@ -5,11 +5,11 @@ from functools import partial
 import streamlit as st
 
 from anvil.errors import AnvilError
-from evaluation.makers import export_graph
-from evaluation.planning import WEIGHT_POLICIES
+from evaluation.candidates.opening import export_graph
 from evaluation.report.export import csv_bytes
 from evaluation.report.findings import findings_frame, row_link, table_chart, table_grid
 from evaluation.report.runs import progress_text, subject
+from evaluation.runs.plan import WEIGHT_POLICIES
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
 from evaluation.studies.lab import plan_study
 from evaluation.ui import address, blocks, services

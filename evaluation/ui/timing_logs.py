@@ -7,13 +7,13 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from anvil.errors import AnvilError
+from evaluation.profiling.timing.analysis import Analysis, analyse
+from evaluation.profiling.timing.library import import_log, open_log, stored_logs
+from evaluation.profiling.timing.reading import Log
+from evaluation.profiling.timing.sheets import MAX_BYTES, MAX_ROWS
+from evaluation.profiling.timing.subject import Subject
 from evaluation.report import timing
 from evaluation.sources import absolute
-from evaluation.timing.analysis import Analysis, analyse
-from evaluation.timing.library import import_log, open_log, stored_logs
-from evaluation.timing.reading import Log
-from evaluation.timing.sheets import MAX_BYTES, MAX_ROWS
-from evaluation.timing.subject import Subject
 from evaluation.ui import address, blocks, measurements, services, uploads
 from evaluation.ui.footage import paths_in
 

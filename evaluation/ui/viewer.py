@@ -4,13 +4,13 @@ from typing import Any
 
 import streamlit as st
 
-from anvil.precisions import family
+from anvil.quantisation.schemes import family
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import Results
+from evaluation.frames.intermediates import INSIDES
+from evaluation.frames.views import ERROR, PICTURE, offered_insides
 from evaluation.metrics.base import Metric
 from evaluation.metrics.psnr import PSNR
-from evaluation.pixels.insides import INSIDES
-from evaluation.pixels.views import ERROR, PICTURE, offered_insides
 from evaluation.report.colours import method_colour
 from evaluation.ui import blocks
 

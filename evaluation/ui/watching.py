@@ -6,13 +6,13 @@ import streamlit as st
 
 from anvil.devices import CPU
 from anvil.methods import all_methods
-from anvil.playback.reading import check_input
-from anvil.precisions import PRECISIONS
-from evaluation.doubling.jobs import AFTER, BEFORE, Job, VideoJobs
-from evaluation.doubling.making import plan
-from evaluation.doubling.records import DEFAULT_CRF, DEFAULT_METHOD, Choices
-from evaluation.doubling.wording import progress_text, summary
-from evaluation.planning import WEIGHT_POLICIES
+from anvil.quantisation.schemes import PRECISIONS
+from anvil.transcode.reading import check_input
+from evaluation.conversion.convert import plan
+from evaluation.conversion.jobs import AFTER, BEFORE, Job, VideoJobs
+from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices
+from evaluation.conversion.wording import progress_text, summary
+from evaluation.runs.plan import WEIGHT_POLICIES
 from evaluation.sources import absolute
 from evaluation.ui import blocks, inventory, services
 from evaluation.ui.address import link

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout, lock_descriptor
 
 from anvil.errors import AnvilError
 from evaluation.layout import workspace_folder
-from evaluation.request import stored_request
+from evaluation.records.request import stored_request
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.database import Database
 from evaluation.workspace.frames import FrameStore

@@ -20,9 +20,9 @@ from urllib.parse import quote
 import tenacity
 from filelock import FileLock
 
-from anvil.cache import is_writable
-from anvil.drafts import draft_in, process_folder, write_whole
 from anvil.errors import AnvilError
+from anvil.system.cache import is_writable
+from anvil.system.drafts import draft_in, process_folder, write_whole
 
 FORMAT_VERSION = 1
 MARKER, DATABASE = "workspace.json", "workspace.sqlite"

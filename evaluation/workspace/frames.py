@@ -8,9 +8,9 @@ from pathlib import Path
 
 import PIL.Image
 
-from anvil.drafts import remove_abandoned, write_whole
 from anvil.errors import AnvilError
 from anvil.images import Image, decode_image, encode_png
+from anvil.system.drafts import remove_abandoned, write_whole
 from evaluation.workspace.ownership import FRAME, files_named
 
 DEFAULT_CAP_MB = 4000

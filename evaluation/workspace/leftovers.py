@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from anvil.cache import cache_folder, cache_root, writable_folder
-from anvil.drafts import DRAFTS, is_abandoned, remove, remove_abandoned
+from anvil.system.cache import cache_folder, cache_root, writable_folder
+from anvil.system.drafts import DRAFTS, is_abandoned, remove, remove_abandoned
 from evaluation.workspace import Workspace
 from evaluation.workspace.ownership import SHORT_KEY, files_named
 from evaluation.workspace.sizes import FrameUse

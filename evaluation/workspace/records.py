@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from evaluation.request import Request
+from evaluation.records.request import Request
 from evaluation.sources.sequence import Sequence
 
 State = Literal["running", "done", "incomplete", "cancelled", "interrupted"]

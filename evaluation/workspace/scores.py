@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anvil.images import Floats
-from evaluation.screening import Screening
+from evaluation.protocol.flags import Screening
 from evaluation.workspace.database import Database
 from evaluation.workspace.records import Score
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from anvil.cache import cache_folder, is_writable, read_entry
-from anvil.downloads import receipt_of
 from anvil.errors import AnvilError
-from anvil.networks import NETWORKS
+from anvil.models.networks import NETWORKS
+from anvil.system.cache import cache_folder, is_writable, read_entry
+from anvil.system.downloads import receipt_of
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import frames_in
 from evaluation.workspace.leftovers import remove_leftovers

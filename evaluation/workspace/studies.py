@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from evaluation.request import Request, stored_request
+from evaluation.records.request import Request, stored_request
 from evaluation.workspace.database import Database
 
 

@@ -11,17 +11,17 @@ from typing import Any, ClassVar
 import numpy as np
 import onnx
 
-from anvil.cache import cached, digest_of
 from anvil.devices.base import SIMULATED, Arithmetic
 from anvil.devices.deployable import COMPILED_VERSION, Deployable
 from anvil.devices.isolation import Isolated, call_pooled
 from anvil.devices.npu import Npu, Raw, Size
 from anvil.errors import AnvilError
 from anvil.graphs.probes import PROBES
-from anvil.graphs.ranges import PERCENTILE, Ranges
-from anvil.networks import Network
-from anvil.precisions import parse_scheme
-from anvil.program import Program, Samples
+from anvil.graphs.program import Program, Samples
+from anvil.models.networks import Network
+from anvil.quantisation.ranges import PERCENTILE, Ranges
+from anvil.quantisation.schemes import parse_scheme
+from anvil.system.cache import cached, digest_of
 
 _CONVERTER, _LIBRARY = "anvil.devices.mediatek.converter", "anvil.devices.mediatek.library"
 _PATIENCE_S = 1800

@@ -11,8 +11,8 @@ from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import quantizer, recipe
 
 from anvil.devices.deployable import CHANNELS_FIRST, CHANNELS_LAST, Deployable, Edge
-from anvil.drafts import scratch_folder
-from anvil.graphs.ranges import Ranges
+from anvil.quantisation.ranges import Ranges
+from anvil.system.drafts import scratch_folder
 
 
 class _ChannelsLast(torch.nn.Module):

@@ -7,9 +7,9 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from anvil.devices.deployable import CHANNELS_LAST, Deployable
+from anvil.graphs.program import Tensors
 from anvil.images import Floats
-from anvil.pair import ms_since
-from anvil.program import Tensors
+from anvil.motion.pair import ms_since
 
 
 def interpret(stored: bytes, inputs: list[bytes]) -> tuple[list[bytes], float]:

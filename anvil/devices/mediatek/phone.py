@@ -7,15 +7,15 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import ClassVar
 
-from anvil.cache import digest_of, file_sha256
+from anvil.devices.android.phone import Phone
+from anvil.devices.android.phone_folder import COMPILATIONS
 from anvil.devices.base import Arithmetic
 from anvil.devices.deployable import Deployable
 from anvil.devices.isolation import last_lines
 from anvil.devices.mediatek.apu import Apu
 from anvil.devices.npu import Raw
-from anvil.devices.phone import Phone
-from anvil.devices.phone_folder import COMPILATIONS
 from anvil.errors import AnvilError
+from anvil.system.cache import digest_of, file_sha256
 
 _VARIABLE = "ANVIL_EVAL_BENCHMARK_MODEL"
 _WARM_UP_RUNS = 5

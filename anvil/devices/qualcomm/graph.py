@@ -11,11 +11,11 @@ import onnx
 from onnx import TensorProto, helper
 
 from anvil.devices.deployable import CHANNELS_FIRST, CHANNELS_LAST
-from anvil.graphs.building import calibrated_grids, exact_graph
 from anvil.graphs.editing import Rewrite
-from anvil.graphs.int8 import Grid, quantise, quantised_operators
-from anvil.precisions import parse_scheme
-from anvil.program import Program, Samples
+from anvil.graphs.program import Program, Samples
+from anvil.quantisation.building import calibrated_grids, exact_graph
+from anvil.quantisation.int8 import Grid, quantise, quantised_operators
+from anvil.quantisation.schemes import parse_scheme
 
 
 @dataclass(frozen=True)

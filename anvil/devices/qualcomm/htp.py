@@ -13,9 +13,9 @@ from anvil.devices.npu import Npu, Raw, Size
 from anvil.devices.qualcomm.graph import static_graph
 from anvil.devices.qualcomm.socs import DEFAULT_SOC, SOCS
 from anvil.errors import AnvilError, unknown_name
-from anvil.networks import Network
-from anvil.precisions import family, parse_scheme
-from anvil.program import Program, Samples
+from anvil.graphs.program import Program, Samples
+from anvil.models.networks import Network
+from anvil.quantisation.schemes import family, parse_scheme
 
 _LIBRARY = "anvil.devices.qualcomm.library"
 _COMPILING_S = 3600

@@ -12,9 +12,9 @@ from onnx import helper
 
 from anvil.devices.deployable import Deployable, Edge
 from anvil.devices.qualcomm.socs import Soc
-from anvil.drafts import scratch_folder
 from anvil.errors import AnvilError
-from anvil.pair import ms_since
+from anvil.motion.pair import ms_since
+from anvil.system.drafts import scratch_folder
 
 ort.register_execution_provider_library(qnn.get_ep_name(), qnn.get_library_path())
 

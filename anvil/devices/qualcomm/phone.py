@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar
 
-from anvil.devices.adb import command
+from anvil.devices.android.adb import command
+from anvil.devices.android.phone import Phone
 from anvil.devices.base import Arithmetic
 from anvil.devices.deployable import Deployable
 from anvil.devices.isolation import last_lines
 from anvil.devices.npu import Raw
-from anvil.devices.phone import Phone
 from anvil.devices.qualcomm.htp import Htp
 from anvil.devices.qualcomm.sdk import (
     RUNNER,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from evaluation.cli.options import Soc
-from evaluation.request import parse_size
+from evaluation.records.request import parse_size
 
 commands = Typer()
 
@@ -18,7 +18,7 @@ def devices(
     ] = None,
 ) -> None:
     """List what can be run on, and the next step for what cannot."""
-    from anvil.devices import adb
+    from anvil.devices.android import adb
     from anvil.devices.inventory import list_devices
     from evaluation.cli.terminal import out, print_grid, say
     from evaluation.report.inventory import inventory_grid, next_steps

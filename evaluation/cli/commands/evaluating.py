@@ -20,7 +20,7 @@ from evaluation.cli.options import (
     Weights,
     YuvSize,
 )
-from evaluation.request import parse_request
+from evaluation.records.request import parse_request
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, find_study
 
 commands = Typer()

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from evaluation.cli.options import Calibrate, Soc, Weights
-from evaluation.doubling.records import DEFAULT_CRF, DEFAULT_METHOD, Choices
+from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices
 
 commands = Typer()
 
@@ -35,7 +35,7 @@ def interpolate(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace OUT if it exists.")] = False,
 ) -> None:
     """Double a video's frame rate, with its sound, timing and colours."""
-    from evaluation.cli.interpolating import double_video
+    from evaluation.cli.converting import double_video
 
     choices = Choices(method, precision, device, weights or [], calibrate, crf, soc)
     double_video(source, output, choices, overwrite)

@@ -1,0 +1,1 @@
+"""Android phones as adb reaches them, whichever NPU they have."""

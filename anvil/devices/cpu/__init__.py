@@ -1,0 +1,66 @@
+"""The CPU. With its graphs cached it needs no torch."""
+
+from functools import cache
+from typing import ClassVar
+
+import onnxruntime as ort
+
+from anvil.devices.base import Arithmetic, Device, Engine
+from anvil.devices.cpu.engines import NCNN_VERSION, Fp32Engine, Guarded, OnnxEngine
+from anvil.graphs import GRAPH_VERSION
+from anvil.graphs.export import disabled_optimizers
+from anvil.graphs.program import Program, Samples
+from anvil.quantisation.building import graph_bytes
+from anvil.quantisation.int8 import with_signed_kernels
+from anvil.quantisation.ranges import PERCENTILE
+from anvil.system.machine import processor, usable_cores
+
+_EMULATION_COST = 1.5
+"""Rounding by hand holds more copies of each tensor."""
+
+
+class Cpu(Device):
+    name = "cpu"
+    takes_onnx = True
+    precisions: ClassVar = {
+        "fp32": Arithmetic("native", "FP32 on the CPU."),
+        "fp16": Arithmetic(
+            "emulated",
+            "FP16 on a CPU is emulated: weights and activations are rounded to half at each "
+            "layer. It has scores but no time.",
+            is_timed=False,
+        ),
+        "int8": Arithmetic(
+            "W8A8",
+            f"INT8 is static W8A8 with per-channel weights, calibrated at percentile {PERCENTILE}. "
+            "Sampling coordinates stay FP32 here, so a flow network may lose more on a phone.",
+            is_calibrated=True,
+        ),
+    }
+
+    def __init__(self, lanes: int = 1) -> None:
+        self.threads = max(usable_cores() // lanes, 1)
+
+    def shared_by(self, lanes: int) -> Device:
+        return _shared(lanes)
+
+    def refusal(self) -> str | None:
+        return None
+
+    def runtime(self) -> str:
+        threads = f"{self.threads} thread" + "s" * (self.threads > 1)
+        software = f"ncnn {NCNN_VERSION}, onnxruntime {ort.__version__}"
+        return f"{processor()}, {threads}, {software}, graphs v{GRAPH_VERSION}"
+
+    def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:
+        engine = Fp32Engine if precision == "fp32" else OnnxEngine
+        graph = graph_bytes(program, precision, samples)
+        if samples:
+            graph = with_signed_kernels(graph)
+        need = program.bytes_per_pixel * (
+            1 if self.arithmetic(precision).is_timed else _EMULATION_COST
+        )
+        return Guarded(engine(graph, disabled_optimizers(program), self.threads), need)
+
+
+_shared = cache(Cpu)

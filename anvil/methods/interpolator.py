@@ -1,0 +1,250 @@
+"""One method at one precision on one device, from two frames to the frame between them."""
+
+from collections import ChainMap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from threading import Lock
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import av
+import cv2
+import numpy as np
+
+from anvil.devices.base import Device, Engine
+from anvil.errors import AnvilError
+from anvil.graphs.program import Program, Samples, Tensors
+from anvil.images import Floats, Image, centre_crop, to_image, to_tensor
+from anvil.methods import Method
+from anvil.methods.adaptive import Tile, cut_out, disagreeing_tiles, put_together, share_of_frame
+from anvil.methods.onnx_file import read_graph
+from anvil.models.networks import INPUTS, UNFOLDED, Network
+from anvil.motion.pair import Pair, ms_since
+from anvil.quantisation.calibration import Calibration, generated_calibration, narrowed
+from anvil.quantisation.schemes import parse_scheme
+from anvil.system.cache import digest_of, file_sha256
+from anvil.weights import Weights
+
+if TYPE_CHECKING:
+    import onnx
+    import torch
+
+
+class BadFrameError(AnvilError):
+    """This frame cannot be made, though the next may be."""
+
+
+@dataclass(frozen=True)
+class Made:
+    frame: Image
+    prepare_ms: float | None = None
+    time_ms: float | None = None
+    clipped: float | None = None
+    """The share of the network's watched output that lies at an end of its INT8 range."""
+    outputs: Tensors = field(default_factory=dict)
+    """All that the network returned, as channels x height x width of the frame."""
+    pair: Pair | None = None
+    """The inputs, with the vectors that were used."""
+    skipped: float = 0.0
+    """The share of the network's work that an adaptive method left out."""
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A pair that is ready for the network."""
+
+    pair: Pair
+    seen: Pair
+    """The pair at the size that the network sees."""
+    inputs: Tensors
+    shrink_ms: float
+    tiles: list[Tile] | None = None
+    """The only parts that need the network. None for the whole frame."""
+
+    @property
+    def feeds(self) -> list[Tensors]:
+        if self.tiles is None:
+            return [self.inputs]
+        return [cut_out(self.inputs, tile) for tile in self.tiles]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.inputs["first"].shape
+
+
+class Interpolator:
+    """Prealigns, pads, runs, crops, clamps and rounds. Engines open on first use."""
+
+    def __init__(
+        self,
+        method: Method,
+        weights: Weights | None,
+        precision: str,
+        device: Device,
+        calibration: Calibration | None = None,
+    ) -> None:
+        self.method, self.weights, self.precision, self.device = method, weights, precision, device
+        self.arithmetic = device.arithmetic(precision)
+        self.footage = calibration
+        self.runtime = device.runtime()
+        self._engines: dict[str | None, Engine] = {}
+        self._opening = Lock()
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What the engines opened so far have to record."""
+        return dict(ChainMap(*(engine.details for engine in list(self._engines.values()))))
+
+    def key(self, size: tuple[int, int]) -> str:
+        """Everything but the input pixels that a frame of this size depends on."""
+        calibration = self.calibration(size)
+        return digest_of(
+            self.method.name,
+            self.weights and self.weights.sha256,
+            self.precision,
+            self.device.name,
+            self.runtime,
+            calibration and calibration.key,
+            # Vectors, warps and FFmpeg's filters differ a little from one release to the next.
+            (av.__version__, cv2.__version__),
+        )
+
+    def calibration(self, size: tuple[int, int]) -> Calibration | None:
+        if not self.arithmetic.is_calibrated:
+            return None
+        seen = self.method.reduction.small_size(size) if self.method.reduction else size
+        return narrowed(self.footage or generated_calibration(seen), parse_scheme(self.precision))
+
+    def make(self, pair: Pair) -> Made:
+        (made,) = self.make_all([pair])
+        if isinstance(made, BadFrameError):
+            raise made
+        return made
+
+    def make_all(self, pairs: list[Pair]) -> Iterator[Made | BadFrameError]:
+        """For pairs of one size, in order, as one batch on the device."""
+        if blend := self.method.blend:
+            for pair in pairs:
+                prepared = pair.prepared(self.method.prealignment)
+                yield Made(blend(prepared.first, prepared.last), prepared.prepare_ms, pair=pair)
+            return
+        batch = [self.stage(pair) for pair in pairs]
+        for staged, (outputs, time_ms) in zip(batch, self.run(batch), strict=True):
+            try:
+                yield self.finish(staged, outputs, time_ms)
+            except BadFrameError as error:
+                yield error
+
+    def stage(self, pair: Pair) -> Staged:
+        """All that comes before the network."""
+        start = perf_counter()
+        seen = self.method.reduction.shrink(pair) if self.method.reduction else pair
+        shrink_ms = ms_since(start)
+        inputs, tiles = self.inputs(seen), None
+        if self.method.is_adaptive:
+            aligned = seen.prepared(self.method.prealignment)
+            tiles = disagreeing_tiles(aligned.first, aligned.last, inputs["first"].shape[2:])
+        return Staged(pair, seen, inputs, shrink_ms, tiles)
+
+    def run(self, batch: list[Staged]) -> Iterator[tuple[Tensors, float]]:
+        """The network alone: the outputs and the milliseconds for each, in order."""
+        feeds = (feed for staged in batch for feed in staged.feeds)
+        results = (
+            result
+            for _, alike in groupby(feeds, lambda feed: feed["first"].shape)  # a batch has one size
+            for result in self.engine(batch[0].pair.size).run_batch(list(alike))
+        )
+        for staged in batch:
+            if staged.tiles is None:
+                yield next(results)
+                continue
+            parts = list(islice(results, len(staged.tiles)))
+            residuals = [outputs["residual"] for outputs, _ in parts]
+            whole = put_together(residuals, staged.tiles, staged.shape)
+            yield {"residual": whole}, sum(time_ms for _, time_ms in parts)
+
+    def finish(self, staged: Staged, padded: Tensors, time_ms: float) -> Made:
+        """All that comes after the network."""
+        network, reduction = self.method.network, self.method.reduction
+        assert network
+        pair, seen, inputs = staged.pair, staged.seen, staged.inputs
+        limits = self.engine(pair.size).limits
+        prepare_ms = pair.prepared(self.method.prealignment).prepare_ms
+        width, height = seen.size
+        outputs = {name: tensor[0, :, :height, :width] for name, tensor in padded.items()}
+        if "frame" not in outputs:
+            mean = (inputs["first"] + inputs["last"]) * np.float32(0.5)
+            outputs["frame"] = mean[0, :, :height, :width] + outputs["residual"]
+        if outputs["frame"].shape != (3, height, width):
+            raise AnvilError(f"Its output has shape {padded['frame'].shape}, unlike its inputs.")
+        if not np.isfinite(outputs["frame"]).all():
+            raise BadFrameError("The network's output holds NaN or infinity.")
+        clipped = None
+        if network.watched and network.watched in limits:
+            clipped = _share_at_limits(outputs[network.watched], *limits[network.watched])
+        if reduction:
+            start = perf_counter()
+            outputs = reduction.enlarge(outputs, seen, pair, network.adds_residual)
+            prepare_ms = staged.shrink_ms + ms_since(start)
+        timed = time_ms if self.arithmetic.is_timed else None
+        skipped = 0 if staged.tiles is None else 1 - share_of_frame(staged.tiles, staged.shape[2:])
+        return Made(to_image(outputs["frame"]), prepare_ms, timed, clipped, outputs, pair, skipped)
+
+    def program(self) -> Program:
+        assert self.method.network
+        assert self.weights
+        return network_program(self.method.network, self.weights, self.method.form)
+
+    def inputs(self, pair: Pair) -> Tensors:
+        network, prepared = self.method.network, pair.prepared(self.method.prealignment)
+        assert network
+        images = prepared.first, prepared.last
+        return {name: to_tensor(network.pad(x)) for name, x in zip(INPUTS, images, strict=True)}
+
+    def samples(self, size: tuple[int, int]) -> Samples | None:
+        calibration, method = self.calibration(size), self.method
+        if calibration is None or method.network is None:
+            return None
+        largest = method.network.fixed_size
+        # Generated scenes are already at the scale that the network sees; footage is not.
+        reduction = method.reduction if self.footage else None
+
+        def feeds() -> Iterator[Tensors]:
+            for whole in calibration.pairs():
+                pair = reduction.shrink(whole) if reduction else whole
+                yield self.inputs(
+                    Pair(centre_crop(pair.first, largest), centre_crop(pair.last, largest))
+                )
+
+        key = digest_of(calibration.key, method.prealignment, reduction and reduction.size)
+        return Samples(key, calibration.count, feeds)
+
+    def engine(self, size: tuple[int, int]) -> Engine:
+        samples = self.samples(size)
+        key = samples.key if samples else None
+        with self._opening:
+            if key not in self._engines:
+                self._engines[key] = self.device.open(self.program(), self.precision, samples)
+        return self._engines[key]
+
+
+def network_program(network: Network, weights: Weights, form: str | None = None) -> Program:
+    def build() -> "torch.nn.Module | onnx.ModelProto":
+        # The graph is cached under this hash, so other bytes must never be exported under it.
+        if not weights.path.is_file() or file_sha256(weights.path) != weights.sha256:
+            raise AnvilError(f"{weights.path}: this weights file has moved or changed.")
+        if network.builder is None:
+            return read_graph(weights.path)
+        from anvil.weights.loading import load_network
+
+        return load_network(network, weights.path).for_inference(form)
+
+    key = f"{network.name} {weights.sha256} {form}"
+    return Program(key, build, INPUTS, network.outputs, form == UNFOLDED, network.bytes_per_pixel)
+
+
+def _share_at_limits(values: Floats, low: float, high: float) -> float:
+    # Within a step and a half: clipped upstream, a value is rounded once more on its way out.
+    margin = 1.5 * (high - low) / 255
+    return np.count_nonzero((values < low + margin) | (values > high - margin)) / values.size

@@ -1,0 +1,157 @@
+"""Static W8A8 quantisation, as a QDQ graph.
+
+Note [Unsigned weights]: without VNNI, ONNX Runtime multiplies uint8 activations by int8 weights
+with an instruction that saturates at 16 bits, and that error would be blamed on INT8. The same
+symmetric weights stored as uint8 around 128 take a kernel that is exact on every CPU, so graphs are
+kept and exported that way. VNNI needs them signed: our own sessions get them so, with the setting
+under which ONNX Runtime turns them back wherever they would saturate.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from anvil.errors import AnvilError
+from anvil.graphs.editing import Rewrite
+from anvil.graphs.layers import CONVOLUTIONS, layers_of
+from anvil.images import Floats
+from anvil.quantisation.half import HALF
+from anvil.quantisation.ranges import Ranges
+from anvil.quantisation.rounding import Format, round_graph
+from anvil.quantisation.schemes import Scheme
+
+_KEEP_THEIR_INPUT_GRID = {"Slice", "Split", "DepthToSpace", "Resize", "GridSample"}
+"""These only move or average values, so a range of their own could only add error."""
+_SMALLEST_STEP = 1e-9
+_BIAS_LIMIT = 2**30
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The 256 values `(level - zero) * step` that a tensor can take."""
+
+    step: float
+    zero: int
+
+    @classmethod
+    def covering(cls, low: float, high: float) -> "Grid":
+        low, high = min(low, 0), max(high, 0)
+        step = max((high - low) / 255, _SMALLEST_STEP)
+        return cls(step, round(-low / step))
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return -self.zero * self.step, (255 - self.zero) * self.step
+
+    def levels(self, values: Floats) -> Floats:
+        return np.clip(np.round(values / self.step) + self.zero, 0, 255)
+
+
+def grids_of(model: onnx.ModelProto, ranges: Ranges) -> dict[str, Grid]:
+    grids = {item.name: Grid.covering(0, 1) for item in model.graph.input}  # 8-bit pixels, exactly
+    for node in model.graph.node:
+        inherited = grids.get(node.input[0]) if node.op_type in _KEEP_THEIR_INPUT_GRID else None
+        for name in filter(ranges.__contains__, node.output):
+            grids[name] = inherited or Grid.covering(*ranges[name])
+    return grids
+
+
+def quantise(model: onnx.ModelProto, grids: dict[str, Grid], scheme: Scheme) -> onnx.ModelProto:
+    layers = layers_of(model)
+    if unknown := (scheme.keep | (scheme.only or set())) - {layer.number for layer in layers}:
+        raise AnvilError(f"It has no layer {min(unknown)}: its layers are 1 to {len(layers)}.")
+    numbers = {node.output[0]: layer.number for layer in layers for node in layer.nodes}
+    int8 = _Int8(grids)
+
+    def format_of(node: onnx.NodeProto) -> Format | None:
+        if numbers[node.output[0]] in scheme.keep:
+            return HALF
+        by_layer = scheme.only is None or numbers[node.output[0]] in scheme.only
+        by_type = scheme.operators is None or node.op_type in scheme.operators
+        return int8 if by_layer and by_type else None
+
+    return round_graph(model, format_of)
+
+
+def quantised_operators(exact: onnx.ModelProto, rounded: onnx.ModelProto) -> list[str]:
+    """Such as `Conv 60/60`: the nodes of each type whose result is cut to 8 bits as it is made.
+
+    This is read from the finished graph, so it does not take a scheme's word for it.
+    """
+    readers = defaultdict(list)
+    for node in rounded.graph.node:
+        for name in node.input:
+            readers[name].append(node)
+    made_by = {node.name: node.output[0] for node in rounded.graph.node}
+    original = {name for node in exact.graph.node for name in node.output}
+
+    def is_cut(name: str) -> bool:
+        # A result that keeps its own name is exact; later rounding of it is its reader's doing.
+        if name not in original:
+            return all(node.op_type == "QuantizeLinear" for node in readers[name])
+        clamps = [node for node in readers[name] if node.op_type in ("Relu", "Clip")]
+        return bool(clamps) and clamps == readers[name] and is_cut(clamps[0].output[0])
+
+    counts: dict[str, list[bool]] = defaultdict(list)
+    for layer in layers_of(exact):
+        for node in layer.nodes:
+            counts[node.op_type].append(is_cut(made_by[node.name]))
+    return [f"{op} {sum(cut)}/{len(cut)}" for op, cut in sorted(counts.items()) if any(cut)]
+
+
+class _Int8(Format):
+    def __init__(self, grids: dict[str, Grid]) -> None:
+        self.grids = grids
+
+    def round_activation(self, graph: Rewrite, tensor: str, source: str, target: str) -> None:
+        parameters = _parameters(graph, self.grids[tensor])
+        levels = graph.add("QuantizeLinear", [source, *parameters])
+        graph.add("DequantizeLinear", [levels, *parameters], target)
+
+    def round_weight(self, graph: Rewrite, node: onnx.NodeProto, position: int) -> str:
+        weight = graph.constants[node.input[position]]
+        if node.op_type not in CONVOLUTIONS:
+            grid = Grid.covering(float(weight.min()), float(weight.max()))
+            levels = graph.constant(grid.levels(weight).astype(np.uint8))
+            return graph.add("DequantizeLinear", [levels, *_parameters(graph, grid)])
+
+        axis, steps = self._kernel_steps(graph, node)
+        if position == 1:
+            others = [other for other in range(weight.ndim) if other != axis]
+            kernel = (np.round(weight / np.expand_dims(steps, others)) + 128).astype(np.uint8)
+            stored = [kernel, steps, np.full(len(steps), 128, np.uint8)]
+        else:
+            # A grouped transposed convolution has fewer kernel columns than channels.
+            axis, steps = 0, np.resize(steps, len(weight)) * self.grids[node.input[0]].step
+            stored = [np.round(weight / steps).astype(np.int32), steps]
+        return graph.add("DequantizeLinear", [*map(graph.constant, stored)], axis=axis)
+
+    def _kernel_steps(self, graph: Rewrite, node: onnx.NodeProto) -> tuple[int, Floats]:
+        """The axis of the output channels, and one step for each of them."""
+        axis = 1 if node.op_type == "ConvTranspose" else 0
+        kernel = np.moveaxis(graph.constants[node.input[1]], axis, 0)
+        steps = np.maximum(np.abs(kernel).reshape(len(kernel), -1).max(1) / 127, _SMALLEST_STEP)
+        if len(node.input) > 2:
+            # A dead channel's tiny step would overflow its bias, which shares that step.
+            bias = np.abs(graph.constants[node.input[2]]).reshape(-1, len(steps)).max(0)
+            steps = np.maximum(steps, bias / (self.grids[node.input[0]].step * _BIAS_LIMIT))
+        return axis, steps.astype(np.float32)
+
+
+def _parameters(graph: Rewrite, grid: Grid) -> list[str]:
+    return [graph.constant(np.float32(grid.step)), graph.constant(np.uint8(grid.zero))]
+
+
+def with_signed_kernels(graph: bytes) -> bytes:
+    """The same numbers, in the form that VNNI multiplies. See Note [Unsigned weights]."""
+    model = onnx.load_from_string(graph)
+    constants = {item.name: item for item in model.graph.initializer}
+    kernels = {node.input[1] for node in model.graph.node if node.op_type == "Conv"}
+    for node in model.graph.node:
+        if node.op_type == "DequantizeLinear" and node.output[0] in kernels:
+            for name in node.input[0], node.input[2]:
+                signed = onnx.numpy_helper.to_array(constants[name]).astype(np.int16) - 128
+                constants[name].CopyFrom(onnx.numpy_helper.from_array(signed.astype(np.int8), name))
+    return bytes(model.SerializeToString())

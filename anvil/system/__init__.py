@@ -1,0 +1,1 @@
+"""What the rest needs from the machine: the cache, atomic files, downloads, processes, memory."""

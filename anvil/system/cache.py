@@ -1,0 +1,88 @@
+"""Files that are costly to make and safe to delete, shared by all workspaces.
+
+A read-only cache is still read. What it lacks is kept in a scratch folder until the process ends.
+"""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from anvil.system.drafts import draft_in, process_folder, remove_abandoned, write_whole
+
+CHECKSUM_BYTES = 32
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("ANVIL_EVAL_CACHE") or user_cache_path("anvil-eval")).expanduser()
+
+
+def cache_folder(kind: str) -> Path:
+    """It may not exist yet, and it may be read-only."""
+    return cache_root() / kind
+
+
+def writable_folder(kind: str) -> Path:
+    """Where new files of this kind go."""
+    folder = cache_folder(kind) if is_writable(cache_folder(kind)) else process_folder() / kind
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def cache_path(kind: str, name: str) -> Path:
+    """Where that file is, or else where it can be put."""
+    path = cache_folder(kind) / name
+    return path if os.path.exists(path) else writable_folder(kind) / name
+
+
+def is_writable(folder: Path) -> bool:
+    """Whether files can be made in this folder, which need not exist yet."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if sys.platform == "win32":  # `os.access` calls every folder writable there
+        try:
+            (probe := draft_in(nearest)).touch()
+        except OSError:
+            return False
+        probe.unlink()
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def digest_of(*parts: object) -> str:
+    """A key for plain values: strings, numbers and tuples of them."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def forget(kind: str, key: str) -> None:
+    (writable_folder(kind) / key).unlink(missing_ok=True)
+
+
+def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
+    """The bytes kept under `key`. They are made, once, if they are absent or damaged."""
+    if (data := read_entry(cache_folder(kind) / key)) is not None:
+        return data
+    path = writable_folder(kind) / key
+    with FileLock(f"{path}.lock"):
+        if (data := read_entry(path)) is None:
+            data = make()
+            remove_abandoned(path.parent)
+            write_whole(path, hashlib.sha256(data).digest() + data)
+    return data
+
+
+def read_entry(path: Path) -> bytes | None:
+    """What `cached` put in this file. None if the file is absent, damaged or not one of those."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    data = stored[CHECKSUM_BYTES:]
+    return data if hashlib.sha256(data).digest() == stored[:CHECKSUM_BYTES] else None

@@ -1,0 +1,1 @@
+"""From a user's words to an open candidate: a method with its weights, precision and device."""

@@ -1,0 +1,63 @@
+"""INT8 calibration on real footage, kept apart from the frames that are scored."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
+
+from anvil.errors import AnvilError
+from anvil.motion.pair import Pair
+from anvil.quantisation.calibration import Calibration
+from anvil.system.cache import digest_of
+from evaluation.records.request import Request, Size
+from evaluation.sources import find_sources
+from evaluation.sources.sequence import Sequence, frames_around, spread
+
+TRIPLETS = 16
+_CONSIDERED = 256
+
+
+def plan_calibration(request: Request, scored: list[Sequence]) -> dict[str, Any] | None:
+    """Up to 16 evenly spread triplets that share no frame with those scored, even as a copy."""
+    if request.calibrate is None:
+        return None
+    taken = {name for s in scored for name in _identities(s, s.frames(request.limit))}
+    footage = find_sources([request.calibrate], request.yuv_size).sequences
+    singles = [
+        replace(sequence, first_frame=frame, available=1)
+        for sequence, frame in spread([(s, f) for s in footage for f in s.frames()], _CONSIDERED)
+    ]
+    free = [single for single in singles if taken.isdisjoint(_identities(single, single.frames()))]
+    if not free:
+        raise AnvilError(
+            f"{request.calibrate}: all of it is being scored, and calibration frames must be "
+            "other ones. Name other footage, or score fewer triplets with --limit."
+        )
+    chosen = spread(free, TRIPLETS)
+    return {
+        "description": f"{len(chosen)} triplets of {request.calibrate}",
+        "key": _key(chosen, request.crop),
+        "triplets": [asdict(single) for single in chosen],
+    }
+
+
+def open_calibration(planned: dict[str, Any] | None, crop: Size | None) -> Calibration | None:
+    if planned is None:
+        return None
+    singles = [Sequence(**fields) for fields in planned["triplets"]]
+
+    def pairs() -> Iterator[Pair]:
+        if _key(singles, crop) != planned["key"]:
+            raise singles[0].changed()
+        for single in singles:
+            yield from (triplet.pair for triplet in single.triplets(single.frames(), crop))
+
+    return Calibration(planned["key"], planned["description"], len(singles), pairs)
+
+
+def _key(singles: list[Sequence], crop: Size | None) -> str:
+    return digest_of(crop, [(s.size(None), _identities(s, s.frames())) for s in singles])
+
+
+def _identities(sequence: Sequence, frames: list[int]) -> list[str]:
+    clip = sequence.open()
+    return [clip.identity(index) for index in frames_around(frames)]

@@ -1,0 +1,1 @@
+"""What fine-tuned weights were trained on, and what that means for their scores."""

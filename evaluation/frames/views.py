@@ -1,0 +1,88 @@
+"""What the viewer can show of a frame, as lossless files.
+
+Error views are grey images, which the viewer amplifies and colours.
+"""
+
+from functools import reduce
+
+import cv2
+import numpy as np
+
+from anvil.errors import AnvilError
+from anvil.images import Image, thumbnail
+from anvil.methods import parse_method
+from anvil.system.cache import digest_of
+from evaluation.frames.intermediates import INSIDES
+from evaluation.frames.remake import Frames, Subject
+from evaluation.metrics import METRICS
+from evaluation.workspace.records import IMPORTED, Candidate
+
+PICTURE, THUMBNAIL, ERROR = "picture", "thumbnail", "error"
+
+
+def offered_insides(candidate: Candidate) -> list[str]:
+    if candidate.device == IMPORTED or candidate.origin.get("graph") or candidate.is_unpacked:
+        return []
+    method = parse_method(candidate.method)
+    return [name for name, inside in INSIDES.items() if inside.is_offered(method)]
+
+
+def view_key(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> str:
+    key = frames.key(triplet, subject)
+    # It begins with the frame's key, so that it is sized and deleted with the frame.
+    return key if view == PICTURE else f"{key}-{digest_of(view, frames.key(triplet, against))}"
+
+
+def is_cheap(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> bool:
+    """Whether the view can be had without running any network."""
+    needs_network = view in INSIDES or (view in METRICS and METRICS[view].fetch is not None)
+    made = [frames.key(triplet, one) for one in (subject, against) if isinstance(one, int)]
+    return not needs_network and all(map(frames.workspace.frames.has, made))
+
+
+def view_png(
+    frames: Frames, triplet: int, subject: Subject, view: str, against: Subject = "truth"
+) -> bytes:
+    """Error views compare `subject` with `against`. Every view is cached beside the frames."""
+    if view == PICTURE:
+        return frames.png(triplet, subject)
+    key, store = view_key(frames, triplet, subject, view, against), frames.workspace.frames
+    return store.png(key) or store.put(key, _draw(frames, triplet, subject, view, against))
+
+
+def _draw(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> Image:
+    if view == THUMBNAIL:
+        return thumbnail(frames.image(triplet, subject))
+    if view == ERROR:
+        return absolute_error(frames.image(triplet, against), frames.image(triplet, subject))
+    if view in METRICS and (error_map := METRICS[view].error_map):
+        values = error_map(frames.image(triplet, against), frames.image(triplet, subject))
+        return cv2.convertScaleAbs(np.maximum(values, 0), alpha=255)
+    if isinstance(subject, int) and view in offered_insides(frames.workspace.candidate(subject)):
+        return INSIDES[view].draw(frames.remake(triplet, subject))
+    raise AnvilError("There is no such view of this frame.")
+
+
+def absolute_error(first: Image, second: Image) -> Image:
+    """In levels, of the channel that differs most."""
+    return reduce(cv2.max, cv2.split(cv2.absdiff(first, second)))
+
+
+def worst_region(
+    truth: Image, made: list[Image], side: int, spread: bool = False
+) -> tuple[int, int]:
+    """The centre of the square in which the errors are largest or, with `spread`, differ most."""
+    height, width = truth.shape[:2]
+    window = min(side, width), min(side, height)
+    errors = [
+        cv2.blur(np.square(absolute_error(truth, image), dtype=np.float32), window)
+        for image in made
+    ]
+    errors = errors or [np.zeros((height, width), np.float32)]
+    badness = (
+        reduce(cv2.max, errors) - reduce(cv2.min, errors) if spread else reduce(cv2.add, errors)
+    )
+    left, top = window[0] // 2, window[1] // 2
+    inside = badness[top : top + height - window[1] + 1, left : left + width - window[0] + 1]
+    x, y = cv2.minMaxLoc(inside)[3]
+    return x + left, y + top

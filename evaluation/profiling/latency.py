@@ -1,0 +1,174 @@
+"""Timing each candidate of a measurement: for some runs, for some minutes, or by operator."""
+
+import math
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from time import monotonic
+
+import numpy as np
+
+from anvil.devices import find_device
+from anvil.devices.base import Device, Engine, Readings
+from anvil.devices.cpu.profiler import profile_operators
+from anvil.errors import one_line
+from anvil.graphs.program import Tensors
+from anvil.methods.interpolator import Interpolator
+from evaluation.profiling.networks import choose_networks, generated_pair
+from evaluation.profiling.records import Measurement, Measurements, Timed
+from evaluation.profiling.timing.sheets import MAX_ROWS
+from evaluation.profiling.timing.writing import timing_log
+from evaluation.report.grid import duration
+
+# The upper ends are those of ANVIL's paper. A slow network gets fewer runs.
+_WARM_UP_RUNS, _WARM_UP_SECONDS = (1, 10), 2
+_RUNS, _RUNS_SECONDS = (5, 100), 15
+_BURST_SECONDS, _PHONE_BURST_SECONDS = 1, 15
+"""Between bursts come readings and progress. On a phone each burst starts a new process."""
+_BUSY_ENOUGH = 0.5
+
+Burst = Callable[[int, float], list[float]]
+"""From the most runs and the most seconds, to the milliseconds of each run."""
+
+
+class _CancelledError(Exception):
+    pass
+
+
+def measure(
+    store: Measurements,
+    measurement: Measurement,
+    on_progress: Callable[[Measurement], None] = lambda _: None,
+) -> None:
+    """A candidate that fails keeps its times so far, and does not stop the others."""
+    with store.claim(measurement.id):
+        try:
+            for timed in measurement.candidates:
+                if not timed.error:
+                    _Bench(store, measurement, timed, on_progress).work()
+            failed = any(timed.error for timed in measurement.candidates)
+            measurement.state = "incomplete" if failed else "done"
+        except (_CancelledError, KeyboardInterrupt):
+            measurement.state = "cancelled"
+        finally:
+            store.save(measurement)
+
+
+class _Bench:
+    def __init__(
+        self,
+        store: Measurements,
+        measurement: Measurement,
+        timed: Timed,
+        on_progress: Callable[[Measurement], None],
+    ) -> None:
+        self._store, self._measurement, self._timed = store, measurement, timed
+        self._wish, self._on_progress = measurement.wish, on_progress
+        self._times = [] if self._wish.kind == "sustained" else timed.times_ms
+        self._seconds_per_burst = _BURST_SECONDS if timed.is_local else _PHONE_BURST_SECONDS
+        self._pace_s = math.inf
+        """For each run, with all that surrounds it: on a phone, far more than the network."""
+
+    def work(self) -> None:
+        try:
+            self._report("preparing", 0)
+            device = find_device(self._timed.device)
+            with device.held():
+                self._on(device)
+        except _CancelledError:
+            raise
+        except Exception as error:  # a runtime's own errors share no base class
+            self._timed.error = one_line(error)
+        finally:
+            self._timed.summarise(self._times, self._wish.budget_ms)
+
+    def _on(self, device: Device) -> None:
+        wish, timed = self._wish, self._timed
+        chosen = choose_networks(wish.methods, wish.weights)[timed.network]
+        weights = chosen.weights()
+        interpolator = Interpolator(chosen.method, weights, timed.precision, device)
+        timed.weights, timed.hardware = weights.label, interpolator.runtime
+        inputs = interpolator.stage(generated_pair(wish.size)).inputs
+        if wish.kind == "profile":
+            self._report("profiling", 0.2)
+            timed.profile_ms = profile_operators(interpolator.program(), inputs)
+            return
+        engine = interpolator.engine(wish.size)
+        run = partial(self._burst, engine, inputs)
+        self._warm_up(run)
+        timed.details = dict(engine.details)
+        if wish.kind == "sustained":
+            self._sustain(run, device)
+        else:
+            self._count(run)
+
+    def _warm_up(self, run: Burst) -> None:
+        warm, asked = self._timed.warm_up_ms, self._wish.warm_up
+        while len(warm) < (
+            wanted := self._runs_in(_WARM_UP_SECONDS, _WARM_UP_RUNS) if asked is None else asked
+        ):
+            self._report("warming up", 0)
+            warm += run(wanted - len(warm), math.inf)
+
+    def _count(self, run: Burst) -> None:
+        times = self._times
+        while len(times) < (wanted := self._wish.runs or self._runs_in(_RUNS_SECONDS, _RUNS)):
+            self._report(f"{len(times):,} of {wanted:,} runs", len(times) / wanted)
+            times += run(wanted - len(times), math.inf)
+
+    def _sustain(self, run: Burst, device: Device) -> None:
+        timed, seconds, folder = self._timed, self._wish.seconds, self._store.workspace.folder
+        title = f"sustained {self._measurement.id} {timed.label}"
+        with timing_log(folder, title, timed.subject(self._wish.size)) as log:
+            before = device.readings()
+            origin, start = datetime.now(UTC), monotonic()
+            while (began := monotonic() - start) < seconds or not log.rows:
+                if log.rows == MAX_ROWS:
+                    self._warn(f"{timed.label} stopped early: a log holds {MAX_ROWS:,} frames.")
+                    break
+                self._report(f"{duration(began)} of {duration(seconds)}", began / seconds)
+                times = [round(ms, 3) for ms in run(MAX_ROWS - log.rows, seconds - began)]
+                # A device tells how long each run took, not when: they are spread over the burst.
+                ends = began + (monotonic() - start - began) * np.cumsum(times) / sum(times)
+                readings: dict[int, Readings] = {} if log.rows else {0: before}
+                try:
+                    readings[len(times) - 1] = device.readings()
+                finally:
+                    for index, (ms, end) in enumerate(zip(times, ends, strict=True)):
+                        log.write(ms, None, readings.get(index), origin + timedelta(seconds=end))
+                    self._times += times
+                    timed.log = log.path.name
+        if (busy := sum(self._times) / 1000 / (monotonic() - start)) < _BUSY_ENOUGH:
+            self._warn(
+                f"{timed.label}: the timed runs filled only {busy:.0%} of the test, because the "
+                "device's runner starts again between them. Playback may heat it more."
+            )
+
+    def _burst(self, engine: Engine, inputs: Tensors, most: int, seconds: float) -> list[float]:
+        """At least one run, and as many more as the last burst's pace lets fit."""
+        count = int(np.clip(min(seconds, self._seconds_per_burst) / self._pace_s, 1, most))
+        start = monotonic()
+        times = engine.time(inputs, count)
+        self._pace_s = max(monotonic() - start, sum(times) / 1000) / count
+        return times
+
+    def _runs_in(self, seconds: float, ends: tuple[int, int]) -> int:
+        """Of the network's own time. Before its first run, the fewest."""
+        latest = (self._times or self._timed.warm_up_ms)[-_RUNS[0] :]
+        return int(np.clip(seconds * 1000 / np.median(latest), *ends)) if latest else ends[0]
+
+    def _report(self, activity: str, share: float) -> None:
+        measurement, store = self._measurement, self._store
+        if store.is_cancelled(measurement.id):
+            raise _CancelledError
+        place = measurement.candidates.index(self._timed)
+        measurement.activity = f"{self._timed.label}: {activity}"
+        measurement.share_done = (place + share) / len(measurement.candidates)
+        if self._timed.is_local and store.has_company(measurement.id):
+            self._warn("Another job of this workspace ran meanwhile, so the times may be too high.")
+        store.save(measurement)
+        self._on_progress(measurement)
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._measurement.warnings:
+            self._measurement.warnings.append(warning)

@@ -1,0 +1,90 @@
+"""Writing a timing log a row at a time, so that a stopped job keeps its rows."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, astuple, fields
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+
+from anvil.devices.base import Readings
+from evaluation.profiling.timing.subject import Subject
+from evaluation.report.export import csv_bytes
+
+_LONGEST_STEM = 80
+
+
+def logs_folder(workspace_folder: Path) -> Path:
+    return workspace_folder / "timings"
+
+
+def plain_stem(title: str) -> str:
+    """For a file's name that needs no quoting, in a shell or an address."""
+    return re.sub(r"[^a-z0-9]+", "-", title.lower())[:_LONGEST_STEM].strip("-") or "log"
+
+
+def new_log_path(workspace_folder: Path, title: str) -> Path:
+    """An empty file that no other job has."""
+    folder = logs_folder(workspace_folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = plain_stem(title)
+    for number in count(1):
+        path = folder / f"{stem}{f'-{number}' * (number > 1)}.csv"
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            break
+    return path
+
+
+class LogWriter:
+    def __init__(
+        self, path: Path, file: TextIO, stages: Sequence[str], texts: Mapping[str, str]
+    ) -> None:
+        self.path, self.rows = path, 0
+        self._file, self._stages = file, stages
+        one_line = {name: " ".join(text.split()) for name, text in texts.items()}
+        names, self._texts = csv_bytes(pd.DataFrame([one_line])).decode().splitlines()
+        numbers = [f"{name}_ms" for name in ("total", *stages)]
+        numbers += [item.name for item in fields(Readings)]
+        print("timestamp", *numbers, names, sep=",", file=file, flush=True)
+
+    def write(
+        self,
+        total_ms: float,
+        stages_ms: Mapping[str, float | None] | None = None,
+        readings: Readings | None = None,
+        when: datetime | None = None,
+    ) -> None:
+        """One made frame, finished `when` (by default now). What is not given stays empty."""
+        stages = [(stages_ms or {}).get(name) for name in self._stages]
+        numbers = [total_ms, *stages, *astuple(readings or Readings())]
+        stamp = (when or datetime.now()).astimezone().isoformat(timespec="microseconds")
+        cells = ["" if value is None else f"{value:.3f}" for value in numbers]
+        print(stamp, *cells, self._texts, sep=",", file=self._file, flush=True)
+        self.rows += 1
+
+
+@contextmanager
+def timing_log(
+    workspace_folder: Path, title: str, subject: Subject, stages: Sequence[str] = (), **more: str
+) -> Iterator[LogWriter]:
+    """A new log in the workspace. One that gets no rows is removed again.
+
+    `stages` are named without `_ms`. `more` are further columns, constant over the file.
+    """
+    path = new_log_path(workspace_folder, title)
+    texts = asdict(subject) | {
+        "is_phone": {True: "true", False: "false", None: ""}[subject.is_phone]
+    }
+    with path.open("w", encoding="utf-8", newline="") as file:
+        log = LogWriter(path, file, stages, texts | more)
+        try:
+            yield log
+        finally:
+            if not log.rows:
+                file.close()
+                path.unlink()

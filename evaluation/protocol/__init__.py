@@ -1,0 +1,1 @@
+"""How frames are chosen and judged, and the version of those rules."""

@@ -1,0 +1,75 @@
+"""Who carries out a run's tasks.
+
+Note [Lanes]: x264, PNG and much of each network use one core, however many there are. So several
+frames are worked on at once, each in a lane with its share of the cores. The share depends only on
+the machine and the frame size, so that the times of one table can be compared with each other.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from anvil.devices.base import Device
+from anvil.devices.cuda import TorchDevice
+from anvil.system.heap import Ceiling
+from anvil.system.machine import total_memory, usable_cores
+from evaluation.records.request import Size
+from evaluation.runs.scorer import Bench, Outcome, Task
+
+_PIXELS_IN_HAND = 2 * 2048 * 1088
+"""Of all lanes together. This bounds memory."""
+_BYTES_PER_PIXEL = 1500
+"""What a lane may take, with room left for the rest of the machine."""
+_RESIDENT_PER_PIXEL, _LEAST_CEILING = 1000, 3.2e9
+_LIGHTER_WITH_A_GPU = 4
+
+
+class Crew(ABC):
+    width: int
+    """How many pieces of work it has in hand at once."""
+
+    @abstractmethod
+    def submit(self, tasks: list[Task]) -> list[Future[list[Outcome]]]:
+        """Start on tasks that may share triplets."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Drop what has not begun. Nothing works for this crew once it returns."""
+
+
+def memory_ceiling(sizes: Iterable[Size]) -> Ceiling:
+    pixels = max((width * height for width, height in sizes), default=0)
+    return Ceiling(max(pixels * _RESIDENT_PER_PIXEL, _LEAST_CEILING))
+
+
+def cpu_lanes(size: Size) -> int:
+    in_hand = min(_PIXELS_IN_HAND, total_memory() // _BYTES_PER_PIXEL)
+    most, cores = max(in_hand // (size[0] * size[1]), 1), usable_cores()
+    return cores // -(-cores // most)
+
+
+class Lanes(Crew):
+    """Threads of this process."""
+
+    def __init__(self, lanes: int, metric_device: Device, devices: list[Device]) -> None:
+        if all(isinstance(device, TorchDevice) for device in [metric_device, *devices]):
+            self.width = min(usable_cores(), _LIGHTER_WITH_A_GPU * lanes)
+        else:  # a lane that waits for a phone uses no core
+            self.width = lanes + sum(device.is_phone for device in devices)
+        self._bench = Bench(metric_device.shared_by(lanes))
+        self._pool = ThreadPoolExecutor(self.width, "lane")
+        self._failed: set[tuple[int, Size]] = set()
+
+    def submit(self, tasks: list[Task]) -> list[Future[list[Outcome]]]:
+        return [self._pool.submit(self._carry_out, task) for task in tasks]
+
+    def stop(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _carry_out(self, task: Task) -> list[Outcome]:
+        if (task.candidate, task.size) in self._failed:  # a hung phone is waited for only once
+            return []
+        outcome = self._bench.carry_out(task)
+        if outcome.error:
+            self._failed.add((task.candidate, task.size))
+        return [outcome]
