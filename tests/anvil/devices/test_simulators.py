@@ -90,7 +90,7 @@ def test_both_simulators_score_anvil_s_quietly_and_export_what_they_ran(clip, cl
 
 @needs_extras
 def test_fp16_on_the_htp_is_neither_fp32_nor_far_from_it():
-    from tests.test_phones import anvil_s
+    from tests.anvil.devices.test_phones import anvil_s
 
     pair = Pair(FRAMES[0], FRAMES[2])
     exact = anvil_s("cpu", "fp32").make(pair).outputs["residual"]

@@ -14,9 +14,9 @@ from evaluation import AnvilError, evaluate
 from evaluation.sources import find_sources
 from evaluation.sources.catalogued import catalogue_names
 from evaluation.sources.locations import set_location
+from tests.evaluation.sources.test_sources import vimeo_tree
 from tests.helpers import numbered, write_y4m
 from tests.socks_proxy import socks_proxy
-from tests.test_sources import vimeo_tree
 
 TRACTOR = "tractor_1080p25.y4m"
 FRAME_BYTES = 6 + 96 * 64 * 3 // 2

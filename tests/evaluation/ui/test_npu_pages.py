@@ -7,10 +7,15 @@ import zipfile
 from playwright.sync_api import expect
 
 from evaluation import Run
+from tests.anvil.devices.test_simulators import needs_extras
 from tests.browser import running_app
+from tests.evaluation.ui.test_app import (
+    browser,  # noqa: F401 (fixtures)
+    choose,
+    downloaded,
+    new_page,  # noqa: F401 (fixtures)
+)
 from tests.stand_in import StandIn
-from tests.test_app import browser, choose, downloaded, new_page  # noqa: F401 (fixtures)
-from tests.test_simulators import needs_extras
 
 
 @needs_extras

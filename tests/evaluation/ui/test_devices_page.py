@@ -9,8 +9,11 @@ from playwright.sync_api import expect
 from evaluation.profiling.records import Measurements
 from evaluation.workspace import Workspace
 from tests.browser import running_app
+from tests.evaluation.ui.test_app import (
+    browser,  # noqa: F401 (fixtures)
+    new_page,  # noqa: F401 (fixtures)
+)
 from tests.helpers import HOSTILE
-from tests.test_app import browser, new_page  # noqa: F401 (fixtures)
 
 
 @pytest.fixture(scope="module")

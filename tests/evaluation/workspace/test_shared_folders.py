@@ -15,8 +15,8 @@ from anvil.system.cache import cache_root
 from anvil.weights import official_weights
 from evaluation import Run, evaluate
 from evaluation.workspace import Workspace
+from tests.anvil.weights.test_weights import saved, starter_state
 from tests.helpers import COMMAND, ROOT, contents, numbered, run_with_read_only, write_y4m
-from tests.test_weights import saved, starter_state
 
 FIXTURE = ROOT / "tests" / "workspace-format-1"
 PSNR = "--metrics", "psnr"
