@@ -8,9 +8,14 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from anvil.messages import as_flags
+
 
 class AnvilError(Exception):
     """A problem with the user's input or machine. Its message is one line that names the cause."""
+
+    def __str__(self) -> str:
+        return as_flags(super().__str__())
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> AnvilError:
@@ -35,8 +40,11 @@ def blamed_on(path: Path, *also: type[Exception]) -> Iterator[None]:
 
 
 def one_line(error: BaseException) -> str:
-    """Any exception as a line fit for a table cell or a terminal."""
-    text = " ".join(str(error).split())
+    """Any exception as a line fit for a table cell or a terminal.
+
+    Use it, and not `str`, to pass a message on. See Note [Options in messages].
+    """
+    text = " ".join((error.args[0] if isinstance(error, AnvilError) else str(error)).split())
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         return f"The disk is full: {error.filename}." if error.filename else "The disk is full."
     if isinstance(error, OSError) and error.errno in (errno.EROFS, errno.EACCES) and error.filename:

@@ -115,7 +115,7 @@ class Device(ABC):
         """How many frames of this size are best given to an engine at once."""
         return 1
 
-    def shared_by(self, lanes: int) -> "Device":
+    def shared_by(self, workers: int) -> "Device":
         """This device, for so many threads that each run networks of their own."""
         return self
 

@@ -1,9 +1,7 @@
 """Downloads that resume, and that are checked before they get their name."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -210,17 +208,3 @@ def _whole_length(reply: httpx.Response) -> int:
     stated = reply.headers.get("Content-Range", reply.headers.get("Content-Length", ""))
     length = stated.rpartition("/")[2]
     return int(length) if length.isdecimal() else 0
-
-
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """Start `work` on a thread that, unlike an executor's, does not hold up the program's exit."""
-    future: Future[T] = Future()
-
-    def settle() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=settle, daemon=True).start()
-    return future

@@ -26,7 +26,8 @@ from tqdm import tqdm
 from anvil.errors import one_line
 from anvil.system import downloads
 from anvil.system.cache import is_writable
-from anvil.system.downloads import DownloadError, OnProgress, check_online, download, in_background
+from anvil.system.cancellation import in_background
+from anvil.system.downloads import DownloadError, OnProgress, check_online, download
 from anvil.system.drafts import process_folder, remove
 
 CONNECT_SECONDS = 5

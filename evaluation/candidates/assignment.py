@@ -9,8 +9,8 @@ from anvil.errors import AnvilError
 from anvil.models.networks import Network
 from anvil.quantisation.schemes import parse_scheme
 from evaluation.records.request import DEFAULT_METHODS, Request, Size, size_text
-from evaluation.report.grid import duration
 from evaluation.sources.sequence import Sequence
+from evaluation.wording import duration
 
 AUTO = "auto"
 QUICK_CROP = 256, 256
@@ -31,7 +31,7 @@ def find_devices(request: Request, has_networks: bool) -> list[Device]:
 
 
 @dataclass
-class Placing:
+class Assignment:
     """A default that cannot be served is a notice. Asked for by name, it is a problem."""
 
     request: Request

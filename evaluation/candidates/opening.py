@@ -31,7 +31,7 @@ from evaluation.workspace.records import Candidate, RunRecord
 T = TypeVar("T")
 
 
-class Maker(ABC):
+class OpenCandidate(ABC):
     can_remake = True
     """False if its frames have to be kept, and never evicted."""
     interpolator: Interpolator | None = None
@@ -70,17 +70,17 @@ def method_of(candidate: Candidate) -> Method:
     return parse_method(candidate.method)
 
 
-def open_maker(candidate: Candidate, run: RunRecord, lanes: int = 1) -> Maker:
+def open_candidate(candidate: Candidate, run: RunRecord, workers: int = 1) -> OpenCandidate:
     """The candidate's weights must be settled. Official ones are fetched again if they are gone."""
     if "import" in candidate.origin:
         return _ImportedMaker(Imported(**candidate.origin["import"]), run.request.crop)
-    interpolator = open_interpolator(candidate, run, lanes)
+    interpolator = open_interpolator(candidate, run, workers)
     if stream := interpolator.method.stream:
         return _StreamMaker(interpolator, stream, run.request.crop)
     return _MethodMaker(interpolator)
 
 
-def open_interpolator(candidate: Candidate, run: RunRecord, lanes: int = 1) -> Interpolator:
+def open_interpolator(candidate: Candidate, run: RunRecord, workers: int = 1) -> Interpolator:
     if run.is_unpacked:
         raise AnvilError(f"Run {run.id} came from a pack, which holds no weights.")
     method = method_of(candidate)
@@ -92,7 +92,7 @@ def open_interpolator(candidate: Candidate, run: RunRecord, lanes: int = 1) -> I
         )
     weights = _settled_weights(candidate, method.network) if method.network else None
     calibration = open_calibration(run.setup.calibration, run.request.crop)
-    device = find_device(candidate.device, candidate.soc or None).shared_by(lanes)
+    device = find_device(candidate.device, candidate.soc or None).shared_by(workers)
     return Interpolator(method, weights, candidate.precision, device, calibration)
 
 
@@ -116,7 +116,7 @@ def _settled_weights(candidate: Candidate, network: Network) -> Weights:
     return weights
 
 
-class _MethodMaker(Maker):
+class _MethodMaker(OpenCandidate):
     interpolator: Interpolator
 
     def __init__(self, interpolator: Interpolator) -> None:
@@ -169,7 +169,7 @@ class _Cursor(Generic[T]):
         return self._held[1]
 
 
-class _ImportedMaker(Maker):
+class _ImportedMaker(OpenCandidate):
     can_remake = False
 
     def __init__(self, imported: Imported, crop: Size | None) -> None:

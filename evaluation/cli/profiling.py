@@ -10,17 +10,18 @@ from anvil.errors import AnvilError
 from evaluation.cli.terminal import err, out, plain, print_grid, say
 from evaluation.layout import workspace_folder
 from evaluation.outputs import Output
+from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling.audit import audit
 from evaluation.profiling.latency import measure
 from evaluation.profiling.networks import choose_networks
-from evaluation.profiling.plan import plan_measurement, profile_wish
-from evaluation.profiling.records import Measurement, Measurements, Timed, Wish
+from evaluation.profiling.plan import plan_measurement, profile_request
+from evaluation.profiling.records import LatencyRequest, Measurement, Measurements, Timed
 from evaluation.profiling.timing.analysis import analyse
 from evaluation.profiling.timing.library import find_log, import_log, open_log
 from evaluation.profiling.timing.subject import Subject
 from evaluation.records.request import Request, Size
 from evaluation.report import latency, operators
-from evaluation.report.export import csv_bytes, csv_output
+from evaluation.report.export import csv_output
 from evaluation.report.grid import Grid
 from evaluation.report.timing import timing_grids
 from evaluation.workspace import Workspace
@@ -48,7 +49,7 @@ def print_audits(
     for found in audits:
         _table(f"{found.method}: {operators.audit_detail(found)}", operators.audit_grid(found))
         _conclude(found.conclusion())
-    measurement = _carry_out(profile_wish(methods, weights, size)) if profile else None
+    measurement = _carry_out(profile_request(methods, weights, size)) if profile else None
     _save(file, operators.audit_frame(audits, _print_profiles(measurement) if measurement else []))
     _notes(operators.audit_notes())
     if measurement:
@@ -57,9 +58,9 @@ def print_audits(
         raise failure
 
 
-def time_networks(wish: Wish, csv: Path | None) -> None:
-    file = csv_output(csv, _files(wish.methods, wish.weights))
-    measurement = _carry_out(wish)
+def time_networks(request: LatencyRequest, csv: Path | None) -> None:
+    file = csv_output(csv, _files(request.methods, request.weights))
+    measurement = _carry_out(request)
     _print_measurement(measurement, file)
     _end(measurement)
 
@@ -73,7 +74,7 @@ def show_measurements(number: int | None, csv: Path | None) -> None:
         _problems(measurement)
     elif found := store.all():
         print_grid(latency.measurements_grid(found))
-        _save(file, latency.latency_frame([m for m in found if m.wish.kind != "profile"]))
+        _save(file, latency.latency_frame([m for m in found if m.request.kind != "profile"]))
     else:
         say(
             err,
@@ -105,8 +106,8 @@ def print_timing(
         say(err, f"Imported as {import_log(Workspace().folder, path, telemetry, told)}")
 
 
-def _carry_out(wish: Wish) -> Measurement:
-    store, measurement = Measurements(Workspace()), plan_measurement(wish)
+def _carry_out(request: LatencyRequest) -> Measurement:
+    store, measurement = Measurements(Workspace()), plan_measurement(request)
     store.add(measurement)
     # No spinner: its thread would take turns with the network that is being timed.
     with Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False) as live:
@@ -115,7 +116,7 @@ def _carry_out(wish: Wish) -> Measurement:
 
 
 def _print_measurement(measurement: Measurement, file: Output | None) -> None:
-    if measurement.wish.kind == "profile":
+    if measurement.request.kind == "profile":
         _save(file, operators.audit_frame([], _print_profiles(measurement)))
         return
     _save(file, latency.latency_frame([measurement]))
@@ -123,7 +124,7 @@ def _print_measurement(measurement: Measurement, file: Output | None) -> None:
         _table(f"Measurement {measurement.id}: {latency.title(measurement)}", grid)
     _conclude(latency.verdicts(measurement))
     _notes(latency.latency_notes(measurement))
-    command = f"anvil-eval timing --budget {measurement.wish.budget_ms:g}"
+    command = f"anvil-eval timing --budget {measurement.request.budget_ms:g}"
     _notes([f"Over time: {command} {timed.log}" for timed in measurement.candidates if timed.log])
 
 

@@ -11,8 +11,9 @@ from evaluation.candidates.export import deploy
 from evaluation.cli.running import progress
 from evaluation.cli.terminal import err, out, print_grid, say
 from evaluation.outputs import Output, kinds
+from evaluation.outputs.tables import csv_bytes
 from evaluation.records.request import Size
-from evaluation.report.export import csv_bytes, csv_output
+from evaluation.report.export import csv_output
 from evaluation.report.findings import findings_frame, table_grid
 from evaluation.studies.lab import conduct
 from evaluation.workspace import Workspace

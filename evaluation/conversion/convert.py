@@ -24,10 +24,10 @@ from evaluation.outputs.inputs import is_among
 from evaluation.profiling.timing.subject import Subject
 from evaluation.profiling.timing.writing import LogWriter, logs_folder, timing_log
 from evaluation.records.request import Names, PathText, parse_request
-from evaluation.report.grid import duration
-from evaluation.runs.downloads import Supplies
+from evaluation.runs.downloads import Downloads
 from evaluation.runs.plan import make_plan
 from evaluation.sources import absolute
+from evaluation.wording import duration
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import Plan, Progress, RunRecord
 
@@ -132,9 +132,9 @@ def _open(planned: Plan, doubled: Doubled, report: Callable[[str], None]) -> Int
         0, 0, "running", 0, planned.request, replace(planned.setup, notices=[]), Progress(), {}
     )
     candidate = planned.candidates[-1]  # before an NPU's comes its FP32 reference
-    supplies = Supplies(run, [candidate])
-    while not supplies.settle_weights(candidate):
-        report(f"Waiting for a download: {supplies.downloading}")
+    downloads = Downloads(run, [candidate])
+    while not downloads.settle_weights(candidate):
+        report(f"Waiting for a download: {downloads.downloading}")
         time.sleep(_WAIT_SECONDS)
     interpolator = open_interpolator(candidate, run)
     remarks = [candidate.soc, candidate.weights and f"{candidate.weights} weights"]

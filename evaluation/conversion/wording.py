@@ -2,7 +2,7 @@
 
 from anvil.transcode.stages import CUT, ENCODE, FAILED, NONE, STREAM
 from evaluation.conversion.records import Doubled
-from evaluation.report.grid import duration
+from evaluation.wording import duration
 
 _WAYS = {
     STREAM: "made with the stream's own vectors",

@@ -10,7 +10,7 @@ from itertools import groupby
 from anvil.errors import AnvilError
 from anvil.images import Image, decode_image, encode_png
 from anvil.methods.interpolator import Made
-from evaluation.candidates.opening import Maker, open_maker
+from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.sources.sequence import Triplet
 from evaluation.workspace import Workspace
@@ -121,8 +121,8 @@ class Frames:
             raise sequence.changed()
         return triplet
 
-    def _open_maker(self, candidate_id: int) -> tuple[Maker, Candidate]:
+    def _open_maker(self, candidate_id: int) -> tuple[OpenCandidate, Candidate]:
         candidate = self.workspace.candidate(candidate_id)
         if candidate.is_unpacked:
             raise AnvilError(_NOT_IN_THE_PACK)
-        return open_maker(candidate, self.workspace.run(candidate.run)), candidate
+        return open_candidate(candidate, self.workspace.run(candidate.run)), candidate

@@ -18,7 +18,7 @@ from evaluation.profiling.networks import choose_networks, generated_pair
 from evaluation.profiling.records import Measurement, Measurements, Timed
 from evaluation.profiling.timing.sheets import MAX_ROWS
 from evaluation.profiling.timing.writing import timing_log
-from evaluation.report.grid import duration
+from evaluation.wording import duration
 
 # The upper ends are those of ANVIL's paper. A slow network gets fewer runs.
 _WARM_UP_RUNS, _WARM_UP_SECONDS = (1, 10), 2
@@ -63,8 +63,8 @@ class _Bench:
         on_progress: Callable[[Measurement], None],
     ) -> None:
         self._store, self._measurement, self._timed = store, measurement, timed
-        self._wish, self._on_progress = measurement.wish, on_progress
-        self._times = [] if self._wish.kind == "sustained" else timed.times_ms
+        self._request, self._on_progress = measurement.request, on_progress
+        self._times = [] if self._request.kind == "sustained" else timed.times_ms
         self._seconds_per_burst = _BURST_SECONDS if timed.is_local else _PHONE_BURST_SECONDS
         self._pace_s = math.inf
         """For each run, with all that surrounds it: on a phone, far more than the network."""
@@ -80,30 +80,30 @@ class _Bench:
         except Exception as error:  # a runtime's own errors share no base class
             self._timed.error = one_line(error)
         finally:
-            self._timed.summarise(self._times, self._wish.budget_ms)
+            self._timed.summarise(self._times, self._request.budget_ms)
 
     def _on(self, device: Device) -> None:
-        wish, timed = self._wish, self._timed
-        chosen = choose_networks(wish.methods, wish.weights)[timed.network]
+        request, timed = self._request, self._timed
+        chosen = choose_networks(request.methods, request.weights)[timed.network]
         weights = chosen.weights()
         interpolator = Interpolator(chosen.method, weights, timed.precision, device)
         timed.weights, timed.hardware = weights.label, interpolator.runtime
-        inputs = interpolator.stage(generated_pair(wish.size)).inputs
-        if wish.kind == "profile":
+        inputs = interpolator.stage(generated_pair(request.size)).inputs
+        if request.kind == "profile":
             self._report("profiling", 0.2)
             timed.profile_ms = profile_operators(interpolator.program(), inputs)
             return
-        engine = interpolator.engine(wish.size)
+        engine = interpolator.engine(request.size)
         run = partial(self._burst, engine, inputs)
         self._warm_up(run)
         timed.details = dict(engine.details)
-        if wish.kind == "sustained":
+        if request.kind == "sustained":
             self._sustain(run, device)
         else:
             self._count(run)
 
     def _warm_up(self, run: Burst) -> None:
-        warm, asked = self._timed.warm_up_ms, self._wish.warm_up
+        warm, asked = self._timed.warm_up_ms, self._request.warm_up
         while len(warm) < (
             wanted := self._runs_in(_WARM_UP_SECONDS, _WARM_UP_RUNS) if asked is None else asked
         ):
@@ -112,14 +112,14 @@ class _Bench:
 
     def _count(self, run: Burst) -> None:
         times = self._times
-        while len(times) < (wanted := self._wish.runs or self._runs_in(_RUNS_SECONDS, _RUNS)):
+        while len(times) < (wanted := self._request.runs or self._runs_in(_RUNS_SECONDS, _RUNS)):
             self._report(f"{len(times):,} of {wanted:,} runs", len(times) / wanted)
             times += run(wanted - len(times), math.inf)
 
     def _sustain(self, run: Burst, device: Device) -> None:
-        timed, seconds, folder = self._timed, self._wish.seconds, self._store.workspace.folder
+        timed, seconds, folder = self._timed, self._request.seconds, self._store.workspace.folder
         title = f"sustained {self._measurement.id} {timed.label}"
-        with timing_log(folder, title, timed.subject(self._wish.size)) as log:
+        with timing_log(folder, title, timed.subject(self._request.size)) as log:
             before = device.readings()
             origin, start = datetime.now(UTC), monotonic()
             while (began := monotonic() - start) < seconds or not log.rows:

@@ -1,4 +1,4 @@
-"""From a wish to the candidates that will be timed. Bad input is refused here."""
+"""From a request to the candidates that will be timed. Bad input is refused here."""
 
 from dataclasses import replace
 from itertools import product
@@ -9,7 +9,7 @@ from anvil.errors import AnvilError
 from anvil.methods import Method
 from anvil.quantisation.schemes import parse_scheme
 from evaluation.profiling.networks import Chosen, check_frame_size, choose_networks
-from evaluation.profiling.records import Measurement, Timed, Wish
+from evaluation.profiling.records import LatencyRequest, Measurement, Timed
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS
 from evaluation.profiling.timing.budget import check_budget
 
@@ -17,18 +17,18 @@ MAX_RUNS = 100_000
 MAX_MINUTES = 24 * 60
 
 
-def plan_measurement(wish: Wish) -> Measurement:
-    _check_numbers(wish)
-    networks = choose_networks(wish.methods, wish.weights)
-    if not wish.precisions or not wish.devices:
+def plan_measurement(request: LatencyRequest) -> Measurement:
+    _check_numbers(request)
+    networks = choose_networks(request.methods, request.weights)
+    if not request.precisions or not request.devices:
         raise AnvilError("Choose at least one precision and one device.")
-    precisions = [name.lower() for name in wish.precisions]
+    precisions = [name.lower() for name in request.precisions]
     for precision in precisions:
         parse_scheme(precision)
-    devices = [find_device(device_name(name)) for name in wish.devices]
+    devices = [find_device(device_name(name)) for name in request.devices]
 
     candidates = {}
-    warnings = passed_over(wish.devices) + [
+    warnings = passed_over(request.devices) + [
         f"{chosen.method.name} is timed on the whole frame, with nothing skipped."
         for chosen in networks
         if chosen.method.is_adaptive
@@ -42,25 +42,29 @@ def plan_measurement(wish: Wish) -> Measurement:
         first = next(iter(candidates.values()))
         raise AnvilError(f"{first.label}: {first.error}")
     return Measurement(
-        replace(wish, precisions=precisions), list(candidates.values()), warnings=warnings
+        replace(request, precisions=precisions), list(candidates.values()), warnings=warnings
     )
 
 
-def profile_wish(methods: list[str], weights: list[str], size: tuple[int, int]) -> Wish:
-    return Wish("profile", methods, ["fp32"], [CPU.name], size, DEFAULT_BUDGET_MS, weights)
+def profile_request(
+    methods: list[str], weights: list[str], size: tuple[int, int]
+) -> LatencyRequest:
+    return LatencyRequest(
+        "profile", methods, ["fp32"], [CPU.name], size, DEFAULT_BUDGET_MS, weights
+    )
 
 
-def _check_numbers(wish: Wish) -> None:
-    check_frame_size(wish.size)
-    check_budget(wish.budget_ms)
-    for name, value, least in (("runs", wish.runs, 1), ("warm-up runs", wish.warm_up, 0)):
+def _check_numbers(request: LatencyRequest) -> None:
+    check_frame_size(request.size)
+    check_budget(request.budget_ms)
+    for name, value, least in (("runs", request.runs, 1), ("warm-up runs", request.warm_up, 0)):
         if value is not None and not least <= value <= MAX_RUNS:
             raise AnvilError(
                 f"The number of {name} is {value}; it must be {least} to {MAX_RUNS:,}."
             )
-    if wish.kind == "sustained" and not 0 < wish.seconds <= 60 * MAX_MINUTES:
+    if request.kind == "sustained" and not 0 < request.seconds <= 60 * MAX_MINUTES:
         raise AnvilError(f"A sustained test must last over 0 minutes, and {MAX_MINUTES:,} at most.")
-    if wish.kind == "sustained" and wish.runs:
+    if request.kind == "sustained" and request.runs:
         raise AnvilError("Give a number of runs or a number of minutes, not both.")
 
 

@@ -21,7 +21,7 @@ Kind = Literal["latency", "sustained", "profile"]
 
 
 @dataclass(frozen=True)
-class Wish:
+class LatencyRequest:
     kind: Kind
     methods: list[str]
     precisions: list[str]
@@ -41,7 +41,7 @@ class Timed:
     """One candidate."""
 
     network: int
-    """Its place among the wish's networks."""
+    """Its place among the request's networks."""
     method: str
     precision: str
     device: str
@@ -89,7 +89,7 @@ class Timed:
 
 @dataclass
 class Measurement:
-    wish: Wish
+    request: LatencyRequest
     candidates: list[Timed]
     created: float = field(default_factory=time.time)
     state: State = "running"
@@ -156,10 +156,10 @@ class Measurements:
             raise AnvilError(f"The workspace {self.workspace.folder} has no measurement {id}.")
         try:
             stored = json.loads(self._path(id).read_bytes())
-            wish = Wish(**stored["wish"])
-            wish = replace(wish, size=(wish.size[0], wish.size[1]))
+            request = LatencyRequest(**stored["request"])
+            request = replace(request, size=(request.size[0], request.size[1]))
             candidates = [Timed(**item) for item in stored["candidates"]]
-            return Measurement(**stored | {"id": id, "wish": wish, "candidates": candidates})
+            return Measurement(**stored | {"id": id, "request": request, "candidates": candidates})
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise AnvilError(f"{self._path(id)}: this measurement is damaged.") from error
 

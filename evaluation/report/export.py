@@ -15,6 +15,7 @@ from evaluation.frames.remake import Frames
 from evaluation.metrics import METRICS
 from evaluation.outputs import Output, kinds
 from evaluation.outputs.kinds import Kind
+from evaluation.outputs.tables import csv_bytes
 from evaluation.workspace import Workspace
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -65,15 +66,6 @@ def find_format(name: str) -> Format:
 def csv_output(path: Path | None, inputs: Sequence[str | Path]) -> Output | None:
     """The file that `--csv` names, if it names one, once it is known that it may be written."""
     return Output(path, kinds.CSV, inputs).check() if path else None
-
-
-def csv_bytes(table: pd.DataFrame, _caveats: list[str] | None = None) -> bytes:
-    # A spreadsheet runs text that starts like a formula. Numbers are other columns, and stay so.
-    guarded = {
-        str(name): table[name].str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
-        for name in table.select_dtypes(["str", "object"])
-    }
-    return table.assign(**guarded).to_csv(index=False, lineterminator="\n").encode()
 
 
 def _parquet(table: pd.DataFrame, notes: list[str]) -> bytes:

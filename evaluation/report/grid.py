@@ -45,10 +45,3 @@ class Card:
 def number(value: float, decimals: int, signed: bool = False) -> str:
     """What was not measured is empty. A change keeps its sign even where it rounds to zero."""
     return "" if math.isnan(value) else f"{value:{'+' if signed else 'z'},.{decimals}f}"
-
-
-def duration(seconds: float) -> str:
-    minutes = round(seconds / 60)
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"

@@ -13,9 +13,10 @@ from evaluation.profiling.timing.budget import FAILS, RULE, Figures, verdict
 from evaluation.records.request import size_text
 from evaluation.report.charts import Chart
 from evaluation.report.colours import method_colour
-from evaluation.report.grid import Cell, Column, Grid, duration, number
+from evaluation.report.grid import Cell, Column, Grid, number
 from evaluation.report.tables import Link, no_link
 from evaluation.report.timing import budget_rule, within_cell
+from evaluation.wording import duration
 
 _TEXTS = (
     "method",
@@ -32,11 +33,11 @@ _TIMES = {"median_ms": "Median", "p95_ms": "p95", "p99_ms": "p99", "max_ms": "Sl
 
 
 def title(measurement: Measurement) -> str:
-    wish = measurement.wish
+    request = measurement.request
     methods = ", ".join(dict.fromkeys(timed.method for timed in measurement.candidates))
     devices = ", ".join(dict.fromkeys(timed.device for timed in measurement.candidates))
-    lasting = f" for {duration(wish.seconds)}" * (wish.kind == "sustained")
-    return f"{methods} at {size_text(wish.size)} on {devices}{lasting}"
+    lasting = f" for {duration(request.seconds)}" * (request.kind == "sustained")
+    return f"{methods} at {size_text(request.size)} on {devices}{lasting}"
 
 
 def measurements_grid(measurements: list[Measurement]) -> Grid:
@@ -45,7 +46,7 @@ def measurements_grid(measurements: list[Measurement]) -> Grid:
         (
             str(m.id),
             f"{datetime.fromtimestamp(m.created):%Y-%m-%d %H:%M}",
-            m.wish.kind,
+            m.request.kind,
             m.state,
             title(m),
         )
@@ -55,10 +56,10 @@ def measurements_grid(measurements: list[Measurement]) -> Grid:
 
 
 def verdicts(measurement: Measurement) -> list[str]:
-    wish = measurement.wish
+    request = measurement.request
     return [
-        verdict(figures, wish.budget_ms, timed.subject(wish.size))
-        + f" The median leaves {wish.budget_ms - figures.median_ms:.1f} ms for those."
+        verdict(figures, request.budget_ms, timed.subject(request.size))
+        + f" The median leaves {request.budget_ms - figures.median_ms:.1f} ms for those."
         * (timed.is_phone and figures.outcome != FAILS)
         for timed in measurement.candidates
         if (figures := timed.figures) and not timed.error
@@ -77,7 +78,7 @@ def latency_notes(measurement: Measurement) -> list[str]:
     ]
     if any(item.weights == STARTER for item in timed):
         notes.append("Starter weights make the same graph as official ones, with other values.")
-    if measurement.wish.kind == "sustained" and len(timed) > 1:
+    if measurement.request.kind == "sustained" and len(timed) > 1:
         notes.append("Each candidate starts with the heat that the one before it has left.")
     for item in timed:
         told = [f"{name}: {text}" for name, text in item.details.items() if isinstance(text, str)]
@@ -92,7 +93,7 @@ def latency_grid(measurement: Measurement, link: Link = no_link) -> Grid:
         Column("Warm-up", "runs", numeric=True),
         Column("Timed", "runs", numeric=True),
         *(Column(name, "ms", numeric=True) for name in _TIMES.values()),
-        Column("Within", f"{measurement.wish.budget_ms:g} ms", numeric=True),
+        Column("Within", f"{measurement.request.budget_ms:g} ms", numeric=True),
         *[Column("Log")] * any(timed.log for timed in measurement.candidates),
     ]
     rows = [
@@ -107,7 +108,9 @@ def latency_grid(measurement: Measurement, link: Link = no_link) -> Grid:
             within_cell(figures.share_within),
             Cell(
                 timed.log,
-                link=link("devices", part="logs", log=timed.log, budget=measurement.wish.budget_ms),
+                link=link(
+                    "devices", part="logs", log=timed.log, budget=measurement.request.budget_ms
+                ),
                 style="link",
             ),
         ][: len(columns)]
@@ -120,7 +123,7 @@ def latency_grid(measurement: Measurement, link: Link = no_link) -> Grid:
 def latency_frame(measurements: list[Measurement]) -> pd.DataFrame:
     """A row for each candidate."""
     rows = [
-        {"measurement": m.id, "size": size_text(m.wish.size), "budget_ms": m.wish.budget_ms}
+        {"measurement": m.id, "size": size_text(m.request.size), "budget_ms": m.request.budget_ms}
         | {name: getattr(timed, name) for name in _TEXTS}
         | {"first_run_ms": _first_run(timed), "warm_up_runs": len(timed.warm_up_ms)}
         | {"outcome": timed.figures.outcome if timed.figures and not timed.error else ""}
@@ -167,7 +170,7 @@ def latency_chart(measurement: Measurement) -> Chart | None:
             "mark": {"type": "point", "filled": True, "size": 110, "opacity": 1},
             "encoding": rows | {"x": times | {"field": "median_ms"}},
         },
-        *budget_rule(measurement.wish.budget_ms, "x"),
+        *budget_rule(measurement.request.budget_ms, "x"),
     ]
     shown = data[["label", "method", "min_ms", *_TIMES]]
     return Chart(shown, {"height": 90 + 30 * len(data), "layer": layers})

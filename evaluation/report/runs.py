@@ -8,7 +8,8 @@ from rich.filesize import decimal
 
 from anvil.weights import STARTER
 from evaluation.records.request import Request
-from evaluation.report.grid import Cell, Column, Grid, duration
+from evaluation.report.grid import Cell, Column, Grid
+from evaluation.wording import duration
 from evaluation.workspace.deleting import Deletion
 from evaluation.workspace.records import Candidate, RunRecord
 from evaluation.workspace.sizes import RunSize

@@ -32,7 +32,7 @@ from anvil.system.cache import digest_of, file_sha256, writable_folder
 from anvil.system.distribution import install_command, release
 from anvil.system.drafts import write_whole
 from anvil.weights import Weights
-from evaluation.runs.executors import Crew
+from evaluation.runs.executors import Executor
 from evaluation.runs.scorer import Bench, Outcome, Task
 
 _RETRIES = 5
@@ -57,13 +57,13 @@ def check_address(address: str | None) -> None:
 
 
 class Cluster:
-    lanes = sys.maxsize
+    workers = sys.maxsize
     """Each task has one core, whatever its node."""
 
-    def crew(self, metric_device: Device, devices: list[Device]) -> Crew:
+    def executor(self, metric_device: Device, devices: list[Device]) -> Executor:
         if phone := next((device for device in devices if device.is_phone), None):
             raise AnvilError(f"{phone.name} is attached to this machine: run it without --cluster.")
-        return _RayCrew(metric_device)
+        return _RayExecutor(metric_device)
 
 
 @contextmanager
@@ -121,7 +121,7 @@ class _Packed:
 
     def unpacked(self) -> Interpolator:
         weights = self.weights and replace(self.weights[0], path=self.weights[1].landed())
-        device = find_device(*self.device).shared_by(Cluster.lanes)
+        device = find_device(*self.device).shared_by(Cluster.workers)
         return Interpolator(self.method, weights, self.precision, device, self.calibration)
 
 
@@ -133,7 +133,7 @@ class _Parcel:
     metric_files: dict[str, _File]
 
 
-class _RayCrew(Crew):
+class _RayExecutor(Executor):
     def __init__(self, metric_device: Device) -> None:
         import ray
 
@@ -215,7 +215,7 @@ def _carry_out(parcel: _Parcel) -> list[Outcome]:
         raise AnvilError(f"A node has anvil-eval {release()}, and this machine {parcel.release}.")
     files = parcel.metric_files
     if (name := digest_of(parcel.metric_device, sorted(files))) not in _benches:
-        device = find_device(parcel.metric_device).shared_by(Cluster.lanes)
+        device = find_device(parcel.metric_device).shared_by(Cluster.workers)
         _benches[name] = Bench(device, {column: file.landed() for column, file in files.items()})
     return [_outcome(_benches[name], task, packed) for task, packed in parcel.tasks]
 

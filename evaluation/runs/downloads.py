@@ -7,7 +7,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from anvil.errors import AnvilError, one_line
-from anvil.system.downloads import in_background
+from anvil.system.cancellation import in_background
 from anvil.weights import AUTO, OFFICIAL, STARTER, has_starter
 from anvil.weights.choosing import brief, choose_weights
 from evaluation.candidates.opening import method_of
@@ -31,7 +31,7 @@ def settled_policy(candidates: list[Candidate]) -> str | None:
     return STARTER if STARTER in labels else OFFICIAL
 
 
-class Supplies:
+class Downloads:
     """Records which weights and backbones were chosen, so that a resumed run uses the same ones."""
 
     def __init__(self, run: RunRecord, candidates: list[Candidate]) -> None:

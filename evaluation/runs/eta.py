@@ -7,7 +7,7 @@ from time import monotonic
 _REMEMBERED = 9
 
 
-class Pace:
+class Eta:
     """Candidates differ tenfold in cost and sequences in size, so time is reckoned per pixel."""
 
     def __init__(self) -> None:

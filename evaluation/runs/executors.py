@@ -1,8 +1,8 @@
-"""Who carries out a run's tasks.
+"""Executors carry out a run's tasks. This file has their interface, and the one made of threads.
 
-Note [Lanes]: x264, PNG and much of each network use one core, however many there are. So several
-frames are worked on at once, each in a lane with its share of the cores. The share depends only on
-the machine and the frame size, so that the times of one table can be compared with each other.
+Note [Workers]: x264, PNG and much of each network use one core, however many there are. So several
+frames are worked on at once, each by a worker with its share of the cores. The share depends only
+on the machine and the frame size, so that the times of one table can be compared with each other.
 """
 
 from abc import ABC, abstractmethod
@@ -17,14 +17,14 @@ from evaluation.records.request import Size
 from evaluation.runs.scorer import Bench, Outcome, Task
 
 _PIXELS_IN_HAND = 2 * 2048 * 1088
-"""Of all lanes together. This bounds memory."""
+"""Of all workers together. This bounds memory."""
 _BYTES_PER_PIXEL = 1500
-"""What a lane may take, with room left for the rest of the machine."""
+"""What a worker may take, with room left for the rest of the machine."""
 _RESIDENT_PER_PIXEL, _LEAST_CEILING = 1000, 3.2e9
 _LIGHTER_WITH_A_GPU = 4
 
 
-class Crew(ABC):
+class Executor(ABC):
     width: int
     """How many pieces of work it has in hand at once."""
 
@@ -34,7 +34,7 @@ class Crew(ABC):
 
     @abstractmethod
     def stop(self) -> None:
-        """Drop what has not begun. Nothing works for this crew once it returns."""
+        """Drop what has not begun. Nothing works for this executor once it returns."""
 
 
 def memory_ceiling(sizes: Iterable[Size]) -> Ceiling:
@@ -42,22 +42,22 @@ def memory_ceiling(sizes: Iterable[Size]) -> Ceiling:
     return Ceiling(max(pixels * _RESIDENT_PER_PIXEL, _LEAST_CEILING))
 
 
-def cpu_lanes(size: Size) -> int:
+def cpu_workers(size: Size) -> int:
     in_hand = min(_PIXELS_IN_HAND, total_memory() // _BYTES_PER_PIXEL)
     most, cores = max(in_hand // (size[0] * size[1]), 1), usable_cores()
     return cores // -(-cores // most)
 
 
-class Lanes(Crew):
+class ThreadExecutor(Executor):
     """Threads of this process."""
 
-    def __init__(self, lanes: int, metric_device: Device, devices: list[Device]) -> None:
+    def __init__(self, workers: int, metric_device: Device, devices: list[Device]) -> None:
         if all(isinstance(device, TorchDevice) for device in [metric_device, *devices]):
-            self.width = min(usable_cores(), _LIGHTER_WITH_A_GPU * lanes)
-        else:  # a lane that waits for a phone uses no core
-            self.width = lanes + sum(device.is_phone for device in devices)
-        self._bench = Bench(metric_device.shared_by(lanes))
-        self._pool = ThreadPoolExecutor(self.width, "lane")
+            self.width = min(usable_cores(), _LIGHTER_WITH_A_GPU * workers)
+        else:  # a worker that waits for a phone uses no core
+            self.width = workers + sum(device.is_phone for device in devices)
+        self._bench = Bench(metric_device.shared_by(workers))
+        self._pool = ThreadPoolExecutor(self.width, "worker")
         self._failed: set[tuple[int, Size]] = set()
 
     def submit(self, tasks: list[Task]) -> list[Future[list[Outcome]]]:

@@ -14,7 +14,7 @@ from anvil.methods.onnx_file import graph_method, is_graph_file
 from anvil.quantisation.schemes import family, parse_scheme
 from anvil.system.cache import cache_root, is_writable
 from anvil.weights import AUTO, OFFICIAL, STARTER, starter_weights, user_weights
-from evaluation.candidates.assignment import Placing, find_devices, has_npu
+from evaluation.candidates.assignment import Assignment, find_devices, has_npu
 from evaluation.candidates.calibration import plan_calibration
 from evaluation.candidates.lineage.overlap import note_training
 from evaluation.metrics import DEFAULT_CHOICES, metric_choice
@@ -30,7 +30,7 @@ WEIGHT_POLICIES = AUTO, OFFICIAL, STARTER
 
 def make_plan(asked: Request) -> Plan:
     request = normalised(asked)
-    candidates, placing = _placed_candidates(request)
+    candidates, assignment = _placed_candidates(request)
     found = find_sources(request.sources, request.yuv_size)
     candidates += _imported_candidates(request, found, candidates)
     note_training(candidates, found.sequences, request.limit)
@@ -45,14 +45,14 @@ def make_plan(asked: Request) -> Plan:
             "The cache is read-only, so what this run downloads or exports is not kept for the "
             "next. Set another ANVIL_EVAL_CACHE to keep it."
         )
-    if wait := placing.wait(found.sequences):
-        placing.notices.append(wait)
+    if wait := assignment.wait(found.sequences):
+        assignment.notices.append(wait)
     setup = Setup(
         dict(available),
         dict.fromkeys(request.metrics or DEFAULT_CHOICES),
         plan_calibration(request, found.sequences),
-        found.notices + placing.notices,
-        found.problems + placing.problems,
+        found.notices + assignment.notices,
+        found.problems + assignment.problems,
     )
     return Plan(request, setup, found.sequences, candidates)
 
@@ -112,7 +112,7 @@ def _named_path(text: str, option: str, form: str) -> str:
     return f"{name.strip()}={absolute(path)}"
 
 
-def _placed_candidates(request: Request) -> tuple[list[Candidate], Placing]:
+def _placed_candidates(request: Request) -> tuple[list[Candidate], Assignment]:
     policies = [item for item in request.weights if item in WEIGHT_POLICIES] or [AUTO]
     if len(policies) > 1:
         raise AnvilError(f"--weights is both {policies[0]} and {policies[1]}; choose one.")
@@ -130,24 +130,24 @@ def _placed_candidates(request: Request) -> tuple[list[Candidate], Placing]:
         raise AnvilError(f"--weights names {min(unused)}, which is no network in --methods.")
 
     networks = [method.network for method, _ in weighted if method.network]
-    placing = Placing(request, find_devices(request, bool(networks)))
+    assignment = Assignment(request, find_devices(request, bool(networks)))
     if networks:
-        placing.notices += passed_over(request.devices)
+        assignment.notices += passed_over(request.devices)
     candidates: list[Candidate] = []
     for method, blank in weighted:
         # A baseline has no network, so there is only one way to compute it.
-        places = placing.places(method.network) if method.network else [("fp32", CPU)]
+        places = assignment.places(method.network) if method.network else [("fp32", CPU)]
         for precision, device in places:
             placed = replace(blank, precision=precision, device=device.name, soc=device.soc)
             candidates.append(replace(placed, arithmetic=device.arithmetic(precision).label))
-    placing.refuse_if_idle()
+    assignment.refuse_if_idle()
     used = {network.name.lower() for network in networks}
     for precision in request.precisions:
         if (meant := parse_scheme(precision).network) and meant not in used:
             raise AnvilError(
                 f"The precision {precision} is for {meant}, which is not in --methods."
             )
-    return candidates, placing
+    return candidates, assignment
 
 
 def _graph(text: str) -> Method:

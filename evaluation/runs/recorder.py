@@ -6,8 +6,8 @@ from time import monotonic
 from evaluation.metrics import CHOICES, METRICS
 from evaluation.metrics.base import Metric
 from evaluation.records.request import Size, size_text
-from evaluation.runs.downloads import Supplies
-from evaluation.runs.eta import Pace
+from evaluation.runs.downloads import Downloads
+from evaluation.runs.eta import Eta
 from evaluation.runs.scorer import Outcome
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import Candidate, RunRecord, Score
@@ -16,7 +16,7 @@ _COMMIT_SHARE, _LONGEST_REST_SECONDS = 0.02, 1
 """The part of a run's time that commits may take, unless a row would then wait for longer."""
 
 
-class Ledger:
+class Recorder:
     def __init__(self, workspace: Workspace, run: RunRecord) -> None:
         self._workspace, self._run = workspace, run
         self.sequences = workspace.sequences(run.id)
@@ -26,8 +26,8 @@ class Ledger:
                 candidate.error = ""
                 workspace.save_candidate(candidate)
             workspace.scores.add_columns(m.column for c in run.setup.metrics for m in CHOICES[c])
-        self.supplies = Supplies(run, self.candidates)
-        self.pace = Pace()
+        self.downloads = Downloads(run, self.candidates)
+        self.eta = Eta()
         self._given_up: set[tuple[int, Size | None]] = set()
         """Candidates that failed at one frame size, such as for lack of memory, or at all sizes."""
         self._failed_frames: set[tuple[int, int, int]] = set()
@@ -58,7 +58,7 @@ class Ledger:
         """By sequence, the (candidate, frame) rows that are still to be made."""
         request, lacking = self._run.request, {}
         self._run.progress.done = 0
-        self.pace.pixels_left.clear()
+        self.eta.pixels_left.clear()
         for id, sequence in self.sequences.items():
             width, height = size = sequence.size(request.crop)
             columns = [metric.column for metric in self.metrics(size)]
@@ -74,19 +74,19 @@ class Ledger:
             if missing and id not in self._dropped:
                 lacking[id] = missing
                 for candidate_id, _ in missing:
-                    self.pace.pixels_left[candidate_id] += width * height
+                    self.eta.pixels_left[candidate_id] += width * height
         return lacking
 
     def metrics(self, size: Size) -> list[Metric]:
-        metrics = self.supplies.metrics()
+        metrics = self.downloads.metrics()
         for metric in metrics:
             if min(size) < metric.min_side:
                 reason = f"it needs {metric.min_side} pixels each way"
-                self.supplies.lack(f"{metric.label} is left empty at {size_text(size)}: {reason}.")
+                self.downloads.lack(f"{metric.label} is left empty at {size_text(size)}: {reason}.")
         return [metric for metric in metrics if min(size) >= metric.min_side]
 
     def settle_weights(self, candidate: Candidate) -> bool:
-        if is_settled := self.supplies.settle_weights(candidate):
+        if is_settled := self.downloads.settle_weights(candidate):
             self._workspace.save_candidate(candidate)
         return is_settled
 
@@ -102,14 +102,14 @@ class Ledger:
                 self._workspace.frames.put_png(row.score.key, row.png, keep_frames)
             self._uncommitted.append((candidate.id, row.triplet, row.score))
             seconds = outcome.seconds / len(outcome.rows)
-            self.pace.tick(candidate.id, outcome.size[0] * outcome.size[1], seconds)
+            self.eta.tick(candidate.id, outcome.size[0] * outcome.size[1], seconds)
             if not row.score.error:
                 self._run.progress.done += 1
             elif triplet := scores.triplet(row.triplet):
                 self._failed_frames.add((candidate.id, triplet.sequence, triplet.frame))
                 self._blame(candidate, row.score.error)
         for column, reason in outcome.broken_metrics.items():
-            self.supplies.drop(METRICS[column], reason)
+            self.downloads.drop(METRICS[column], reason)
         if outcome.error:
             self.give_up(candidate, outcome.size, outcome.error)
 
@@ -119,7 +119,7 @@ class Ledger:
     def give_up(self, candidate: Candidate, size: Size | None, reason: str) -> None:
         """That never stops the other candidates."""
         self._given_up.add((candidate.id, size))
-        del self.pace.pixels_left[candidate.id]
+        del self.eta.pixels_left[candidate.id]
         self._blame(candidate, reason)
 
     def drop_sequence(self, sequence_id: int, reason: str) -> None:

@@ -14,13 +14,13 @@ from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
 from anvil.errors import AnvilError, one_line
 from anvil.system.heap import return_freed_memory
-from evaluation.candidates.opening import Maker, open_maker
+from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.protocol.flags import screen
 from evaluation.protocol.provenance import provenance
 from evaluation.records.request import Size
 from evaluation.runs.cluster import joined
-from evaluation.runs.executors import Crew, Lanes, cpu_lanes, memory_ceiling
-from evaluation.runs.recorder import Ledger
+from evaluation.runs.executors import Executor, ThreadExecutor, cpu_workers, memory_ceiling
+from evaluation.runs.recorder import Recorder
 from evaluation.runs.scorer import Order, Outcome, Row, Subject, Task, explain
 from evaluation.sources.sequence import Sequence, Triplet
 from evaluation.workspace import Workspace
@@ -81,12 +81,12 @@ class _Runner:
         self.workspace, self.run, self.on_progress, self.held = workspace, run, on_progress, held
         self.reported: object = None
         self.cluster = held.enter_context(joined(cluster)) if cluster else None
-        self.ledger = Ledger(workspace, run)
-        self.lanes = self._lanes_for(next(iter(self.ledger.sequences.values()), None))
+        self.recorder = Recorder(workspace, run)
+        self.workers = self._workers_for(next(iter(self.recorder.sequences.values()), None))
         self.ceiling = memory_ceiling(
-            s.size(run.request.crop) for s in self.ledger.sequences.values()
+            s.size(run.request.crop) for s in self.recorder.sequences.values()
         )
-        self.makers: dict[int, Maker] = {}
+        self.makers: dict[int, OpenCandidate] = {}
         self.pending: dict[Future[list[Outcome]], str] = {}
         """Work in hand, oldest first, and what to call it."""
 
@@ -101,49 +101,49 @@ class _Runner:
             elif not awaited:
                 return
             else:
-                self._report(f"Waiting for a download: {self.ledger.supplies.downloading}")
+                self._report(f"Waiting for a download: {self.recorder.downloads.downloading}")
                 time.sleep(_WAIT_SECONDS)
 
     def _awaited(self) -> list[str]:
-        ledger = self.ledger
-        ledger.supplies.metrics()
-        waiting = [c.method for c in ledger.candidates if not self._maker(c) and not c.error]
-        return [*dict.fromkeys(waiting), *ledger.supplies.awaited_metrics]
+        recorder = self.recorder
+        recorder.downloads.metrics()
+        waiting = [c.method for c in recorder.candidates if not self._maker(c) and not c.error]
+        return [*dict.fromkeys(waiting), *recorder.downloads.awaited_metrics]
 
     def _sweep(self) -> None:
-        lacking = self.ledger.take_stock()
-        sequences = self.ledger.sequences
-        for lanes, ids in groupby(lacking, lambda id: self._lanes_for(sequences[id])):
-            if lanes != self.lanes:
-                self.lanes, self.makers = lanes, {}
-            crew = self._crew()
+        lacking = self.recorder.take_stock()
+        sequences = self.recorder.sequences
+        for workers, ids in groupby(lacking, lambda id: self._workers_for(sequences[id])):
+            if workers != self.workers:
+                self.workers, self.makers = workers, {}
+            executor = self._executor()
             try:
                 for activity, tasks in self._tasks({id: lacking[id] for id in ids}):
-                    self.pending |= dict.fromkeys(crew.submit(tasks), activity)
-                    self._collect(crew, leaving=crew.width + 1)
-                self._collect(crew, leaving=0)
+                    self.pending |= dict.fromkeys(executor.submit(tasks), activity)
+                    self._collect(executor, leaving=executor.width + 1)
+                self._collect(executor, leaving=0)
             finally:
                 with ExitStack() as steps:  # last to first, and each even if another fails
                     steps.callback(self._keep_finished)
-                    steps.callback(crew.stop)
-                    self.ledger.commit()  # first, since stopping may take minutes
+                    steps.callback(executor.stop)
+                    self.recorder.commit()  # first, since stopping may take minutes
 
-    def _lanes_for(self, sequence: Sequence | None) -> int:
+    def _workers_for(self, sequence: Sequence | None) -> int:
         if self.cluster:
-            return self.cluster.lanes
-        return cpu_lanes(sequence.size(self.run.request.crop)) if sequence else 1
+            return self.cluster.workers
+        return cpu_workers(sequence.size(self.run.request.crop)) if sequence else 1
 
-    def _crew(self) -> Crew:
-        makers = filter(None, map(self._maker, self.ledger.candidates))
+    def _executor(self) -> Executor:
+        makers = filter(None, map(self._maker, self.recorder.candidates))
         devices = list({m.device.name: m.device for m in makers if m.device}.values())
         metric_device: Device = next((d for d in devices if isinstance(d, TorchDevice)), CPU)
         if self.cluster:
-            return self.cluster.crew(metric_device, devices)
-        return Lanes(self.lanes, metric_device, devices)
+            return self.cluster.executor(metric_device, devices)
+        return ThreadExecutor(self.workers, metric_device, devices)
 
     def _tasks(self, lacking: dict[int, set[tuple[int, int]]]) -> Iterator[tuple[str, list[Task]]]:
         """What is ready after each triplet. A phone's batch may span sequences of one size."""
-        sequences, crop = self.ledger.sequences, self.run.request.crop
+        sequences, crop = self.recorder.sequences, self.run.request.crop
         batches: dict[int, list[Order]] = defaultdict(list)
 
         def taken(candidates: list[int]) -> list[Task]:
@@ -161,7 +161,7 @@ class _Runner:
                         ]
                         yield where, taken(full)
                 except AnvilError as error:
-                    self.ledger.drop_sequence(id, str(error))
+                    self.recorder.drop_sequence(id, str(error))
             yield where, taken(list(batches))
 
     def _most(self, candidate: int, size: Size) -> int:
@@ -172,7 +172,7 @@ class _Runner:
         self, sequence_id: int, sequence: Sequence, missing: set[tuple[int, int]]
     ) -> Iterator[tuple[str, dict[int, Order]]]:
         """For each triplet that lacks rows, those that no earlier run can supply, by candidate."""
-        ready = [candidate for candidate in self.ledger.candidates if self._maker(candidate)]
+        ready = [candidate for candidate in self.recorder.candidates if self._maker(candidate)]
         frames = sorted({frame for id, frame in missing if id in self.makers})
         if not frames:
             return
@@ -184,7 +184,7 @@ class _Runner:
             orders = {}
             for candidate in ready:
                 size = triplet.pair.size
-                if (candidate.id, triplet.frame) in missing and self.ledger.is_alive(
+                if (candidate.id, triplet.frame) in missing and self.recorder.is_alive(
                     candidate, size
                 ):
                     try:
@@ -193,7 +193,7 @@ class _Runner:
                     except (OSError, sqlite3.Error):
                         raise
                     except Exception as error:
-                        self.ledger.give_up(candidate, size, explain(error, size))
+                        self.recorder.give_up(candidate, size, explain(error, size))
             yield f"{sequence.name}, frame {triplet.frame}", orders
 
     def _read(
@@ -219,26 +219,26 @@ class _Runner:
     def _order(self, candidate: Candidate, subject: Subject, triplet: Triplet) -> Order | None:
         """None if an earlier run has measured all of it."""
         maker, frames, size = self.makers[candidate.id], self.workspace.frames, triplet.pair.size
-        key, metrics = maker.key(triplet), self.ledger.metrics(size)
+        key, metrics = maker.key(triplet), self.recorder.metrics(size)
         score = self.workspace.scores.reusable(key)
         if score and not maker.can_remake and not frames.has(key):
             score = None
         if score and all(metric.column in score.values for metric in metrics):
             row = Row(subject.id, score)
-            self.ledger.enter(Outcome(candidate.id, size, [row], details=maker.details(size)))
+            self.recorder.enter(Outcome(candidate.id, size, [row], details=maker.details(size)))
             return None
         frame = frames.image(key) if score else None
         frame = maker.given(triplet) if frame is None else frame
         return Order(subject, maker.pair(triplet), score or Score(key), metrics, frame)
 
-    def _collect(self, crew: Crew, leaving: int) -> None:
+    def _collect(self, executor: Executor, leaving: int) -> None:
         """Store what is finished, and wait until at most so much work is in hand."""
         while True:
             for future in [future for future in self.pending if future.done()]:
                 del self.pending[future]
                 self._enter(future.result())
             self.ceiling.enforce()
-            self.ledger.pace.width = crew.width
+            self.recorder.eta.width = executor.width
             self._report(next(iter(self.pending.values()), self.run.progress.activity))
             if len(self.pending) <= leaving:
                 return
@@ -252,36 +252,36 @@ class _Runner:
                 if future.done() and not future.cancelled() and not future.exception():
                     self._enter(future.result())
         finally:
-            self.ledger.commit()
+            self.recorder.commit()
 
     def _enter(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
             maker = self.makers[outcome.candidate]
             outcome.details = maker.details(outcome.size) | outcome.details
-            self.ledger.enter(outcome, keep_frames=not maker.can_remake)
+            self.recorder.enter(outcome, keep_frames=not maker.can_remake)
 
-    def _maker(self, candidate: Candidate) -> Maker | None:
-        if candidate.id not in self.makers and self.ledger.is_alive(candidate, None):
+    def _maker(self, candidate: Candidate) -> OpenCandidate | None:
+        if candidate.id not in self.makers and self.recorder.is_alive(candidate, None):
             try:
-                if self.ledger.settle_weights(candidate):
-                    maker = open_maker(candidate, self.run, self.lanes)
+                if self.recorder.settle_weights(candidate):
+                    maker = open_candidate(candidate, self.run, self.workers)
                     if maker.device:
                         self.held.enter_context(maker.device.held())
                     self.makers[candidate.id] = maker
             except AnvilError as error:
-                self.ledger.give_up(candidate, None, str(error))
+                self.recorder.give_up(candidate, None, str(error))
         return self.makers.get(candidate.id)
 
     def _report(self, activity: str) -> None:
         if self.workspace.is_cancelled(self.run.id):
             raise _CancelledError
-        progress, pace = self.run.progress, self.ledger.pace
+        progress, eta = self.run.progress, self.recorder.eta
         progress.activity = activity
         progress.rows_per_second, progress.seconds_left = (
-            pace.rows_per_second(),
-            pace.seconds_left(),
+            eta.rows_per_second(),
+            eta.seconds_left(),
         )
-        self.ledger.commit_if_due()
+        self.recorder.commit_if_due()
         if self.on_progress and (progress, self.run.setup) != self.reported:
             self.reported = deepcopy((progress, self.run.setup))
             self.on_progress(self.run)

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from anvil.methods import parse_method
+from evaluation.candidates.lineage.record import Settings
 from evaluation.records.request import Paths, PathText, Size, parse_size, unsplit
 from evaluation.sources import absolute
 from evaluation.training import defaults
 from evaluation.training.job import Job, Progress, Trained
-from evaluation.training.settings import Settings, checked, network_of
+from evaluation.training.settings import checked, network_of
 from evaluation.workspace import Workspace
 
 

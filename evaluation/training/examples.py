@@ -18,10 +18,9 @@ from anvil.errors import AnvilError
 from anvil.images import Floats, Image, centre_crop
 from anvil.methods import parse_method
 from evaluation.candidates.lineage.fingerprints import clip_identity, fingerprints
-from evaluation.candidates.lineage.record import Footage
+from evaluation.candidates.lineage.record import Footage, Settings
 from evaluation.protocol.flags import screen
 from evaluation.sources.sequence import Sequence, spread
-from evaluation.training.settings import Settings
 from evaluation.training.split import HELD_OUT_TRIPLETS
 
 Example = tuple[Image, Image, Image]

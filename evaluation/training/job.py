@@ -17,7 +17,7 @@ from anvil.methods import parse_method
 from anvil.system.cache import digest_of, file_sha256
 from anvil.weights.loading import load_network
 from evaluation.candidates.lineage.fingerprints import Known, clip_identity
-from evaluation.candidates.lineage.record import Footage, Lineage, Record
+from evaluation.candidates.lineage.record import Footage, Lineage, Record, Settings
 from evaluation.outputs import Output, kinds
 from evaluation.protocol.provenance import provenance
 from evaluation.records.request import Size
@@ -26,9 +26,10 @@ from evaluation.training.checkpoint import START_ANEW, Checkpoint, load_checkpoi
 from evaluation.training.examples import Tiles, cut_tiles, held_out_examples, tiles_for
 from evaluation.training.loop import Loop
 from evaluation.training.objective import Perceptual
-from evaluation.training.settings import Settings, network_of
-from evaluation.training.split import Split, named, split_footage
+from evaluation.training.settings import network_of
+from evaluation.training.split import Split, split_footage
 from evaluation.training.start import inherited, starting_weights
+from evaluation.wording import first_few
 from evaluation.workspace import Workspace
 
 _IDENTIFIED = 64
@@ -197,8 +198,8 @@ class Job:
         alike = [one.name for one in validated_on if known.holds(one)]
         if alike and split.held_out[0].address != split.training[0].address:
             self.progress.notices.append(
-                f"Held-out footage looks like footage that is trained on ({named(alike)}), so the "
-                "gain is overstated. Name other footage with --validate."
+                f"Held-out footage looks like footage that is trained on ({first_few(alike)}), "
+                "so the gain is overstated. Name other footage with --validate."
             )
         record = Record(
             self.settings,

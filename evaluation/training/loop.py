@@ -8,10 +8,11 @@ import torch
 
 from anvil.methods import parse_method
 from anvil.weights.loading import build_network
+from evaluation.candidates.lineage.record import Settings
 from evaluation.training.checkpoint import Checkpoint
 from evaluation.training.examples import Example, Tiles
 from evaluation.training.objective import Objective, Perceptual
-from evaluation.training.settings import Settings, network_of
+from evaluation.training.settings import network_of
 
 SAVE_EVERY_SECONDS = 15
 _VALIDATIONS, _MOST_STEPS_APART = 5, 1000

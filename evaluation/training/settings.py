@@ -1,30 +1,15 @@
 """What a user asks of a training, and all that can be checked before any footage is read."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from anvil.errors import AnvilError
 from anvil.methods import METHODS, Method, parse_method
 from anvil.models.networks import Network
+from evaluation.candidates.lineage.record import Settings
 from evaluation.training.defaults import ALIGNED_PATCH, RAW_PATCH
 
 MAX_BATCH_PIXELS = 1 << 22
-
-
-@dataclass(frozen=True)
-class Settings:
-    """Everything that the result depends on, but for the footage and the starting weights."""
-
-    method: str
-    steps: int
-    batch: int
-    patch: int
-    """0 for the method's default, until `checked`."""
-    learning_rate: float
-    perceptual: float
-    limit: int | None
-    disk_gb: float
-    seed: int
 
 
 def network_of(method: Method) -> Network:

@@ -9,10 +9,10 @@ from evaluation.sources import absolute, find_sources, vimeo
 from evaluation.sources.catalogued import is_catalogued, vimeo_path
 from evaluation.sources.folders import list_files, scan
 from evaluation.sources.sequence import Found, Sequence, spread
+from evaluation.wording import first_few
 
 HELD_OUT_TRIPLETS = 24
 _ONE_IN = 5
-_NAMED = 3
 _TRAINING_LISTS = "tri_trainlist.txt", "sep_trainlist.txt"
 
 
@@ -41,12 +41,7 @@ def split_footage(sources: list[str], validate: list[str], yuv_size: Size | None
     training = [sequence for sequence in sequences if repr(sequence.address) not in addresses]
     if not training:
         raise AnvilError("--validate names all of the footage, which leaves none to train on.")
-    return Split(training, held_out, named([sequence.name for sequence in held_out]), notices)
-
-
-def named(names: list[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + f" and {more:,} more" * (more > 0)
+    return Split(training, held_out, first_few([sequence.name for sequence in held_out]), notices)
 
 
 def _split_clip(clip: Sequence, notices: list[str]) -> Split:

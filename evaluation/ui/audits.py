@@ -10,7 +10,7 @@ from anvil.system.cache import file_sha256
 from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.audit import BYTES_PER_VALUE, Audit, audit
 from evaluation.profiling.networks import Chosen, choose_networks
-from evaluation.profiling.plan import profile_wish
+from evaluation.profiling.plan import profile_request
 from evaluation.profiling.records import Timed
 from evaluation.records.request import Size
 from evaluation.report import operators
@@ -28,7 +28,9 @@ def show_audits(controls: DeltaGenerator) -> None:
         precision = address.select("Traffic in", "traffic", titles, DEFAULT_PRECISION, width=95)
     networks = choose_networks(methods, weights)
     made = [
-        m for m in measurements.store().all() if m.wish.kind == "profile" and m.wish.size == size
+        m
+        for m in measurements.store().all()
+        if m.request.kind == "profile" and m.request.size == size
     ]
     newest = {t.method: t for m in reversed(made) for t in m.candidates if t.profile_ms}
     with controls:
@@ -36,7 +38,7 @@ def show_audits(controls: DeltaGenerator) -> None:
         pressed = st.button("Profile on this CPU", help=_PROFILE_HINT, disabled=is_busy)
     with st.container():
         if pressed:
-            measurements.start(profile_wish(methods, weights, size))
+            measurements.start(profile_request(methods, weights, size))
         if made:
             measurements.show_progress(made[0])
 

@@ -11,9 +11,9 @@ from anvil.methods import Method, all_methods, parse_method
 from anvil.methods.onnx_file import is_graph_file
 from anvil.models.networks import NETWORKS, Network
 from anvil.quantisation.schemes import PRECISIONS
-from anvil.system.downloads import in_background
+from anvil.system.cancellation import in_background
 from anvil.weights import can_be_had, has_starter
-from evaluation.candidates.assignment import QUICK_CROP, Placing, has_npu
+from evaluation.candidates.assignment import QUICK_CROP, Assignment, has_npu
 from evaluation.metrics import CHOICES, DEFAULT_CHOICES
 from evaluation.records.request import DEFAULT_METHODS, Request, parse_request, size_text
 from evaluation.report.inventory import next_steps
@@ -114,15 +114,17 @@ def offer_a_crop(request: Request, sequences: list[Sequence]) -> None:
     """Before a slow run: how long it will take."""
     if not has_npu(request):
         return
-    placing = Placing(request, [describe_device(name, request.soc) for name in request.devices])
+    assignment = Assignment(
+        request, [describe_device(name, request.soc) for name in request.devices]
+    )
     for name in request.methods:
         # A file's network is not read just for this: it counts as the slowest kind.
         unread = Network(name, None, 1, "zeros", ("frame",))
         if network := unread if is_graph_file(name) else parse_method(name).network:
-            placing.places(network)
-    if wait := placing.wait(sequences):
+            assignment.places(network)
+    if wait := assignment.wait(sequences):
         blocks.say("wait", [wait], "warning")
-        if placing.is_worth_cropping(sequences):
+        if assignment.is_worth_cropping(sequences):
             crop = size_text(QUICK_CROP)
             st.button(f"Crop to {crop}", on_click=lambda: st.session_state.update(crop=crop))
 

@@ -10,7 +10,7 @@ from rich.filesize import decimal
 
 from anvil.errors import AnvilError
 from anvil.images import thumbnail
-from anvil.system.downloads import in_background
+from anvil.system.cancellation import in_background
 from anvil.video.compressed import VideoFile
 from evaluation.layout import catalogue
 from evaluation.records.request import Size

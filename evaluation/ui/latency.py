@@ -6,7 +6,7 @@ from streamlit.delta_generator import DeltaGenerator
 from anvil.quantisation.schemes import PRECISIONS
 from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.plan import MAX_MINUTES
-from evaluation.profiling.records import Kind, Measurement, Wish
+from evaluation.profiling.records import Kind, LatencyRequest, Measurement
 from evaluation.report import latency
 from evaluation.ui import address, blocks, inventory, measurements
 
@@ -14,7 +14,7 @@ _SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and t
 
 
 def show_latency(controls: DeltaGenerator) -> None:
-    made = {m.id: m for m in measurements.store().all() if m.wish.kind != "profile"}
+    made = {m.id: m for m in measurements.store().all() if m.request.kind != "profile"}
     with controls:
         methods, weights, size = measurements.choose_networks_and_size()
         budget = measurements.choose_budget()
@@ -44,7 +44,7 @@ def show_latency(controls: DeltaGenerator) -> None:
         if pressed:
             kind: Kind = "sustained" if minutes else "latency"
             choices = methods, list(precisions), [device], size, budget, weights
-            measurements.start(Wish(kind, *choices, seconds=60 * (minutes or 0)))
+            measurements.start(LatencyRequest(kind, *choices, seconds=60 * (minutes or 0)))
     if made:
         _show(shown)
     else:

@@ -7,12 +7,12 @@ import streamlit as st
 
 from anvil.errors import AnvilError
 from anvil.methods import all_methods
+from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling import DEFAULT_METHODS, DEFAULT_SIZE
 from evaluation.profiling.plan import plan_measurement
-from evaluation.profiling.records import Measurement, Measurements, Wish
+from evaluation.profiling.records import LatencyRequest, Measurement, Measurements
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS, MAX_BUDGET_MS
 from evaluation.records.request import Size, parse_size, size_text
-from evaluation.report.export import csv_bytes
 from evaluation.report.latency import problems, title
 from evaluation.ui import address, blocks, services
 from evaluation.ui.footage import paths_in
@@ -53,9 +53,9 @@ def choose_budget() -> float:
     )
 
 
-def start(wish: Wish) -> None:
+def start(request: LatencyRequest) -> None:
     try:
-        measurement = plan_measurement(wish)
+        measurement = plan_measurement(request)
     except AnvilError as error:
         blocks.say("measurement_refused", [str(error)], "error")
         return

@@ -16,7 +16,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from anvil.errors import AnvilError, one_line
-from anvil.system.downloads import in_background
+from anvil.system.cancellation import in_background
 from evaluation.conversion.jobs import SIDES, VideoJobs
 from evaluation.frames.remake import SOURCE_FRAMES, Subject
 from evaluation.frames.views import THUMBNAIL, is_cheap, view_key, view_png, worst_region

@@ -6,7 +6,7 @@ import streamlit as st
 
 from anvil.errors import AnvilError
 from evaluation.candidates.opening import export_graph
-from evaluation.report.export import csv_bytes
+from evaluation.outputs.tables import csv_bytes
 from evaluation.report.findings import findings_frame, row_link, table_chart, table_grid
 from evaluation.report.runs import progress_text, subject
 from evaluation.runs.plan import WEIGHT_POLICIES

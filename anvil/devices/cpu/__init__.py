@@ -38,11 +38,11 @@ class Cpu(Device):
         ),
     }
 
-    def __init__(self, lanes: int = 1) -> None:
-        self.threads = max(usable_cores() // lanes, 1)
+    def __init__(self, workers: int = 1) -> None:
+        self.threads = max(usable_cores() // workers, 1)
 
-    def shared_by(self, lanes: int) -> Device:
-        return _shared(lanes)
+    def shared_by(self, workers: int) -> Device:
+        return _shared(workers)
 
     def refusal(self) -> str | None:
         return None

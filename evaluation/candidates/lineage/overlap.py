@@ -15,7 +15,7 @@ from evaluation.candidates.lineage.caveats import (
 from evaluation.candidates.lineage.fingerprints import Known, clip_identity, fingerprints
 from evaluation.candidates.lineage.record import Footage, Record, read_record
 from evaluation.sources.sequence import Sequence, spread
-from evaluation.training.split import named
+from evaluation.wording import first_few
 from evaluation.workspace.records import Candidate
 
 _PROBES = 8
@@ -61,11 +61,11 @@ def _details(record: Record, scored: list[Footage]) -> dict[str, str]:
     details = {
         "fine-tuned": f"as {record.settings.method}, for {record.after.step:,} steps, from "
         f"{record.started_from} weights (sha256 {record.started_from_sha256})",
-        "training footage": named(list(dict.fromkeys(one.name for one in lineage.trained_on))),
+        "training footage": first_few(list(dict.fromkeys(one.name for one in lineage.trained_on))),
         "terms": " ".join(lineage.terms),
         FROM_STARTER: "yes" * (lineage.root == STARTER),
         NO_BETTER: "" if record.improved else record.change(),
         TRAINED_TO_LOWER: record.lpips_label,
-        **{key: named(names) for key, names in seen.items()},
+        **{key: first_few(names) for key, names in seen.items()},
     }
     return {key: text for key, text in details.items() if text}

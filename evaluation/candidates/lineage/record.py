@@ -9,10 +9,25 @@ from pydantic import StringConstraints, TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from anvil.errors import AnvilError
-from evaluation.training.settings import Settings
 
 _KEY = "anvil-eval.training"
 Fingerprint = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that the result depends on, but for the footage and the starting weights."""
+
+    method: str
+    steps: int
+    batch: int
+    patch: int
+    """0 for the method's default, until `checked`."""
+    learning_rate: float
+    perceptual: float
+    limit: int | None
+    disk_gb: float
+    seed: int
 
 
 @dataclass(frozen=True)

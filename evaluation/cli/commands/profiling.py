@@ -70,9 +70,9 @@ def latency(
 ) -> None:
     """Time networks on a device, against a frame budget."""
     from evaluation.cli.profiling import time_networks
-    from evaluation.profiling.records import Wish
+    from evaluation.profiling.records import LatencyRequest
 
-    wish = Wish(
+    request = LatencyRequest(
         "latency" if sustain is None else "sustained",
         split_list(methods),
         split_list(precision),
@@ -84,7 +84,7 @@ def latency(
         warm_up,
         60 * (sustain or 0),
     )
-    time_networks(wish, csv)
+    time_networks(request, csv)
 
 
 @commands.command()

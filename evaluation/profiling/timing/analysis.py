@@ -16,7 +16,7 @@ from evaluation.profiling.timing.budget import (
     verdict,
 )
 from evaluation.profiling.timing.reading import BATTERY, TEMPERATURE, TOTAL, Log
-from evaluation.report.grid import duration
+from evaluation.wording import duration
 
 AS_LOGGED, WITHOUT_REPEATS = "as logged", "without repeats"
 _PHASES = {"cold": 0, "steady": 6, "hot": 22, "later": 31}

@@ -12,8 +12,8 @@ from typing import TextIO
 import pandas as pd
 
 from anvil.devices.base import Readings
+from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling.timing.subject import Subject
-from evaluation.report.export import csv_bytes
 
 _LONGEST_STEM = 80
 

@@ -38,7 +38,7 @@ def stand_in(tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     # Two batches of two are in hand at a time, on any machine, so the third follows a pull.
     monkeypatch.setattr(phone, "_LARGEST_BATCH", 2)
-    monkeypatch.setattr(runner, "cpu_lanes", lambda size: 1)
+    monkeypatch.setattr(runner, "cpu_workers", lambda size: 1)
     return made
 
 

@@ -19,7 +19,7 @@ from evaluation.profiling.audit import audit
 from evaluation.profiling.latency import measure
 from evaluation.profiling.networks import choose_networks
 from evaluation.profiling.plan import plan_measurement
-from evaluation.profiling.records import Measurements, Wish
+from evaluation.profiling.records import LatencyRequest, Measurements
 from evaluation.profiling.timing.reading import read_log
 
 SMALL = "--methods", "anvil-s", "--size", "64x48", "--precision", "fp32", "--device", "cpu"
@@ -237,11 +237,11 @@ def test_a_sustained_test_writes_a_log_with_the_readings(cli, workspace, monkeyp
 
 def test_cancelling_and_dying(workspace, scripted):
     scripted([600.0] * 100)
-    store, wish = (
+    store, request = (
         Measurements(workspace),
-        Wish("latency", ["anvil-s"], ["fp32"], ["cpu"], (64, 48), 33.3, runs=50),
+        LatencyRequest("latency", ["anvil-s"], ["fp32"], ["cpu"], (64, 48), 33.3, runs=50),
     )
-    first, second = plan_measurement(wish), plan_measurement(wish)
+    first, second = plan_measurement(request), plan_measurement(request)
     store.add(first)
     with workspace.claim(7):
         measure(

@@ -17,13 +17,13 @@ import pytest
 from anvil.devices.base import Readings
 from anvil.errors import AnvilError
 from benchmarks.timing_logs import write_log
+from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling.timing import sheets
 from evaluation.profiling.timing.analysis import AS_LOGGED, WITHOUT_REPEATS, analyse
 from evaluation.profiling.timing.budget import figures_of, percent, verdict
 from evaluation.profiling.timing.reading import read_log
 from evaluation.profiling.timing.subject import Subject
 from evaluation.profiling.timing.writing import timing_log
-from evaluation.report.export import csv_bytes
 from evaluation.report.timing import course_chart, timing_grids
 from tests.helpers import peak_memory, shared
 

@@ -21,7 +21,7 @@ from evaluation import AnvilError, Run, evaluate
 from evaluation.candidates import opening
 from evaluation.frames.remake import Frames
 from evaluation.runs import executors
-from evaluation.runs.eta import Pace
+from evaluation.runs.eta import Eta
 from evaluation.runs.runner import execute
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import FrameStore
@@ -189,12 +189,14 @@ def test_a_network_that_cannot_fit_is_refused_alone_before_it_runs(clip, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("cores", "gigabytes", "lanes"), [(2, 24, [2, 2, 1]), (16, 64, [16, 2, 1]), (6, 4, [6, 1, 1])]
+    ("cores", "gigabytes", "workers"), [(2, 24, [2, 2, 1]), (16, 64, [16, 2, 1]), (6, 4, [6, 1, 1])]
 )
-def test_lanes_fit_the_cores_and_the_memory(cores, gigabytes, lanes, monkeypatch):
+def test_lanes_fit_the_cores_and_the_memory(cores, gigabytes, workers, monkeypatch):
     monkeypatch.setattr(executors, "usable_cores", lambda: cores)
     monkeypatch.setattr(executors, "total_memory", lambda: gigabytes << 30)
-    assert [executors.cpu_lanes(size) for size in ((448, 256), (1920, 1080), (3840, 2160))] == lanes
+    assert [
+        executors.cpu_workers(size) for size in ((448, 256), (1920, 1080), (3840, 2160))
+    ] == workers
 
 
 def test_a_frame_that_fails_is_flagged_and_never_scored(clip, monkeypatch):
@@ -336,7 +338,7 @@ def test_a_run_of_protocol_1_goes_on_except_with_the_prealignment_that_has_chang
 
 
 def test_time_left_weighs_candidates_and_sizes():
-    pace = Pace()
+    pace = Eta()
     pace.width = 2
     pace.pixels_left.update({1: 1200, 2: 1200})
     for candidate, seconds in ((1, 30), (2, 1), (1, 3)):  # the first frame includes an export

@@ -28,14 +28,13 @@ from evaluation.candidates.lineage.caveats import (
     training_words,
 )
 from evaluation.candidates.lineage.fingerprints import fingerprints
-from evaluation.candidates.lineage.record import read_record
+from evaluation.candidates.lineage.record import Settings, read_record
 from evaluation.records.request import Request
 from evaluation.runs.plan import make_plan
 from evaluation.sources import find_sources
 from evaluation.training.api import train
 from evaluation.training.examples import cut_tiles, tiles_for
 from evaluation.training.objective import Perceptual
-from evaluation.training.settings import Settings
 from evaluation.training.split import split_footage
 from tests.helpers import COMMAND, pan, shared, write_frames, write_video
 

@@ -1,0 +1,48 @@
+"""What users are told, in a form that suits the terminal and the app alike.
+
+Note [Options in messages]: the same setting is `--offset 1` on the command line and a field called
+Offset in the app. So a message never spells out either. It holds `option("offset", 1)`, and is
+stored and passed on in that neutral form. Whatever shows it calls `as_flags` or `as_fields` last.
+"""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+Topic = Literal["general", "starter weights", "partial"]
+
+_OPTION = re.compile(r"⟦([a-z-]+)(?:=([^⟧]*))?⟧")
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that a user should know, though nothing has failed."""
+
+    text: str
+    topic: Topic = "general"
+    """Code that treats some notices differently asks this, and never reads the text."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def option(name: str, value: object = None) -> str:
+    """The neutral form of an option. `name` is its flag without the dashes."""
+    return f"⟦{name}⟧" if value is None else f"⟦{name}={value}⟧"
+
+
+def as_flags(text: str) -> str:
+    """The text with its options as they are typed in a shell: `--offset 1`."""
+    return _OPTION.sub(lambda m: f"--{m[1]} {shlex.quote(m[2])}" if m[2] else f"--{m[1]}", text)
+
+
+def as_fields(text: str, labels: Mapping[str, str]) -> str:
+    """The text with its options as a form labels them: “Offset: 1”."""
+
+    def field(match: re.Match[str]) -> str:
+        label = labels.get(match[1]) or match[1].capitalize()
+        return f"“{label}: {match[2]}”" if match[2] else f"“{label}”"
+
+    return _OPTION.sub(field, text)

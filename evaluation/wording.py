@@ -1,0 +1,16 @@
+"""Small pieces of sentences that every layer needs."""
+
+_LISTED = 3
+
+
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def first_few(names: list[str]) -> str:
+    """Such as `a, b, c and 12 more`."""
+    listed, more = ", ".join(names[:_LISTED]), len(names) - _LISTED
+    return f"{listed} and {more:,} more" if more > 0 else listed
