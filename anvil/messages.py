@@ -25,7 +25,7 @@ class Notice:
     """Code that treats some notices differently asks this, and never reads the text."""
 
     def __str__(self) -> str:
-        return self.text
+        return as_flags(self.text)
 
 
 def option(name: str, value: object = None) -> str:

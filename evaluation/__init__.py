@@ -14,7 +14,7 @@ __all__ = ["AnvilError", "Run", "evaluate", "interpolate", "train"]
 _HOMES = {
     "Run": "api",
     "evaluate": "api",
-    "interpolate": "doubling.making",
+    "interpolate": "conversion.convert",
     "train": "training.api",
 }
 

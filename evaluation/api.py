@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from anvil.messages import as_flags
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import find_baseline
-from evaluation.analysis.levels import LEVELS
+from evaluation.analysis.levels import level_table
 from evaluation.analysis.results import load_results
 from evaluation.records.request import DEFAULT_METHODS, Names, Paths, PathText, Size, parse_request
 from evaluation.runs.cluster import check_address
@@ -26,9 +27,9 @@ class Run:
         self._results = load_results(opened, [record.id])
         self.id: int = record.id
         self.state: str = record.state
-        self.problems: list[str] = record.problems
+        self.problems: list[str] = list(map(as_flags, record.problems))
         """What was asked for and not done. Empty if all went well."""
-        self.notices: list[str] = record.notices + caveats(self._results)
+        self.notices: list[str] = list(map(str, record.notices + caveats(self._results)))
 
     @property
     def frames(self) -> pd.DataFrame:
@@ -46,7 +47,7 @@ class Run:
         self, name: str, baseline: str | None = None, include_flagged: bool = False
     ) -> pd.DataFrame:
         results = replace(self._results, include_flagged=include_flagged)
-        return LEVELS[name](results, find_baseline(results, baseline))
+        return level_table(name, results, find_baseline(results, baseline))
 
 
 def evaluate(
@@ -77,6 +78,6 @@ def evaluate(
     request = parse_request(sources, *choices, imports, offset, soc)
     opened = Workspace(Path(workspace) if workspace else None)
     check_address(cluster)
-    run_id = store(opened, make_plan(request))
+    run_id = store(opened, make_plan(request)).id
     execute(opened, run_id, on_progress, cluster)
     return Run(run_id, opened.folder)

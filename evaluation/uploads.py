@@ -12,10 +12,11 @@ from typing import Protocol
 
 from filelock import FileLock
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.system.drafts import remove, write_whole
 from anvil.video.stills import SUFFIXES
-from evaluation.conversion.jobs import VideoJobs
+from evaluation.conversion.records import Conversion
+from evaluation.records.job import Job
 from evaluation.workspace import Workspace
 from evaluation.workspace.ownership import UPLOAD, files_named
 from evaluation.workspace.records import RunRecord
@@ -80,7 +81,7 @@ def on_trial(workspace: Workspace, batches: list[Batch]) -> Iterator[None]:
             yield
         except AnvilError as error:  # the user knows a file by its name, and its place may be gone
             folders = "|".join(re.escape(str(batch.folder)) for batch in batches)
-            raise AnvilError(re.sub(rf"({folders})[/\\](\d+[/\\])?", "", str(error))) from error
+            raise AnvilError(re.sub(rf"({folders})[/\\](\d+[/\\])?", "", one_line(error))) from error
         finally:
             users = _users(workspace)
             for folder in new:
@@ -117,26 +118,24 @@ def remove_upload(workspace: Workspace, which: str) -> Upload:
     return upload
 
 
-def check_not_removed(workspace: Workspace, run: RunRecord) -> None:
-    """Before a resume."""
-    for path in map(Path, run.request.input_paths):
+def check_not_removed(workspace: Workspace, job: Job) -> None:
+    """Before a job is resumed or repeated."""
+    for path in map(Path, job.input_paths):
         if path.is_relative_to(workspace.folder / "uploads") and not path.exists():
             raise AnvilError(
-                f"Run {run.id} cannot go on, because its upload ({path.name}) was removed. Upload "
-                "that again and start a new run, which will reuse the scores so far."
+                f"{job.label} cannot go on, because its upload ({path.name}) was removed. Upload "
+                f"that again and start a new {job.noun}. Scores so far will be reused."
             )
 
 
 def _users(workspace: Workspace) -> dict[str, dict[str, bool]]:
     """By the upload's id."""
-    jobs = [(f"run {r.id}", r.state, r.request.input_paths) for r in workspace.runs()]
-    jobs += [(f"video {job.id}", job.state, [job.source]) for job in VideoJobs(workspace).all()]
     users: dict[str, dict[str, bool]] = {}
-    for name, state, paths in jobs:
+    for job in (*workspace.runs(), *workspace.jobs.all(Conversion)):
         # Not by the whole path, which may be another one on another machine.
-        for parent, id in (pair for path in paths for pair in pairwise(PurePath(path).parts)):
+        for parent, id in (p for path in job.input_paths for p in pairwise(PurePath(path).parts)):
             if parent == "uploads":
-                users.setdefault(id, {})[name] = state == "running"
+                users.setdefault(id, {})[job.label.lower()] = job.is_active
     return users
 
 

@@ -1,7 +1,5 @@
 """Small pieces of sentences that every layer needs."""
 
-_LISTED = 3
-
 
 def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
@@ -10,7 +8,7 @@ def duration(seconds: float) -> str:
     return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def first_few(names: list[str]) -> str:
+def first_few(names: list[str], most: int = 3) -> str:
     """Such as `a, b, c and 12 more`."""
-    listed, more = ", ".join(names[:_LISTED]), len(names) - _LISTED
+    listed, more = ", ".join(names[:most]), len(names) - most
     return f"{listed} and {more:,} more" if more > 0 else listed

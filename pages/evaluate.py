@@ -3,7 +3,7 @@
 import streamlit as st
 from rich.filesize import decimal
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from evaluation.runs.plan import bytes_to_fetch
 from evaluation.ui import blocks, footage, run_list, services, uploads
 from evaluation.ui.choices import choose_request, offer_a_crop
@@ -11,7 +11,7 @@ from evaluation.ui.choices import choose_request, offer_a_crop
 try:
     services.workspace().database.check_writable()
 except AnvilError as error:
-    blocks.say("read_only", [str(error)], "warning")
+    blocks.say("read_only", [one_line(error)], "warning")
 
 footage_column, method_column = st.columns(2, gap="large")
 sources, request, found = [], None, None
@@ -20,7 +20,7 @@ try:
         sources = footage.choose_sources()
 except AnvilError as error:
     with footage_column:
-        blocks.say("source_error", [str(error)], "error")
+        blocks.refuse("source_error", error)
 try:
     with method_column:
         request = choose_request(sources)
@@ -29,7 +29,7 @@ try:
             found = footage.preview(sources, request.yuv_size)
 except AnvilError as error:
     with footage_column if request else method_column:
-        blocks.say("choice_error", [str(error)], "error")
+        blocks.refuse("choice_error", error)
 
 with method_column:
     if found and request:
@@ -46,6 +46,6 @@ with method_column:
             with st.spinner("Checking the choices"), uploads.stored(request.input_paths):
                 services.start(request)
         except AnvilError as error:
-            blocks.say("start_error", [str(error)], "error")
+            blocks.refuse("start_error", error)
 
 run_list.show()

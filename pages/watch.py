@@ -2,12 +2,11 @@
 
 import streamlit as st
 
-from anvil.errors import AnvilError
-from evaluation.conversion.jobs import VideoJobs
+from anvil.errors import AnvilError, one_line
+from evaluation.conversion.records import Conversion
 from evaluation.ui import address, blocks, footage, services, uploads, watching
 
-jobs = VideoJobs(services.workspace())
-listed = jobs.all()
+listed = [job for job in services.workspace().jobs.all(Conversion) if not job.output]
 
 with st.expander("Double a video's frame rate", expanded=not listed):
     video_column, method_column = st.columns([2, 3], gap="large")
@@ -18,16 +17,16 @@ with st.expander("Double a video's frame rate", expanded=not listed):
         if st.button("Start", type="primary", disabled=not source, width=120) and source:
             try:
                 with st.spinner("Checking the choices"), uploads.stored([source]):
-                    started = watching.start(jobs, source, choices)
-                st.query_params["video"] = str(started)
+                    started = watching.start(source, choices)
+                st.query_params["video"] = str(started.id)
                 st.rerun()
             except AnvilError as error:
-                blocks.say("start_error", [str(error)], "error")
+                blocks.refuse("start_error", error)
 
 if listed:
     shown = address.chosen("video", {job.id: "" for job in listed})
-    watching.show_job(jobs, next(job for job in listed if job.id == shown))
+    watching.show_video(next(job for job in listed if job.id == shown))
     if others := [job for job in listed if job.id != shown]:
         blocks.show("others_title", "heading", "Other videos")
         for job in others:
-            watching.show_row(jobs, job, address.link("watch", video=job.id))
+            watching.show_row(job, address.link("watch", video=job.id))

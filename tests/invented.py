@@ -4,7 +4,9 @@ import numpy as np
 
 from evaluation.records.request import Request
 from evaluation.sources.sequence import Sequence
-from evaluation.workspace.records import Candidate, Plan, Setup
+from evaluation.records.candidate import Candidate
+from evaluation.workspace.records import Plan
+from evaluation.workspace.records import Setup
 
 METRICS = "psnr", "ssim", "lpips_alex"
 

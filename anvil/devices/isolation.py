@@ -15,10 +15,13 @@ import tempfile
 import threading
 import weakref
 from collections import defaultdict
+from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
 from anvil.errors import AnvilError, one_line
+from anvil.system.cancellation import CancelledError, interruptible
 from anvil.system.processes import start_python
 
 _LOG_BYTES = 1 << 20
@@ -59,7 +62,10 @@ class Isolated:
         try:
             pickle.dump((function, arguments), process.stdin)
             process.stdin.flush()
-            result, failure = pickle.load(process.stdout)
+            result, failure = interruptible(partial(pickle.load, process.stdout))
+        except (CancelledError, KeyboardInterrupt):
+            process.kill()
+            raise
         except (EOFError, OSError, pickle.UnpicklingError) as error:
             raise AnvilError(f"{self._title} {self._fate(timeout_s)}") from error
         finally:
@@ -106,7 +112,10 @@ def last_lines(log: str, count: int = 3) -> str:
 
 def _end(process: "subprocess.Popen[bytes]", log: Any) -> None:
     process.kill()
-    process.communicate()
+    process.wait()
+    for pipe in filter(None, (process.stdin, process.stdout)):
+        with suppress(OSError):  # what was left to send has no reader
+            pipe.close()
     log.close()
 
 

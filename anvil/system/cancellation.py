@@ -16,7 +16,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 POLL_SECONDS = 0.1
-_event: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
+_events: ContextVar[tuple[threading.Event, ...]] = ContextVar("cancellation", default=())
 
 
 class CancelledError(BaseException):
@@ -27,16 +27,16 @@ class CancelledError(BaseException):
 def cancellable() -> Iterator[threading.Event]:
     """Setting the event cancels the work of this block. The block's end cancels what is left."""
     event = threading.Event()
-    token = _event.set(event)
+    token = _events.set((*_events.get(), event))  # a study's event cancels its runs too
     try:
         yield event
     finally:
         event.set()
-        _event.reset(token)
+        _events.reset(token)
 
 
 def check_cancelled() -> None:
-    if (event := _event.get()) and event.is_set():
+    if any(event.is_set() for event in _events.get()):
         raise CancelledError
 
 

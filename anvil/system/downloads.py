@@ -14,6 +14,7 @@ from socksio import SOCKSError
 
 from anvil.errors import AnvilError, one_line
 from anvil.system.cache import file_sha256
+from anvil.system.cancellation import check_cancelled, interruptible
 
 T = TypeVar("T")
 OnProgress = Callable[[int, int], None]
@@ -57,7 +58,7 @@ def peek(url: str, count: int) -> tuple[bytes, int, bool]:
             head = next(reply.iter_bytes(count), b"")
             return head, _whole_length(reply), reply.status_code == httpx.codes.PARTIAL_CONTENT
 
-    return _with_retries(url, ask)
+    return interruptible(partial(_with_retries, url, ask))
 
 
 def download(
@@ -81,7 +82,9 @@ def download(
     check_online(url)
     part = part_of(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{target}.lock"):
+
+    @FileLock(f"{target}.lock")
+    def fetch() -> Path:
         if target.exists():
             return target
         append = partial(_append_more, url, part, span, total_bytes, headers or {}, report)
@@ -100,6 +103,8 @@ def download(
             return part.replace(target)
         part.unlink()
         raise WrongFileError(url, fault)
+
+    return interruptible(fetch)
 
 
 def part_of(path: Path) -> Path:
@@ -139,6 +144,7 @@ def _append_more(
             with part.open("ab") as file:
                 file.truncate(have)
                 for chunk in reply.iter_bytes():
+                    check_cancelled()
                     have += file.write(chunk[: len(span) - have] if span else chunk)
                     if report:
                         report(have, len(span) if span else length)
@@ -156,6 +162,7 @@ def _append_more(
 def _request(
     url: str, first: int, end: int | None, headers: Mapping[str, str]
 ) -> Iterator[httpx.Response]:
+    check_cancelled()
     check_online(url)
     asked = {"Range": f"bytes={first}-{end - 1 if end else ''}", "Accept-Encoding": "identity"}
     with client().stream("GET", url, headers={**headers, **asked}, timeout=TIMEOUT) as reply:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
+from anvil.messages import option
 from anvil.errors import one_line
 from anvil.models.networks import Network
 from anvil.system.downloads import DownloadError
-from anvil.weights.files import AUTO, STARTER, Weights, has_starter, starter_weights
+from anvil.weights.files import AUTO, OFFICIAL, STARTER, Weights, has_starter, starter_weights
 from anvil.weights.official import official_weights
 
 OnDownload = Callable[[str, int, int], None]
@@ -61,6 +62,6 @@ def _fallback_notice(network: Network, reason: str, so_far: Choice) -> str:
     if so_far.weights:
         notice += (
             f" That was for {network.name}, but the others use starter weights too, so that the "
-            "comparison is fair. --weights official scores those that can be had."
+            f"comparison is fair. {option('weights', OFFICIAL)} scores those that can be had."
         )
     return notice

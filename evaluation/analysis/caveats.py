@@ -2,32 +2,41 @@
 
 from anvil.devices import describe_device
 from anvil.devices.base import STAND_IN
-from anvil.weights import STARTER
-from evaluation.analysis.results import FAILED, Results, qualifier
+from anvil.weights import OFFICIAL, STARTER
+from anvil.messages import Notice, option
+from evaluation.wording import first_few
+from evaluation.analysis.results import FAILED, Results
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
-from evaluation.workspace.records import IMPORTED
+from evaluation.records.candidate import IMPORTED
 
 CLIPPING_LIMIT = 0.005
-_NAMED = 3
+_UNEQUAL = Notice(
+    "Some candidates have triplets that others lack: compare them by the paired differences, not "
+    "by their means."
+)
 _FLAG_WORDS = {"cut": "across a cut", "repeat": "with a repeated frame", "uneven": "unevenly timed"}
 
 
-def caveats(results: Results) -> list[str]:
+def caveats(results: Results) -> list[Notice]:
     return starter_caveats(results) + method_caveats(results) + footage_caveats(results)
 
 
-def starter_caveats(results: Results) -> list[str]:
+def starter_caveats(results: Results) -> list[Notice]:
     networks = [candidate for candidate in results.candidates.values() if candidate.weights]
-    starters = dict.fromkeys(c.method for c in networks if c.weights == STARTER)
-    which = "" if all(c.weights == STARTER for c in networks) else f" ({', '.join(starters)})"
-    return [
-        f"Starter weights{which}: these scores rank briefly trained checkpoints, not the published "
-        "methods. Where huggingface.co can be reached, run with --weights official to get those."
-    ] * bool(starters) + training_caveats(networks)
+    notices = training_caveats(networks)
+    if starters := dict.fromkeys(c.method for c in networks if c.weights == STARTER):
+        which = "" if all(c.weights == STARTER for c in networks) else f" ({', '.join(starters)})"
+        text = (
+            f"Starter weights{which}: these scores rank briefly trained checkpoints, not the "
+            "published methods. Where huggingface.co can be reached, run with "
+            f"{option('weights', OFFICIAL)} to get those."
+        )
+        notices.insert(0, Notice(text, "starter weights"))
+    return notices
 
 
-def method_caveats(results: Results) -> list[str]:
+def method_caveats(results: Results) -> list[Notice]:
     notes = []
     for candidate in results.candidates.values():
         if candidate.weights == "mirror":
@@ -37,7 +46,7 @@ def method_caveats(results: Results) -> list[str]:
         elif candidate.arithmetic != "native":
             device = describe_device(candidate.device)
             notes.append(device.arithmetic(candidate.precision).explanation)
-        if qualifier(candidate) == STAND_IN:
+        if candidate.qualifier == STAND_IN:
             notes.append(
                 f"{candidate.device} is a stand-in or an emulator, not a phone: its scores and "
                 "times say nothing about one."
@@ -46,16 +55,15 @@ def method_caveats(results: Results) -> list[str]:
     clipping = clipped[clipped > CLIPPING_LIMIT]
     if len(clipping):
         most = clipping.sort_values(ascending=False)
-        named = [f"{results.labels[id]} {most[id]:.1%}" for id in most.index[:_NAMED]]
-        others = f" and {len(most) - _NAMED} more" * (len(most) > _NAMED)
+        named = first_few([f"{results.labels[id]} {most[id]:.1%}" for id in most.index])
         notes.append(
-            f"Clipped output ({', '.join(named)}{others}): the calibration is too tame for this "
+            f"Clipped output ({named}): the calibration is too tame for this "
             "footage, so part of the loss is not INT8's. Calibrate on similar footage."
         )
-    return list(dict.fromkeys(notes))
+    return list(map(Notice, dict.fromkeys(notes)))
 
 
-def footage_caveats(results: Results) -> list[str]:
+def footage_caveats(results: Results) -> list[Notice]:
     notes = []
     unfair = results.triplets.loc[results.triplets["unfair"], "flags"]
     if len(unfair):
@@ -69,14 +77,12 @@ def footage_caveats(results: Results) -> list[str]:
         notes.append(
             f"Made frames that equal the truth count as 100 dB in the means: {exact:,} here."
         )
+    notices = list(map(Notice, notes))
     for dataset in results.datasets:
         part = results.of_dataset(dataset)
         scored = (part.values[FAILED] == 0).sum()
         if any(scored[id] < part.available(candidate) for id, candidate in part.candidates.items()):
-            notes.append(f"Partial: not every triplet of {dataset} is scored.")
+            notices.append(Notice(f"Partial: not every triplet of {dataset} is scored.", "partial"))
         if part.counted.values[PSNR.column].dropna(axis=1, how="all").isna().any(axis=None):
-            notes.append(
-                "Some candidates have triplets that others lack: compare them by the paired "
-                "differences, not by their means."
-            )
-    return list(dict.fromkeys(notes))
+            notices.append(_UNEQUAL)
+    return list(dict.fromkeys(notices))

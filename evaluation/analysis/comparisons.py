@@ -6,16 +6,16 @@ from dataclasses import replace
 from anvil.errors import unknown_name
 from evaluation.analysis.paired import Difference, compare
 from evaluation.analysis.results import Results
-from evaluation.metrics.base import Metric
+from evaluation.records.metric import MetricDescription
 
 
-def difference(results: Results, metric: Metric, first: int, second: int) -> Difference | None:
+def difference(results: Results, metric: MetricDescription, first: int, second: int) -> Difference | None:
     counted = results.counted
     scores, sequences = counted.values[metric.column], counted.triplets["sequence"].to_numpy()
     return compare(scores[first].to_numpy(), scores[second].to_numpy(), sequences, metric.sign)
 
 
-def ranking(results: Results, metric: Metric) -> list[int]:
+def ranking(results: Results, metric: MetricDescription) -> list[int]:
     """Best first. One that lacks some triplets is not flattered by having met only easy ones."""
     scores = results.counted.values[metric.column].dropna(axis=1, how="all")
     common = scores.dropna()
@@ -24,7 +24,7 @@ def ranking(results: Results, metric: Metric) -> list[int]:
     return list(means.sort_values(ascending=False, kind="stable").index)
 
 
-def verdict(results: Results, metric: Metric) -> str:
+def verdict(results: Results, metric: MetricDescription) -> str:
     """One plain sentence on the best candidate and the best one of another method."""
     ranked = ranking(results, metric)
     if not ranked:

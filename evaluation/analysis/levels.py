@@ -10,6 +10,8 @@ from evaluation.analysis.comparisons import difference, fp32_twin
 from evaluation.analysis.highlights import by_motion
 from evaluation.analysis.losses import changes_from_fp32, shares_losing
 from evaluation.analysis.paired import Difference, worst5
+from anvil.errors import unknown_name
+from anvil.messages import as_flags
 from evaluation.analysis.results import FAILED, Results
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.records.request import size_text
@@ -150,7 +152,7 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
         row["exact"] = int((counted.values[PSNR.column][id] == IDENTICAL_DB).sum())
         row["available"] = results.available(candidate)
         row["partial"] = row["scored"] < row["available"]
-        rows[id] = row | {"error": candidate.error}
+        rows[id] = row | {"error": as_flags(candidate.error)}
     table = who.join(pd.DataFrame.from_dict(rows, orient="index"))
     front = ["run", "dataset", *_WHO, *(metric.column for metric in results.metrics), *_TIMES]
     front += ["triplets", "scored", "available", "partial", "baseline"]
@@ -203,3 +205,9 @@ LEVELS: dict[str, Callable[[Results, int | None], pd.DataFrame]] = {
     "summary": summary_level,
     "motion": motion_level,
 }
+
+
+def level_table(name: str, results: Results, baseline: int | None) -> pd.DataFrame:
+    if name not in LEVELS:
+        raise unknown_name("level", name, LEVELS)
+    return LEVELS[name](results, baseline)

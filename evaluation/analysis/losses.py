@@ -5,13 +5,13 @@ import pandas as pd
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.highlights import Highlight
 from evaluation.analysis.results import Results
-from evaluation.metrics.base import Metric
+from evaluation.records.metric import MetricDescription
 from evaluation.metrics.psnr import PSNR
 
 THRESHOLDS_DB = 1, 3
 
 
-def changes_from_fp32(results: Results, metric: Metric = PSNR) -> pd.DataFrame:
+def changes_from_fp32(results: Results, metric: MetricDescription = PSNR) -> pd.DataFrame:
     """Triplets by the candidates that have an FP32 twin."""
     scores = results.counted.values[metric.column]
     twins = {id: twin for id in results.candidates if (twin := fp32_twin(results, id))}
@@ -23,7 +23,7 @@ def shares_losing(changes: "pd.Series[float]") -> dict[str, float]:
     return {f"share_losing_{limit}db": float((known < -limit).mean()) for limit in THRESHOLDS_DB}
 
 
-def worst_losses(results: Results, metric: Metric, count: int) -> list[Highlight]:
+def worst_losses(results: Results, metric: MetricDescription, count: int) -> list[Highlight]:
     """The largest losses, each on a different triplet."""
     gains = changes_from_fp32(results, metric).dropna(how="all") * metric.sign
     if gains.empty:

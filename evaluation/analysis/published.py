@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from evaluation.analysis.results import FAILED, Results
 from evaluation.layout import catalogue
-from evaluation.workspace.records import Candidate
+from evaluation.records.candidate import Candidate
 
 _TRIPLETS_IN_THE_PAPER = {"xiph": 2662, "vimeo90k": 3782}
 

@@ -11,13 +11,15 @@ import pandas as pd
 from anvil.devices.base import QUALIFIERS
 from anvil.weights import STARTER
 from evaluation.candidates.lineage.caveats import training_words
-from evaluation.metrics import CHOICES, METRICS
-from evaluation.metrics.base import Metric
+from evaluation.metrics import metric_choices
+from evaluation.records.metric import MetricDescription
 from evaluation.metrics.psnr import PSNR
 from evaluation.records.request import size_text
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace import Workspace
-from evaluation.workspace.records import IMPORTED, Candidate, RunRecord
+from evaluation.records.candidate import IMPORTED
+from evaluation.records.candidate import Candidate
+from evaluation.workspace.records import RunRecord
 from evaluation.workspace.scores import MEASUREMENTS
 
 FAILED = "failed"
@@ -31,10 +33,10 @@ class Results:
     candidates: dict[int, Candidate]
     labels: dict[int, str]
     """For each candidate, the shortest name that tells it from the others."""
-    metrics: list[Metric]
+    metrics: list[MetricDescription]
     sequences: dict[int, Sequence]
     triplets: pd.DataFrame
-    """By id, in playing order: `dataset`, `sequence`, `frame`, `flags`, `motion` and `unfair`."""
+    """By id, in playing order: `dataset`, `sequence`, `frame`, `t`, `flags`, `motion` and `unfair`."""
     values: dict[str, pd.DataFrame]
     """Triplets by candidates, for each metric, measurement and `failed`; NaN if unmeasured."""
     originals: dict[Any, Sequence]
@@ -86,22 +88,12 @@ class Results:
 
     def caveat(self, candidate_id: int) -> str:
         candidate = self.candidates[candidate_id]
-        words = qualifier(candidate), "starter weights" * (candidate.weights == STARTER)
+        words = candidate.qualifier, "starter weights" if candidate.weights == STARTER else ""
         return ", ".join(filter(None, [*words, *training_words(candidate)]))
 
 
-def qualifier(candidate: Candidate) -> str:
-    """The word for arithmetic that is not the real hardware's, or nothing."""
-    return next((word for word in QUALIFIERS if word in candidate.arithmetic), "")
-
-
 def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
-    runs = {id: workspace.run(id) for id in run_ids}
-    columns = dict.fromkeys(
-        column or CHOICES[choice][0].column
-        for run in runs.values()
-        for choice, column in run.setup.metrics.items()
-    )
+    runs, scores = {id: workspace.run(id) for id in run_ids}, workspace.scores
     with workspace.database.transaction(writing=False):
         candidates = {c.id: c for run_id in runs for c in workspace.candidates(run_id)}
         originals = {run_id: workspace.sequences(run_id) for run_id in runs}
@@ -109,22 +101,40 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
             for run in runs.values():
                 _name_the_crop(run, originals[run.id])
         sequences, triplets = _triplets(workspace, runs.values(), originals)
-        shared = triplets.drop_duplicates("shared").drop(columns="shared")
-        row_of = pd.Series(shared.index.get_indexer(pd.Index(triplets["shared"])), triplets.index)
-        names = list(dict.fromkeys([PSNR.column, *columns, *MEASUREMENTS, FAILED]))
-        cube = np.full((len(names), len(candidates), len(shared)), np.nan)
-        for position, candidate_id in enumerate(candidates):
-            table = workspace.scores.table(candidate_id, names)
-            cube[:, position, row_of[table[:, 0].astype(int)]] = table[:, 1:].T
+        measured = [(scores.measurements(id), scores.values(id)) for id in candidates]
+        stored = scores.descriptions()
+    shared = triplets.drop_duplicates("shared").drop(columns="shared")
+    row_of = pd.Series(shared.index.get_indexer(pd.Index(triplets["shared"])), triplets.index)
+    used = {id: stored[id] for _, found in measured for id in map(int, np.unique(found[:, 1]))}
+    metrics = _asked_metrics(runs.values(), {metric.column: metric for metric in used.values()})
+    columns = [PSNR.column, *(metric.column for metric in metrics)]
+    names = list(dict.fromkeys([*MEASUREMENTS, FAILED, *columns]))
+    cube = np.full((len(names), len(candidates), len(shared)), np.nan)
+    for position, (table, found) in enumerate(measured):
+        cube[: table.shape[1] - 1, position, row_of[table[:, 0].astype(int)]] = table[:, 1:].T
+        rows = row_of[found[:, 0].astype(int)].to_numpy()
+        for id, metric in used.items():
+            if metric.column in names:
+                own = found[:, 1] == id
+                cube[names.index(metric.column), position, rows[own]] = found[own, 2]
     values = {
         name: pd.DataFrame(matrix.T, shared.index, list(candidates), copy=False)
         for name, matrix in zip(names, cube, strict=True)
     }
-    metrics = [METRICS[column] for column in columns]
     readable = {id: sequence for own in originals.values() for id, sequence in own.items()}
     return Results(
         runs, candidates, _labels(candidates), metrics, sequences, shared, values, readable
     )
+
+
+def _asked_metrics(
+    runs: Iterable[RunRecord], stored: dict[str, MetricDescription]
+) -> list[MetricDescription]:
+    """As they were described with their values. One that has none is looked up in the registry."""
+    known = {choice: options[0] for choice, options in metric_choices().items()} | stored
+    asked = [column or choice for run in runs for choice, column in run.setup.metrics.items()]
+    metrics = {known[name].column: known[name] for name in asked if name in known}
+    return list(metrics.values()) or [PSNR]
 
 
 def _name_the_crop(run: RunRecord, sequences: dict[int, Sequence]) -> None:
@@ -151,8 +161,9 @@ def _triplets(
                 sequences[id] = replace(sequence, width=width, height=height)
         rows += workspace.scores.triplet_rows(run.id)
 
-    table = pd.DataFrame(rows, columns=["id", "sequence", "frame", "pixels", "flags", "motion"])
-    table = table.astype({"id": int, "sequence": int, "frame": int, "flags": str, "motion": float})
+    kinds = {"id": int, "sequence": int, "frame": int, "pixels": str, "flags": str}
+    kinds |= {"motion": float, "t": float}
+    table = pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
     table["sequence"] = table["sequence"].map(merged).astype(int)
     table["shared"] = table.groupby(["sequence", "frame", "pixels"])["id"].transform("first")
     table["dataset"] = table["sequence"].map({id: s.dataset for id, s in sequences.items()})
@@ -170,7 +181,7 @@ def _labels(candidates: dict[int, Candidate]) -> dict[int, str]:
             c for c in candidates.values() if (c.method, c.run) == (candidate.method, candidate.run)
         ]
         words = [candidate.method]
-        if "weights" in candidate.origin:
+        if candidate.has_network:
             words.append(candidate.precision)
         if len({other.device for other in kin}) > 1 or candidate.device == IMPORTED:
             words.append(f"({candidate.device})")

@@ -1,13 +1,17 @@
 """Which network runs in which precision on which device, and why the others cannot."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from anvil.devices import CPU, DEVICES, find_device, placement
+from anvil.devices import CPU, DEVICES, device_name, find_device, passed_over, placement
 from anvil.devices.base import Device
 from anvil.errors import AnvilError
 from anvil.models.networks import Network
-from anvil.quantisation.schemes import parse_scheme
+from anvil.quantisation.schemes import family, parse_scheme
+from anvil.messages import Notice, option
+from evaluation.candidates.resolve import resolve_methods
+from evaluation.candidates.weights import method_of
+from evaluation.records.candidate import Candidate
 from evaluation.records.request import DEFAULT_METHODS, Request, Size, size_text
 from evaluation.sources.sequence import Sequence
 from evaluation.wording import duration
@@ -19,15 +23,55 @@ Place = tuple[str, Device]
 """A precision and a device."""
 
 
-def find_devices(request: Request, has_networks: bool) -> list[Device]:
-    # Finding out about a GPU imports torch, which baselines alone should not have to wait for.
-    names = [name for name in request.devices if has_networks or name != AUTO]
-    devices = [find_device(name, request.soc) for name in names]
-    if request.soc and request.soc not in {device.soc for device in devices}:
+def find_devices(names: list[str], soc: str | None = None) -> list[Device]:
+    """Each device once, when it is known to work here."""
+    devices = [find_device(device_name(name), soc) for name in names]
+    if soc and soc not in {device.soc for device in devices}:
         raise AnvilError(
-            f"No device of this run is a {request.soc}. --soc is for htp-sim: add --device htp-sim."
+            f"None of the devices is a {soc}. {option('soc')} is for htp-sim: "
+            f"use {option('device', 'htp-sim')}."
         )
     return list({device.name: device for device in devices}.values())
+
+
+def device_notices(names: list[str]) -> list[Notice]:
+    """Why `auto` has passed a device over, if it is among the names and has."""
+    return [Notice(text) for text in passed_over(names)]
+
+
+def placed(candidate: Candidate, precision: str, device: Device) -> Candidate:
+    arithmetic = device.arithmetic(precision)
+    where = replace(candidate, precision=precision, device=device.name, soc=device.soc)
+    return replace(where, arithmetic=arithmetic.label, qualifier=arithmetic.qualifier)
+
+
+def assign(request: Request) -> "Assignment":
+    """The candidates of the request's methods, weights, precisions and devices."""
+    if not request.devices:
+        raise AnvilError("Choose at least one device.")
+    schemes = {precision: parse_scheme(precision) for precision in request.precisions}
+    if request.calibrate and schemes and "int8" not in map(family, schemes):
+        raise AnvilError(
+            f"{option('calibrate')} applies to INT8 alone: add {option('precision', 'int8')}."
+        )
+    unplaced = resolve_methods(request.methods, request.weights)
+    networks = [method_of(candidate).network for candidate in unplaced]
+    # Finding out about a GPU imports torch, which baselines alone should not have to wait for.
+    names = [name for name in request.devices if any(networks) or device_name(name) != AUTO]
+    assignment = Assignment(request, find_devices(names, request.soc), device_notices(names))
+    for candidate, network in zip(unplaced, networks, strict=True):
+        # A baseline has no network, so there is only one way to compute it.
+        for place in assignment.places(network) if network else [("fp32", CPU)]:
+            assignment.candidates.append(placed(candidate, *place))
+    assignment.refuse_if_idle()
+    used = {network.name.lower() for network in networks if network}
+    for precision, scheme in schemes.items():
+        if scheme.network and scheme.network not in used:
+            raise AnvilError(
+                f"The precision {precision} is for {scheme.network}, which is not in "
+                f"{option('methods')}."
+            )
+    return assignment
 
 
 @dataclass
@@ -36,8 +80,9 @@ class Assignment:
 
     request: Request
     devices: list[Device]
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    candidates: list[Candidate] = field(default_factory=list)
     _placed: list[tuple[Network, Device]] = field(default_factory=list)
 
     def places(self, network: Network) -> list[Place]:
@@ -73,9 +118,10 @@ class Assignment:
         return precision == "fp32" and has_local and len(self.request.precisions) > 1
 
     def _say(self, line: str, is_notice: bool) -> None:
-        lines = self.notices if is_notice else self.problems
-        if line not in lines:
-            lines.append(line)
+        if is_notice:
+            self.notices = list(dict.fromkeys([*self.notices, Notice(line)]))
+        elif line not in self.problems:
+            self.problems.append(line)
 
     def refuse_if_idle(self) -> None:
         """A run in which no NPU has anything to do is not what was meant."""
@@ -92,8 +138,8 @@ class Assignment:
         words = f"{slow} is slow: expect roughly {duration(total)} of one core's time."
         if self.is_worth_cropping(sequences):
             cropped = duration(sum(self._seconds(sequences, QUICK_CROP).values()))
-            return f"{words} With --crop {size_text(QUICK_CROP)}, roughly {cropped}."
-        return f"{words} A lower --limit shortens that."
+            return f"{words} With {option('crop', size_text(QUICK_CROP))}, roughly {cropped}."
+        return f"{words} A lower {option('limit')} shortens that."
 
     def is_worth_cropping(self, sequences: list[Sequence]) -> bool:
         crops = self.request.crop, QUICK_CROP
@@ -110,4 +156,4 @@ class Assignment:
 
 
 def has_npu(request: Request) -> bool:
-    return not {AUTO, *DEVICES}.issuperset(request.devices)
+    return not {AUTO, *DEVICES}.issuperset(map(device_name, request.devices))

@@ -9,14 +9,18 @@ from anvil.motion.pair import Pair
 from anvil.quantisation.calibration import Calibration
 from anvil.system.cache import digest_of
 from evaluation.records.request import Request, Size
+from anvil.messages import option
+from evaluation.workspace.records import CalibrationPlan
 from evaluation.sources import find_sources
-from evaluation.sources.sequence import Sequence, frames_around, spread
+from evaluation.sources.sequence import Sequence
+from evaluation.sources.sequence import frames_around
+from evaluation.protocol.span import spread
 
 TRIPLETS = 16
 _CONSIDERED = 256
 
 
-def plan_calibration(request: Request, scored: list[Sequence]) -> dict[str, Any] | None:
+def plan_calibration(request: Request, scored: list[Sequence]) -> CalibrationPlan | None:
     """Up to 16 evenly spread triplets that share no frame with those scored, even as a copy."""
     if request.calibrate is None:
         return None
@@ -30,28 +34,25 @@ def plan_calibration(request: Request, scored: list[Sequence]) -> dict[str, Any]
     if not free:
         raise AnvilError(
             f"{request.calibrate}: all of it is being scored, and calibration frames must be "
-            "other ones. Name other footage, or score fewer triplets with --limit."
+            f"other ones. Name other footage, or score fewer triplets with {option('limit')}."
         )
     chosen = spread(free, TRIPLETS)
-    return {
-        "description": f"{len(chosen)} triplets of {request.calibrate}",
-        "key": _key(chosen, request.crop),
-        "triplets": [asdict(single) for single in chosen],
-    }
+    description = f"{len(chosen)} triplets of {request.calibrate}"
+    return CalibrationPlan(description, _key(chosen, request.crop), chosen)
 
 
-def open_calibration(planned: dict[str, Any] | None, crop: Size | None) -> Calibration | None:
+def open_calibration(planned: CalibrationPlan | None, crop: Size | None) -> Calibration | None:
     if planned is None:
         return None
-    singles = [Sequence(**fields) for fields in planned["triplets"]]
+    singles = planned.triplets
 
     def pairs() -> Iterator[Pair]:
-        if _key(singles, crop) != planned["key"]:
+        if _key(singles, crop) != planned.key:
             raise singles[0].changed()
         for single in singles:
-            yield from (triplet.pair for triplet in single.triplets(single.frames(), crop))
+            yield from (span.pair for span in single.spans(single.frames(), crop))
 
-    return Calibration(planned["key"], planned["description"], len(singles), pairs)
+    return Calibration(planned.key, planned.description, len(singles), pairs)
 
 
 def _key(singles: list[Sequence], crop: Size | None) -> str:
@@ -60,4 +61,4 @@ def _key(singles: list[Sequence], crop: Size | None) -> str:
 
 def _identities(sequence: Sequence, frames: list[int]) -> list[str]:
     clip = sequence.open()
-    return [clip.identity(index) for index in frames_around(frames)]
+    return [clip.identity(index) for index in sequence.frames_around(frames)]

@@ -15,11 +15,14 @@ from anvil.errors import AnvilError
 from anvil.images import check_size
 from anvil.methods.interpolator import Interpolator
 from anvil.quantisation.building import graph_bytes
-from evaluation.candidates.opening import open_interpolator
+from anvil.messages import option
+from evaluation.candidates.opening import interpolator_of_run
+from anvil.methods import Method
+from evaluation.candidates.weights import network_of
 from evaluation.outputs.kinds import NOTES_SUFFIX
 from evaluation.records.request import Size
 from evaluation.workspace import Workspace
-from evaluation.workspace.records import Candidate
+from evaluation.records.candidate import Candidate
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,12 @@ def deploy(
     size = size or next(iter(workspace.sequences(run.id).values())).size(run.request.crop)
     own_soc = None if device_name else candidate.soc
     device = describe_device(device_name or candidate.device, soc or own_soc)
-    local = open_interpolator(replace(candidate, device=CPU.name), run)
+    local = interpolator_of_run(replace(candidate, device=CPU.name), run)
     notes = _about(local, candidate, size)
     if isinstance(device, Npu):
         return _compiled(device, local, size, notes)
     if soc:
-        raise AnvilError("An ONNX file is for no particular SoC: add --device htp-sim.")
+        raise AnvilError(f"An ONNX file is for no particular SoC: add {option('device', 'htp-sim')}.")
     program = local.program()
     images = {"dtype": "float32", "shape": [1, 3, "height", "width"]}
     edges = {
@@ -73,15 +76,20 @@ def deploy(
     return Deployment(data, device.suffix, described | edges | notes)
 
 
+def network_size(method: Method, size: Size) -> Size:
+    """What the method's network is given for frames of this size, after any shrinking and padding."""
+    blank = np.zeros((method.reduction.small_size(size) if method.reduction else size)[::-1], np.uint8)
+    height, width = network_of(method).pad(blank).shape
+    return width, height
+
+
 def _compiled(device: Npu, local: Interpolator, size: Size, notes: dict[str, Any]) -> Deployment:
     method, precision = local.method, local.precision
-    assert method.network
-    refusals = device.precision_refusal(precision), device.network_refusal(method.network)
+    refusals = device.precision_refusal(precision), device.network_refusal(network_of(method))
     if reason := device.compiler_refusal() or next(filter(None, refusals), None):
         raise AnvilError(f"{method.name} {precision} cannot be made for {device.name}: {reason}.")
-    width, height = method.reduction.small_size(size) if method.reduction else size
-    height, width = method.network.pad(np.zeros((height, width, 3), np.uint8)).shape[:2]
-    file = device.deployable(local.program(), precision, local.samples(size), (width, height))
+    padded = network_size(method, size)
+    file = device.deployable(local.program(), precision, local.samples(size), padded)
     described = {
         "format": device.file_format,
         "made by": device.toolchain(),
@@ -96,8 +104,8 @@ def _compiled(device: Npu, local: Interpolator, size: Size, notes: dict[str, Any
 
 def _about(local: Interpolator, candidate: Candidate, size: Size) -> dict[str, Any]:
     method, calibration = local.method, local.calibration(size)
-    assert method.network
-    is_whole = "frame" in method.network.outputs
+    network = network_of(method)
+    is_whole = "frame" in network.outputs
     return {
         "method": candidate.method,
         "precision": candidate.precision,
@@ -106,6 +114,6 @@ def _about(local: Interpolator, candidate: Candidate, size: Size) -> dict[str, A
         "calibration": calibration and calibration.description,
         "pixels": "RGB, from 0 to 1",
         "prealignment": method.prealignment,
-        "padding": method.network.padding_rule,
+        "padding": network.padding_rule,
         "frame": "frame" if is_whole else "(first + last) / 2 + residual",
     }

@@ -1,37 +1,58 @@
-"""A stored candidate, brought back to something that makes frames."""
+"""Opening a candidate, so that it can make frames."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from anvil.devices import CPU, find_device
+from anvil.devices import find_device
 from anvil.devices.base import Device
 from anvil.errors import AnvilError
 from anvil.images import Image, centre_crop, pixel_digest
-from anvil.methods import Method, parse_method
 from anvil.methods.interpolator import Interpolator, Made
-from anvil.methods.onnx_file import graph_method
-from anvil.models.networks import Network
 from anvil.motion.pair import Pair
 from anvil.motion.stream import Stream, StreamVectors
-from anvil.quantisation.building import graph_bytes
+from anvil.quantisation.calibration import Calibration
 from anvil.system.cache import digest_of
-from anvil.weights import STARTER, Weights, official_weights, starter_weights
 from evaluation.candidates.calibration import open_calibration
-from evaluation.metrics import PREALIGNMENTS_SINCE, PROTOCOL_VERSION
+from evaluation.candidates.weights import method_of, weights_of
+from evaluation.protocol import PREALIGNMENTS_SINCE, PROTOCOL_VERSION
+from evaluation.protocol.span import Span
+from evaluation.records.candidate import Candidate, Details, Imported
 from evaluation.records.request import Size
 from evaluation.sources.clips import open_clip
-from evaluation.sources.imported import Imported
-from evaluation.sources.sequence import Sequence, Triplet
-from evaluation.workspace import Workspace
-from evaluation.workspace.records import Candidate, RunRecord
+from evaluation.sources.sequence import Sequence
+from evaluation.workspace.records import RunRecord
 
 T = TypeVar("T")
 
 
+def open_interpolator(
+    candidate: Candidate, calibration: Calibration | None = None, workers: int = 1
+) -> Interpolator:
+    """The candidate on its device, which so many workers share. Its weights must be settled."""
+    method = method_of(candidate)
+    weights = weights_of(candidate, method.network) if method.network else None
+    device = find_device(candidate.device, candidate.soc or None).shared_by(workers)
+    return Interpolator(method, weights, candidate.precision, device, calibration)
+
+
+def interpolator_of_run(candidate: Candidate, run: RunRecord, workers: int = 1) -> Interpolator:
+    """The same for a candidate of a stored run, with that run's calibration."""
+    if run.is_unpacked:
+        raise AnvilError(f"Run {run.id} came from a pack, which holds no weights.")
+    since = PREALIGNMENTS_SINCE.get(method_of(candidate).prealignment or "", 0)
+    if int(run.provenance.get("protocol", since)) < since:
+        raise AnvilError(
+            f"{candidate.method} has changed since run {run.id}, so its frames would not be those "
+            "that were scored. Start a new run."
+        )
+    calibration = open_calibration(run.setup.calibration, run.request.crop)
+    return open_interpolator(candidate, calibration, workers)
+
+
 class OpenCandidate(ABC):
+    """Gives the frames of one of a run's candidates, be it our method or another tool's result."""
+
     can_remake = True
     """False if its frames have to be kept, and never evicted."""
     interpolator: Interpolator | None = None
@@ -39,84 +60,47 @@ class OpenCandidate(ABC):
     """Where its network runs, if it has one."""
 
     def expect(self, sequence: Sequence, frames: list[int]) -> None:  # noqa: B027 (optional)
-        """These hidden frames of the sequence, or some of them, come next and in order."""
+        """The spans of these hidden frames, or some of them, come next and in order."""
 
-    @abstractmethod
-    def key(self, triplet: Triplet) -> str:
-        """Everything that the frame and its scores depend on."""
+    def keys(self, span: Span) -> list[str]:
+        """For each hidden frame, a hash of everything that it and its scores depend on.
 
-    def pair(self, triplet: Triplet) -> Pair:
+        That includes the rest of the span, which a temporal metric looks at.
+        """
+        identity = self._identity(span)
+        return [digest_of(PROTOCOL_VERSION, span.pixels, t, identity) for t in span.times]
+
+    def pair(self, span: Span) -> Pair:
         """What its interpolator is given."""
-        return triplet.pair
+        return span.pair
 
-    def given(self, triplet: Triplet) -> Image | None:
-        """The frame, if another tool has made it."""
+    def given(self, span: Span) -> list[Image] | None:
+        """The frames, if another tool has made them."""
         return None
 
-    def make(self, triplet: Triplet) -> Made:
-        if (frame := self.given(triplet)) is not None:
-            return Made(frame)
-        assert self.interpolator
-        return self.interpolator.make(self.pair(triplet))
+    @abstractmethod
+    def make(self, span: Span, frame: int) -> Made:
+        """Its version of that hidden frame."""
 
-    def details(self, size: Size) -> dict[str, Any]:
+    @abstractmethod
+    def details(self, size: Size) -> Details:
         """What is worth recording about how frames of this size are made."""
-        return {}
 
-
-def method_of(candidate: Candidate) -> Method:
-    if candidate.origin.get("graph"):
-        return graph_method(Path(candidate.origin["weights"]))
-    return parse_method(candidate.method)
+    @abstractmethod
+    def _identity(self, span: Span) -> object:
+        """What its frames depend on, apart from the span's own pixels."""
 
 
 def open_candidate(candidate: Candidate, run: RunRecord, workers: int = 1) -> OpenCandidate:
-    """The candidate's weights must be settled. Official ones are fetched again if they are gone."""
-    if "import" in candidate.origin:
-        return _ImportedMaker(Imported(**candidate.origin["import"]), run.request.crop)
-    interpolator = open_interpolator(candidate, run, workers)
+    if imported := candidate.origin.imported:
+        return _OpenImport(imported, run.request.crop)
+    interpolator = interpolator_of_run(candidate, run, workers)
     if stream := interpolator.method.stream:
-        return _StreamMaker(interpolator, stream, run.request.crop)
-    return _MethodMaker(interpolator)
+        return _OpenStreamMethod(interpolator, stream, run.request.crop)
+    return _OpenMethod(interpolator)
 
 
-def open_interpolator(candidate: Candidate, run: RunRecord, workers: int = 1) -> Interpolator:
-    if run.is_unpacked:
-        raise AnvilError(f"Run {run.id} came from a pack, which holds no weights.")
-    method = method_of(candidate)
-    since = PREALIGNMENTS_SINCE.get(method.prealignment or "", 0)
-    if int(run.provenance.get("protocol", since)) < since:
-        raise AnvilError(
-            f"{method.name} has changed since run {run.id}, so its frames would not be those that "
-            "were scored. Start a new run."
-        )
-    weights = _settled_weights(candidate, method.network) if method.network else None
-    calibration = open_calibration(run.setup.calibration, run.request.crop)
-    device = find_device(candidate.device, candidate.soc or None).shared_by(workers)
-    return Interpolator(method, weights, candidate.precision, device, calibration)
-
-
-def export_graph(workspace: Workspace, candidate_id: int) -> bytes:
-    """The ONNX file that a candidate runs on the CPU, calibrated for its run's first sequence."""
-    candidate = workspace.candidate(candidate_id)
-    if not candidate.weights:
-        raise AnvilError(f"{candidate.method} has no network to export.")
-    run = workspace.run(candidate.run)
-    interpolator = open_interpolator(replace(candidate, device=CPU.name), run)
-    size = next(iter(workspace.sequences(run.id).values())).size(run.request.crop)
-    return graph_bytes(interpolator.program(), candidate.precision, interpolator.samples(size))
-
-
-def _settled_weights(candidate: Candidate, network: Network) -> Weights:
-    if (path := Path(candidate.origin["weights"])).is_absolute():
-        return Weights(candidate.weights, path, candidate.weights_sha256)
-    weights = (starter_weights if candidate.weights == STARTER else official_weights)(network)
-    if weights.sha256 != candidate.weights_sha256:
-        raise AnvilError(f"The {weights.label} weights are no longer those that this run used.")
-    return weights
-
-
-class _MethodMaker(OpenCandidate):
+class _OpenMethod(OpenCandidate):
     interpolator: Interpolator
 
     def __init__(self, interpolator: Interpolator) -> None:
@@ -124,10 +108,10 @@ class _MethodMaker(OpenCandidate):
         self.device = interpolator.device if interpolator.method.network else None
         self.can_remake = not interpolator.device.is_phone
 
-    def key(self, triplet: Triplet) -> str:
-        return digest_of(PROTOCOL_VERSION, triplet.pixels, self.interpolator.key(triplet.pair.size))
+    def make(self, span: Span, frame: int) -> Made:
+        return self.interpolator.make(self.pair(span), span.times[span.hidden.index(frame)])
 
-    def details(self, size: Size) -> dict[str, Any]:
+    def details(self, size: Size) -> Details:
         interpolator = self.interpolator
         details = dict(interpolator.details)
         if network := interpolator.method.network:
@@ -137,8 +121,11 @@ class _MethodMaker(OpenCandidate):
             details["calibration"] = [calibration.description]
         return details
 
+    def _identity(self, span: Span) -> object:
+        return self.interpolator.key(span.pair.size)
 
-class _StreamMaker(_MethodMaker):
+
+class _OpenStreamMethod(_OpenMethod):
     def __init__(self, interpolator: Interpolator, stream: Stream, crop: Size | None) -> None:
         super().__init__(interpolator)
         self._stream, self._crop = stream, crop
@@ -147,13 +134,43 @@ class _StreamMaker(_MethodMaker):
     def expect(self, sequence: Sequence, frames: list[int]) -> None:
         self._cursor = _Cursor(sequence.stream_vectors(self._stream, self._crop))
 
-    def key(self, triplet: Triplet) -> str:
-        # The vectors depend on the rest of the clip too, which the triplet's pixels do not show.
-        vectors = self._cursor.at(triplet.frame).vectors
-        return digest_of(super().key(triplet), pixel_digest(vectors))
+    def pair(self, span: Span) -> Pair:
+        return Pair(span.pair.first, span.pair.last, self._cursor.at(span.hidden[0]).vectors)
 
-    def pair(self, triplet: Triplet) -> Pair:
-        return Pair(triplet.pair.first, triplet.pair.last, self._cursor.at(triplet.frame).vectors)
+    def _identity(self, span: Span) -> object:
+        # The vectors depend on the rest of the clip too, which the span's pixels do not show.
+        return super()._identity(span), pixel_digest(self.pair(span).vectors)
+
+
+class _OpenImport(OpenCandidate):
+    """Imports are lined up for factor 2 alone, so each of their spans has one hidden frame."""
+
+    can_remake = False
+
+    def __init__(self, imported: Imported, crop: Size | None) -> None:
+        self._imported, self._crop = imported, crop
+        self._clip = open_clip(imported.address)
+        self._cursor: _Cursor[Image] = _Cursor(())
+
+    def expect(self, sequence: Sequence, frames: list[int]) -> None:
+        indices = [self._imported.index(frame) for frame in frames]
+        if max(indices) >= self._clip.info.frame_count:
+            path = self._imported.address.path
+            raise AnvilError(f"{path}: it has lost frames since this run began.")
+        self._cursor = _Cursor(zip(indices, self._clip.read(indices), strict=True))
+
+    def given(self, span: Span) -> list[Image]:
+        return [self.make(span, frame).frame for frame in span.hidden]
+
+    def make(self, span: Span, frame: int) -> Made:
+        return Made(centre_crop(self._cursor.at(self._imported.index(frame)), self._crop))
+
+    def details(self, size: Size) -> Details:
+        holds = "the doubled-rate video" if self._imported.doubled else "the made frames only"
+        return {"imported from": self._imported.address.path, "read as": holds}
+
+    def _identity(self, span: Span) -> object:
+        return pixel_digest(*self.given(span))
 
 
 class _Cursor(Generic[T]):
@@ -167,30 +184,3 @@ class _Cursor(Generic[T]):
         while self._held is None or self._held[0] != number:
             self._held = next(self._items)
         return self._held[1]
-
-
-class _ImportedMaker(OpenCandidate):
-    can_remake = False
-
-    def __init__(self, imported: Imported, crop: Size | None) -> None:
-        self._imported, self._crop = imported, crop
-        self._clip = open_clip(imported.address)
-        self._cursor: _Cursor[Image] = _Cursor(())
-
-    def expect(self, sequence: Sequence, frames: list[int]) -> None:
-        indices = [self._imported.index(frame) for frame in frames]
-        if max(indices) >= self._clip.info.frame_count:
-            raise AnvilError(
-                f"{self._imported.address['path']}: it has lost frames since this run began."
-            )
-        self._cursor = _Cursor(zip(indices, self._clip.read(indices), strict=True))
-
-    def key(self, triplet: Triplet) -> str:
-        return digest_of(PROTOCOL_VERSION, triplet.pixels, pixel_digest(self.given(triplet)))
-
-    def given(self, triplet: Triplet) -> Image:
-        return centre_crop(self._cursor.at(self._imported.index(triplet.frame)), self._crop)
-
-    def details(self, size: Size) -> dict[str, Any]:
-        holds = "the doubled-rate video" if self._imported.doubled else "the made frames only"
-        return {"imported from": self._imported.address["path"], "read as": holds}

@@ -13,7 +13,8 @@ from typer import Option
 
 from anvil.errors import AnvilError, one_line
 from anvil.system.distribution import release
-from evaluation.cli.commands import devices, evaluating, profiling, runs, training, video
+from anvil.system.heap import keep_freed_memory
+from evaluation.cli.commands import devices, evaluating, jobs, profiling, runs, training, video
 
 app = typer.Typer(
     description="Judge video frame interpolation methods on your own footage.",
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (evaluating, runs, devices, profiling, video, training):
+for group in (evaluating, jobs, runs, devices, profiling, video, training):
     app.add_typer(group.commands)
 
 
@@ -69,6 +70,7 @@ def _signals_as_ctrl_c() -> Iterator[None]:
 
 
 def main() -> None:
+    keep_freed_memory()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its retries would print into our progress
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has ° and ↑
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -3,32 +3,28 @@
 import typer
 
 from evaluation.cli.progress import display
-from evaluation.cli.terminal import err, out, say
-from evaluation.conversion.convert import carry_out
-from evaluation.conversion.records import Choices, Doubled
-from evaluation.conversion.wording import progress_text, summary
+from evaluation.cli.terminal import out, say
+from evaluation.conversion.convert import convert, store_conversion
+from evaluation.conversion.records import Choices, Conversion
+from evaluation.conversion.videos import AFTER, video_path
+from evaluation.conversion.wording import summary
 from evaluation.sources import absolute
 from evaluation.workspace import Workspace
 
 
-def double_video(source: str, output: str, choices: Choices, overwrite: bool) -> None:
-    def show(doubled: Doubled) -> None:
-        for notice in doubled.notices:
-            shown.say_once(f"Note: {notice}")
-        shown.show(progress_text(doubled), doubled.done, doubled.gaps)
+def start(source: str, output: str, choices: Choices, overwrite: bool) -> None:
+    workspace, asked = Workspace(), Conversion(source, choices, str(absolute(output)), overwrite)
+    show_conversion(workspace, store_conversion(workspace, asked))
 
-    try:
-        with display() as shown:
-            paths = absolute(source), absolute(output)
-            doubled = carry_out(*paths, choices, Workspace().folder, show, overwrite)
-    except KeyboardInterrupt:
-        say(err, f"Stopped. {output} was not written.")
-        raise typer.Exit(130) from None
-    for line in [f"Wrote {output}", *summary(doubled)]:
+
+def show_conversion(workspace: Workspace, conversion: Conversion) -> None:
+    """Carry out a stored conversion."""
+    output = conversion.output or video_path(workspace, conversion.id, AFTER)
+    with display(f"{output} was not written.") as shown:
+        shown.job(convert(workspace, conversion, shown.job))
+    for line in [f"Wrote {output}", *summary(conversion)]:
         say(out, line)
-    if doubled.log:
-        say(out, f"Timing log: {doubled.log}")
-    for problem in doubled.problems:
-        say(err, f"Error: {problem}", "red")
-    if doubled.problems:
+    if conversion.log:
+        say(out, f"Timing log: {conversion.log}")
+    if conversion.problems:
         raise typer.Exit(1)

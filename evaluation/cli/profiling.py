@@ -6,16 +6,18 @@ import pandas as pd
 import typer
 from rich.live import Live
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from evaluation.cli.terminal import err, out, plain, print_grid, say
 from evaluation.layout import workspace_folder
 from evaluation.outputs import Output
 from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling.audit import audit
 from evaluation.profiling.latency import measure
-from evaluation.profiling.networks import choose_networks
-from evaluation.profiling.plan import plan_measurement, profile_request
-from evaluation.profiling.records import LatencyRequest, Measurement, Measurements, Timed
+from collections.abc import Iterable
+from contextlib import suppress
+from evaluation.cli.progress import INTERRUPTED, display
+from evaluation.profiling.plan import networks_to_profile, plan_latency_test, profile_request
+from evaluation.profiling.records import LatencyRequest, LatencyTest, Timed
 from evaluation.profiling.timing.analysis import analyse
 from evaluation.profiling.timing.library import find_log, import_log, open_log
 from evaluation.profiling.timing.subject import Subject
@@ -35,51 +37,55 @@ def print_audits(
     profile: bool,
     csv: Path | None,
 ) -> None:
-    file = csv_output(csv, _files(methods, weights))
+    file = csv_output(csv, profile_request(methods, weights, size).input_paths)
     audits, problems = [], []
     with err.status("Reading the graphs"):
-        for chosen in choose_networks(methods, weights):
+        for candidate in networks_to_profile(methods, weights):
             try:
-                audits.append(audit(chosen, size, precision))
+                audits.append(audit(candidate, size, precision))
             except AnvilError as error:
-                problems.append(str(error))
+                problems.append(one_line(error))
     failure = AnvilError(" ".join(dict.fromkeys(problems)))
     if not audits:
         raise failure
     for found in audits:
-        _table(f"{found.method}: {operators.audit_detail(found)}", operators.audit_grid(found))
+        _table(f"{found.candidate.title}: {operators.audit_detail(found)}", operators.audit_grid(found))
         _conclude(found.conclusion())
-    measurement = _carry_out(profile_request(methods, weights, size)) if profile else None
-    _save(file, operators.audit_frame(audits, _print_profiles(measurement) if measurement else []))
+    test = None
+    if profile:
+        workspace, planned = Workspace(), plan_latency_test(profile_request(methods, weights, size))
+        test = _carry_out(workspace, workspace.jobs.add(planned))
+    _save(file, operators.audit_frame(audits, _print_profiles(test) if test else []))
     _notes(operators.audit_notes())
-    if measurement:
-        _end(measurement)
+    if test:
+        _end(test)
     if problems:
         raise failure
 
 
 def time_networks(request: LatencyRequest, csv: Path | None) -> None:
-    file = csv_output(csv, _files(request.methods, request.weights))
-    measurement = _carry_out(request)
-    _print_measurement(measurement, file)
-    _end(measurement)
+    workspace, file = Workspace(), csv_output(csv, request.input_paths)
+    show_latency_test(workspace, workspace.jobs.add(plan_latency_test(request)), file)
 
 
-def show_measurements(number: int | None, csv: Path | None) -> None:
-    store = Measurements(Workspace())
+def show_latency_test(workspace: Workspace, test: LatencyTest, file: Output | None) -> None:
+    """Carry out a stored latency test."""
+    _print_test(_carry_out(workspace, test), file)
+    _end(test)
+
+
+def show_latency_tests(number: int | None, csv: Path | None) -> None:
+    workspace = Workspace()
     file = csv_output(csv, [])
     if number is not None:
-        measurement = store.get(number)
-        _print_measurement(measurement, file)
-        _problems(measurement)
-    elif found := store.all():
-        print_grid(latency.measurements_grid(found))
+        test = workspace.jobs.get(LatencyTest, number)
+        _print_test(test, file)
+        _problems(test)
+    elif found := workspace.jobs.all(LatencyTest):
+        print_grid(latency.latency_tests_grid(found))
         _save(file, latency.latency_frame([m for m in found if m.request.kind != "profile"]))
     else:
-        say(
-            err,
-            f"The workspace {store.workspace.folder} has no measurements. Try: anvil-eval latency",
-        )
+        say(err, f"The workspace {workspace.folder} has no latency tests. Try: anvil-eval latency")
 
 
 def print_timing(
@@ -106,52 +112,46 @@ def print_timing(
         say(err, f"Imported as {import_log(Workspace().folder, path, telemetry, told)}")
 
 
-def _carry_out(request: LatencyRequest) -> Measurement:
-    store, measurement = Measurements(Workspace()), plan_measurement(request)
-    store.add(measurement)
-    # No spinner: its thread would take turns with the network that is being timed.
-    with Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False) as live:
-        measure(store, measurement, lambda now: live.update(plain(now.activity), refresh=True))
-    return measurement
+def _carry_out(workspace: Workspace, test: LatencyTest) -> LatencyTest:
+    # After Ctrl-C the times so far are still printed.
+    with display("", has_thread=False) as shown, suppress(KeyboardInterrupt):
+        measure(workspace, test, lambda now: shown.progress(now.progress))
+    return test
 
 
-def _print_measurement(measurement: Measurement, file: Output | None) -> None:
-    if measurement.request.kind == "profile":
-        _save(file, operators.audit_frame([], _print_profiles(measurement)))
+def _print_test(test: LatencyTest, file: Output | None) -> None:
+    if test.request.kind == "profile":
+        _save(file, operators.audit_frame([], _print_profiles(test)))
         return
-    _save(file, latency.latency_frame([measurement]))
-    if (grid := latency.latency_grid(measurement)).rows:
-        _table(f"Measurement {measurement.id}: {latency.title(measurement)}", grid)
-    _conclude(latency.verdicts(measurement))
-    _notes(latency.latency_notes(measurement))
-    command = f"anvil-eval timing --budget {measurement.request.budget_ms:g}"
-    _notes([f"Over time: {command} {timed.log}" for timed in measurement.candidates if timed.log])
+    _save(file, latency.latency_frame([test]))
+    if (grid := latency.latency_grid(test)).rows:
+        _table(f"{test.label}: {test.subject}", grid)
+    _conclude(latency.verdicts(test))
+    _notes(latency.latency_notes(test))
+    command = f"anvil-eval timing --budget {test.request.budget_ms:g}"
+    _notes([f"Over time: {command} {timed.log}" for timed in test.candidates if timed.log])
 
 
-def _print_profiles(measurement: Measurement) -> list[Timed]:
-    profiles = [timed for timed in measurement.candidates if timed.profile_ms]
+def _print_profiles(test: LatencyTest) -> list[Timed]:
+    profiles = [timed for timed in test.candidates if timed.profile_ms]
     for timed in profiles:
-        _table(f"{timed.method}: time by operator on this CPU", operators.profile_grid(timed))
+        _table(f"{timed.title}: time by operator on this CPU", operators.profile_grid(timed))
     _notes(operators.profile_notes(profiles))
     return profiles
 
 
-def _problems(measurement: Measurement) -> None:
-    _notes(measurement.warnings, "yellow")
-    for problem in latency.problems(measurement):
+def _problems(test: LatencyTest) -> None:
+    _notes(test.notices, "yellow")
+    for problem in test.problems:
         say(err, f"Error: {problem}", "red")
-    if measurement.state != "done":
-        say(err, f"Measurement {measurement.id} is {measurement.state}. Its times so far are kept.")
+    if test.state != "done":
+        say(err, f"{test.label} is {test.state}. Its times so far are kept.")
 
 
-def _end(measurement: Measurement) -> None:
-    _problems(measurement)
-    if measurement.state != "done":
-        raise typer.Exit(130 if measurement.state == "cancelled" else 1)
-
-
-def _files(methods: list[str], weights: list[str]) -> list[str]:
-    return Request([], methods, weights=weights).input_paths
+def _end(test: LatencyTest) -> None:
+    _problems(test)
+    if test.state != "done":
+        raise typer.Exit(INTERRUPTED if test.state == "cancelled" else 1)
 
 
 def _save(file: Output | None, table: pd.DataFrame) -> None:
@@ -171,6 +171,6 @@ def _conclude(sentences: list[str]) -> None:
     say(out, "")
 
 
-def _notes(notes: list[str], style: str = "") -> None:
+def _notes(notes: Iterable[object], style: str = "") -> None:
     for note in notes:
         say(out, f"- {note}", style)

@@ -1,4 +1,4 @@
-"""`run`, `score` and `resume`: progress while it lasts, then the table."""
+"""`run` and `score`: progress while it lasts, then the table."""
 
 import shlex
 from collections.abc import Iterator
@@ -35,38 +35,28 @@ def start(request: Request, csv: Path | None, cluster: str | None) -> None:
     check_address(cluster)
     with err.status("Reading the footage"):
         plan = make_plan(request)
-    _carry_out(workspace, store(workspace, plan), table, cluster)
+    show_run(workspace, store(workspace, plan), table, cluster)
 
 
-def go_on(run_id: int | None, csv: Path | None, cluster: str | None) -> None:
-    workspace = Workspace()
-    run = workspace.run(run_id)
-    table = csv_output(csv, run.request.input_paths)
-    check_address(cluster)
-    check_not_removed(workspace, run)
-    workspace.reopen(run.id)
-    _carry_out(workspace, run.id, table, cluster)
-
-
-def _carry_out(workspace: Workspace, run_id: int, csv: Output | None, cluster: str | None) -> None:
+def show_run(
+    workspace: Workspace, run: RunRecord, csv: Output | None = None, cluster: str | None = None
+) -> None:
+    """Carry out a stored run."""
     options = ["--csv", str(csv.path)] if csv else []
     options += ["--cluster", cluster] if cluster else []
-    resume = shlex.join(["anvil-eval", "resume", str(run_id), *options])
-    for note in _footage_notes(workspace, run_id):
+    resume = shlex.join(["anvil-eval", "resume", str(run.id), *options])
+    for note in _footage_notes(workspace, run.id):
         say(err, f"Note: {note}")
-    try:
-        with progress() as show:
-            run = execute(workspace, run_id, show, cluster)
-            show(run)
-    except KeyboardInterrupt:
-        say(err, f"Stopped. The scores so far are kept: {resume}")
-        raise typer.Exit(130) from None
-    results = load_results(workspace, [run_id])
+    with display(f"The scores so far are kept: {resume}") as shown:
+        run = execute(workspace, run.id, shown.job, cluster)
+        shown.job(run)
+    results = load_results(workspace, [run.id])
     if csv:
         csv.write(export(workspace, results, "frames", "csv"))
     _print_results(results, run)
     if run.state != "done":
-        say(err, f"Run {run_id} is {run.state}. Once the cause is mended: {resume}", "red")
+        when = "To go on" if run.state == "cancelled" else "Once the cause is mended"
+        say(err, f"{run.label} is {run.state}. {when}: {resume}", "red")
         raise typer.Exit(1)
 
 
@@ -80,21 +70,6 @@ def _footage_notes(workspace: Workspace, run_id: int) -> list[str]:
 
 def _named(names: list[str]) -> str:
     return ", ".join(names) if len(names) <= _NOTED_SEQUENCES else f"{len(names):,} sequences"
-
-
-@contextmanager
-def progress(with_problems: bool = True) -> Iterator[OnProgress]:
-    """Messages appear as they arise."""
-
-    def show(run: RunRecord) -> None:
-        for notice in run.notices:
-            shown.say_once(f"Note: {notice}")
-        for problem in run.problems * with_problems:
-            shown.say_once(f"Error: {problem}", "red")
-        shown.show(progress_text(run), run.progress.done, run.progress.total, run.progress.activity)
-
-    with display() as shown:
-        yield show
 
 
 def _print_results(results: Results, run: RunRecord) -> None:

@@ -8,7 +8,7 @@ from anvil.errors import AnvilError
 from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.results import load_results
 from evaluation.candidates.export import deploy
-from evaluation.cli.running import progress
+from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, out, print_grid, say
 from evaluation.outputs import Output, kinds
 from evaluation.outputs.tables import csv_bytes
@@ -22,19 +22,20 @@ from evaluation.workspace.studies import StudyRecord
 _ENDINGS = {".onnx", ".bin", ".tflite"}
 
 
-def carry_out(record: StudyRecord, csv: Path | None) -> None:
+def start(record: StudyRecord, csv: Path | None) -> None:
     workspace = Workspace()
-    file = csv_output(csv, record.request.input_paths)
-    workspace.studies.save(record)
-    try:
-        with progress(with_problems=False) as show:
-            conduct(workspace, record, show)
-    except KeyboardInterrupt:
-        say(err, "Stopped. The scores so far are kept, and the same command reuses them.")
-        raise typer.Exit(130) from None
+    file = csv_output(csv, record.input_paths)
+    show_study(workspace, workspace.jobs.add(record), file)
+
+
+def show_study(workspace: Workspace, record: StudyRecord, file: Output | None) -> None:
+    """Carry out a stored study."""
+    kept = f"The scores so far are kept: anvil-eval resume study {record.id}"
+    with display(kept) as shown:
+        conduct(workspace, record, shown.job)
     findings = record.findings
     if findings is None:
-        raise AnvilError(record.error)
+        raise AnvilError(next(iter(record.problems), f"{record.label} was cancelled. {kept}"))
     if file:
         file.write(csv_bytes(findings_frame(findings)))
     for table in findings.tables:
@@ -47,7 +48,7 @@ def carry_out(record: StudyRecord, csv: Path | None) -> None:
         label = f"{candidate.method} {candidate.precision}"
         say(out, f"Its graph: anvil-eval graph {candidate.run} '{label}' -o mixed.onnx")
     say(out, "")
-    for note in findings.notes:
+    for note in (*findings.notes, *findings.caveats):
         say(out, f"- {note}")
 
 

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from anvil.messages import as_flags
 from evaluation.report.grid import Grid
 
 out, err = Console(), Console(stderr=True)
@@ -24,7 +25,7 @@ def is_standard_output(path: Path) -> bool:
 
 def plain(text: str, style: str = "") -> Text:
     """Neither markup nor a control character in a file's name may act on the terminal."""
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), style)
+    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in as_flags(text)), style)
 
 
 def say(console: Console, text: str, style: str = "") -> None:

@@ -9,36 +9,36 @@ from evaluation.candidates.lineage.record import Record
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, out, say
 from evaluation.training.api import train
-from evaluation.training.job import Progress, Trained
+from evaluation.training.job import Trained, fine_tune
+from collections.abc import Callable
+from functools import partial
+from evaluation.training.records import Training
+from evaluation.workspace import Workspace
 
 
-def fine_tune(method: str, sources: list[str], **choices: Any) -> None:
-    def show(progress: Progress) -> None:
-        notes = [f"Note: {notice}" for notice in progress.notices]
-        for line in notes + (_validations(progress.record) if progress.record else []):
+def start(method: str, sources: list[str], **choices: Any) -> None:
+    _show(partial(train, method, sources, **choices), choices["restart"])
+
+
+def show_training(workspace: Workspace, training: Training) -> None:
+    """Carry out a stored training."""
+    _show(partial(fine_tune, workspace, training), restart=False)
+
+
+def _show(work: Callable[..., Trained], restart: bool) -> None:
+    def show(training: Training) -> None:
+        shown.job(training)
+        for line in training.validations:
             shown.say_once(line)
-        shown.count(progress.activity, progress.done, progress.total)
 
-    try:
-        with display(with_estimate=True) as shown:
-            trained = train(method, sources, on_progress=show, **choices)
-    except KeyboardInterrupt:
-        restart = ", without --restart," * choices["restart"]
-        say(err, f"Stopped. The same command{restart} goes on from the last checkpoint.")
-        raise typer.Exit(130) from None
+    command = "The same command, without --restart," if restart else "The same command"
+    with display(f"{command} goes on from the last checkpoint.") as shown:
+        trained = work(on_progress=show)
     _print_result(trained)
     for problem in trained.problems:
         say(err, f"Warning: {problem}", "red")
     if trained.problems:
         raise typer.Exit(1)
-
-
-def _validations(record: Record) -> list[str]:
-    return [
-        f"Step {one.step:,}: held-out PSNR {one.psnr:.2f} dB"
-        + ("" if one.lpips is None else f", {record.lpips_label} {one.lpips:.4f}")
-        for one in record.validations
-    ]
 
 
 def _print_result(trained: Trained) -> None:

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from anvil.errors import AnvilError
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, is_standard_output, out, print_grid, say
-from evaluation.report.runs import deletion_lines, freed_text, runs_grid, space_grid, title
+from evaluation.report.runs import deletion_lines, freed_text, runs_grid, space_grid, draw_everything
 from evaluation.workspace import Workspace
 from evaluation.workspace.deleting import delete, plan_deletion
 from evaluation.workspace.sizes import run_sizes
@@ -26,8 +26,8 @@ def list_runs() -> None:
 
 def name_run(run_id: int, name: str) -> None:
     workspace = Workspace()
-    workspace.rename(run_id, name)
-    say(out, f"Run {run_id}: {title(workspace.run(run_id))}")
+    workspace.jobs.rename(run := workspace.run(run_id), name)
+    say(out, f"{run.label}: {run.title}")
 
 
 def delete_runs(run_ids: list[int], with_studies: bool, agreed: bool) -> None:
@@ -36,7 +36,7 @@ def delete_runs(run_ids: list[int], with_studies: bool, agreed: bool) -> None:
     if deletion.studies and not with_studies:
         study = deletion.studies[0]
         raise AnvilError(
-            f"Run {min(set(run_ids) & set(study.runs))} is a step of the {study.name} study "
+            f"Run {min(set(run_ids) & set(study.runs))} is a step of the {study.study} study "
             f"{study.id}. Add --with-studies to delete that too, with all its steps."
         )
     if not agreed:
@@ -83,10 +83,8 @@ def pack_run(run_id: int | None, output: Path | None, limit: int | None, overwri
     workspace = Workspace()
     run = workspace.run(run_id)
     path = output or Path(f"run-{run.id}{SUFFIX}")
-    with display(with_estimate=True) as shown:
-        packed = write_pack(
-            workspace, run.id, path, limit, overwrite, partial(shown.count, "Packing")
-        )
+    with display(f"{path} was not written.") as shown:
+        packed = write_pack(workspace, run.id, path, limit, overwrite, shown.counter("Packing"))
     size = decimal(packed.byte_count)
     console = err if is_standard_output(path) else out
     say(console, f"Wrote {path}: run {run.id} with {packed.frames:,} frames, {size}.")
@@ -100,6 +98,6 @@ def unpack_run(path: Path) -> None:
     from evaluation.packs.opening import open_pack_file
 
     workspace = Workspace()
-    with display(with_estimate=True) as shown:
-        run_id = open_pack_file(workspace, path, partial(shown.count, "Checking"))
-    say(out, f"It is run {run_id}: {title(workspace.run(run_id))}")
+    with display("Nothing was changed.") as shown:
+        run_id = open_pack_file(workspace, path, draw_everything, shown.counter("Checking"))
+    say(out, f"It is run {run_id}: {workspace.run(run_id).title}")

@@ -1,1 +1,1 @@
-"""`anvil-eval interpolate`: a user's choices become a video at twice the rate, and a timing log."""
+"""Converting a video to twice its frame rate, with a timing log of how that went."""

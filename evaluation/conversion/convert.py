@@ -1,4 +1,4 @@
-"""Carrying a doubling out."""
+"""Carrying out a video conversion."""
 
 import time
 from collections.abc import Callable
@@ -18,21 +18,32 @@ from anvil.transcode.stages import Gap, double
 from anvil.transcode.writing import Writer, format_of, writing
 from anvil.weights import STARTER
 from evaluation.candidates.opening import open_interpolator
-from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Doubled
+from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Conversion
 from evaluation.outputs import Output, kinds
 from evaluation.outputs.inputs import is_among
 from evaluation.profiling.timing.subject import Subject
 from evaluation.profiling.timing.writing import LogWriter, logs_folder, timing_log
 from evaluation.records.request import Names, PathText, parse_request
-from evaluation.runs.downloads import Downloads
+from anvil.messages import Notice, option
+from anvil.transcode.reading import check_input
+from evaluation.candidates.assignment import assign, device_notices
+from evaluation.candidates.calibration import open_calibration, plan_calibration
+from evaluation.candidates.resolve import method_words
+from evaluation.candidates.weights import parse_weights, settle_weights
+from evaluation.conversion.videos import SIDES, free_number, video_path
+from evaluation.jobs import JobContext, carry_out
+from evaluation.records.candidate import Candidate
+from evaluation.sources import source_word
 from evaluation.runs.plan import make_plan
 from evaluation.sources import absolute
 from evaluation.wording import duration
 from evaluation.workspace import Workspace
-from evaluation.workspace.records import Plan, Progress, RunRecord
+from evaluation.workspace.records import Plan
+from evaluation.records.job import Progress
+from evaluation.workspace.records import RunRecord
 
-OnProgress = Callable[[Doubled], None]
-_WAIT_SECONDS, _LONG_SECONDS = 0.1, 60
+OnProgress = Callable[[Conversion], None]
+_LONG_SECONDS = 60
 
 
 def interpolate(
@@ -49,123 +60,127 @@ def interpolate(
     overwrite: bool = False,
     workspace: PathText | None = None,
     on_progress: OnProgress | None = None,
-) -> Doubled:
+) -> Conversion:
     """Double a video's frame rate in this process, with the choices of `anvil-eval interpolate`.
 
     Whatever stops it raises `AnvilError`, and leaves no output.
     """
     named = [weights] if isinstance(weights, str) else list(weights)
     choices = Choices(method, precision, device, named, str(calibrate or "") or None, crf, soc)
-    folder = Workspace(Path(workspace) if workspace else None).folder
-    paths = absolute(str(source)), absolute(str(output))
-    return carry_out(*paths, choices, folder, on_progress or (lambda _: None), overwrite)
+    opened = Workspace(Path(workspace) if workspace else None)
+    asked = Conversion(str(source), choices, str(absolute(str(output))), overwrite)
+    return convert(opened, store_conversion(opened, asked), on_progress)
 
 
-def plan(choices: Choices) -> Plan:
-    """The checks, the placement and the weights of a run. Its footage is never scored."""
+def store_conversion(workspace: Workspace, asked: Conversion) -> Conversion:
+    """A new job with those settings. What can be refused in a moment is refused, and makes none."""
+    choices = asked.choices
     if not 0 <= choices.crf <= 51:
         raise AnvilError(f"The CRF is {choices.crf:g}; it must be from 0 to 51.")
-    precisions = [choices.precision] if choices.precision else None
-    asked = [choices.method], precisions, [choices.device], "psnr", choices.weights
-    request = parse_request("synthetic", *asked, choices.calibrate, 1, None, None, soc=choices.soc)
-    planned = make_plan(request)
-    if len({candidate.weights_sha256 for candidate in planned.candidates}) > 1:
-        raise AnvilError("--weights names more than one file; a video is made with one.")
-    return planned
+    (method,), weights = method_words([choices.method]), parse_weights(choices.weights).words
+    calibrate = choices.calibrate and source_word(choices.calibrate)
+    choices = replace(choices, method=method, weights=weights, calibrate=calibrate)
+    new = Conversion(str(absolute(asked.source)), choices, asked.output, asked.overwrite)
+    new.progress.unit = "new frames"
+    if new.output:
+        _output(workspace, new, Path(new.output))
+    _candidate(choices)
+    check_input(Path(new.source))
+    if new.output and workspace.database.is_read_only:  # it needs nothing of the workspace
+        return new
+    return workspace.jobs.add(new, free_number(workspace))
 
 
-def carry_out(
-    source: Path,
-    output: Path,
-    choices: Choices,
-    workspace: Path,
-    on_progress: OnProgress,
-    overwrite: bool = False,
-    plain_copy: Path | None = None,
-) -> Doubled:
-    """`plain_copy` gets the input's own frames, encoded as the output is."""
-    format_of(output)
-    if output.exists() and is_among(output, [source]):
-        raise AnvilError(f"{output}: this is the input, and is not overwritten.")
-    planned, doubled = plan(choices), Doubled()
-    file = Output(output, kinds.VIDEO, planned.request.input_paths, overwrite, workspace).check()
+def convert(
+    workspace: Workspace, conversion: Conversion, on_progress: OnProgress | None = None
+) -> Conversion:
+    """Whatever stops it raises `AnvilError`, and leaves no output."""
+    return carry_out(workspace, conversion, _convert, on_progress, raises=True)
 
-    def report(activity: str) -> None:
-        doubled.activity = activity
-        on_progress(doubled)
 
-    report("Reading the video")
-    footage = Footage(source)
-    doubled.gaps, doubled.fps = footage.frame_count - 1, float(footage.timeline.rate)
-    interpolator = _open(planned, doubled, report)
+def _output(workspace: Workspace, conversion: Conversion, path: Path) -> Output:
+    format_of(path)
+    if path.exists() and is_among(path, [conversion.source]):
+        raise AnvilError(f"{path}: this is the input, and is not overwritten.")
+    inputs = conversion.choices.request.input_paths
+    return Output(path, kinds.VIDEO, inputs, conversion.overwrite, workspace.folder).check()
+
+
+def _candidate(choices: Choices) -> Candidate:
+    candidates = assign(choices.request).candidates
+    if len({candidate.weights_sha256 for candidate in candidates}) > 1:
+        raise AnvilError(f"{option('weights')} names more than one file; a video is made with one.")
+    return candidates[-1]  # before an NPU's comes its FP32 reference
+
+
+def _convert(context: JobContext[Conversion]) -> None:
+    workspace, conversion = context.workspace, context.job
+    before, after = (video_path(workspace, conversion.id, side) for side in SIDES)
+    if not conversion.output:
+        after.parent.mkdir(parents=True, exist_ok=True)
+    file = _output(workspace, conversion, Path(conversion.output or after))
+    context.report("Reading the video")
+    footage = Footage(Path(conversion.source))
+    gaps = conversion.progress.total = footage.frame_count - 1
+    conversion.fps = float(footage.timeline.rate)
+    interpolator = _open(context)
     with ExitStack() as stack:
 
         def open_writer(file: Output, rate: Fraction) -> Writer:
-            draft = stack.enter_context(file.draft())
-            return stack.enter_context(writing(file.path, draft, footage, rate, choices.crf))
+            draft, crf = stack.enter_context(file.draft()), conversion.choices.crf
+            return stack.enter_context(writing(file.path, draft, footage, rate, crf))
 
         rate = footage.timeline.rate
         writer = open_writer(file, 2 * rate)
-        plain = open_writer(replace(file, path=plain_copy), rate) if plain_copy else None
-        doubled.notices += [*footage.notes, *writer.sound.notes]
+        # The app plays the input beside the result, encoded in the same way.
+        plain = None if conversion.output else open_writer(replace(file, path=before), rate)
+        context.note(*footage.notes, *writer.sound.notes)
         stack.enter_context(interpolator.device.held())
         if network := interpolator.method.network:
             width, height = size = footage.canvas.width, footage.canvas.height
-            wait = interpolator.device.expected_seconds(network, width * height * doubled.gaps)
+            wait = interpolator.device.expected_seconds(network, width * height * gaps)
             if wait > _LONG_SECONDS:
-                doubled.notices.append(f"This device is slow: expect roughly {duration(wait)}.")
-            report("Preparing the network")
+                context.note(f"This device is slow: expect roughly {duration(wait)}.")
+            context.report("Preparing the network")
             interpolator.engine(size)
-        log = _open_log(stack, workspace, footage, interpolator, doubled)
-        report("Making frames")
-        tally = _Tally(doubled, interpolator, log, on_progress)
-        double(footage, interpolator, writer, tally.add, plain)
-    doubled.activity, doubled.seconds_left = "", None
-    doubled.log = str(log.path) if log and log.rows else ""
-    if failed := doubled.ways.get(stages.FAILED):
-        doubled.problems.append(f"The network's output held NaN or infinity in {failed:,} frames.")
-    return doubled
+        log = _open_log(stack, context, footage, interpolator)
+        context.report("Making frames")
+        double(footage, interpolator, writer, _Tally(context, interpolator, log).add, plain)
+    conversion.log = str(log.path) if log and log.rows else ""
+    if failed := conversion.ways.get(stages.FAILED):
+        conversion.problems.append(f"The network's output held NaN or infinity in {failed:,} frames.")
 
 
-def _open(planned: Plan, doubled: Doubled, report: Callable[[str], None]) -> Interpolator:
-    run = RunRecord(
-        0, 0, "running", 0, planned.request, replace(planned.setup, notices=[]), Progress(), {}
-    )
-    candidate = planned.candidates[-1]  # before an NPU's comes its FP32 reference
-    downloads = Downloads(run, [candidate])
-    while not downloads.settle_weights(candidate):
-        report(f"Waiting for a download: {downloads.downloading}")
-        time.sleep(_WAIT_SECONDS)
-    interpolator = open_interpolator(candidate, run)
-    remarks = [candidate.soc, candidate.weights and f"{candidate.weights} weights"]
-    remarks += [word for word in QUALIFIERS if word in candidate.arithmetic]
-    doubled.candidate = f"{candidate.method} {candidate.precision} on {candidate.device}"
-    doubled.candidate += f" ({', '.join(filter(None, remarks))})" * any(remarks)
-    if interpolator.method.network:
-        doubled.notices += passed_over(planned.request.devices)
-    doubled.notices += run.notices
+def _open(context: JobContext[Conversion]) -> Interpolator:
+    choices = context.job.choices
+    candidate = _candidate(choices)
+    if candidate.has_network:
+        context.note(*device_notices([choices.device]), *settle_weights(candidate, context.report))
+    calibration = open_calibration(plan_calibration(choices.request, scored=[]), crop=None)
+    interpolator = open_interpolator(candidate, calibration)
+
+    label = f"{candidate.method} {candidate.precision} on {candidate.device}"
+    weights = candidate.weights and f"{candidate.weights} weights"
+    remarks = ", ".join(filter(None, [candidate.soc, weights, candidate.qualifier]))
+    context.job.candidate = f"{label} ({remarks})" if remarks else label
     if candidate.weights == STARTER:
-        doubled.notices.append(
-            "Starter weights: this shows a briefly trained checkpoint, not the published method."
-        )
+        text = "Starter weights: this shows a briefly trained checkpoint, not the published method."
+        context.note(Notice(text, "starter weights"))
     if not interpolator.arithmetic.is_timed:
-        doubled.notices.append(f"No timing log is written. {interpolator.arithmetic.explanation}")
+        context.note(f"No timing log is written. {interpolator.arithmetic.explanation}")
     if interpolator.method.stream:
-        doubled.notices.append("The video is the stream here, so no stream is simulated.")
+        context.note("The video is the stream here, so no stream is simulated.")
     return interpolator
 
 
 def _open_log(
-    stack: ExitStack,
-    workspace: Path,
-    footage: Footage,
-    interpolator: Interpolator,
-    doubled: Doubled,
+    stack: ExitStack, context: JobContext[Conversion], footage: Footage, interpolator: Interpolator
 ) -> LogWriter | None:
+    workspace = context.workspace.folder
     if not interpolator.arithmetic.is_timed:
         return None
     if not is_writable(logs_folder(workspace)):
-        doubled.notices.append("No timing log is written, because the workspace is read-only.")
+        context.note("No timing log is written, because the workspace is read-only.")
         return None
     method, device = interpolator.method, interpolator.device
     names = [stages.DECODE, *[stages.ALIGN] * method.uses_vectors]
@@ -173,39 +188,38 @@ def _open_log(
     vectors = stages.ENCODE if method.uses_vectors else stages.NONE
     if method.uses_vectors and footage.has_vectors:
         vectors = f"{stages.STREAM} where trusted, else {stages.ENCODE}"
-    candidate = f"{doubled.candidate} at {footage.canvas.width}x{footage.canvas.height}"
+    candidate = f"{context.job.candidate} at {footage.canvas.width}x{footage.canvas.height}"
     hardware = f"{device.name} ({interpolator.runtime})"
-    is_phone = device.is_phone and STAND_IN not in interpolator.arithmetic.label
+    is_phone = device.is_phone and not interpolator.arithmetic.qualifier
     subject = Subject(hardware, candidate, is_phone, leaves_out="display")
     title = f"{footage.path.stem} {method.name} {interpolator.precision} {device.name}"
     return stack.enter_context(timing_log(workspace, title, subject, names, vectors=vectors))
 
 
 class _Tally:
+    """Counts each finished gap into the job and its timing log."""
+
     def __init__(
-        self,
-        doubled: Doubled,
-        interpolator: Interpolator,
-        log: LogWriter | None,
-        on_progress: OnProgress,
+        self, context: JobContext[Conversion], interpolator: Interpolator, log: LogWriter | None
     ) -> None:
-        self._doubled, self._log, self._on_progress = doubled, log, on_progress
+        self._context, self._log = context, log
         self._is_adaptive = interpolator.method.is_adaptive
         self._made, self._skipped, self._first_done = 0, 0.0, 0.0
 
     def add(self, gap: Gap) -> None:
-        doubled, now = self._doubled, time.monotonic()
+        conversion, now = self._context.job, time.monotonic()
         if gap.way not in (stages.CUT, stages.FAILED):
             self._made, self._skipped = self._made + 1, self._skipped + gap.skipped
             if self._is_adaptive:
-                doubled.skipped = self._skipped / self._made
+                conversion.skipped = self._skipped / self._made
             if self._log:
                 self._log.write(sum(gap.ms.values()), gap.ms)
-        doubled.ways[gap.way] = doubled.ways.get(gap.way, 0) + 1
-        doubled.done += 1
+        conversion.ways[gap.way] = conversion.ways.get(gap.way, 0) + 1
+        progress = conversion.progress
+        progress.done += 1
         if gap.index:
-            pace = (now - self._first_done) / gap.index
-            doubled.seconds_left = pace * (doubled.gaps - doubled.done)
+            seconds_each = (now - self._first_done) / gap.index
+            progress.seconds_left = seconds_each * (progress.total - progress.done)
         else:
             self._first_done = now
-        self._on_progress(doubled)
+        self._context.report(progress.activity)

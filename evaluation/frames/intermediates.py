@@ -18,7 +18,7 @@ _ARROW_SPACING = 16
 
 
 @dataclass(frozen=True)
-class Inside:
+class Intermediate:
     title: str
     legend: str
     is_offered: Callable[[Method], bool]
@@ -68,39 +68,39 @@ def _returns(output: str) -> Callable[[Method], bool]:
     return lambda method: method.network is not None and output in method.network.outputs
 
 
-INSIDES = {
-    "vectors": Inside(
+INTERMEDIATES = {
+    "vectors": Intermediate(
         "Motion vectors",
         "H.264 vectors from the first input to the last. Red blocks are intra: they have none.",
         _is_prealigned,
         _vectors,
     ),
-    "aligned-first": Inside(
+    "aligned-first": Intermediate(
         "Aligned first input",
         "The first input, moved halfway along the smoothed vectors.",
         _is_prealigned,
         lambda remade: _aligned(remade, "first"),
     ),
-    "aligned-last": Inside(
+    "aligned-last": Intermediate(
         "Aligned last input",
         "The last input, moved halfway back along the smoothed vectors.",
         _is_prealigned,
         lambda remade: _aligned(remade, "last"),
     ),
-    "residual": Inside(
+    "residual": Intermediate(
         "Residual",
         f"What the network adds to the aligned mean, {RESIDUAL_GAIN} times enlarged. Grey is zero.",
         _returns("residual"),
         lambda remade: to_image(0.5 + remade.made.outputs["residual"] * RESIDUAL_GAIN),
     ),
-    "flow": Inside(
+    "flow": Intermediate(
         "Flow",
         "Hue is direction (red right, cyan left, green down, violet up). White is still, "
         f"and full colour is {FLOW_WIDTH_SHARE:.0%} of the width or more.",
         _returns("flow"),
         lambda remade: _flow(remade.made.outputs["flow"]),
     ),
-    "mask": Inside(
+    "mask": Intermediate(
         "Mask",
         "White takes the pixel from the first input, black from the last.",
         _returns("mask"),

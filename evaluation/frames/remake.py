@@ -12,11 +12,12 @@ from anvil.images import Image, decode_image, encode_png
 from anvil.methods.interpolator import Made
 from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.metrics.psnr import PSNR, psnr
-from evaluation.sources.sequence import Triplet
+from evaluation.protocol.span import Span
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import SOURCE_FRAMES as SOURCE_FRAMES
 from evaluation.workspace.frames import source_key
-from evaluation.workspace.records import Candidate, Score
+from evaluation.records.candidate import Candidate
+from evaluation.workspace.records import Score
 from evaluation.workspace.scores import TripletRecord
 
 Subject = int | str
@@ -31,17 +32,13 @@ class Remade:
     candidate: Candidate
 
 
-def _own(triplet: Triplet) -> tuple[Image, Image, Image]:
-    return triplet.pair.first, triplet.truth, triplet.pair.last
-
-
 class Frames:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self._one_at_a_time = threading.RLock()
         # A triplet is wanted for several candidates in a row, and a candidate for several views.
         self._read = lru_cache(maxsize=2)(self._read_source)
-        self._maker = lru_cache(maxsize=16)(self._open_maker)
+        self._opened = lru_cache(maxsize=16)(self._open)
         self.remake = lru_cache(maxsize=6)(self._remake)
 
     def key(self, triplet_id: int, subject: Subject) -> str:
@@ -55,13 +52,15 @@ class Frames:
             return stored
         if isinstance(subject, int):
             remade = self.remake(triplet_id, subject)
-            return store.put(key, remade.made.frame, keep=not self._maker(subject)[0].can_remake)
-        images = _own(self._read(self._triplet(triplet_id)))
+            return store.put(key, remade.made.frame, keep=not self._opened(subject)[0].can_remake)
+        record = self._triplet(triplet_id)
+        images = self._read(record).triplet(record.frame)
         return store.put(key, images[SOURCE_FRAMES.index(subject)])
 
     def image(self, triplet_id: int, subject: Subject) -> Image:
         image = decode_image(self.png(triplet_id, subject))
-        assert image is not None
+        if image is None:
+            raise AnvilError("This frame's stored file is damaged. Clear the cache.")
         return image
 
     def read_in_order(self, records: list[TripletRecord]) -> Iterator[dict[Subject, bytes]]:
@@ -71,24 +70,25 @@ class Frames:
         """
         for sequence_id, group in groupby(records, lambda record: record.sequence):
             (sequence, run), own = self.workspace.sequence(sequence_id), list(group)
-            frames = [record.frame for record in own]
-            read = iter(()) if run.is_unpacked else sequence.triplets(frames, run.request.crop)
+            hidden = [record.frame for record in own]
+            spans = iter(()) if run.is_unpacked else sequence.spans(hidden, run.request.crop)
+            span = None
             for record in own:
                 files: dict[Subject, bytes] = {}
                 with suppress(AnvilError):
-                    if (triplet := next(read, None)) and triplet.pixels == record.pixels:
-                        files.update(
-                            zip(SOURCE_FRAMES, map(encode_png, _own(triplet)), strict=True)
-                        )
+                    span = span if span and record.frame in span.hidden else next(spans, None)
+                    if span and record.pixels in span.pixels:
+                        pngs = map(encode_png, span.triplet(record.frame))
+                        files.update(zip(SOURCE_FRAMES, pngs, strict=True))
                 yield files
 
     def _remake(self, triplet_id: int, candidate_id: int) -> Remade:
         record, score = self._scored(triplet_id, candidate_id)
         with self._one_at_a_time:
-            triplet, (maker, candidate) = self._read(record), self._maker(candidate_id)
-            maker.expect(self.workspace.sequence(record.sequence)[0], [triplet.frame])
-            made = maker.make(triplet)
-        drift = abs(psnr(triplet.truth, made.frame) - score.values[PSNR.column])
+            span, (opened, candidate) = self._read(record), self._opened(candidate_id)
+            opened.expect(self.workspace.sequence(record.sequence)[0], list(span.hidden))
+            made = opened.make(span, record.frame)
+        drift = abs(psnr(span.triplet(record.frame)[1], made.frame) - score.values[PSNR.column])
         if drift > TOLERANCE_DB:
             raise AnvilError(
                 f"Made again, this frame scores {drift:.2f} dB away from its stored score, so it "
@@ -112,16 +112,16 @@ class Frames:
             raise AnvilError(score.error)
         return record, score
 
-    def _read_source(self, record: TripletRecord) -> Triplet:
+    def _read_source(self, record: TripletRecord) -> Span:
         sequence, run = self.workspace.sequence(record.sequence)
         if run.is_unpacked:
             raise AnvilError(_NOT_IN_THE_PACK)
-        (triplet,) = sequence.triplets([record.frame], run.request.crop)
-        if triplet.pixels != record.pixels:
+        (span,) = sequence.spans([record.frame], run.request.crop)
+        if record.pixels not in span.pixels:
             raise sequence.changed()
-        return triplet
+        return span
 
-    def _open_maker(self, candidate_id: int) -> tuple[OpenCandidate, Candidate]:
+    def _open(self, candidate_id: int) -> tuple[OpenCandidate, Candidate]:
         candidate = self.workspace.candidate(candidate_id)
         if candidate.is_unpacked:
             raise AnvilError(_NOT_IN_THE_PACK)

@@ -12,19 +12,20 @@ from anvil.errors import AnvilError
 from anvil.images import Image, thumbnail
 from anvil.methods import parse_method
 from anvil.system.cache import digest_of
-from evaluation.frames.intermediates import INSIDES
+from evaluation.frames.intermediates import INTERMEDIATES
 from evaluation.frames.remake import Frames, Subject
 from evaluation.metrics import METRICS
-from evaluation.workspace.records import IMPORTED, Candidate
+from evaluation.records.candidate import IMPORTED
+from evaluation.records.candidate import Candidate
 
 PICTURE, THUMBNAIL, ERROR = "picture", "thumbnail", "error"
 
 
-def offered_insides(candidate: Candidate) -> list[str]:
-    if candidate.device == IMPORTED or candidate.origin.get("graph") or candidate.is_unpacked:
+def offered_intermediates(candidate: Candidate) -> list[str]:
+    if candidate.device == IMPORTED or candidate.origin.graph or candidate.is_unpacked:
         return []
     method = parse_method(candidate.method)
-    return [name for name, inside in INSIDES.items() if inside.is_offered(method)]
+    return [name for name, view in INTERMEDIATES.items() if view.is_offered(method)]
 
 
 def view_key(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> str:
@@ -35,7 +36,7 @@ def view_key(frames: Frames, triplet: int, subject: Subject, view: str, against:
 
 def is_cheap(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> bool:
     """Whether the view can be had without running any network."""
-    needs_network = view in INSIDES or (view in METRICS and METRICS[view].fetch is not None)
+    needs_network = view in INTERMEDIATES or (view in METRICS and METRICS[view].fetch is not None)
     made = [frames.key(triplet, one) for one in (subject, against) if isinstance(one, int)]
     return not needs_network and all(map(frames.workspace.frames.has, made))
 
@@ -58,8 +59,8 @@ def _draw(frames: Frames, triplet: int, subject: Subject, view: str, against: Su
     if view in METRICS and (error_map := METRICS[view].error_map):
         values = error_map(frames.image(triplet, against), frames.image(triplet, subject))
         return cv2.convertScaleAbs(np.maximum(values, 0), alpha=255)
-    if isinstance(subject, int) and view in offered_insides(frames.workspace.candidate(subject)):
-        return INSIDES[view].draw(frames.remake(triplet, subject))
+    if isinstance(subject, int) and view in offered_intermediates(frames.workspace.candidate(subject)):
+        return INTERMEDIATES[view].draw(frames.remake(triplet, subject))
     raise AnvilError("There is no such view of this frame.")
 
 

@@ -26,7 +26,7 @@ from anvil.system.cache import (
     writable_folder,
 )
 from anvil.system.downloads import OnProgress, download
-from evaluation.metrics.base import Fetcher, Metric, Scorer
+from evaluation.metrics.base import Fetcher, Metric, Measure, CODE, frame_by_frame
 
 if TYPE_CHECKING:
     import torch
@@ -105,7 +105,8 @@ def _embedding(backbone: Backbone, path: Path) -> "torch.nn.Module":
 
 @cache
 def _engine(backbone: Backbone, path: Path, device: Device) -> Engine:
-    key, build = f"lpips {backbone.name} {file_sha256(path)}", partial(_embedding, backbone, path)
+    key = f"lpips {backbone.name} {file_sha256(path)} {CODE}"
+    build = partial(_embedding, backbone, path)
     return device.open(
         Program(key, build, ("image",), _LAYERS, False, backbone.bytes_per_pixel), "fp32"
     )
@@ -115,8 +116,8 @@ def _embed(engine: Engine, image: Image) -> list[Floats]:
     return [layer[0] for layer in engine.run({"image": to_tensor(image)})[0].values()]
 
 
-def _open(backbone: Backbone, device: Device, path: Path | None) -> Scorer:
-    assert path
+def _open(backbone: Backbone, device: Device, path: Path | None) -> Measure:
+    path = path or backbone.fetch()
     if isinstance(device, TorchDevice):
         from evaluation.metrics.lpips_torch import lpips_scorer
 
@@ -127,7 +128,7 @@ def _open(backbone: Backbone, device: Device, path: Path | None) -> Scorer:
         reference = embed(truth)
         return lambda made: sum(map(_mean_distance, reference, embed(made)))
 
-    return against
+    return frame_by_frame(against)
 
 
 def _mean_distance(truth: Floats, made: Floats) -> float:
@@ -154,6 +155,8 @@ def lpips_metric(backbone: Backbone, label: str, description: str, min_side: int
         fetch=backbone.fetch,
         error_map=partial(_distance_map, backbone),
         min_side=min_side,
+        family="lpips",
+        is_default=True,
     )
 
 

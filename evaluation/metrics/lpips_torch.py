@@ -7,10 +7,10 @@ from torch import Tensor
 
 from anvil.devices.torch_engine import alone_on
 from anvil.images import Image
-from evaluation.metrics.base import Scorer
+from evaluation.metrics.base import Measure, frame_by_frame
 
 
-def lpips_scorer(embedding: torch.nn.Module, device_name: str) -> Scorer:
+def lpips_scorer(embedding: torch.nn.Module, device_name: str) -> Measure:
     device = torch.device(device_name)
     embedding = embedding.to(device)
 
@@ -28,4 +28,4 @@ def lpips_scorer(embedding: torch.nn.Module, device_name: str) -> Scorer:
 
         return score
 
-    return against
+    return frame_by_frame(against)

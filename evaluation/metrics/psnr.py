@@ -33,6 +33,7 @@ PSNR = Metric(
     decimals=2,
     description="One mean squared error over R, G and B. Identical frames score 100.",
     open=on_any_device(psnr),
+    is_default=True,
 )
 PSNR_Y = Metric(
     "psnr_y",

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from anvil.images import Floats, Image
-from evaluation.metrics.base import Metric, Opener
+from evaluation.metrics.base import frame_by_frame, Metric, Opener
 
 RADIUS = 5
 _Blur = Callable[[Floats], Floats]
@@ -99,7 +99,9 @@ def _padded(image: Image) -> Image:
 
 
 def _threaded(score: Callable[[Image, Image, int], float]) -> Opener:
-    return lambda device, _file: lambda truth: lambda made: score(truth, made, device.threads)
+    return lambda device, _file: frame_by_frame(
+        lambda truth: lambda made: score(truth, made, device.threads)
+    )
 
 
 SSIM = Metric(
@@ -110,6 +112,7 @@ SSIM = Metric(
     decimals=4,
     description="scikit-image's SSIM per RGB channel, with a Gaussian window, as in ANVIL's paper.",
     open=_threaded(ssim),
+    is_default=True,
     error_map=dissimilarity_map,
 )
 SSIM_3D = Metric(

@@ -19,6 +19,7 @@ from uuid import uuid4
 from anvil.errors import AnvilError, blamed_on
 from anvil.system.cache import is_writable
 from anvil.system.drafts import draft_in, remove_abandoned, scratch_folder
+from anvil.messages import option
 from evaluation.layout import workspace_folder
 from evaluation.outputs.inputs import is_among, lies_in, run_reading
 from evaluation.outputs.kinds import Kind
@@ -116,7 +117,7 @@ class Output:
         if not os.access(target, os.W_OK):
             return "cannot be written (it is read-only)."
         if not self.overwrite:
-            return "already exists. Choose another name, or add --overwrite."
+            return f"already exists. Choose another name, or add {option('overwrite')}."
         return None
 
     def _new_draft(self, stack: ExitStack) -> Path:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 
 import PIL.Image
@@ -18,12 +19,14 @@ from evaluation.packs.manifest import (
     MAX_MANIFEST_BYTES,
     PACK_FORMAT,
     Manifest,
+    from_format_1,
 )
 from evaluation.protocol.flags import CUT, REPEAT, UNEVEN
 from evaluation.records.request import Size
 
 MAX_CANDIDATES, MAX_ROWS = 2000, 10_000_000
 _MARKER_BYTES, _PNG_OVERHEAD_BYTES = 1024, 1 << 16
+_LARGEST_FACTOR = 32
 _UPGRADE = "Upgrade anvil-eval"
 
 
@@ -45,15 +48,21 @@ class Archive:
         self._members = {info.filename: info for info in self._zip.infolist()}
         if MARKER not in self._members:
             raise PackError("a zip archive, but not a pack of anvil-eval")
-        self._check_format()
+        self._version = self._format()
         # Nothing is inflated, so a pack can never take more room than its own file.
         if sum(info.file_size for info in self._members.values()) > size:
             raise damaged("its members are larger than the file; it may have been zipped again")
         self._unread = {name for name in self._members if not name.endswith("/")} - {MARKER}
 
     def manifest(self) -> Manifest:
+        text: str | bytes = self._take(MANIFEST, MAX_MANIFEST_BYTES)
         try:
-            manifest = MANIFEST_JSON.validate_json(self._take(MANIFEST, MAX_MANIFEST_BYTES))
+            if self._version == 1:
+                text = json.dumps(from_format_1(json.loads(text)))
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise damaged(f"{MANIFEST} is not of format 1") from error
+        try:
+            manifest = MANIFEST_JSON.validate_json(text)
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))[:80] or MANIFEST
@@ -84,7 +93,7 @@ class Archive:
         if self._unread:
             raise damaged(f"it holds {min(self._unread)[:80]!r}, which belongs to nothing")
 
-    def _check_format(self) -> None:
+    def _format(self) -> int:
         try:
             version = json.loads(self._read(MARKER, _MARKER_BYTES))["format"]
             is_newer = version > PACK_FORMAT
@@ -94,6 +103,7 @@ class Archive:
             raise PackError(
                 f"a pack of format {version}; this release reads up to {PACK_FORMAT}. {_UPGRADE}"
             )
+        return version
 
     def _take(self, name: str, most_bytes: int) -> bytes:
         self._unread.discard(name)
@@ -114,19 +124,18 @@ class Archive:
 
 
 def _check(manifest: Manifest) -> None:
-    """All that types cannot say. Metrics' names matter most, since they become columns."""
-    plan = manifest.plan
+    """All that types cannot say."""
+    plan, described = manifest.plan, {metric.column for metric in manifest.metrics}
     columns = {column for t in manifest.triplets for s in t.scores.values() for column in s.values}
-    columns |= set(filter(None, plan.setup.metrics.values()))
-    if unknown := (columns - set(METRICS)) | (set(plan.setup.metrics) - set(CHOICES)):
-        raise PackError(
-            f"has the metric {min(unknown)[:40]!r}, which this release lacks. {_UPGRADE}"
-        )
+    if unknown := columns - described:
+        raise damaged(f"it does not describe the metric {min(unknown)[:40]!r}")
     if not (plan.sequences and plan.candidates and plan.setup.metrics):
         raise damaged("it has no footage, no candidate or no metric")
-    if manifest.state == "running" or min(s.available for s in plan.sequences) < 1:
+    if manifest.state in ("running", "cancelling") or min(s.available for s in plan.sequences) < 1:
         raise damaged("it describes no run that has ended")
-    rows = sum(sequence.available for sequence in plan.sequences) * len(plan.candidates)
+    if not all(2 <= sequence.factor <= _LARGEST_FACTOR for sequence in plan.sequences):
+        raise damaged("it has a factor that no run can have")
+    rows = sum(sequence.available * (sequence.factor - 1) for sequence in plan.sequences) * len(plan.candidates)
     if len(plan.candidates) > MAX_CANDIDATES or rows > MAX_ROWS:
         raise PackError(f"over the limit of {MAX_CANDIDATES:,} candidates or {MAX_ROWS:,} scores")
     for sequence in plan.sequences:
@@ -135,7 +144,8 @@ def _check(manifest: Manifest) -> None:
         sequence = plan.sequences[triplet.sequence]
         is_sound = (
             triplet.sequence >= 0
-            and 0 <= triplet.frame - sequence.first_frame < 2 * sequence.available
+            and 0 <= triplet.frame - sequence.first_frame < sequence.factor * sequence.available
+            and 0 < triplet.t < 1
             and {CUT, REPEAT, UNEVEN}.issuperset(triplet.flags)
             and all(0 <= position < len(plan.candidates) for position in triplet.scores)
             and all(s.error or PSNR.column in s.values for s in triplet.scores.values())

@@ -8,13 +8,22 @@ from pathlib import PureWindowsPath
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
+from evaluation.records.address import Address
+from evaluation.records.candidate import Origin
+from evaluation.records.metric import MetricDescription
+from evaluation.workspace.migrations import format_2
+from typing import Any
 from evaluation.records.request import Request
-from evaluation.runs.plan import WEIGHT_POLICIES
+from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.sources.catalogued import CATALOGUES
 from evaluation.sources.sequence import Sequence
-from evaluation.workspace.records import Candidate, Plan, Progress, Score, State
+from evaluation.records.candidate import Candidate
+from evaluation.workspace.records import Plan
+from evaluation.records.job import Progress
+from evaluation.workspace.records import Score
+from evaluation.records.job import State
 
-PACK_FORMAT = 1
+PACK_FORMAT = 2
 SUFFIX = ".anvilpack"
 MARKER, MANIFEST = "anvil-eval-pack.json", "run.json"
 MAX_MANIFEST_BYTES = 256 << 20
@@ -25,6 +34,7 @@ class PackedTriplet:
     sequence: int
     """A position in the plan."""
     frame: int
+    t: float
     pixels: str
     flags: list[str]
     motion: float
@@ -41,10 +51,28 @@ class Manifest:
     plan: Plan
     progress: Progress
     provenance: dict[str, str]
+    metrics: list[MetricDescription]
     triplets: list[PackedTriplet]
 
 
 MANIFEST_JSON = TypeAdapter(Manifest)
+
+
+def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    """A manifest's JSON as format 2 has it."""
+    plan = old["plan"] | {
+        "setup": format_2.setup(old["plan"]["setup"]),
+        "sequences": list(map(format_2.sequence, old["plan"]["sequences"])),
+        "candidates": list(map(format_2.candidate, old["plan"]["candidates"])),
+    }
+    scores = (score for triplet in old["triplets"] for score in triplet["scores"].values())
+    columns = dict.fromkeys(column for score in scores for column in score["values"])
+    return old | {
+        "plan": plan,
+        "progress": format_2.progress(old["progress"]),
+        "metrics": list(map(format_2.metric, columns)),
+        "triplets": [{"t": 0.5} | triplet for triplet in old["triplets"]],
+    }
 
 
 def member(triplet: int, subject: int | str) -> str:
@@ -88,16 +116,12 @@ def _file_name(text: str) -> str:
 
 
 def _sequence(sequence: Sequence) -> Sequence:
-    return replace(sequence, address={})
+    return replace(sequence, address=Address())
 
 
 def _candidate(candidate: Candidate) -> Candidate:
-    """Its origin keeps only its kind, by which tables tell a network from a baseline."""
-    origin: dict[str, object] = {}
-    if "weights" in candidate.origin:
-        asked = candidate.origin["weights"]
-        origin["weights"] = asked if asked in WEIGHT_POLICIES else ""
-    if "import" in candidate.origin:
-        origin["import"] = {}
+    """Its origin keeps only whether it has a network, by which tables tell it from a baseline."""
+    asked = candidate.origin.weights
+    origin = Origin(asked if asked in (*WEIGHT_POLICIES, None) else "")
     details = {name: text for name, text in candidate.details.items() if name != "imported from"}
     return replace(candidate, origin=origin, details=details, is_unpacked=True, id=0, run=0)

@@ -22,7 +22,9 @@ from anvil.images import pixel_digest
 from anvil.system.cache import digest_of
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.levels import by_dataset, summarise
-from evaluation.analysis.results import load_results
+from evaluation.analysis.results import Results, load_results
+from collections.abc import Callable
+from anvil.messages import Notice
 from evaluation.frames.remake import TOLERANCE_DB
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.packs.archive import Archive, PackError, damaged
@@ -36,20 +38,22 @@ from evaluation.workspace import Workspace
 from evaluation.workspace.frames import SOURCE_FRAMES, FrameStore, frames_in, source_key
 from evaluation.workspace.leftovers import MOVED, UNPACKING, remove_abandoned_unpackings
 
-NOTICE = "This run came from a pack: its scores and times were measured on another machine."
+Show = Callable[[Results], None]
+"""Draws everything that the app would draw of a run, and raises if that cannot be done."""
+NOTICE = Notice("This run came from a pack: its scores and times were measured on another machine.")
 _HASH = re.compile("[0-9a-f]{32}")
 """A key becomes part of a path, so nothing else is let through."""
 
 
-def open_pack_file(workspace: Workspace, path: Path, on_triplet: OnTriplet | None = None) -> int:
+def open_pack_file(workspace: Workspace, path: Path, show: Show, on_triplet: OnTriplet | None = None) -> int:
     if not path.is_file():
         raise AnvilError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}.")
     with path.open("rb") as file:
-        return open_pack(workspace, file, str(path), on_triplet)
+        return open_pack(workspace, file, str(path), show, on_triplet)
 
 
 def open_pack(
-    workspace: Workspace, file: io.BufferedIOBase, name: str, on_triplet: OnTriplet | None = None
+    workspace: Workspace, file: io.BufferedIOBase, name: str, show: Show, on_triplet: OnTriplet | None = None
 ) -> int:
     """The id of its run. A pack that is already open gives the run that it became."""
     try:
@@ -64,7 +68,7 @@ def open_pack(
             with TemporaryDirectory(prefix=UNPACKING, dir=workspace.folder) as folder:
                 scratch = Workspace(Path(folder))
                 with closing(scratch.database):
-                    manifest = _rehearse(archive, sha256, scratch, on_triplet)
+                    manifest = _rehearse(archive, sha256, scratch, show, on_triplet)
                 return _adopt(workspace, manifest, sha256, scratch)
     except PackError as error:
         raise AnvilError(f"{name}: {error}. Nothing was changed.") from error
@@ -73,7 +77,7 @@ def open_pack(
 
 
 def _rehearse(
-    archive: Archive, sha256: str, scratch: Workspace, on_triplet: OnTriplet | None
+    archive: Archive, sha256: str, scratch: Workspace, show: Show, on_triplet: OnTriplet | None
 ) -> Manifest:
     """The manifest as it is to be stored, once all of it has been checked and shown."""
     try:
@@ -87,7 +91,7 @@ def _rehearse(
                 on_triplet(position + 1, len(manifest.triplets))
         archive.check_all_read()
         manifest = replace(manifest, plan=plan, triplets=triplets)
-        _show(scratch, _insert(scratch, manifest, sha256))
+        show(load_results(scratch, [_insert(scratch, manifest, sha256)]))
     except (PackError, OSError, sqlite3.OperationalError):
         raise
     except Exception as error:  # whatever its values provoke here would later break a page
@@ -126,16 +130,6 @@ def _take(
     return replace(triplet, pixels=pixels, scores=scores)
 
 
-def _show(workspace: Workspace, run_id: int) -> None:
-    results = load_results(workspace, [run_id])
-    run, candidates = results.runs[run_id], list(results.candidates.values())
-    provenance_grid(run, candidates, results.labels)
-    repeat_command(run, candidates)
-    caveats(results)
-    for part, baseline in by_dataset(results, None):
-        summary_grid(part, summarise(part, baseline))
-
-
 def _adopt(workspace: Workspace, manifest: Manifest, sha256: str, scratch: Workspace) -> int:
     """Frames go first, so that a run never appears without them."""
     staged = [path for path, _ in frames_in(scratch.frames.kept_folder)]
@@ -152,21 +146,17 @@ def _adopt(workspace: Workspace, manifest: Manifest, sha256: str, scratch: Works
 def _insert(workspace: Workspace, manifest: Manifest, sha256: str) -> int:
     scores = workspace.scores
     with workspace.database.transaction() as connection:
-        run_id = workspace.add_run(manifest.plan, manifest.provenance)
-        connection.execute("UPDATE runs SET created = ? WHERE id = ?", (manifest.created, run_id))
-        connection.execute("INSERT INTO unpacked_runs VALUES (?, ?)", (run_id, sha256))
-        run = workspace.run(run_id)
-        workspace.save_run(replace(run, state=manifest.state, progress=manifest.progress))
-        workspace.rename(run_id, manifest.name)
-        sequences, candidates = list(workspace.sequences(run_id)), workspace.candidates(run_id)
-        scores.add_columns(
-            c for t in manifest.triplets for s in t.scores.values() for c in s.values
-        )
+        run = workspace.add_run(manifest.plan, manifest.provenance)
+        connection.execute("INSERT INTO unpacked_runs VALUES (?, ?)", (run.id, sha256))
+        run.created, run.state, run.progress = manifest.created, manifest.state, manifest.progress
+        run.is_unpacked = True
+        workspace.jobs.save(run)
+        workspace.jobs.rename(run, manifest.name)
+        sequences, candidates = list(workspace.sequences(run.id)), workspace.candidates(run.id)
+        metrics = scores.describe(manifest.metrics)
         for triplet in manifest.triplets:
-            seen = Screening(triplet.flags, triplet.motion)
-            row = scores.add_triplet(
-                sequences[triplet.sequence], triplet.frame, triplet.pixels, seen
-            )
+            place = sequences[triplet.sequence], triplet.frame, triplet.t
+            row = scores.add_triplet(*place, triplet.pixels, Screening(triplet.flags, triplet.motion))
             for position, score in triplet.scores.items():
-                scores.put(candidates[position].id, row.id, score)
-    return run_id
+                scores.put(candidates[position].id, row.id, score, metrics)
+    return run.id

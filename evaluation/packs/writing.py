@@ -21,7 +21,7 @@ from evaluation.packs.manifest import (
     detached,
     member,
 )
-from evaluation.sources.sequence import spread
+from evaluation.protocol.span import spread
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import SOURCE_FRAMES
 from evaluation.workspace.records import Plan, RunRecord
@@ -59,7 +59,7 @@ def write_pack(
     Frames that have left the cache are made again. The file appears only when it is whole.
     """
     run = workspace.run(run_id)
-    if run.state == "running":
+    if run.is_active:
         raise AnvilError(f"Run {run.id} is still running. Pack it when it has ended.")
     output = Output(path, kinds.PACK, run.request.input_paths, overwrite, workspace.folder).check()
     manifest, wanted = _contents(workspace, run, limit)
@@ -95,7 +95,7 @@ def _contents(
     for position, sequence_id in enumerate(sequences):
         rows = by_sequence[sequence_id]
         with_frames = {row[0] for row in spread(rows, len(rows) if limit is None else limit)}
-        for id, _, frame, pixels, flags, motion in rows:
+        for id, _, frame, pixels, flags, motion, t in rows:
             found = (workspace.scores.score(candidate.id, id) for candidate in candidates)
             scores = {at: score for at, score in enumerate(found) if score}
             if id in with_frames:
@@ -103,10 +103,11 @@ def _contents(
                 subjects |= {at: candidates[at].id for at in scores if not scores[at].error}
                 named = {member(len(triplets), at): subject for at, subject in subjects.items()}
                 wanted.append(_Wanted(TripletRecord(id, sequence_id, frame, pixels), named))
-            triplets.append(PackedTriplet(position, frame, pixels, flags.split(), motion, scores))
+            seen = pixels, flags.split(), motion
+            triplets.append(PackedTriplet(position, frame, t, *seen, scores))
     plan = detached(Plan(run.request, run.setup, list(sequences.values()), candidates))
     facts = run.name, run.created, run.state, plan, run.progress, run.provenance
-    return Manifest(*facts, triplets), wanted
+    return Manifest(*facts, workspace.scores.metrics_of(run.id), triplets), wanted
 
 
 def _add_frames(

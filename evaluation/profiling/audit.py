@@ -11,7 +11,10 @@ from anvil.graphs.audit import audit_graph, fixed_graph
 from anvil.graphs.layers import CONVOLUTIONS
 from anvil.methods.interpolator import network_program
 from evaluation.layout import catalogue
-from evaluation.profiling.networks import Chosen, check_frame_size
+from evaluation.candidates.export import network_size
+from evaluation.candidates.weights import PendingWeights, method_of, network_of, weights_of
+from evaluation.records.candidate import Candidate
+from evaluation.profiling.sizes import check_frame_size
 from evaluation.records.request import Size, size_text
 
 BYTES_PER_VALUE = {"int8": 1, "fp16": 2, "fp32": 4}
@@ -22,7 +25,7 @@ OTHER = "All else"
 
 @dataclass(frozen=True)
 class Audit:
-    method: str
+    candidate: Candidate
     size: Size
     padded_size: Size
     precision: str
@@ -31,17 +34,18 @@ class Audit:
     """A row for each type. Each NPU has two columns: its published cost, and what blocks it."""
 
     def frame(self) -> pd.DataFrame:
-        about = {"method": self.method, "size": size_text(self.size)}
+        about = {"method": self.candidate.method, "size": size_text(self.size)}
         about |= {"network_size": size_text(self.padded_size), "precision": self.precision}
+        about |= {"weights": self.candidate.weights}
         return self.operators.assign(**about)[[*about, *self.operators.columns]]
 
     def conclusion(self) -> list[str]:
         table = self.operators
         convolving = table[table["operator"].isin(CONVOLUTIONS)]
-        least = "at least " * bool(table[["gflop", "traffic_mb"]].isna().any(axis=None))
-        unskipped = " of which it skips nothing" * self.is_adaptive
+        least = "at least " if table[["gflop", "traffic_mb"]].isna().any(axis=None) else ""
+        unskipped = " of which it skips nothing" if self.is_adaptive else ""
         return [
-            f"{self.method} takes {least}{table['gflop'].sum():,.1f} GFLOP and moves "
+            f"{self.candidate.title} takes {least}{table['gflop'].sum():,.1f} GFLOP and moves "
             f"{least}{table['traffic_mb'].sum():,.0f} MB for each frame{unskipped}. "
             "Convolutions are "
             f"{convolving['share_of_flops'].sum():.1%} of the operations and "
@@ -64,16 +68,18 @@ def npus() -> dict[str, dict[str, Any]]:
     return catalogue("npus")["npus"]
 
 
-def audit(chosen: Chosen, size: Size, precision: str) -> Audit:
+def audit(candidate: Candidate, size: Size, precision: str) -> Audit:
     check_frame_size(size)
     if precision not in BYTES_PER_VALUE:
         raise unknown_name("precision", precision, BYTES_PER_VALUE)
+    method = method_of(candidate)
     try:
-        padded = chosen.padded_size(size)
-        program = network_program(chosen.network, chosen.weights(), chosen.method.form)
+        PendingWeights([candidate]).settle(candidate)
+        network, padded = network_of(method), network_size(method, size)
+        program = network_program(network, weights_of(candidate, network), method.form)
         found = audit_graph(fixed_graph(program, padded))
     except Exception as error:  # a user's graph can fail in ONNX Runtime in any way
-        raise AnvilError(f"{chosen.method.name}: {one_line(error)}") from error
+        raise AnvilError(f"{method.name}: {one_line(error)}") from error
     flops = np.array([item.flops for item in found], float)
     values = np.array([item.values_moved for item in found], float)
     table = pd.DataFrame(
@@ -90,7 +96,7 @@ def audit(chosen: Chosen, size: Size, precision: str) -> Audit:
         published = [npu["operators"].get(item.name, {}) for item in found]
         table[f"{name}_published_cost"] = np.array([p.get("cost") for p in published], float)
         table[f"{name}_published_block"] = pd.array([p.get("blocked") for p in published], "str")
-    return Audit(chosen.method.name, size, padded, precision, chosen.method.is_adaptive, table)
+    return Audit(candidate, size, padded, precision, method.is_adaptive, table)
 
 
 def profile_by_type(profile_ms: dict[str, float]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Timing each candidate of a measurement: for some runs, for some minutes, or by operator."""
+"""Timing each candidate of a latency test: for some runs, for some minutes, or by operator."""
 
 import math
 from collections.abc import Callable
@@ -14,8 +14,13 @@ from anvil.devices.cpu.profiler import profile_operators
 from anvil.errors import one_line
 from anvil.graphs.program import Tensors
 from anvil.methods.interpolator import Interpolator
-from evaluation.profiling.networks import choose_networks, generated_pair
-from evaluation.profiling.records import Measurement, Measurements, Timed
+from evaluation.candidates.opening import open_interpolator
+from evaluation.candidates.weights import PendingWeights
+from evaluation.jobs import JobContext, carry_out
+from evaluation.records.job import Job
+from evaluation.workspace import Workspace
+from evaluation.profiling.sizes import generated_pair
+from evaluation.profiling.records import LatencyTest, Timed
 from evaluation.profiling.timing.sheets import MAX_ROWS
 from evaluation.profiling.timing.writing import timing_log
 from evaluation.wording import duration
@@ -31,63 +36,47 @@ Burst = Callable[[int, float], list[float]]
 """From the most runs and the most seconds, to the milliseconds of each run."""
 
 
-class _CancelledError(Exception):
-    pass
-
-
 def measure(
-    store: Measurements,
-    measurement: Measurement,
-    on_progress: Callable[[Measurement], None] = lambda _: None,
+    workspace: Workspace, test: LatencyTest, on_progress: Callable[[Job], None] | None = None
 ) -> None:
     """A candidate that fails keeps its times so far, and does not stop the others."""
-    with store.claim(measurement.id):
-        try:
-            for timed in measurement.candidates:
-                if not timed.error:
-                    _Bench(store, measurement, timed, on_progress).work()
-            failed = any(timed.error for timed in measurement.candidates)
-            measurement.state = "incomplete" if failed else "done"
-        except (_CancelledError, KeyboardInterrupt):
-            measurement.state = "cancelled"
-        finally:
-            store.save(measurement)
+    planned = test.notices
+
+    def work(context: JobContext[LatencyTest]) -> None:
+        context.note(*planned)
+        weights = PendingWeights(list(test.candidates))
+        weights.wait(context.report)
+        for position, timed in enumerate(test.candidates):
+            if not timed.error:
+                _Timer(context, position, timed).work(weights)
+
+    carry_out(workspace, test, work, on_progress)
 
 
-class _Bench:
-    def __init__(
-        self,
-        store: Measurements,
-        measurement: Measurement,
-        timed: Timed,
-        on_progress: Callable[[Measurement], None],
-    ) -> None:
-        self._store, self._measurement, self._timed = store, measurement, timed
-        self._request, self._on_progress = measurement.request, on_progress
+class _Timer:
+    def __init__(self, context: JobContext[LatencyTest], position: int, timed: Timed) -> None:
+        self._context, self._position, self._timed = context, position, timed
+        self._request = context.job.request
         self._times = [] if self._request.kind == "sustained" else timed.times_ms
         self._seconds_per_burst = _BURST_SECONDS if timed.is_local else _PHONE_BURST_SECONDS
         self._pace_s = math.inf
         """For each run, with all that surrounds it: on a phone, far more than the network."""
 
-    def work(self) -> None:
+    def work(self, weights: PendingWeights) -> None:
         try:
             self._report("preparing", 0)
-            device = find_device(self._timed.device)
-            with device.held():
-                self._on(device)
-        except _CancelledError:
-            raise
+            self._context.note(*weights.settle(self._timed))
+            interpolator = open_interpolator(self._timed)
+            with interpolator.device.held():
+                self._time(interpolator)
         except Exception as error:  # a runtime's own errors share no base class
             self._timed.error = one_line(error)
         finally:
             self._timed.summarise(self._times, self._request.budget_ms)
 
-    def _on(self, device: Device) -> None:
+    def _time(self, interpolator: Interpolator) -> None:
         request, timed = self._request, self._timed
-        chosen = choose_networks(request.methods, request.weights)[timed.network]
-        weights = chosen.weights()
-        interpolator = Interpolator(chosen.method, weights, timed.precision, device)
-        timed.weights, timed.hardware = weights.label, interpolator.runtime
+        timed.hardware = interpolator.runtime
         inputs = interpolator.stage(generated_pair(request.size)).inputs
         if request.kind == "profile":
             self._report("profiling", 0.2)
@@ -98,7 +87,7 @@ class _Bench:
         self._warm_up(run)
         timed.details = dict(engine.details)
         if request.kind == "sustained":
-            self._sustain(run, device)
+            self._sustain(run, interpolator.device)
         else:
             self._count(run)
 
@@ -117,14 +106,14 @@ class _Bench:
             times += run(wanted - len(times), math.inf)
 
     def _sustain(self, run: Burst, device: Device) -> None:
-        timed, seconds, folder = self._timed, self._request.seconds, self._store.workspace.folder
-        title = f"sustained {self._measurement.id} {timed.label}"
+        timed, seconds, folder = self._timed, self._request.seconds, self._context.workspace.folder
+        title = f"sustained {self._context.job.id} {timed.label}"
         with timing_log(folder, title, timed.subject(self._request.size)) as log:
             before = device.readings()
             origin, start = datetime.now(UTC), monotonic()
             while (began := monotonic() - start) < seconds or not log.rows:
                 if log.rows == MAX_ROWS:
-                    self._warn(f"{timed.label} stopped early: a log holds {MAX_ROWS:,} frames.")
+                    self._context.note(f"{timed.label} stopped early: a log holds {MAX_ROWS:,} frames.")
                     break
                 self._report(f"{duration(began)} of {duration(seconds)}", began / seconds)
                 times = [round(ms, 3) for ms in run(MAX_ROWS - log.rows, seconds - began)]
@@ -139,7 +128,7 @@ class _Bench:
                     self._times += times
                     timed.log = log.path.name
         if (busy := sum(self._times) / 1000 / (monotonic() - start)) < _BUSY_ENOUGH:
-            self._warn(
+            self._context.note(
                 f"{timed.label}: the timed runs filled only {busy:.0%} of the test, because the "
                 "device's runner starts again between them. Playback may heat it more."
             )
@@ -158,17 +147,8 @@ class _Bench:
         return int(np.clip(seconds * 1000 / np.median(latest), *ends)) if latest else ends[0]
 
     def _report(self, activity: str, share: float) -> None:
-        measurement, store = self._measurement, self._store
-        if store.is_cancelled(measurement.id):
-            raise _CancelledError
-        place = measurement.candidates.index(self._timed)
-        measurement.activity = f"{self._timed.label}: {activity}"
-        measurement.share_done = (place + share) / len(measurement.candidates)
-        if self._timed.is_local and store.has_company(measurement.id):
-            self._warn("Another job of this workspace ran meanwhile, so the times may be too high.")
-        store.save(measurement)
-        self._on_progress(measurement)
-
-    def _warn(self, warning: str) -> None:
-        if warning not in self._measurement.warnings:
-            self._measurement.warnings.append(warning)
+        context, test = self._context, self._context.job
+        if self._timed.is_local and context.workspace.jobs.has_company(test):
+            context.note("Another job of this workspace ran meanwhile, so the times may be too high.")
+        done, total = round(100 * (self._position + share)), 100 * len(test.candidates)
+        context.report(f"{self._timed.label}: {activity}", done, total)

@@ -8,8 +8,16 @@ from anvil.devices.base import STAND_IN, Device
 from anvil.errors import AnvilError
 from anvil.methods import Method
 from anvil.quantisation.schemes import parse_scheme
-from evaluation.profiling.networks import Chosen, check_frame_size, choose_networks
-from evaluation.profiling.records import LatencyRequest, Measurement, Timed
+from evaluation.profiling.sizes import check_frame_size
+from anvil.errors import one_line
+from anvil.messages import Notice
+from anvil.weights import STARTER
+from evaluation.candidates.assignment import device_notices, find_devices
+from evaluation.candidates.resolve import method_words, resolve_methods
+from evaluation.candidates.weights import method_of, network_of, parse_weights
+from evaluation.records.candidate import Candidate
+from evaluation.records.job import Progress
+from evaluation.profiling.records import LatencyRequest, LatencyTest, Timed
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS
 from evaluation.profiling.timing.budget import check_budget
 
@@ -17,33 +25,40 @@ MAX_RUNS = 100_000
 MAX_MINUTES = 24 * 60
 
 
-def plan_measurement(request: LatencyRequest) -> Measurement:
+def networks_to_profile(methods: list[str], weights: list[str]) -> list[Candidate]:
+    """Cost does not depend on training, so by default starter weights spare a download."""
+    if not methods:
+        raise AnvilError("Choose at least one method.")
+    candidates = resolve_methods(methods, weights, default_policy=STARTER)
+    for candidate in candidates:
+        if not candidate.has_network:
+            raise AnvilError(f"{candidate.method} is a baseline: it has no network to audit or time.")
+    return candidates
+
+
+def plan_latency_test(request: LatencyRequest) -> LatencyTest:
     _check_numbers(request)
-    networks = choose_networks(request.methods, request.weights)
+    networks = networks_to_profile(request.methods, request.weights)
     if not request.precisions or not request.devices:
         raise AnvilError("Choose at least one precision and one device.")
-    precisions = [name.lower() for name in request.precisions]
+    precisions = list(dict.fromkeys(name.lower() for name in request.precisions))
     for precision in precisions:
         parse_scheme(precision)
-    devices = [find_device(device_name(name)) for name in request.devices]
-
-    candidates = {}
-    warnings = passed_over(request.devices) + [
-        f"{chosen.method.name} is timed on the whole frame, with nothing skipped."
-        for chosen in networks
-        if chosen.method.is_adaptive
-    ]
-    for (index, chosen), precision, asked in product(enumerate(networks), precisions, devices):
-        timed = _candidate(index, chosen, precision, asked)
+    devices, notices = find_devices(request.devices), device_notices(request.devices)
+    candidates: list[Timed] = []
+    for network, precision, asked in product(networks, precisions, devices):
+        timed = _placed(network, precision, asked)
+        if method_of(network).is_adaptive:
+            notices.append(Notice(f"{timed.method} is timed on the whole frame, with nothing skipped."))
         if timed.device != asked.name:
-            warnings.append(f"{timed.label}: {asked.name} cannot run it.")
-        candidates[index, precision, timed.device] = timed
-    if all(timed.error for timed in candidates.values()):
-        first = next(iter(candidates.values()))
-        raise AnvilError(f"{first.label}: {first.error}")
-    return Measurement(
-        replace(request, precisions=precisions), list(candidates.values()), warnings=warnings
-    )
+            notices.append(Notice(f"{timed.label}: {asked.name} cannot run it."))
+        if timed not in candidates:
+            candidates.append(timed)
+    if all(timed.error for timed in candidates):
+        raise AnvilError(f"{candidates[0].label}: {candidates[0].error}")
+    words = method_words(request.methods), parse_weights(request.weights).words
+    request = replace(request, methods=words[0], weights=words[1], precisions=precisions)
+    return LatencyTest(request, candidates, progress=Progress(notices=list(dict.fromkeys(notices))))
 
 
 def profile_request(
@@ -68,29 +83,31 @@ def _check_numbers(request: LatencyRequest) -> None:
         raise AnvilError("Give a number of runs or a number of minutes, not both.")
 
 
-def _candidate(index: int, chosen: Chosen, precision: str, device: Device) -> Timed:
-    blank = Timed(index, chosen.method.name, precision, device.name, device.is_local, False, "")
+def _placed(network: Candidate, precision: str, device: Device) -> Timed:
+    method = method_of(network)
+    timed = Timed(**vars(network) | {"precision": precision, "device": device.name})
+    timed.is_local = device.is_local
     try:
-        device = placement(device, precision, chosen.network)
+        device = placement(device, precision, network_of(method))
     except AnvilError as error:
-        return replace(blank, error=str(error))
+        return replace(timed, error=one_line(error))
     arithmetic = device.arithmetic(precision)
     return replace(
-        blank,
+        timed,
         device=device.name,
-        is_phone=device.is_phone and STAND_IN not in arithmetic.label,
-        leaves_out=_left_out(chosen.method),
+        is_phone=device.is_phone and not arithmetic.qualifier,
+        leaves_out=_left_out(method),
         error="" if arithmetic.is_timed else f"It cannot be timed. {arithmetic.explanation}",
     )
 
 
 def _left_out(method: Method) -> str:
     """What a player does for each frame besides running the network."""
-    stages = [
-        "decoding",
-        "motion vectors and prealignment" * method.uses_vectors,
-        "shrinking and enlarging the frames" * bool(method.reduction),
-        "the full-size warp" * bool(method.reduction and method.reduction.enlarges_flow),
-        "pixel conversion, copies",
-    ]
-    return f"{', '.join(filter(None, stages))} and display"
+    stages = {
+        "decoding": True,
+        "motion vectors and prealignment": method.uses_vectors,
+        "shrinking and enlarging the frames": method.reduction,
+        "the full-size warp": method.reduction and method.reduction.enlarges_flow,
+        "pixel conversion, copies": True,
+    }
+    return f"{', '.join(stage for stage, applies in stages.items() if applies)} and display"

@@ -1,4 +1,4 @@
-"""Measurements in the workspace: a JSON file for each, rewritten whole as it goes on."""
+"""A latency test as a workspace stores it: what was asked, and the times that were measured."""
 
 import json
 import math
@@ -13,9 +13,12 @@ from anvil.errors import AnvilError
 from anvil.system.drafts import write_whole
 from evaluation.profiling.timing.budget import Figures, figures_of
 from evaluation.profiling.timing.subject import Subject
-from evaluation.records.request import Size, size_text
+from evaluation.records.request import Request, Size, size_text
+from evaluation.records.candidate import Candidate
+from evaluation.records.job import Job
+from evaluation.wording import duration
 from evaluation.workspace import STARTING_SECONDS, Workspace
-from evaluation.workspace.records import State
+from evaluation.records.job import State
 
 Kind = Literal["latency", "sustained", "profile"]
 
@@ -35,35 +38,32 @@ class LatencyRequest:
     seconds: float = 0
     """How long a sustained test of each candidate lasts."""
 
+    @property
+    def input_paths(self) -> list[str]:
+        return Request([], self.methods, weights=self.weights).input_paths
+
 
 @dataclass
-class Timed:
-    """One candidate."""
+class Timed(Candidate):
+    """A candidate with its times."""
 
-    network: int
-    """Its place among the request's networks."""
-    method: str
-    precision: str
-    device: str
-    is_local: bool
-    is_phone: bool
+    is_local: bool = True
+    is_phone: bool = False
     """False for a stand-in or an emulator."""
-    leaves_out: str
-    weights: str = ""
+    leaves_out: str = ""
+    """What a player does for each frame that these times do not include."""
     hardware: str = ""
-    details: dict[str, Any] = field(default_factory=dict)
     warm_up_ms: list[float] = field(default_factory=list)
     times_ms: list[float] = field(default_factory=list)
     """Empty for a sustained test, whose times are in its log."""
-    summary: dict[str, Any] = field(default_factory=dict)
+    summary: dict[str, int | float] = field(default_factory=dict)
     """The fields of `Figures`, less those that are unknown."""
     log: str = ""
     profile_ms: dict[str, float] = field(default_factory=dict)
-    error: str = ""
 
     @property
     def label(self) -> str:
-        return f"{self.method} {self.precision} on {self.device}"
+        return f"{self.title} {self.precision} on {self.device}"
 
     @property
     def is_stand_in(self) -> bool:
@@ -79,92 +79,36 @@ class Timed:
         self.summary = {name: value for name, value in found.items() if not math.isnan(value)}
 
     def subject(self, size: Size) -> Subject:
-        weights = f" ({self.weights} weights)" * bool(self.weights)
+        weights = f" ({self.weights} weights)" if self.weights else ""
         candidate = f"{self.method} {self.precision}{weights} at {size_text(size)}"
-        role = ", a stand-in or an emulator" * self.is_stand_in
+        role = ", a stand-in or an emulator" if self.is_stand_in else ""
         return Subject(
             f"{self.device} ({self.hardware}){role}", candidate, self.is_phone, self.leaves_out
         )
 
 
 @dataclass
-class Measurement:
+class LatencyTest(Job):
+    """It is repeated and never resumed, because times are compared only if measured together."""
+
+    kind, noun = "latency", "latency test"
+
     request: LatencyRequest
     candidates: list[Timed]
-    created: float = field(default_factory=time.time)
-    state: State = "running"
-    activity: str = "Starting"
-    share_done: float = 0
-    warnings: list[str] = field(default_factory=list)
-    id: int = 0
 
+    @property
+    def subject(self) -> str:
+        request = self.request
+        methods = ", ".join(dict.fromkeys(timed.method for timed in self.candidates))
+        devices = ", ".join(dict.fromkeys(timed.device for timed in self.candidates))
+        lasting = f" for {duration(request.seconds)}" if request.kind == "sustained" else ""
+        return f"{methods} at {size_text(request.size)} on {devices}{lasting}"
 
-class Measurements:
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
-        self._folder = workspace.folder / "latency"
+    @property
+    def input_paths(self) -> list[str]:
+        return self.request.input_paths
 
-    def add(self, measurement: Measurement) -> None:
-        self.workspace.database.check_writable()
-        self._folder.mkdir(exist_ok=True)
-        for id in count(max(self._ids(), default=0) + 1):
-            with suppress(FileExistsError):
-                self._path(id).touch(exist_ok=False)
-                break
-        measurement.id = id
-        self._path(id, "cancel").unlink(missing_ok=True)
-        self.save(measurement)
-
-    def save(self, measurement: Measurement) -> None:
-        write_whole(self._path(measurement.id), json.dumps(asdict(measurement)).encode())
-
-    def get(self, id: int) -> Measurement:
-        found = self._read(id)
-        if found.state == "running" and not self.workspace.is_claimed(f"latency-{id}"):
-            found = self._read(id)  # it may have just ended
-            is_starting = (
-                found.activity == "Starting" and time.time() - found.created < STARTING_SECONDS
-            )
-            if found.state == "running" and not is_starting:
-                found.state = "interrupted"
-        return found
-
-    def all(self) -> list[Measurement]:
-        """Newest first. A file that is damaged, or is only just being made, hides no other."""
-        found = []
-        for id in sorted(self._ids(), reverse=True):
-            with suppress(AnvilError):
-                found.append(self.get(id))
-        return found
-
-    def claim(self, id: int) -> AbstractContextManager[None]:
-        return self.workspace.claim(f"latency-{id}")
-
-    def has_company(self, id: int) -> bool:
-        """Whether a run, a study or another measurement is under way."""
-        locks = {path.stem for path in (self.workspace.folder / "workers").glob("*.lock")}
-        return any(map(self.workspace.is_claimed, locks - {f"latency-{id}"}))
-
-    def cancel(self, id: int) -> None:
-        self._path(id, "cancel").touch()
-
-    def is_cancelled(self, id: int) -> bool:
-        return self._path(id, "cancel").exists()
-
-    def _read(self, id: int) -> Measurement:
-        if not self._path(id).exists():
-            raise AnvilError(f"The workspace {self.workspace.folder} has no measurement {id}.")
-        try:
-            stored = json.loads(self._path(id).read_bytes())
-            request = LatencyRequest(**stored["request"])
-            request = replace(request, size=(request.size[0], request.size[1]))
-            candidates = [Timed(**item) for item in stored["candidates"]]
-            return Measurement(**stored | {"id": id, "request": request, "candidates": candidates})
-        except (OSError, ValueError, TypeError, KeyError) as error:
-            raise AnvilError(f"{self._path(id)}: this measurement is damaged.") from error
-
-    def _ids(self) -> set[int]:
-        return {int(path.stem) for path in self._folder.glob("*.json") if path.stem.isdecimal()}
-
-    def _path(self, id: int, suffix: str = "json") -> Path:
-        return self._folder / f"{id}.{suffix}"
+    @property
+    def problems(self) -> list[str]:
+        failures = [f"{timed.label}: {timed.error}" for timed in self.candidates if timed.error]
+        return failures + self.progress.problems

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from anvil.system.distribution import release
 from anvil.system.machine import processor, usable_cores
-from evaluation.metrics import PROTOCOL_VERSION
+from evaluation.protocol import PROTOCOL_VERSION
 
 _PACKAGES = (
     "torch",

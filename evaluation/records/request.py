@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pathlib import PurePath
+
 from anvil.errors import AnvilError
+from evaluation.wording import first_few
 
 DEFAULT_METHODS = "blend", "mv-blend", "anvil-s", "anvil-m", "rife", "ifrnet"
 Size = tuple[int, int]
@@ -42,6 +45,12 @@ class Request:
         """Whatever may be a file that the run reads."""
         named = [item.partition("=")[2] for item in self.weights + self.imports]
         return [*self.sources, *self.methods, *filter(None, [*named, self.calibrate])]
+
+    @property
+    def footage(self) -> str:
+        """The sources in a few words."""
+        names = [PurePath(s).name if PurePath(s).is_absolute() else s for s in self.sources]
+        return first_few(names, 2)
 
     def command(self) -> str:
         """The same request as a shell command."""
@@ -98,12 +107,6 @@ def parse_request(
         offset,
         (soc or "").strip().upper() or None,
     )
-
-
-def stored_request(fields: dict[str, Any]) -> Request:
-    """From JSON, which turns sizes into lists."""
-    request = Request(**fields)
-    return replace(request, crop=parse_size(request.crop), yuv_size=parse_size(request.yuv_size))
 
 
 def unsplit(value: Paths) -> list[str]:

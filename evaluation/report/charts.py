@@ -13,7 +13,7 @@ from anvil.quantisation.schemes import PRECISIONS, family
 from evaluation.analysis.highlights import MOTION_BINS, by_motion
 from evaluation.analysis.losses import changes_from_fp32
 from evaluation.analysis.results import Results
-from evaluation.metrics.base import Metric
+from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import method_colour
 
 MAX_POINTS = 4000
@@ -26,7 +26,7 @@ class Chart:
     spec: Spec
 
 
-def quality_against_time(results: Results, summary: pd.DataFrame, metric: Metric) -> Chart | None:
+def quality_against_time(results: Results, summary: pd.DataFrame, metric: MetricDescription) -> Chart | None:
     data = summary[[metric.column, "time_ms"]].dropna().rename(columns={metric.column: "score"})
     time_axis = _axis("time_ms", "Network time on its device (ms)", ",.0f")
     time_axis["scale"] |= {"type": "log", "nice": False}
@@ -35,7 +35,7 @@ def quality_against_time(results: Results, summary: pd.DataFrame, metric: Metric
     return _chart(results, data.reset_index(names="candidate"), encoding, [])
 
 
-def precision_cost(results: Results, summary: pd.DataFrame, metric: Metric) -> Chart | None:
+def precision_cost(results: Results, summary: pd.DataFrame, metric: MetricDescription) -> Chart | None:
     prefix = f"{metric.column}_vs_fp32"
     names = {prefix: "score", f"{prefix}_low": "low", f"{prefix}_high": "high"}
     data = summary[list(names)].rename(columns=names).dropna(subset="score")
@@ -49,7 +49,7 @@ def precision_cost(results: Results, summary: pd.DataFrame, metric: Metric) -> C
     return _chart(results, data.reset_index(names="candidate"), encoding, [interval])
 
 
-def loss_spread(results: Results, metric: Metric) -> Chart | None:
+def loss_spread(results: Results, metric: MetricDescription) -> Chart | None:
     """Each triplet's change from FP32. Of many, evenly spaced ranks are kept, and both ends."""
     changes = changes_from_fp32(results, metric)
     parts = []
@@ -67,7 +67,7 @@ def loss_spread(results: Results, metric: Metric) -> Chart | None:
     return _chart(results, pd.concat(parts), encoding, [], 40, ["candidate", "sequence", "frame"])
 
 
-def quality_by_motion(results: Results, metric: Metric, baseline: int) -> Chart | None:
+def quality_by_motion(results: Results, metric: MetricDescription, baseline: int) -> Chart | None:
     """Against the baseline: scores fall so far with motion that their own lines would coincide."""
     names = {f"{metric.column}_delta": "score", metric.column: "mean"}
     data = by_motion(results, baseline).rename(columns=names).dropna(subset="score")
@@ -90,7 +90,7 @@ def legend(results: Results) -> list[tuple[str, str, str]]:
     ]
 
 
-def frame_curves(results: Results, metric: Metric, baseline: int | None) -> Chart | None:
+def frame_curves(results: Results, metric: MetricDescription, baseline: int | None) -> Chart | None:
     """One sequence. A long one keeps each stretch's worst frame, so that no failure is hidden."""
     counted = results.counted
     scores = counted.values[metric.column]
@@ -200,5 +200,5 @@ def _axis(field: str, title: str, number_format: str) -> Spec:
     return axis | {"scale": {"zero": False, "padding": 12}, "axis": {"format": ",.4~r"}}
 
 
-def _score_axis(metric: Metric, is_change: bool = False) -> Spec:
+def _score_axis(metric: MetricDescription, is_change: bool = False) -> Spec:
     return _axis("score", "Change in " * is_change + metric.heading, f".{metric.decimals}f")

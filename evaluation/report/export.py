@@ -8,8 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from anvil.errors import AnvilError, unknown_name
+from anvil.messages import as_flags
 from evaluation.analysis.caveats import caveats
-from evaluation.analysis.levels import LEVELS
+from evaluation.analysis.levels import level_table
 from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames
 from evaluation.metrics import METRICS
@@ -39,13 +40,12 @@ def export(
     format_name: str,
     baseline: int | None = None,
 ) -> bytes:
-    if level not in LEVELS:
-        raise unknown_name("level", level, LEVELS)
+    table = level_table(level, results, baseline)
     if write := find_format(format_name).write:
-        return write(LEVELS[level](results, baseline), caveats(results))
+        return write(table, list(map(str, caveats(results))))
     from evaluation.report.page import html_report
 
-    return html_report(results, baseline, Frames(workspace)).encode()
+    return as_flags(html_report(results, baseline, Frames(workspace))).encode()
 
 
 def format_of(path: Path | None) -> str:

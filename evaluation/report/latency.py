@@ -6,9 +6,10 @@ from datetime import datetime
 
 import pandas as pd
 
+from anvil.messages import as_flags
 from anvil.weights import STARTER
 from evaluation.layout import catalogue
-from evaluation.profiling.records import Measurement, Timed
+from evaluation.profiling.records import LatencyTest, Timed
 from evaluation.profiling.timing.budget import FAILS, RULE, Figures, verdict
 from evaluation.records.request import size_text
 from evaluation.report.charts import Chart
@@ -32,15 +33,7 @@ _TEXTS = (
 _TIMES = {"median_ms": "Median", "p95_ms": "p95", "p99_ms": "p99", "max_ms": "Slowest"}
 
 
-def title(measurement: Measurement) -> str:
-    request = measurement.request
-    methods = ", ".join(dict.fromkeys(timed.method for timed in measurement.candidates))
-    devices = ", ".join(dict.fromkeys(timed.device for timed in measurement.candidates))
-    lasting = f" for {duration(request.seconds)}" * (request.kind == "sustained")
-    return f"{methods} at {size_text(request.size)} on {devices}{lasting}"
-
-
-def measurements_grid(measurements: list[Measurement]) -> Grid:
+def latency_tests_grid(tests: list[LatencyTest]) -> Grid:
     columns = [Column("Number", numeric=True), *map(Column, ("Started", "Kind", "State", "Of"))]
     rows = [
         (
@@ -48,37 +41,33 @@ def measurements_grid(measurements: list[Measurement]) -> Grid:
             f"{datetime.fromtimestamp(m.created):%Y-%m-%d %H:%M}",
             m.request.kind,
             m.state,
-            title(m),
+            m.subject,
         )
-        for m in measurements
+        for m in tests
     ]
     return Grid(columns, [list(map(Cell, row)) for row in rows])
 
 
-def verdicts(measurement: Measurement) -> list[str]:
-    request = measurement.request
+def verdicts(test: LatencyTest) -> list[str]:
+    request = test.request
     return [
         verdict(figures, request.budget_ms, timed.subject(request.size))
         + f" The median leaves {request.budget_ms - figures.median_ms:.1f} ms for those."
         * (timed.is_phone and figures.outcome != FAILS)
-        for timed in measurement.candidates
+        for timed in test.candidates
         if (figures := timed.figures) and not timed.error
     ]
 
 
-def problems(measurement: Measurement) -> list[str]:
-    return [f"{timed.label}: {timed.error}" for timed in measurement.candidates if timed.error]
-
-
-def latency_notes(measurement: Measurement) -> list[str]:
-    timed = [item for item in measurement.candidates if item.figures]
+def latency_notes(test: LatencyTest) -> list[str]:
+    timed = [item for item in test.candidates if item.figures]
     notes = [
         "The network alone, back to back, on one generated scene. Warm-up runs are not counted.",
         f"{RULE} p95 needs 20 runs, and p99 needs 100.",
     ]
     if any(item.weights == STARTER for item in timed):
         notes.append("Starter weights make the same graph as official ones, with other values.")
-    if measurement.request.kind == "sustained" and len(timed) > 1:
+    if test.request.kind == "sustained" and len(timed) > 1:
         notes.append("Each candidate starts with the heat that the one before it has left.")
     for item in timed:
         told = [f"{name}: {text}" for name, text in item.details.items() if isinstance(text, str)]
@@ -86,15 +75,15 @@ def latency_notes(measurement: Measurement) -> list[str]:
     return notes if timed else []
 
 
-def latency_grid(measurement: Measurement, link: Link = no_link) -> Grid:
+def latency_grid(test: LatencyTest, link: Link = no_link) -> Grid:
     columns = [
         *map(Column, ("Candidate", "Weights", "Device")),
         Column("First run", "ms", "It is part of the warm-up.", numeric=True),
         Column("Warm-up", "runs", numeric=True),
         Column("Timed", "runs", numeric=True),
         *(Column(name, "ms", numeric=True) for name in _TIMES.values()),
-        Column("Within", f"{measurement.request.budget_ms:g} ms", numeric=True),
-        *[Column("Log")] * any(timed.log for timed in measurement.candidates),
+        Column("Within", f"{test.request.budget_ms:g} ms", numeric=True),
+        *[Column("Log")] * any(timed.log for timed in test.candidates),
     ]
     rows = [
         [
@@ -109,26 +98,27 @@ def latency_grid(measurement: Measurement, link: Link = no_link) -> Grid:
             Cell(
                 timed.log,
                 link=link(
-                    "devices", part="logs", log=timed.log, budget=measurement.request.budget_ms
+                    "devices", part="logs", log=timed.log, budget=test.request.budget_ms
                 ),
                 style="link",
             ),
         ][: len(columns)]
-        for timed in measurement.candidates
+        for timed in test.candidates
         if (figures := timed.figures)
     ]
     return Grid(columns, rows)
 
 
-def latency_frame(measurements: list[Measurement]) -> pd.DataFrame:
+def latency_frame(tests: list[LatencyTest]) -> pd.DataFrame:
     """A row for each candidate."""
     rows = [
         {"measurement": m.id, "size": size_text(m.request.size), "budget_ms": m.request.budget_ms}
         | {name: getattr(timed, name) for name in _TEXTS}
+        | {"error": as_flags(timed.error)}
         | {"first_run_ms": _first_run(timed), "warm_up_runs": len(timed.warm_up_ms)}
         | {"outcome": timed.figures.outcome if timed.figures and not timed.error else ""}
         | timed.summary
-        for m in measurements
+        for m in tests
         for timed in m.candidates
     ]
     kinds = {item.name: "Int64" if item.type is int else float for item in fields(Figures)}
@@ -137,9 +127,9 @@ def latency_frame(measurements: list[Measurement]) -> pd.DataFrame:
     return table.astype(kinds).round(6)
 
 
-def latency_chart(measurement: Measurement) -> Chart | None:
+def latency_chart(test: LatencyTest) -> Chart | None:
     """Each candidate's median, on a line from its fastest run to its slowest."""
-    data = latency_frame([measurement]).dropna(subset="median_ms")
+    data = latency_frame([test]).dropna(subset="median_ms")
     if data.empty:
         return None
     data["label"] = data["method"] + " " + data["precision"] + " on " + data["device"]
@@ -170,7 +160,7 @@ def latency_chart(measurement: Measurement) -> Chart | None:
             "mark": {"type": "point", "filled": True, "size": 110, "opacity": 1},
             "encoding": rows | {"x": times | {"field": "median_ms"}},
         },
-        *budget_rule(measurement.request.budget_ms, "x"),
+        *budget_rule(test.request.budget_ms, "x"),
     ]
     shown = data[["label", "method", "min_ms", *_TIMES]]
     return Chart(shown, {"height": 90 + 30 * len(data), "layer": layers})

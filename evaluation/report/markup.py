@@ -7,6 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from anvil.images import Image, encode_png
+from anvil.messages import Notice
 
 TEMPLATES = Path(__file__).with_name("templates")
 ENVIRONMENT = Environment(
@@ -15,6 +16,7 @@ ENVIRONMENT = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    finalize=lambda value: value.text if isinstance(value, Notice) else value,
 )
 
 

@@ -101,6 +101,7 @@ def audit_frame(audits: list[Audit], profiles: list[Timed]) -> pd.DataFrame:
     tables = [audit.frame().assign(table="operators") for audit in audits]
     for timed in profiles:
         about = {"method": timed.method, "precision": timed.precision, "hardware": timed.hardware}
+        about |= {"weights": timed.weights}
         tables.append(profile_by_type(timed.profile_ms).assign(table="profile", **about))
         tables.append(profile_by_group(timed.profile_ms).assign(table="profile by group", **about))
     joined = pd.concat(tables) if tables else pd.DataFrame(columns=["table"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import vl_convert
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from evaluation.analysis import caveats
 from evaluation.analysis.comparisons import ranking, verdict
 from evaluation.analysis.highlights import worst_frames
@@ -14,7 +14,7 @@ from evaluation.analysis.levels import by_dataset, sequence_means, summarise
 from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames
 from evaluation.frames.views import worst_region
-from evaluation.metrics.base import Metric
+from evaluation.records.metric import MetricDescription
 from evaluation.report import charts
 from evaluation.report.grid import Card, number
 from evaluation.report.markup import ENVIRONMENT, data_uri
@@ -73,7 +73,7 @@ def _svg(chart: charts.Chart) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 
-def _crops(results: Results, metric: Metric, triplet: int, frames: Frames) -> dict[str, Any]:
+def _crops(results: Results, metric: MetricDescription, triplet: int, frames: Frames) -> dict[str, Any]:
     row = results.triplets.loc[triplet].to_dict()
     place = f"{results.sequences[row['sequence']].name}, frame {row['frame']}"
     scored = results.values[metric.column].loc[triplet].dropna()
@@ -81,13 +81,13 @@ def _crops(results: Results, metric: Metric, triplet: int, frames: Frames) -> di
     try:
         truth = frames.image(triplet, "truth")
     except AnvilError as error:
-        return {"title": place, "cards": [Card("", "No picture", str(error))]}
+        return {"title": place, "cards": [Card("", "No picture", one_line(error))]}
     made, absent = {}, []
     for id in scores:
         try:
             made[id] = frames.image(triplet, id)
         except AnvilError as error:
-            absent.append(Card("", results.full_label(id), str(error)))
+            absent.append(Card("", results.full_label(id), one_line(error)))
     x, y = worst_region(truth, list(made.values()), _CROP_SIDE)
     left, top = max(x - _CROP_SIDE // 2, 0), max(y - _CROP_SIDE // 2, 0)
     area = slice(top, top + _CROP_SIDE), slice(left, left + _CROP_SIDE)

@@ -6,58 +6,50 @@ from pathlib import PurePath
 
 from rich.filesize import decimal
 
-from anvil.weights import STARTER
+from anvil.weights import AUTO, STARTER
+from evaluation.records.job import Job
+from evaluation.analysis.caveats import caveats
+from evaluation.analysis.levels import by_dataset, summarise
+from evaluation.analysis.results import Results
+from evaluation.report.tables import summary_grid
 from evaluation.records.request import Request
 from evaluation.report.grid import Cell, Column, Grid
 from evaluation.wording import duration
 from evaluation.workspace.deleting import Deletion
-from evaluation.workspace.records import Candidate, RunRecord
+from evaluation.records.candidate import Candidate
+from evaluation.workspace.records import RunRecord
 from evaluation.workspace.sizes import RunSize
 from evaluation.workspace.space import Part
 
 
-def started(run: RunRecord) -> str:
-    return datetime.fromtimestamp(run.created).strftime("%Y-%m-%d %H:%M")
+def started(job: Job) -> str:
+    return datetime.fromtimestamp(job.created).strftime("%Y-%m-%d %H:%M")
 
 
-def subject(request: Request) -> str:
-    names = [PurePath(s).name if PurePath(s).is_absolute() else s for s in request.sources]
-    return ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
+def progress_text(job: Job) -> str:
+    return job.progress.text(job.is_active)
 
 
-def title(run: RunRecord) -> str:
-    return f"{run.name} · {_footage(run)}" if run.name else _footage(run)
-
-
-def _footage(run: RunRecord) -> str:
-    study = f" ({run.setup.study} study)" * bool(run.setup.study)
-    return subject(run.request) + study + " (from a pack)" * run.is_unpacked
-
-
-def progress_text(run: RunRecord) -> str:
-    progress = run.progress
-    parts = [f"{progress.done:,} of {progress.total:,} scores"]
-    if run.state == "running" and (rate := progress.rows_per_second):
-        parts.append(f"{rate:.1f} per second" if rate >= 1 else f"{1 / rate:.1f} s each")
-    if run.state == "running" and progress.seconds_left:
-        parts.append(f"about {duration(progress.seconds_left)} left")
-    return " · ".join(parts)
+def jobs_grid(jobs: list[Job]) -> Grid:
+    columns = list(map(Column, ("Job", "Started", "State", "Of", "Progress")))
+    rows = [(f"{j.kind} {j.id}", started(j), j.state, j.title, progress_text(j)) for j in jobs]
+    return Grid(columns, [list(map(Cell, row)) for row in rows])
 
 
 def frames_text(size: RunSize) -> str:
-    shared = f", {decimal(size.total - size.own)} shared" * (size.total > size.own)
+    shared = f", {decimal(size.total - size.own)} shared" if size.total > size.own else ""
     return f"{decimal(size.total)}{shared}" if size.total else "none"
 
 
 def deletion_lines(deletion: Deletion) -> list[str]:
     """What to tell somebody before they agree to it."""
-    lines = [f"Run {run.id}: {title(run)}, {progress_text(run)}" for run in deletion.runs]
+    lines = [f"Run {run.id}: {run.title}, {progress_text(run)}" for run in deletion.runs]
     lines += [
-        f"The {study.name} study {study.id} goes too, as its findings rest on these runs."
+        f"The {study.study} study {study.id} goes too, as its findings rest on these runs."
         for study in deletion.studies
     ]
     size = deletion.size
-    kept = f" Of that, {decimal(size.own_kept)} cannot be made again." * bool(size.own_kept)
+    kept = f" Of that, {decimal(size.own_kept)} cannot be made again." if size.own_kept else ""
     return [
         *lines,
         f"This frees {decimal(size.own)} of frames.{kept} Footage, and whatever other runs use, "
@@ -94,7 +86,7 @@ def runs_grid(runs: list[RunRecord], sizes: dict[int, RunSize]) -> Grid:
             r.name,
             started(r),
             r.state,
-            _footage(r),
+            r.subject,
             progress_text(r),
             frames_text(sizes[r.id]),
         ]
@@ -106,7 +98,7 @@ def runs_grid(runs: list[RunRecord], sizes: dict[int, RunSize]) -> Grid:
 def repeat_command(run: RunRecord, candidates: list[Candidate]) -> str:
     """With what `auto` resolved to spelt out, where one word can say it."""
     request = run.request
-    chosen = {c.weights for c in candidates if c.origin.get("weights") == "auto" and c.weights}
+    chosen = {c.weights for c in candidates if c.origin.weights == AUTO and c.weights}
     if chosen == {STARTER} or (chosen and STARTER not in chosen):
         files = [item for item in request.weights if "=" in item]
         request = replace(request, weights=[STARTER if STARTER in chosen else "official", *files])
@@ -128,3 +120,13 @@ def provenance_grid(run: RunRecord, candidates: list[Candidate], labels: dict[in
             facts[labels[candidate.id]] = "\n".join(lines)
     rows = [[Cell(name), Cell(value, style="quiet")] for name, value in facts.items()]
     return Grid([Column(f"Run {run.id}"), Column("")], rows)
+
+
+def draw_everything(results: Results) -> None:
+    """Build what the pages show of one run, so that a pack which would break them is refused."""
+    (run,), candidates = results.runs.values(), list(results.candidates.values())
+    provenance_grid(run, candidates, results.labels)
+    repeat_command(run, candidates)
+    caveats(results)
+    for part, baseline in by_dataset(results, None):
+        summary_grid(part, summarise(part, baseline))

@@ -11,10 +11,10 @@ from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.levels import sequence_means, sequence_motion
 from evaluation.analysis.losses import THRESHOLDS_DB
 from evaluation.analysis.published import comparable, figures
-from evaluation.analysis.results import FAILED, Results, qualifier
+from evaluation.analysis.results import FAILED, Results
 from evaluation.layout import catalogue
 from evaluation.metrics import METRICS
-from evaluation.metrics.base import Metric
+from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import heat, method_colour
 from evaluation.report.grid import Cell, Column, Grid, number
 
@@ -26,7 +26,7 @@ def no_link(page: str, **view: object) -> str:
 
 
 def summary_grid(
-    results: Results, summary: pd.DataFrame, focus: Metric | None = None, link: Link = no_link
+    results: Results, summary: pd.DataFrame, focus: MetricDescription | None = None, link: Link = no_link
 ) -> Grid:
     """One dataset's summary. With `focus`, also that metric's change against the baseline."""
     columns = [Column("Candidate"), Column("Weights"), Column("Device")]
@@ -73,14 +73,14 @@ def summary_grid(
 
 def _name_cells(results: Results, id: int, link: str) -> list[Cell]:
     candidate = results.candidates[id]
-    detail = qualifier(candidate)
+    detail = candidate.qualifier
     return [
         Cell(results.labels[id], detail, link, swatch=method_colour(candidate.method)),
         Cell(candidate.weights, style="warn" if candidate.weights == "starter" else "quiet"),
     ]
 
 
-def _change_columns(metric: Metric, against: str) -> list[Column]:
+def _change_columns(metric: MetricDescription, against: str) -> list[Column]:
     paired = "Paired on the triplets that both have. Grey if the interval includes zero."
     return [
         Column(f"Δ {metric.label}, 95% interval", against, paired, numeric=True),
@@ -89,7 +89,7 @@ def _change_columns(metric: Metric, against: str) -> list[Column]:
     ]
 
 
-def _is_best(value: float, rivals: Floats, metric: Metric) -> bool:
+def _is_best(value: float, rivals: Floats, metric: MetricDescription) -> bool:
     """Values that print alike are equally best: a mark must not rest on hidden digits."""
     known = rivals[~np.isnan(rivals)]
     if len(known) < 2:
@@ -99,7 +99,7 @@ def _is_best(value: float, rivals: Floats, metric: Metric) -> bool:
 
 
 def _change_cells(
-    row: dict[Any, Any], prefix: str, metric: Metric, link: str, is_baseline: bool
+    row: dict[Any, Any], prefix: str, metric: MetricDescription, link: str, is_baseline: bool
 ) -> list[Cell]:
     mean, low, high, wins, worst = (
         row[prefix + part] for part in ("", "_low", "_high", "_win_rate", "_worst5")
@@ -116,7 +116,7 @@ def _change_cells(
     ]
 
 
-def loss_grid(results: Results, summary: pd.DataFrame, metric: Metric, link: Link) -> Grid:
+def loss_grid(results: Results, summary: pd.DataFrame, metric: MetricDescription, link: Link) -> Grid:
     """The candidates that have an FP32 twin, against it."""
     titles = "Candidate", "Weights"
     columns = [*map(Column, titles), Column(metric.label, metric.unit, numeric=True)]
@@ -138,7 +138,7 @@ def loss_grid(results: Results, summary: pd.DataFrame, metric: Metric, link: Lin
 
 def heat_grid(
     results: Results,
-    metric: Metric,
+    metric: MetricDescription,
     sequence_ids: list[int],
     baseline: int | None = None,
     link: Link = no_link,
@@ -157,7 +157,7 @@ def heat_grid(
     columns = [Column("Sequence"), Column("Motion", "px", motion_hint, numeric=True)]
     for id, candidate in results.candidates.items():
         method, _, rest = results.labels[id].partition(" ")
-        rest = "\n".join(filter(None, [rest, qualifier(candidate)]))
+        rest = "\n".join(filter(None, [rest, candidate.qualifier]))
         address, swatch = link("sequences", candidate=id), method_colour(candidate.method)
         columns.append(Column(method, rest, results.full_label(id), True, address, swatch))
     rows = []

@@ -31,9 +31,11 @@ from anvil.quantisation.calibration import Calibration
 from anvil.system.cache import digest_of, file_sha256, writable_folder
 from anvil.system.distribution import install_command, release
 from anvil.system.drafts import write_whole
+from anvil.system.code import fingerprint
+from anvil.system.heap import keep_freed_memory
 from anvil.weights import Weights
 from evaluation.runs.executors import Executor
-from evaluation.runs.scorer import Bench, Outcome, Task
+from evaluation.runs.scorer import Scorer, Outcome, Task
 
 _RETRIES = 5
 _CONNECT_SECONDS = 5
@@ -46,7 +48,7 @@ def check_address(address: str | None) -> None:
     if address is None:
         return
     if find_spec("ray") is None:
-        raise AnvilError(f"--cluster needs Ray. Run: {install_command('cluster')}")
+        raise AnvilError(f"A cluster needs Ray. Run: {install_command('cluster')}")
     try:
         place = urlsplit(f"//{address}")
         if not (place.hostname and place.port):
@@ -62,7 +64,7 @@ class Cluster:
 
     def executor(self, metric_device: Device, devices: list[Device]) -> Executor:
         if phone := next((device for device in devices if device.is_phone), None):
-            raise AnvilError(f"{phone.name} is attached to this machine: run it without --cluster.")
+            raise AnvilError(f"{phone.name} is attached to this machine: run it without a cluster.")
         return _RayExecutor(metric_device)
 
 
@@ -150,16 +152,16 @@ class _RayExecutor(Executor):
         self.width = int(slots)
 
     def submit(self, tasks: list[Task]) -> list[Future[list[Outcome]]]:
-        """One triplet's tasks stay together, and so share its vectors and its features."""
+        """One span's tasks stay together, and so share its vectors and its features."""
         import ray
 
         if not tasks:
             return []
-        for metric in {metric for task in tasks for metric in task.orders[0].metrics}:
+        for metric in {metric for task in tasks for metric in task.items[0].metrics}:
             if metric.fetch and metric.column not in self._metric_files:
                 self._metric_files[metric.column] = self._file(metric.fetch())
         packed = [(replace(task, interpolator=None), self._pack(task)) for task in tasks]
-        parcel = _Parcel(release(), packed, self._metric_device.name, self._metric_files)
+        parcel = _Parcel(_software(), packed, self._metric_device.name, self._metric_files)
         width, height = tasks[0].size
         largest = max(node["Resources"].get("memory", 0) for node in ray.nodes())
         memory = min(width * height * _BYTES_PER_PIXEL, largest)
@@ -207,29 +209,35 @@ def _fetched_pairs(reference: Any) -> Iterator[Pair]:
 
 # Ray gives each job workers of its own, so these last for one run.
 _interpolators: dict[str, Interpolator] = {}
-_benches: dict[str, Bench] = {}
+_scorers: dict[str, Scorer] = {}
+
+
+def _software() -> str:
+    """Keys are made on this machine and hold its code, so every node must run the same."""
+    return f"{release()} (code {fingerprint('anvil', 'evaluation.metrics')[:8]})"
 
 
 def _carry_out(parcel: _Parcel) -> list[Outcome]:
-    if release() != parcel.release:
-        raise AnvilError(f"A node has anvil-eval {release()}, and this machine {parcel.release}.")
+    if _software() != parcel.release:
+        raise AnvilError(f"A node has anvil-eval {_software()}, and this machine {parcel.release}.")
+    keep_freed_memory()
     files = parcel.metric_files
-    if (name := digest_of(parcel.metric_device, sorted(files))) not in _benches:
+    if (name := digest_of(parcel.metric_device, sorted(files))) not in _scorers:
         device = find_device(parcel.metric_device).shared_by(Cluster.workers)
-        _benches[name] = Bench(device, {column: file.landed() for column, file in files.items()})
-    return [_outcome(_benches[name], task, packed) for task, packed in parcel.tasks]
+        _scorers[name] = Scorer(device, {column: file.landed() for column, file in files.items()})
+    return [_outcome(_scorers[name], task, packed) for task, packed in parcel.tasks]
 
 
-def _outcome(bench: Bench, task: Task, packed: _Packed | None) -> Outcome:
+def _outcome(scorer: Scorer, task: Task, packed: _Packed | None) -> Outcome:
     if packed is None:
-        return bench.carry_out(task)
+        return scorer.carry_out(task)
     if packed.key not in _interpolators:
         try:
             _interpolators[packed.key] = packed.unpacked()
         except AnvilError as error:
-            return Outcome(task.candidate, task.size, error=f"On a node of the cluster: {error}")
+            return Outcome(task.candidate, task.size, error=f"On a node of the cluster: {one_line(error)}")
     interpolator = _interpolators[packed.key]
-    outcome = bench.carry_out(replace(task, interpolator=interpolator))
+    outcome = scorer.carry_out(replace(task, interpolator=interpolator))
     if packed.method.network:
         outcome.details["cluster nodes"] = [interpolator.runtime]
     if interpolator.runtime != packed.runtime:  # never to be reused as this machine's own

@@ -9,12 +9,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from functools import partial
+
+from anvil.system.cancellation import in_this_context
 from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
 from anvil.system.heap import Ceiling
 from anvil.system.machine import total_memory, usable_cores
 from evaluation.records.request import Size
-from evaluation.runs.scorer import Bench, Outcome, Task
+from evaluation.runs.scorer import Scorer, Outcome, Task
 
 _PIXELS_IN_HAND = 2 * 2048 * 1088
 """Of all workers together. This bounds memory."""
@@ -30,7 +33,7 @@ class Executor(ABC):
 
     @abstractmethod
     def submit(self, tasks: list[Task]) -> list[Future[list[Outcome]]]:
-        """Start on tasks that may share triplets."""
+        """Start on tasks that may share spans."""
 
     @abstractmethod
     def stop(self) -> None:
@@ -56,12 +59,12 @@ class ThreadExecutor(Executor):
             self.width = min(usable_cores(), _LIGHTER_WITH_A_GPU * workers)
         else:  # a worker that waits for a phone uses no core
             self.width = workers + sum(device.is_phone for device in devices)
-        self._bench = Bench(metric_device.shared_by(workers))
+        self._scorer = Scorer(metric_device.shared_by(workers))
         self._pool = ThreadPoolExecutor(self.width, "worker")
         self._failed: set[tuple[int, Size]] = set()
 
     def submit(self, tasks: list[Task]) -> list[Future[list[Outcome]]]:
-        return [self._pool.submit(self._carry_out, task) for task in tasks]
+        return [self._pool.submit(in_this_context(partial(self._carry_out, task))) for task in tasks]
 
     def stop(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -69,7 +72,7 @@ class ThreadExecutor(Executor):
     def _carry_out(self, task: Task) -> list[Outcome]:
         if (task.candidate, task.size) in self._failed:  # a hung phone is waited for only once
             return []
-        outcome = self._bench.carry_out(task)
+        outcome = self._scorer.carry_out(task)
         if outcome.error:
             self._failed.add((task.candidate, task.size))
         return [outcome]

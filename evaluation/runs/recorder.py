@@ -1,68 +1,66 @@
-"""A run's books: which rows it has, which it lacks, and what has failed."""
+"""Recording a run as it goes: which scores it has, which it lacks, and what has failed."""
 
-from copy import deepcopy
-from time import monotonic
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any
 
-from evaluation.metrics import CHOICES, METRICS
-from evaluation.metrics.base import Metric
-from evaluation.records.request import Size, size_text
-from evaluation.runs.downloads import Downloads
+from evaluation.candidates.weights import PendingWeights
+from evaluation.jobs import JobContext
+from evaluation.metrics.psnr import PSNR
+from evaluation.records.candidate import Candidate, Details
+from evaluation.records.request import Size
+from evaluation.runs.backbones import PendingMetrics
 from evaluation.runs.eta import Eta
 from evaluation.runs.scorer import Outcome
-from evaluation.workspace import Workspace
-from evaluation.workspace.records import Candidate, RunRecord, Score
+from evaluation.workspace.records import RunRecord
 
-_COMMIT_SHARE, _LONGEST_REST_SECONDS = 0.02, 1
-"""The part of a run's time that commits may take, unless a row would then wait for longer."""
+_MOMENT_SECONDS = 1
 
 
 class Recorder:
-    def __init__(self, workspace: Workspace, run: RunRecord) -> None:
-        self._workspace, self._run = workspace, run
+    def __init__(self, context: JobContext[RunRecord]) -> None:
+        workspace, run = self._workspace, self._run = context.workspace, context.job
+        self._context = context
         self.sequences = workspace.sequences(run.id)
         self.candidates = workspace.candidates(run.id)
+        self.weights = PendingWeights(self.candidates)
+        self.metrics = PendingMetrics(context, self.weights)
         with workspace.database.transaction():
             for candidate in self.candidates:
                 candidate.error = ""
                 workspace.save_candidate(candidate)
-            workspace.scores.add_columns(m.column for c in run.setup.metrics for m in CHOICES[c])
-        self.downloads = Downloads(run, self.candidates)
+            possible = [metric for options in self.metrics.options.values() for metric in options]
+            self.metric_ids = workspace.scores.describe([PSNR, *possible])
+        # What is cached or refused is known in a moment, which spares the run a second sweep.
+        downloads: list[Future[Any]] = [self.weights.choice, *self.metrics.downloads.values()]
+        wait(downloads, _MOMENT_SECONDS)
         self.eta = Eta()
+        self.codes: dict[int, str] = {}
+        """For each candidate that is open, the hash of its method's code."""
         self._given_up: set[tuple[int, Size | None]] = set()
         """Candidates that failed at one frame size, such as for lack of memory, or at all sizes."""
         self._failed_frames: set[tuple[int, int, int]] = set()
         self._dropped: set[int] = set()
-        self._uncommitted: list[tuple[int, int, Score]] = []
-        self._committed: object = None
-        self._next_commit = 0.0
 
-    def commit(self) -> None:
-        """Store the rows that have been entered, together with the run's progress."""
-        run, started = self._run, monotonic()
-        # Each write makes the app read the run again.
-        if self._uncommitted or (run.progress, run.setup) != self._committed:
-            with self._workspace.database.transaction():
-                for row in self._uncommitted:
-                    self._workspace.scores.put(*row)
-                self._workspace.save_run(run)
-            self._uncommitted, self._committed = [], deepcopy((run.progress, run.setup))
-            rest = min((monotonic() - started) / _COMMIT_SHARE, _LONGEST_REST_SECONDS)
-            self._next_commit = monotonic() + rest
+    def missing(self) -> dict[int, set[tuple[int, int]]]:
+        """By sequence, the (candidate, frame) scores that are still to be made.
 
-    def commit_if_due(self) -> None:
-        """The slower the disk, the more rows share a commit. See Note [Journal]."""
-        if monotonic() >= self._next_commit:
-            self.commit()
-
-    def take_stock(self) -> dict[int, set[tuple[int, int]]]:
-        """By sequence, the (candidate, frame) rows that are still to be made."""
+        A score by a method or a metric that has been edited since is among them, so that one mean
+        never mixes two versions. Where the code was not recorded, the score stands.
+        """
         request, lacking = self._run.request, {}
+        stored = self._workspace.scores.descriptions()
         self._run.progress.done = 0
         self.eta.pixels_left.clear()
         for id, sequence in self.sequences.items():
             width, height = size = sequence.size(request.crop)
-            columns = [metric.column for metric in self.metrics(size)]
-            finished = self._workspace.scores.finished(id, columns)
+            codes = {metric.column: ("", metric.code) for metric in self.metrics.ready(size)}
+            valid = [id for id, m in stored.items() if m.code in codes.get(m.column, ())]
+            finished = {
+                (candidate, frame)
+                for candidate, frame, code in self._workspace.scores.finished(id, valid, len(codes))
+                if code in ("", self.codes.get(candidate, code))
+            }
             self._run.progress.done += len(finished)
             missing = {
                 (candidate.id, frame)
@@ -77,22 +75,19 @@ class Recorder:
                     self.eta.pixels_left[candidate_id] += width * height
         return lacking
 
-    def metrics(self, size: Size) -> list[Metric]:
-        metrics = self.downloads.metrics()
-        for metric in metrics:
-            if min(size) < metric.min_side:
-                reason = f"it needs {metric.min_side} pixels each way"
-                self.downloads.lack(f"{metric.label} is left empty at {size_text(size)}: {reason}.")
-        return [metric for metric in metrics if min(size) >= metric.min_side]
-
     def settle_weights(self, candidate: Candidate) -> bool:
-        if is_settled := self.downloads.settle_weights(candidate):
+        """Record its weights, so that a resumed run uses the same. False if they are still to come."""
+        if candidate.has_network and not candidate.weights:
+            if not self.weights.choice.done():
+                return False
+            notices = self._run.setup.notices + self.weights.settle(candidate)
+            self._run.setup.notices = list(dict.fromkeys(notices))
             self._workspace.save_candidate(candidate)
-        return is_settled
+        return True
 
     def enter(self, outcome: Outcome, keep_frames: bool = False) -> None:
         candidate = next(item for item in self.candidates if item.id == outcome.candidate)
-        scores = self._workspace.scores
+        scores, code = self._workspace.scores, self.codes.get(candidate.id, "")
         details = _merged(candidate.details, outcome.details)
         if outcome.rows and details != candidate.details:
             candidate.details = details
@@ -100,7 +95,9 @@ class Recorder:
         for row in outcome.rows:
             if row.png:  # first, so that a score never stands without its frame
                 self._workspace.frames.put_png(row.score.key, row.png, keep_frames)
-            self._uncommitted.append((candidate.id, row.triplet, row.score))
+            self._context.defer(
+                partial(scores.put, candidate.id, row.triplet, row.score, self.metric_ids, code)
+            )
             seconds = outcome.seconds / len(outcome.rows)
             self.eta.tick(candidate.id, outcome.size[0] * outcome.size[1], seconds)
             if not row.score.error:
@@ -109,7 +106,7 @@ class Recorder:
                 self._failed_frames.add((candidate.id, triplet.sequence, triplet.frame))
                 self._blame(candidate, row.score.error)
         for column, reason in outcome.broken_metrics.items():
-            self.downloads.drop(METRICS[column], reason)
+            self.metrics.drop(column, reason)
         if outcome.error:
             self.give_up(candidate, outcome.size, outcome.error)
 
@@ -117,7 +114,7 @@ class Recorder:
         return self._given_up.isdisjoint({(candidate.id, size), (candidate.id, None)})
 
     def give_up(self, candidate: Candidate, size: Size | None, reason: str) -> None:
-        """That never stops the other candidates."""
+        """Make no more of its frames of this size, or of any. The other candidates go on."""
         self._given_up.add((candidate.id, size))
         del self.eta.pixels_left[candidate.id]
         self._blame(candidate, reason)
@@ -134,7 +131,7 @@ class Recorder:
             self._run.progress.problems.append(f"{name} failed. {reason}")
 
 
-def _merged(recorded: dict[str, object], new: dict[str, object]) -> dict[str, object]:
+def _merged(recorded: Details, new: Details) -> Details:
     """Lists grow, since one candidate may meet several calibrations."""
     merged = recorded | new
     for name, value in recorded.items():

@@ -18,24 +18,24 @@ from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.protocol.flags import screen
 from evaluation.protocol.provenance import provenance
 from evaluation.records.request import Size
+from evaluation.jobs import POLL_SECONDS, JobContext, carry_out
 from evaluation.runs.cluster import joined
 from evaluation.runs.executors import Executor, ThreadExecutor, cpu_workers, memory_ceiling
 from evaluation.runs.recorder import Recorder
-from evaluation.runs.scorer import Order, Outcome, Row, Subject, Task, explain
+from evaluation.runs.scorer import Item, Outcome, Row, SharedSpan, Task, explain
 from evaluation.sources.sequence import Sequence, Triplet
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import source_key
-from evaluation.workspace.records import Candidate, Plan, Progress, RunRecord, Score
+from evaluation.records.candidate import Candidate
+from evaluation.workspace.records import Plan
+from evaluation.records.job import Progress
+from evaluation.workspace.records import RunRecord
+from evaluation.workspace.records import Score
 
 OnProgress = Callable[[RunRecord], None]
-_WAIT_SECONDS = 0.2
 
 
-class _CancelledError(Exception):
-    pass
-
-
-def store(workspace: Workspace, plan: Plan) -> int:
+def store(workspace: Workspace, plan: Plan) -> RunRecord:
     return workspace.add_run(plan, provenance())
 
 
@@ -45,53 +45,30 @@ def execute(
     on_progress: OnProgress | None = None,
     cluster: str | None = None,
 ) -> RunRecord:
-    """Score whatever the run still lacks. Rows are committed as they are made."""
-    with workspace.claim(run_id):
-        run = workspace.run(run_id)
-        run.state, run.progress = "running", Progress(total=run.progress.total)
-        try:
-            with ExitStack() as held:
-                _Runner(workspace, run, on_progress, cluster, held).finish()
-            run.state = "incomplete" if run.problems else "done"
-        except _CancelledError:
-            run.state = "cancelled"
-        except KeyboardInterrupt:
-            run.state = "cancelled"
-            raise
-        except Exception as error:  # such as a full disk: the run ends, its scores stay
-            run.state = "incomplete"
-            run.progress.problems.append(f"The run stopped. {one_line(error)}")
-        finally:
-            return_freed_memory()
-            run.progress.activity, run.progress.seconds_left = "", None
-            with suppress(sqlite3.Error):  # it then shows as interrupted
-                workspace.save_run(run)
-    return run
+    """Score whatever the run still lacks. Scores are stored as they are made."""
+
+    def work(context: JobContext[RunRecord]) -> None:
+        with ExitStack() as held:
+            _Runner(context, cluster, held).finish()
+
+    return carry_out(workspace, workspace.run(run_id), work, on_progress)
 
 
 class _Runner:
-    def __init__(
-        self,
-        workspace: Workspace,
-        run: RunRecord,
-        on_progress: OnProgress | None,
-        cluster: str | None,
-        held: ExitStack,
-    ) -> None:
-        self.workspace, self.run, self.on_progress, self.held = workspace, run, on_progress, held
-        self.reported: object = None
+    def __init__(self, context: JobContext[RunRecord], cluster: str | None, held: ExitStack):
+        self.context, self.held = context, held
+        self.workspace, self.run = context.workspace, context.job
         self.cluster = held.enter_context(joined(cluster)) if cluster else None
-        self.recorder = Recorder(workspace, run)
-        self.workers = self._workers_for(next(iter(self.recorder.sequences.values()), None))
-        self.ceiling = memory_ceiling(
-            s.size(run.request.crop) for s in self.recorder.sequences.values()
-        )
-        self.makers: dict[int, OpenCandidate] = {}
+        self.recorder = Recorder(context)
+        sequences = self.recorder.sequences.values()
+        self.workers = self._workers_for(next(iter(sequences), None))
+        self.ceiling = memory_ceiling(s.size(self.run.request.crop) for s in sequences)
+        self.opened: dict[int, OpenCandidate] = {}
         self.pending: dict[Future[list[Outcome]], str] = {}
         """Work in hand, oldest first, and what to call it."""
 
     def finish(self) -> None:
-        """Sweep with what has arrived, and again as more does, until nothing is awaited."""
+        """Go over the footage with what has been downloaded, and again as more arrives."""
         swept_with = None
         while True:
             awaited = self._awaited()
@@ -101,32 +78,35 @@ class _Runner:
             elif not awaited:
                 return
             else:
-                self._report(f"Waiting for a download: {self.recorder.downloads.downloading}")
-                time.sleep(_WAIT_SECONDS)
+                self._report(self.recorder.weights.activity)
+                time.sleep(POLL_SECONDS)
 
     def _awaited(self) -> list[str]:
+        """The methods and the metrics that are still waiting for a download."""
         recorder = self.recorder
-        recorder.downloads.metrics()
-        waiting = [c.method for c in recorder.candidates if not self._maker(c) and not c.error]
-        return [*dict.fromkeys(waiting), *recorder.downloads.awaited_metrics]
+        recorder.metrics.take_arrivals()
+        waiting = [c.method for c in recorder.candidates if not self._open(c) and not c.error]
+        return [*dict.fromkeys(waiting), *recorder.metrics.downloads]
 
     def _sweep(self) -> None:
-        lacking = self.recorder.take_stock()
-        sequences = self.recorder.sequences
+        lacking, sequences = self.recorder.missing(), self.recorder.sequences
         for workers, ids in groupby(lacking, lambda id: self._workers_for(sequences[id])):
             if workers != self.workers:
-                self.workers, self.makers = workers, {}
+                self.workers, self.opened = workers, {}
             executor = self._executor()
             try:
                 for activity, tasks in self._tasks({id: lacking[id] for id in ids}):
                     self.pending |= dict.fromkeys(executor.submit(tasks), activity)
                     self._collect(executor, leaving=executor.width + 1)
                 self._collect(executor, leaving=0)
+            except BaseException:
+                self.context.stopping.set()
+                raise
             finally:
                 with ExitStack() as steps:  # last to first, and each even if another fails
                     steps.callback(self._keep_finished)
                     steps.callback(executor.stop)
-                    self.recorder.commit()  # first, since stopping may take minutes
+                    self.context.save()  # first, since a phone finishes its batch before it stops
 
     def _workers_for(self, sequence: Sequence | None) -> int:
         if self.cluster:
@@ -134,102 +114,104 @@ class _Runner:
         return cpu_workers(sequence.size(self.run.request.crop)) if sequence else 1
 
     def _executor(self) -> Executor:
-        makers = filter(None, map(self._maker, self.recorder.candidates))
-        devices = list({m.device.name: m.device for m in makers if m.device}.values())
+        opened = filter(None, map(self._open, self.recorder.candidates))
+        devices = list({m.device.name: m.device for m in opened if m.device}.values())
         metric_device: Device = next((d for d in devices if isinstance(d, TorchDevice)), CPU)
         if self.cluster:
             return self.cluster.executor(metric_device, devices)
         return ThreadExecutor(self.workers, metric_device, devices)
 
     def _tasks(self, lacking: dict[int, set[tuple[int, int]]]) -> Iterator[tuple[str, list[Task]]]:
-        """What is ready after each triplet. A phone's batch may span sequences of one size."""
+        """What is ready after each span. A phone's batch may span sequences of one size."""
         sequences, crop = self.recorder.sequences, self.run.request.crop
-        batches: dict[int, list[Order]] = defaultdict(list)
+        batches: dict[int, list[Item]] = defaultdict(list)
 
         def taken(candidates: list[int]) -> list[Task]:
-            return [Task(id, self.makers[id].interpolator, batches.pop(id)) for id in candidates]
+            return [Task(id, self.opened[id].interpolator, batches.pop(id)) for id in candidates]
 
         for size, ids in groupby(lacking, lambda id: sequences[id].size(crop)):
             where = ""
             for id in ids:
                 try:
-                    for where, orders in self._orders(id, sequences[id], lacking[id]):
-                        for candidate, order in orders.items():
-                            batches[candidate].append(order)
+                    for where, items in self._items(id, sequences[id], lacking[id]):
+                        for candidate, item in items.items():
+                            batches[candidate].append(item)
                         full = [
                             c for c, batch in batches.items() if len(batch) >= self._most(c, size)
                         ]
                         yield where, taken(full)
                 except AnvilError as error:
-                    self.recorder.drop_sequence(id, str(error))
+                    self.recorder.drop_sequence(id, one_line(error))
             yield where, taken(list(batches))
 
     def _most(self, candidate: int, size: Size) -> int:
-        device = self.makers[candidate].device
+        device = self.opened[candidate].device
         return device.batch_size(size) if device else 1
 
-    def _orders(
+    def _items(
         self, sequence_id: int, sequence: Sequence, missing: set[tuple[int, int]]
-    ) -> Iterator[tuple[str, dict[int, Order]]]:
-        """For each triplet that lacks rows, those that no earlier run can supply, by candidate."""
-        ready = [candidate for candidate in self.recorder.candidates if self._maker(candidate)]
-        frames = sorted({frame for id, frame in missing if id in self.makers})
+    ) -> Iterator[tuple[str, dict[int, Item]]]:
+        """For each span that lacks scores, the work that no earlier run has done, by candidate."""
+        recorder = self.recorder
+        ready = [candidate for candidate in recorder.candidates if self._open(candidate)]
+        frames = sorted({frame for id, frame in missing if id in self.opened})
         if not frames:
             return
         if not self.pending:
             self._report(f"Reading {sequence.name}")
-        for maker in self.makers.values():
-            maker.expect(sequence, frames)
-        for subject, triplet in self._read(sequence_id, sequence, frames):
-            orders = {}
+        for opened in self.opened.values():
+            opened.expect(sequence, frames)
+        for shared in self._read(sequence_id, sequence, frames):
+            items, hidden, size = {}, shared.span.hidden, shared.span.pair.size
             for candidate in ready:
-                size = triplet.pair.size
-                if (candidate.id, triplet.frame) in missing and self.recorder.is_alive(
-                    candidate, size
-                ):
+                lacking = sum((candidate.id, frame) in missing for frame in hidden)
+                if lacking and recorder.is_alive(candidate, size):
+                    self.run.progress.done -= len(hidden) - lacking  # they are counted again
                     try:
-                        if order := self._order(candidate, subject, triplet):
-                            orders[candidate.id] = order
+                        if item := self._item(candidate, shared):
+                            items[candidate.id] = item
                     except (OSError, sqlite3.Error):
                         raise
                     except Exception as error:
-                        self.recorder.give_up(candidate, size, explain(error, size))
-            yield f"{sequence.name}, frame {triplet.frame}", orders
+                        recorder.give_up(candidate, size, explain(error, size))
+            yield f"{sequence.name}, frame {hidden[0]}", items
 
-    def _read(
-        self, sequence_id: int, sequence: Sequence, frames: list[int]
-    ) -> Iterator[tuple[Subject, Triplet]]:
+    def _read(self, sequence_id: int, sequence: Sequence, frames: list[int]) -> Iterator[SharedSpan]:
         scores, store, clip = self.workspace.scores, self.workspace.frames, sequence.open()
         # Going on with another clip under the same name would mix two in one mean.
-        first = sequence.frames(self.run.request.limit)[0]
-        checked = [first] if first < frames[0] and scores.triplet_at(sequence_id, first) else []
-        for triplet in sequence.triplets(checked + frames, self.run.request.crop, clip):
-            pair, frame = triplet.pair, triplet.frame
-            stored = scores.triplet_at(sequence_id, frame)
-            if stored is None:
-                seen = screen(pair.first, triplet.truth, pair.last, clip.info, frame)
-                stored = scores.add_triplet(sequence_id, frame, triplet.pixels, seen)
-            elif stored.pixels != triplet.pixels:
-                raise sequence.changed()
-            if not store.has(source_key(triplet.pixels)):
-                store.put(source_key(triplet.pixels), triplet.truth)
-            if frame not in checked:
-                yield Subject(stored.id, triplet.truth), triplet
+        first, wanted = sequence.frames(self.run.request.limit)[0], set(frames)
+        checked = [first] if scores.triplet_at(sequence_id, first) else []
+        for span in sequence.spans(checked + frames, self.run.request.crop, clip):
+            ids = []
+            for frame, t, pixels in zip(span.hidden, span.times, span.pixels, strict=True):
+                images, stored = span.triplet(frame), scores.triplet_at(sequence_id, frame)
+                if stored is None:
+                    seen = screen(*images, clip.info, frame)
+                    stored = scores.add_triplet(sequence_id, frame, t, pixels, seen)
+                elif stored.pixels != pixels:
+                    raise sequence.changed()
+                if not store.has(source_key(pixels)):
+                    store.put(source_key(pixels), images[1])
+                ids.append(stored.id)
+            if not wanted.isdisjoint(span.hidden):
+                yield SharedSpan(span, ids)
 
-    def _order(self, candidate: Candidate, subject: Subject, triplet: Triplet) -> Order | None:
-        """None if an earlier run has measured all of it."""
-        maker, frames, size = self.makers[candidate.id], self.workspace.frames, triplet.pair.size
-        key, metrics = maker.key(triplet), self.recorder.metrics(size)
-        score = self.workspace.scores.reusable(key)
-        if score and not maker.can_remake and not frames.has(key):
-            score = None
-        if score and all(metric.column in score.values for metric in metrics):
-            row = Row(subject.id, score)
-            self.recorder.enter(Outcome(candidate.id, size, [row], details=maker.details(size)))
+    def _item(self, candidate: Candidate, shared: SharedSpan) -> Item | None:
+        """None if earlier runs have measured all of it."""
+        opened, store, span = self.opened[candidate.id], self.workspace.frames, shared.span
+        size, keys = span.pair.size, opened.keys(span)
+        metrics, ids = self.recorder.metrics.ready(size), self.recorder.metric_ids
+        usable = [key for key in keys if opened.can_remake or store.has(key)]
+        scores = [score for key in usable if (score := self.workspace.scores.reusable(key, ids))]
+        if len(scores) < len(keys):
+            return Item(shared, opened.pair(span), list(map(Score, keys)), metrics, opened.given(span))
+        if all(metric.column in score.values for metric in metrics for score in scores):
+            rows = list(map(Row, shared.triplets, scores))
+            self.recorder.enter(Outcome(candidate.id, size, rows, details=opened.details(size)))
             return None
-        frame = frames.image(key) if score else None
-        frame = maker.given(triplet) if frame is None else frame
-        return Order(subject, maker.pair(triplet), score or Score(key), metrics, frame)
+        stored = [image for image in map(store.image, keys) if image is not None]
+        frames = stored if len(stored) == len(keys) else opened.given(span)
+        return Item(shared, opened.pair(span), scores, metrics, frames)
 
     def _collect(self, executor: Executor, leaving: int) -> None:
         """Store what is finished, and wait until at most so much work is in hand."""
@@ -242,7 +224,7 @@ class _Runner:
             self._report(next(iter(self.pending.values()), self.run.progress.activity))
             if len(self.pending) <= leaving:
                 return
-            wait(self.pending, _WAIT_SECONDS, FIRST_COMPLETED)
+            wait(self.pending, POLL_SECONDS, FIRST_COMPLETED)
 
     def _keep_finished(self) -> None:
         """After a cancellation or a fault, the rows that were in hand still count."""
@@ -252,36 +234,30 @@ class _Runner:
                 if future.done() and not future.cancelled() and not future.exception():
                     self._enter(future.result())
         finally:
-            self.recorder.commit()
+            self.context.save()
 
     def _enter(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
-            maker = self.makers[outcome.candidate]
-            outcome.details = maker.details(outcome.size) | outcome.details
-            self.recorder.enter(outcome, keep_frames=not maker.can_remake)
+            opened = self.opened[outcome.candidate]
+            outcome.details = opened.details(outcome.size) | outcome.details
+            self.recorder.enter(outcome, keep_frames=not opened.can_remake)
 
-    def _maker(self, candidate: Candidate) -> OpenCandidate | None:
-        if candidate.id not in self.makers and self.recorder.is_alive(candidate, None):
+    def _open(self, candidate: Candidate) -> OpenCandidate | None:
+        """None while its weights are on their way, and if it has failed."""
+        if candidate.id not in self.opened and self.recorder.is_alive(candidate, None):
             try:
                 if self.recorder.settle_weights(candidate):
-                    maker = open_candidate(candidate, self.run, self.workers)
-                    if maker.device:
-                        self.held.enter_context(maker.device.held())
-                    self.makers[candidate.id] = maker
+                    opened = open_candidate(candidate, self.run, self.workers)
+                    if opened.device:
+                        self.held.enter_context(opened.device.held())
+                    if opened.interpolator:
+                        self.recorder.codes[candidate.id] = opened.interpolator.method.code
+                    self.opened[candidate.id] = opened
             except AnvilError as error:
-                self.recorder.give_up(candidate, None, str(error))
-        return self.makers.get(candidate.id)
+                self.recorder.give_up(candidate, None, one_line(error))
+        return self.opened.get(candidate.id)
 
     def _report(self, activity: str) -> None:
-        if self.workspace.is_cancelled(self.run.id):
-            raise _CancelledError
         progress, eta = self.run.progress, self.recorder.eta
-        progress.activity = activity
-        progress.rows_per_second, progress.seconds_left = (
-            eta.rows_per_second(),
-            eta.seconds_left(),
-        )
-        self.recorder.commit_if_due()
-        if self.on_progress and (progress, self.run.setup) != self.reported:
-            self.reported = deepcopy((progress, self.run.setup))
-            self.on_progress(self.run)
+        progress.per_second, progress.seconds_left = eta.rows_per_second(), eta.seconds_left()
+        self.context.report(activity)

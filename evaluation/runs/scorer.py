@@ -1,8 +1,9 @@
 """Making and scoring frames. It touches no workspace, so any thread or machine can do it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from threading import Lock
 from time import perf_counter
@@ -11,61 +12,66 @@ from typing import Any
 from anvil.devices.base import Device
 from anvil.errors import AnvilError, one_line
 from anvil.images import Image, encode_png
+from anvil.messages import option
 from anvil.methods.interpolator import BadFrameError, Interpolator, Made
 from anvil.motion.pair import Pair
-from evaluation.metrics.base import Metric, Scorer
-from evaluation.metrics.psnr import PSNR, psnr
+from evaluation.metrics.base import Judge, Measure, Metric
+from evaluation.metrics.psnr import PSNR
+from evaluation.protocol.span import Span
+from evaluation.records.candidate import Details
 from evaluation.records.request import Size, size_text
 from evaluation.workspace.records import Score
 
 
-class Subject:
-    """A triplet, and the work on it that its candidates share, whichever threads they are on."""
+class SharedSpan:
+    """A span, and the work on it that its candidates share, whichever threads they are on."""
 
-    def __init__(self, id: int, truth: Image) -> None:
-        self.id, self.truth = id, truth
-        self._judges: dict[str, Callable[[Image], float]] = {}
+    def __init__(self, span: Span, triplets: list[int]) -> None:
+        """`triplets` are the database's ids of its hidden frames."""
+        self.span, self.triplets = span, triplets
+        self._judges: dict[str, Judge] = {}
         self._locks: dict[str, Lock] = defaultdict(Lock)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Subject, (self.id, self.truth)
+        return SharedSpan, (self.span, self.triplets)
 
     def prealign(self, pair: Pair, prealignment: str | None) -> None:
         if prealignment:
             with self._locks["prealignment"]:
-                pair.prepared(prealignment)
+                for t in self.span.times:
+                    pair.prepared(prealignment, t)
 
-    def judge(self, metric: Metric, scorer: Scorer) -> Callable[[Image], float]:
+    def judge(self, metric: Metric, measure: Measure) -> Judge:
         with self._locks[metric.column]:
             if metric.column not in self._judges:
-                self._judges[metric.column] = scorer(self.truth)
+                self._judges[metric.column] = measure(self.span)
         return self._judges[metric.column]
 
 
 @dataclass(frozen=True)
-class Order:
-    """One row to make, or to complete."""
+class Item:
+    """One candidate's part in one span."""
 
-    subject: Subject
+    shared: SharedSpan
     pair: Pair
-    score: Score
-    """Its key, and whatever an earlier run has measured under it."""
+    scores: list[Score]
+    """For each hidden frame: its key, and whatever an earlier run has measured under that."""
     metrics: list[Metric]
-    frame: Image | None = None
-    """Given if it was imported or stored."""
+    frames: list[Image] | None = None
+    """Given if they were imported or stored."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """Rows of one candidate and one frame size, which its device takes as one batch."""
+    """Spans of one frame size for one candidate, which its device takes as one batch."""
 
     candidate: int
     interpolator: Interpolator | None
-    orders: list[Order]
+    items: list[Item]
 
     @property
     def size(self) -> Size:
-        return self.orders[0].pair.size
+        return self.items[0].pair.size
 
 
 @dataclass(frozen=True)
@@ -81,25 +87,25 @@ class Outcome:
     size: Size
     rows: list[Row] = field(default_factory=list)
     seconds: float = 0
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Details = field(default_factory=dict)
     error: str = ""
     """Why the candidate cannot go on at this size. The rows before that stand."""
     broken_metrics: dict[str, str] = field(default_factory=dict)
     """The reason, by column."""
 
 
-class Bench:
+class Scorer:
     def __init__(self, device: Device, files: dict[str, Path] | None = None) -> None:
         """Metrics run on `device`. `files`, by column, stand in for their downloads."""
         self._device, self._files = device, files or {}
-        self._scorers: dict[str, Scorer] = {}
+        self._measures: dict[str, Measure] = {}
         self._opening = Lock()
 
     def carry_out(self, task: Task) -> Outcome:
         outcome, start = Outcome(task.candidate, task.size), perf_counter()
         try:
-            for order, made in zip(task.orders, _frames(task), strict=True):
-                outcome.rows.append(self._row(order, made, outcome))
+            for item, made in zip(task.items, _frames(task), strict=True):
+                outcome.rows += self._rows(item, made, outcome)
         except OSError:  # such as a full disk, which is no candidate's fault
             raise
         except Exception as error:
@@ -109,39 +115,49 @@ class Bench:
         outcome.seconds = perf_counter() - start
         return outcome
 
-    def _row(self, order: Order, made: Made | BadFrameError, outcome: Outcome) -> Row:
-        subject, score = order.subject, order.score
-        if isinstance(made, BadFrameError):
-            return Row(subject.id, Score(score.key, error=str(made)))
-        if not score.values:
-            measured = made.time_ms, made.prepare_ms, made.clipped
-            score = Score(score.key, {PSNR.column: psnr(subject.truth, made.frame)}, *measured)
-        for metric in order.metrics:
-            if metric.column not in score.values:
+    def _rows(self, item: Item, results: list[Made | BadFrameError], outcome: Outcome) -> list[Row]:
+        shared, scores = item.shared, item.scores
+        made = [result for result in results if isinstance(result, Made)]
+        if faults := [one_line(result) for result in results if isinstance(result, BadFrameError)]:
+            failed = [Score(score.key, error=faults[0]) for score in scores]
+            return list(map(Row, shared.triplets, failed))  # a metric needs the whole span
+        for score, one in zip(scores, made, strict=True):
+            if item.frames is None and not score.values:
+                score.time_ms, score.prepare_ms = one.time_ms, one.prepare_ms
+                score.clipped = one.clipped
+        frames = [one.frame for one in made]
+        for metric in item.metrics:
+            if any(metric.column not in score.values for score in scores):
                 try:
-                    judge = subject.judge(metric, self._scorer(metric))
-                    score.values[metric.column] = judge(made.frame)
+                    judge = shared.judge(metric, self._measure(metric))
+                    values = judge(shared.span.with_ends(frames))
+                    for score, value in list(zip(scores, values, strict=True)):
+                        score.values[metric.column] = float(value)
                 except Exception as error:
+                    if metric.column == PSNR.column:  # no score stands without it
+                        raise
                     outcome.broken_metrics[metric.column] = explain(error, outcome.size)
-        return Row(subject.id, score, encode_png(made.frame))
+        return list(map(Row, shared.triplets, scores, map(encode_png, frames)))
 
-    def _scorer(self, metric: Metric) -> Scorer:
+    def _measure(self, metric: Metric) -> Measure:
         with self._opening:
-            if metric.column not in self._scorers:
+            if metric.column not in self._measures:
                 file = self._files.get(metric.column)
-                self._scorers[metric.column] = metric.scorer(self._device, file)
-        return self._scorers[metric.column]
+                self._measures[metric.column] = metric.measure(self._device, file)
+        return self._measures[metric.column]
 
 
-def _frames(task: Task) -> Iterator[Made | BadFrameError]:
-    unmade = [order for order in task.orders if order.frame is None]
+def _frames(task: Task) -> Iterator[list[Made | BadFrameError]]:
+    """For each item, its frames. The networks' other outputs are dropped, to save memory."""
+    unmade = [item for item in task.items if item.frames is None]
     made: Iterator[Made | BadFrameError] = iter(())
     if unmade and (interpolator := task.interpolator):
-        for order in unmade:
-            order.subject.prealign(order.pair, interpolator.method.prealignment)
-        made = map(_frame_alone, interpolator.make_all([order.pair for order in unmade]))
-    for order in task.orders:
-        yield next(made) if order.frame is None else Made(order.frame)
+        for item in unmade:
+            item.shared.prealign(item.pair, interpolator.method.prealignment)
+        wanted = [(item.pair, t) for item in unmade for t in item.shared.span.times]
+        made = map(_frame_alone, interpolator.make_all(wanted))
+    for item in task.items:
+        yield list(islice(made, len(item.scores)) if item.frames is None else map(Made, item.frames))
 
 
 def _frame_alone(made: Made | BadFrameError) -> Made | BadFrameError:
@@ -152,5 +168,5 @@ def explain(error: Exception, size: Size) -> str:
     signs = "out of memory", "failed to allocate", "bad_alloc", "insufficient memory"
     says_so = not isinstance(error, AnvilError) and any(s in str(error).lower() for s in signs)
     if says_so or isinstance(error, MemoryError):
-        return f"There is not enough memory for {size_text(size)}. Try a smaller --crop."
+        return f"There is not enough memory for {size_text(size)}. Try a smaller {option('crop')}."
     return one_line(error)

@@ -11,8 +11,8 @@ from anvil.errors import AnvilError
 from anvil.video.stills import SUFFIXES
 from evaluation.sources import vimeo
 from evaluation.sources.catalogued import CATALOGUES, find_catalogued, is_catalogued
-from evaluation.sources.clips import Address
-from evaluation.sources.folders import frame_numbers, frame_runs, list_files, scan
+from evaluation.records.address import Address
+from evaluation.sources.folders import stills_address, frame_runs, list_files, scan
 from evaluation.sources.sequence import Found, Sequence, describe
 
 OWN_FILES = "footage"
@@ -26,9 +26,14 @@ def find_sources(sources: Iterable[str], yuv_size: tuple[int, int] | None = None
             found.include(find_catalogued(source))
         else:
             found.include(_find_path(absolute(source), yuv_size))
-    once = {json.dumps(sequence.address): sequence for sequence in found.sequences}
+    once = {sequence.address: sequence for sequence in found.sequences}
     found.sequences = _with_distinct_names(list(once.values()))
     return found
+
+
+def source_word(text: str) -> str:
+    """A dataset's name or an absolute path, so that it means the same from any folder."""
+    return text.lower().rstrip("/") if is_catalogued(text) else str(absolute(text))
 
 
 def absolute(path: str) -> Path:
@@ -43,17 +48,12 @@ def absolute(path: str) -> Path:
 def single_address(path: Path, yuv_size: tuple[int, int] | None) -> Address:
     """One video, or one folder's run of frames, however few they are."""
     if not path.is_dir():
-        return {"kind": "video", "path": str(path), "yuv_size": yuv_size}
+        return Address("video", str(path), yuv_size)
     names = [n for n in list_files(path) if "/" not in n and Path(n).suffix.lower() in SUFFIXES]
     runs = list(frame_runs(path, names, shortest=1).values())
     if len(runs) != 1:
         raise AnvilError(f"{path}: holds {len(runs)} runs of frames, where one is needed.")
-    return {
-        "kind": "stills",
-        "path": str(path),
-        "names": runs[0],
-        "numbers": frame_numbers(runs[0]),
-    }
+    return stills_address(path, runs[0])
 
 
 def _find_path(path: Path, yuv_size: tuple[int, int] | None) -> Found:
@@ -86,4 +86,4 @@ def _with_distinct_names(sequences: list[Sequence]) -> list[Sequence]:
 
 def _place(sequence: Sequence) -> str:
     address = sequence.address
-    return os.path.join(address.get("path", os.sep), address.get("names", [""])[0])
+    return os.path.join(address.path or os.sep, next(iter(address.names), ""))

@@ -12,7 +12,7 @@ from anvil.system.downloads import OnProgress, download, part_of, peek, receipt_
 from anvil.video.remote import RemoteY4m
 from evaluation.layout import catalogue
 from evaluation.sources import vimeo
-from evaluation.sources.clips import Address
+from evaluation.records.address import Address
 from evaluation.sources.folders import list_files
 from evaluation.sources.locations import file_url, is_url, location
 from evaluation.sources.sequence import Found, Sequence, describe
@@ -77,7 +77,7 @@ def transfers(source: str) -> list[Transfer]:
 def _transfers(source: str) -> list[Transfer]:
     dataset, clips = _chosen_clips(source)
     if CATALOGUES[dataset] == "xiph" and is_url(location("xiph")):
-        remote = {c["file"]: RemoteY4m(_xiph_address(c)["url"]) for c in clips.values()}
+        remote = {c["file"]: RemoteY4m(_xiph_address(c).url) for c in clips.values()}
         return [
             Transfer(name, clip.total_bytes, clip.fetch_whole)
             for name, clip in remote.items()
@@ -124,13 +124,13 @@ def _chosen_clips(source: str) -> tuple[str, dict[str, Entry]]:
 
 
 def _sample(name: str, clip: Entry) -> Sequence:
-    address = {"kind": "sample", "file": clip["file"], "window": clip.get("window")}
+    address = Address("sample", name=clip["file"], window=tuple(clip.get("window", ())) or None)
     whole = describe(clip.get("set", "sample"), name, address)
     return replace(whole, first_frame=clip["first"] + 1, available=clip["triplets"])
 
 
 def _synthetic(name: str, _clip: Entry) -> Sequence:
-    return describe("synthetic", name, {"kind": "synthetic", "name": name}, "synthetic")
+    return describe("synthetic", name, Address("synthetic", name=name), "synthetic")
 
 
 def _xiph(name: str, clip: Entry) -> Sequence:
@@ -140,8 +140,8 @@ def _xiph(name: str, clip: Entry) -> Sequence:
 def _xiph_address(clip: Entry) -> Address:
     place = location("xiph")
     if is_url(place):
-        return {"kind": "remote", "url": file_url(place, clip["file"])}
-    return {"kind": "video", "path": str(Path(place, clip["file"]))}
+        return Address("remote", url=file_url(place, clip["file"]))
+    return Address("video", str(Path(place, clip["file"])))
 
 
 def _vimeo() -> Found:

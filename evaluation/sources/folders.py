@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 
 from natsort import natsorted, ns
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.video.containers import NotVideoError
 from anvil.video.stills import SUFFIXES, open_archive
-from evaluation.sources.clips import Address
+from evaluation.records.address import Address
 from evaluation.sources.sequence import Found, describe
 
 MAX_FILES = 1_000_000
@@ -56,7 +56,7 @@ def scan(root: Path, files: list[str], dataset: str, yuv_size: tuple[int, int] |
         if file.suffix.lower() in SUFFIXES:
             images[str(file.parent)].append(name)
         elif root.is_dir():
-            address: Address = {"kind": "video", "path": str(root / name), "yuv_size": yuv_size}
+            address = Address("video", str(root / name), yuv_size)
             addresses.append((str(file.with_suffix("")), address))
 
     found = Found()
@@ -64,16 +64,11 @@ def scan(root: Path, files: list[str], dataset: str, yuv_size: tuple[int, int] |
         try:
             runs = frame_runs(root, names)
         except AnvilError as error:
-            found.problems.append(str(error))
+            found.problems.append(one_line(error))
             continue
         for pattern, run in runs.items():
             title = root.stem if folder == "." else folder
-            address = {
-                "kind": "stills",
-                "path": str(root),
-                "names": run,
-                "numbers": frame_numbers(run),
-            }
+            address = stills_address(root, run)
             addresses.append((f"{title}/{pattern}" if len(runs) > 1 else title, address))
 
     for name, address in _in_natural_order(addresses, key=lambda entry: entry[0]):
@@ -81,16 +76,21 @@ def scan(root: Path, files: list[str], dataset: str, yuv_size: tuple[int, int] |
             found.sequences.append(describe(dataset, name, address))
         except AnvilError as error:
             if not _is_stray(address, error):
-                found.problems.append(str(error))
+                found.problems.append(one_line(error))
     if not found.sequences:
         raise AnvilError(found.problems[0] if found.problems else _nothing_found(root, images))
     return found
 
 
+def stills_address(root: Path, names: list[str]) -> Address:
+    numbers = tuple(frame_numbers(names) or ())
+    return Address("stills", str(root), names=tuple(names), numbers=numbers or None)
+
+
 def _is_stray(address: Address, error: AnvilError) -> bool:
     """Any file may be a video, but only one that looks like it is missed when it is not."""
-    path = Path(address["path"])
-    if address["kind"] != "video" or _VIDEO_SUFFIX.fullmatch(path.suffix):
+    path = Path(address.path)
+    if address.kind != "video" or _VIDEO_SUFFIX.fullmatch(path.suffix):
         return False
     return isinstance(error, NotVideoError) or not path.is_file() or not path.stat().st_size
 

@@ -7,13 +7,16 @@ from typing import Any
 import cv2
 import numpy as np
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.images import Floats
 from anvil.video.clip import Clip
 from evaluation.records.request import Request, size_text
+from anvil.messages import option
+from evaluation.records.candidate import Imported
 from evaluation.sources import absolute, single_address
 from evaluation.sources.clips import open_clip
-from evaluation.sources.sequence import Sequence, spread
+from evaluation.sources.sequence import Sequence
+from evaluation.protocol.span import spread
 
 _PROBES = 48
 _SHIFTS = -1, 1, -2, 2
@@ -28,18 +31,6 @@ _COLOUR_LEVELS = 2.0
 """Above the one-level bias of an ordinary trip through YUV."""
 _RANGE_GAIN = 0.08
 """Limited range spans 86% of full range; a wrong matrix leaves the overall gain near 1."""
-
-
-@dataclass(frozen=True)
-class Imported:
-    address: dict[str, Any]
-    doubled: bool
-    """True if it holds the input frames too, False if only the made ones."""
-    offset: int
-
-    def index(self, frame: int) -> int:
-        """Where it keeps its version of that frame of the truth."""
-        return (frame if self.doubled else frame // 2) + self.offset
 
 
 def plan_import(path_text: str, truth: Sequence, request: Request) -> tuple[Imported, list[int]]:
@@ -63,14 +54,14 @@ def plan_import(path_text: str, truth: Sequence, request: Request) -> tuple[Impo
                 f"has {info.frame_count} frames. Given the truth's even frames, a tool returns "
                 f"about {count} at the doubled rate, or {made_only} made frames alone."
             )
-        _refuse_gaps(address.get("numbers") or [])
+        _refuse_gaps(address.numbers or ())
         _Comparison(source, clip, imported, hidden).check()
     except AnvilError as error:
-        raise AnvilError(f"{path}: {error}") from error
+        raise AnvilError(f"{path}: {one_line(error)}") from error
     return imported, hidden
 
 
-def _refuse_gaps(numbers: list[int]) -> None:
+def _refuse_gaps(numbers: tuple[int, ...]) -> None:
     steps = np.diff(numbers)
     if len(steps) and steps.max() > steps.min():
         raise AnvilError(f"a frame is missing after number {numbers[steps.argmax()]}.")
@@ -89,7 +80,7 @@ class _Comparison:
         frames = [frame for frame in frames if imported.index(frame) in held]
         if not frames:
             raise AnvilError(
-                f"with --offset {imported.offset}, none of its frames meets the truth's."
+                f"with {option('offset', imported.offset)}, none of its frames meets the truth's."
             )
         self._frames = sorted({*spread(frames, _PROBES), *frames[-3:]})
         self._truths = _thumbnails(source, self._frames)
@@ -134,7 +125,7 @@ class _Comparison:
             raise AnvilError(
                 f"its frames are out of step with the truth's by {abs(everywhere)}: they come "
                 f"{'late' if everywhere > 0 else 'early'}. "
-                f"Pass --offset {self._imported.offset + everywhere}."
+                f"Use {option('offset', self._imported.offset + everywhere)}."
             )
         for shift, group in groupby(self._frames, lambda frame: self._better_shift([frame], share)):
             if shift and len(frames := list(group)) >= shortest:

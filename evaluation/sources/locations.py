@@ -5,6 +5,7 @@ from pathlib import Path
 
 from anvil.errors import AnvilError
 from anvil.system.drafts import write_whole
+from evaluation.records.stored import from_json
 from evaluation.layout import catalogue, workspace_folder
 
 
@@ -36,8 +37,8 @@ def file_url(place: str, filename: str) -> str:
 
 def _chosen() -> dict[str, str]:
     try:
-        return dict(json.loads(_file().read_bytes())) if _file().exists() else {}
-    except (ValueError, TypeError) as error:
+        return from_json(dict[str, str], _file().read_bytes()) if _file().exists() else {}
+    except ValueError as error:
         raise AnvilError(f"{_file()}: damaged. Delete it, and set the locations again.") from error
 
 

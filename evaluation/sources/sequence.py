@@ -1,8 +1,4 @@
-"""Sequences and their triplets.
-
-Note [Triplet numbering]: a triplet is named by its hidden frame, counted from 0 in display order.
-A sequence yields (0, 1, 2), (2, 3, 4), ..., so the hidden frames are the odd ones.
-"""
+"""A sequence is one clip of a dataset, read as spans. See Note [Frame numbering]."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,23 +9,13 @@ import numpy as np
 
 from anvil.errors import AnvilError
 from anvil.images import Image, centre_crop, pixel_digest
+from anvil.messages import Notice
+from evaluation.protocol.span import Span, spread
 from anvil.motion.pair import Pair
 from anvil.motion.stream import Stream, StreamVectors, stream_vectors
 from anvil.video.clip import Clip
-from evaluation.sources.clips import Address, open_clip
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Triplet:
-    frame: int
-    pair: Pair
-    truth: Image
-
-    @cached_property
-    def pixels(self) -> str:
-        return pixel_digest(self.pair.first, self.truth, self.pair.last)
+from evaluation.records.address import Address
+from evaluation.sources.clips import open_clip
 
 
 @dataclass(frozen=True)
@@ -41,65 +27,67 @@ class Sequence:
     height: int
     """Before any crop."""
     available: int
+    """How many spans it has."""
     first_frame: int = 1
+    """The first hidden frame."""
     fps: float | None = None
     scene: str = ""
     notes: list[str] = field(default_factory=list)
     benchmark: str = ""
     """The published set that this belongs to. There every triplet counts, flagged or not."""
+    factor: int = 2
+    """Every so many frames, one is an input."""
 
     def size(self, crop: tuple[int, int] | None) -> tuple[int, int]:
         width, height = crop or (self.width, self.height)
         return min(width, self.width), min(height, self.height)
 
     def frames(self, limit: int | None = None) -> list[int]:
-        """The hidden frames: all, or `limit` of them spread evenly from the first to the last."""
-        hidden = [self.first_frame + 2 * step for step in range(self.available)]
-        return spread(hidden, limit or self.available)
+        """The hidden frames of all spans, or of `limit` spans spread from the first to the last."""
+        firsts = [self.first_frame + self.factor * step for step in range(self.available)]
+        chosen = spread(firsts, limit or self.available)
+        return [first + step for first in chosen for step in range(self.factor - 1)]
+
+    def frames_around(self, hidden: list[int]) -> list[int]:
+        """Every frame of the spans that hold these hidden frames, the inputs included."""
+        starts = map(self._span_start, hidden)
+        return sorted({start + step for start in starts for step in range(self.factor + 1)})
 
     def open(self) -> Clip:
         clip = open_clip(self.address)
         info = clip.info
-        too_short = info.frame_count < self.first_frame + 2 * self.available
+        too_short = info.frame_count < self.first_frame + self.factor * self.available
         if too_short or (info.width, info.height) != (self.width, self.height):
             raise self.changed()
         return clip
 
-    def triplets(
-        self, frames: list[int], crop: tuple[int, int] | None = None, clip: Clip | None = None
-    ) -> Iterator[Triplet]:
-        """The triplets around these hidden frames, in order. Three frames are held at a time."""
-        indices = frames_around(frames)
-        wanted = set(frames)
+    def spans(
+        self, hidden: list[int], crop: tuple[int, int] | None = None, clip: Clip | None = None
+    ) -> Iterator[Span]:
+        """The spans that hold these hidden frames, in order. One is in memory at a time."""
+        indices, starts = self.frames_around(hidden), set(map(self._span_start, hidden))
         held: list[Image] = []
         for index, image in zip(indices, (clip or self.open()).read(indices), strict=True):
-            held = [*held[-2:], centre_crop(image, crop)]
-            if index - 1 in wanted:
-                yield Triplet(index - 1, Pair(held[0], held[2]), held[1])
+            held = [*held[-self.factor :], centre_crop(image, crop)]
+            if index - self.factor in starts:
+                yield Span(index - self.factor, Pair(held[0], held[-1]), held[1:-1])
 
     def stream_vectors(
         self, stream: Stream, crop: tuple[int, int] | None
     ) -> Iterator[tuple[int, StreamVectors]]:
-        """For each hidden frame, the vectors that a stream of all the input frames has for it."""
-        hidden = self.frames()
-        inputs = self.open().read([hidden[0] - 1, *(frame + 1 for frame in hidden)])
+        """By each span's first hidden frame, its vectors in one stream of all the inputs."""
+        hidden = self.frames()[:: self.factor - 1]
+        inputs = self.open().read([hidden[0] - 1, *(frame - 1 + self.factor for frame in hidden)])
         coded = stream_vectors((centre_crop(image, crop) for image in inputs), stream)
         next(coded)  # nothing comes before the first
         yield from zip(hidden, coded, strict=True)
 
     def changed(self) -> AnvilError:
-        where = self.address.get("path", self.name)
+        where = self.address.path or self.name
         return AnvilError(f"{where}: the footage has changed since this run read it.")
 
-
-def spread(items: list[T], count: int) -> list[T]:
-    """Up to `count` of them, evenly spaced from the first to the last."""
-    places = np.linspace(0, len(items) - 1, min(count, len(items))).round()
-    return [items[int(place)] for place in places]
-
-
-def frames_around(frames: list[int]) -> list[int]:
-    return sorted({frame + step for frame in frames for step in (-1, 0, 1)})
+    def _span_start(self, frame: int) -> int:
+        return frame - (frame - self.first_frame) % self.factor - 1
 
 
 def describe(dataset: str, name: str, address: Address, benchmark: str = "") -> Sequence:
@@ -107,7 +95,7 @@ def describe(dataset: str, name: str, address: Address, benchmark: str = "") -> 
     info = open_clip(address).info
     if info.frame_count < 3:
         count = "one frame" if info.frame_count == 1 else "two frames"
-        raise AnvilError(f"{address.get('path', name)}: has only {count}; a triplet needs three.")
+        raise AnvilError(f"{address.path or name}: has only {count}; a triplet needs three.")
     return Sequence(
         dataset,
         name,
@@ -128,7 +116,7 @@ class Found:
     sequences: list[Sequence] = field(default_factory=list)
     missing: dict[str, int] = field(default_factory=dict)
     """By dataset, the triplets that belong to it but are not there."""
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Unreadable files in a folder whose other files can be scored."""
 

@@ -3,9 +3,12 @@
 import re
 from pathlib import Path, PurePosixPath
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.video.stills import open_member
 from evaluation.layout import catalogue
+from anvil.messages import Notice
+from evaluation.records.address import Address
+from evaluation.wording import first_few
 from evaluation.sources.sequence import Found, describe
 
 BENCHMARK = "vimeo90k"
@@ -39,23 +42,20 @@ def read_tree(root: Path, files: list[str], list_name: str) -> Found:
         if not all(name in by_lower_name for name in wanted):
             absent.append(entry)
             continue
-        address = {"kind": "stills", "path": str(root), "names": [by_lower_name[n] for n in wanted]}
+        address = Address("stills", str(root), names=tuple(by_lower_name[n] for n in wanted))
         try:
             found.sequences.append(describe(dataset, entry, address, benchmark))
         except AnvilError as error:
-            found.problems.append(str(error))
+            found.problems.append(one_line(error))
     if not found.sequences:
         raise AnvilError(
             f"{root / list_name}: none of its {len(entries):,} entries is readable under {tree}/."
         )
     found.missing[dataset] = (len(entries) - len(found.sequences)) * (frame_count // 2)
     if absent:
-        more = len(absent) - _NAMED_IN_A_NOTICE
-        found.notices.append(
-            f"{root}: {len(absent):,} of the {len(entries):,} listed sequences are missing, so "
-            f"this run is partial: {', '.join(absent[:_NAMED_IN_A_NOTICE])}"
-            + (f" and {more:,} more." if more > 0 else ".")
-        )
+        missing = f"{len(absent):,} of the {len(entries):,} listed sequences are missing"
+        named = first_few(absent, _NAMED_IN_A_NOTICE)
+        found.notices.append(Notice(f"{root}: {missing}, so this run is partial: {named}."))
     return found
 
 

@@ -14,15 +14,23 @@ from anvil.weights import AUTO
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import difference
 from evaluation.analysis.results import Results, load_results
-from evaluation.candidates.opening import open_interpolator
+from evaluation.candidates.opening import interpolator_of_run
 from evaluation.metrics.psnr import PSNR
 from evaluation.records.request import Names, Paths, PathText, Request, Size, parse_request
-from evaluation.runs.downloads import settled_policy
+from evaluation.candidates.weights import settled_policy
 from evaluation.runs.plan import make_plan, normalised
 from evaluation.runs.runner import OnProgress, execute, store
-from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
+from evaluation.studies import DEFAULT_BUDGET_DB, Study, find_study
 from evaluation.workspace import Workspace
-from evaluation.workspace.studies import Findings, StudyRecord
+from evaluation.workspace.studies import StudyRecord
+from collections.abc import Callable
+from anvil.messages import Notice, option
+from anvil.system.cancellation import CancelledError
+from evaluation.candidates.resolve import resolve_methods, weights_for
+from evaluation.jobs import JobContext, carry_out
+from evaluation.records.candidate import Origin
+from evaluation.records.job import Job
+from evaluation.workspace.records import RunRecord
 
 Row = dict[str, Any]
 
@@ -44,87 +52,76 @@ def plan_study(
         raise AnvilError(f"The budget is {budget_db} dB; it must be above 0.")
     choices = methods or study.methods, "fp32,int8", "cpu", "psnr", weights, calibrate, limit, crop
     request = normalised(parse_request(sources, *choices, None))
-    if unused := set(request.weights) - set(_weights_for(request)):
-        name = min(unused).partition("=")[0]
-        raise AnvilError(f"--weights names {name}, which is no network in --methods.")
-    return StudyRecord(study.name, request, budget_db, touched=time.time())
-
-
-def _weights_for(request: Request) -> list[str]:
-    """Less the files of networks that it does not run, for which a run would be refused."""
-    networks = {name.partition(":")[0] for name in request.methods}
-    return [w for w in request.weights if "=" not in w or w.partition("=")[0] in networks]
+    resolve_methods(request.methods, request.weights)  # so that bad input makes no job
+    return StudyRecord(study.name, request, budget_db)
 
 
 def conduct(
-    workspace: Workspace, record: StudyRecord, on_progress: OnProgress | None = None
+    workspace: Workspace, record: StudyRecord, on_progress: Callable[[Job], None] | None = None
 ) -> None:
-    """Fill in the stored record's findings, or its error. A repeat reuses the scores so far."""
-    with workspace.claim(f"study-{record.id}"):
-        lab = Lab(workspace, record, on_progress)
-        try:
-            findings: Findings = pkgutil.resolve_name(
-                f"{__package__}.{STUDIES[record.name].conduct}"
-            )(lab)
-            record.findings = replace(
-                findings, notes=list(dict.fromkeys(findings.notes + lab.notes))
-            )
-        except KeyboardInterrupt:
-            record.error = "It was stopped."
-            raise
-        except Exception as error:
-            record.error = one_line(error)
-        finally:
-            workspace.studies.save(record)
+    """Fill in the stored record's findings. A later attempt reuses the scores so far."""
+
+    def work(context: JobContext[StudyRecord]) -> None:
+        lab = Lab(context)
+        findings = pkgutil.resolve_name(f"{__package__}.{find_study(record.study).conduct}")(lab)
+        record.findings = replace(findings, caveats=list(dict.fromkeys(lab.caveats)))
+
+    carry_out(workspace, record, work, on_progress)
 
 
 class Lab:
-    def __init__(
-        self, workspace: Workspace, record: StudyRecord, on_progress: OnProgress | None
-    ) -> None:
-        self.workspace, self.request, self.budget_db = workspace, record.request, record.budget_db
-        self._record, self._on_progress = record, on_progress
-        self._hashes: dict[tuple[str, str], str] = {}
+    def __init__(self, context: JobContext[StudyRecord]) -> None:
+        self._context, self.workspace = context, context.workspace
+        self.request, self.budget_db = context.job.request, context.job.budget_db
+        self._steps = 0
+        self._hashes: dict[tuple[str, str | None], str] = {}
         self._policy = AUTO
         """What `auto` means: once a step has decided that, it holds for the others."""
-        self.notes: list[str] = []
+        self.caveats: list[Notice] = []
 
     def run(self, **changes: Any) -> Results:
         """Carry out the study's request, with these changes, as an ordinary run."""
-        request = replace(self.request, **changes)
+        request, study = replace(self.request, **changes), self._context.job
         if request.precisions == ["fp32"]:
             request = replace(request, calibrate=None)
-        plan = make_plan(replace(request, weights=_weights_for(request)))
+        plan = make_plan(replace(request, weights=weights_for(request.methods, request.weights)))
         if len(plan.setup.available) > 1:
             raise AnvilError(
                 f"A study takes one dataset, not {' and '.join(plan.setup.available)}."
             )
         for candidate in plan.candidates:
-            if candidate.origin.get("weights") == AUTO:
-                candidate.origin = candidate.origin | {"weights": self._policy}
-        plan.setup.study = self._record.name
-        run_id = store(self.workspace, plan)
-        self._record.runs.append(run_id)
-        self.workspace.studies.save(self._record)
-
-        run = execute(self.workspace, run_id, self._on_progress)
-        if run.state != "done":
-            raise AnvilError(run.problems[0] if run.problems else "It was cancelled.")
-        results = load_results(self.workspace, [run_id])
+            if candidate.origin.weights == AUTO:
+                candidate.origin = Origin(self._policy)
+        plan.setup.study, self._steps = study.study, self._steps + 1
+        study.runs.append(store(self.workspace, plan).id)
+        self._context.save()
+        run = execute(self.workspace, study.runs[-1], self._show)
+        if run.state == "cancelled":
+            raise CancelledError
+        if run.problems:
+            raise AnvilError(run.problems[0])
+        results = load_results(self.workspace, [run.id])
         if results.counted.triplets.empty:
             raise AnvilError("Every triplet of this footage is a cut, a repeat or unevenly timed.")
-        self._policy = settled_policy(list(results.candidates.values())) or self._policy
+        self._policy = settled_policy(results.candidates.values()) or self._policy
         for candidate in results.candidates.values():
-            asked = candidate.method, candidate.origin.get("weights", "")
+            asked = candidate.method, candidate.origin.weights
             if self._hashes.setdefault(asked, candidate.weights_sha256) != candidate.weights_sha256:
                 raise AnvilError(f"The weights of {candidate.method} changed. Run the study again.")
         if "sources" not in changes:  # a search or a sweep is not what the findings are about
-            self.notes += [note for note in caveats(results) if not note.startswith("Partial")]
+            self.caveats += [notice for notice in caveats(results) if notice.topic != "partial"]
         return results
+
+    def _show(self, run: RunRecord) -> None:
+        """The study's progress is that of its present step."""
+        study, step = self._context.job, run.progress
+        study.progress = replace(step, notices=study.notices, problems=study.problems)
+        self._context.note(*run.notices)
+        self._context.report(f"Step {self._steps}: {step.activity}")
 
     def interpolator(self, results: Results, candidate_id: int) -> Interpolator:
         candidate = results.candidates[candidate_id]
-        return open_interpolator(candidate, results.runs[candidate.run])
+        return interpolator_of_run(candidate, results.runs[candidate.run])
 
     def having(self, variant: str, what: str) -> list[str]:
         """The plain names of the request's methods that have this variant."""
@@ -133,7 +130,7 @@ class Lab:
         )
         found = [name for name in names if variant in parse_method(name).variants()]
         if not found:
-            raise AnvilError(f"This study needs {what} in --methods.")
+            raise AnvilError(f"This study needs {what} in {option('methods')}.")
         return found
 
 
@@ -141,7 +138,7 @@ def with_precision(results: Results, precision: str) -> list[int]:
     """The networks' candidates in that precision."""
     found = [id for id, c in results.candidates.items() if c.precision == precision and c.weights]
     if not found:
-        raise AnvilError("This study needs a network in --methods.")
+        raise AnvilError(f"This study needs a network in {option('methods')}.")
     return found
 
 
@@ -160,7 +157,8 @@ def row(results: Results, candidate_id: int, against: int, **own: object) -> Row
     """A candidate's PSNR, and its paired change from another's."""
     candidate = results.candidates[candidate_id]
     gap = difference(results, PSNR, candidate_id, against)
-    assert gap, "a study's runs are complete"
+    if gap is None:
+        raise AnvilError(f"{results.labels[candidate_id]} has no scores to compare.")
     is_reference = candidate_id == against
     return {
         "method": candidate.method,

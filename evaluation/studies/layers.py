@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import onnx
 
+from anvil.messages import option
 from anvil.errors import AnvilError
 from anvil.graphs.layers import Layer, layers_of
 from anvil.images import centre_crop
@@ -81,7 +82,7 @@ def _some_pairs(results: Results) -> list[Pair]:
             *(centre_crop(image, _INSPECTED_SIZE) for image in (found.pair.first, found.pair.last))
         )
         for sequence_id, frames in chosen.groupby("sequence")["frame"]
-        for found in results.originals[sequence_id].triplets(frames.tolist(), run.request.crop)
+        for found in results.originals[sequence_id].spans(frames.tolist(), run.request.crop)
     ]
 
 
@@ -184,7 +185,7 @@ def mixed(lab: Lab) -> Findings:
         _fingerprints(find_sources(lab.request.sources).sequences)
     ):
         raise AnvilError(
-            f"The search uses {source}, so the report needs other footage. See --calibrate."
+            f"The search uses {source}, so the report needs other footage. See {option('calibrate')}."
         )
     # At least half of a sequence stays unscored, to calibrate on.
     limit = min(_SEARCH_TRIPLETS // len(searched), min(s.available for s in searched) // 2)
@@ -261,4 +262,4 @@ def _mixed_sentences(before: Row, after: Row, kept: list[Layer], budget_db: floa
         recovered = 1 - after["change_db"] / before["change_db"]
         sentence += f" That recovers {recovered:.0%} of plain INT8's {-before['change_db']:.2f} dB."
     names = ", ".join(layer.name for layer in sorted(kept, key=lambda layer: layer.number))
-    return [sentence, f"Run it with --precision {after['precision']}. It keeps: {names}."]
+    return [sentence, f"Run it with {option('precision', after['precision'])}. It keeps: {names}."]

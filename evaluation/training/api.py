@@ -9,8 +9,12 @@ from evaluation.candidates.lineage.record import Settings
 from evaluation.records.request import Paths, PathText, Size, parse_size, unsplit
 from evaluation.sources import absolute
 from evaluation.training import defaults
-from evaluation.training.job import Job, Progress, Trained
-from evaluation.training.settings import checked, network_of
+from evaluation.training.job import Trained, fine_tune, store_training
+from evaluation.training.records import Training
+from evaluation.sources import source_word
+from evaluation.candidates.weights import WEIGHT_POLICIES, parse_weights
+from evaluation.training.settings import checked
+from evaluation.candidates.weights import network_of
 from evaluation.workspace import Workspace
 
 
@@ -34,7 +38,7 @@ def train(
     overwrite: bool = False,
     restart: bool = False,
     workspace: PathText | None = None,
-    on_progress: Callable[[Progress], None] | None = None,
+    on_progress: Callable[[Training], None] | None = None,
 ) -> Trained:
     """Fine-tune a network in this process, with the choices of `anvil-eval train`.
 
@@ -44,18 +48,20 @@ def train(
     numbers = steps, batch, patch or 0, learning_rate, perceptual, limit, disk_gb, seed
     settings = checked(Settings(method, *numbers))
     network = network_of(parse_method(method)).name
-    # A run takes METHOD=PATH, so that is understood too.
-    start = os.fspath(weights).removeprefix(f"{settings.method}=").removeprefix(f"{network}=")
-    job = Job(
+    start = os.fspath(weights)
+    names = (f"{name}=" for name in (settings.method, network))
+    if not (start.strip().lower() in WEIGHT_POLICIES or start.lower().startswith(tuple(names))):
+        start = f"{network}={start}"  # there is one network, so a bare path will do
+    asked = Training(
         settings,
-        unsplit(sources),
-        unsplit(validate),
+        list(map(source_word, unsplit(sources))),
+        list(map(source_word, unsplit(validate))),
         parse_size(yuv_size),
-        os.path.expanduser(start),
+        parse_weights([start]).words[0],
         device.lower(),
-        absolute(os.fspath(output or f"{network}-tuned.safetensors")),
+        str(absolute(os.fspath(output or f"{network}-tuned.safetensors"))),
         overwrite,
         restart,
-        on_progress,
     )
-    return job.carry_out(Workspace(Path(workspace) if workspace else None))
+    opened = Workspace(Path(workspace) if workspace else None)
+    return fine_tune(opened, store_training(opened, asked), on_progress)

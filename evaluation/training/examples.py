@@ -20,7 +20,8 @@ from anvil.methods import parse_method
 from evaluation.candidates.lineage.fingerprints import clip_identity, fingerprints
 from evaluation.candidates.lineage.record import Footage, Settings
 from evaluation.protocol.flags import screen
-from evaluation.sources.sequence import Sequence, spread
+from evaluation.sources.sequence import Sequence
+from evaluation.protocol.span import spread
 from evaluation.training.split import HELD_OUT_TRIPLETS
 
 Example = tuple[Image, Image, Image]
@@ -137,12 +138,12 @@ def _examples(
         sequence = sequences[position]
         clip = sequence.open()
         footage.append(Footage(sequence.name, clip_identity(clip), []))
-        for triplet in sequence.triplets(sequence.frames(count)):
+        for span in sequence.spans(sequence.frames(count)):
             on_triplet(done := done + 1, counts.total())
-            first, last, truth = triplet.pair.first, triplet.pair.last, triplet.truth
+            first, truth, last = span.triplet(span.hidden[0])
             footage[-1].fingerprints.extend(fingerprints([first, truth, last]))
-            if not screen(first, truth, last, clip.info, triplet.frame).flags:
-                prepared = triplet.pair.prepared(prealignment)
+            if not screen(first, truth, last, clip.info, span.hidden[0]).flags:
+                prepared = span.pair.prepared(prealignment)
                 yield sequence, (prepared.first, prepared.last, truth)
 
 

@@ -21,14 +21,24 @@ from evaluation.candidates.lineage.record import Footage, Lineage, Record, Setti
 from evaluation.outputs import Output, kinds
 from evaluation.protocol.provenance import provenance
 from evaluation.records.request import Size
-from evaluation.sources.sequence import spread
+from evaluation.protocol.span import spread
 from evaluation.training.checkpoint import START_ANEW, Checkpoint, load_checkpoint
 from evaluation.training.examples import Tiles, cut_tiles, held_out_examples, tiles_for
 from evaluation.training.loop import Loop
 from evaluation.training.objective import Perceptual
-from evaluation.training.settings import network_of
+from evaluation.candidates.weights import network_of
 from evaluation.training.split import Split, split_footage
-from evaluation.training.start import inherited, starting_weights
+from evaluation.training.start import inherited
+import time
+from dataclasses import replace
+from anvil.messages import as_flags, option
+from evaluation.candidates.assignment import device_notices
+from evaluation.candidates.resolve import resolve_methods
+from evaluation.candidates.weights import settle_weights, weights_of
+from evaluation.jobs import JobContext, carry_out
+from evaluation.records.job import Progress
+from evaluation.training.records import Training
+from evaluation.workspace.locks import training_lock
 from evaluation.wording import first_few
 from evaluation.workspace import Workspace
 
@@ -36,16 +46,6 @@ _IDENTIFIED = 64
 """How many sequences are compared on a resume. Hashing all of Vimeo90K would read 30 GB."""
 _DEVICES = "auto", "cpu", "cuda"
 _FOOTAGE_TERMS = "The terms of the footage that it was trained on apply."
-
-
-@dataclass
-class Progress:
-    activity: str = "Reading the footage"
-    done: int = 0
-    total: int = 0
-    notices: list[str] = field(default_factory=list)
-    record: Record | None = None
-    """Once the steps have begun, with the validations so far."""
 
 
 @dataclass(frozen=True)
@@ -57,50 +57,68 @@ class Trained:
     """Why these weights may not be wanted. Empty if all went well."""
 
 
-@dataclass
-class Job:
-    settings: Settings
-    sources: list[str]
-    validate: list[str]
-    yuv_size: Size | None
-    weights: str
-    device: str
-    output: Path
-    overwrite: bool
-    restart: bool
-    on_progress: Callable[[Progress], None] | None
-    progress: Progress = field(default_factory=Progress)
+def store_training(workspace: Workspace, asked: Training) -> Training:
+    """A new job with those settings. What can be refused in a moment is refused, and makes none."""
+    workspace.database.check_writable()
+    _output(workspace, asked)
+    if asked.device not in _DEVICES:
+        raise unknown_name("device to train on", asked.device, _DEVICES)
+    find_device(asked.device)
+    resolve_methods([asked.settings.method], [asked.weights])
+    new = replace(asked, created=time.time(), progress=Progress(), validations=[])
+    return workspace.jobs.add(new)
 
-    def carry_out(self, workspace: Workspace) -> Trained:
-        workspace.database.check_writable()
-        output = self._output(workspace)
-        if self.device not in _DEVICES:
-            raise unknown_name("device to train on", self.device, _DEVICES)
-        device = find_device(self.device)
-        self.progress.notices += passed_over([self.device])
-        with self._claim(workspace) as folder:
-            self._report("Reading the footage")
-            split = split_footage(self.sources, self.validate, self.yuv_size)
+
+def fine_tune(
+    workspace: Workspace, training: Training, on_progress: Callable[[Training], None] | None = None
+) -> Trained:
+    """Go on from the checkpoint of its output, if there is one. A failure raises `AnvilError`."""
+    results: list[Trained] = []
+
+    def work(context: JobContext[Training]) -> None:
+        results.append(_Trainer(context).train())
+
+    carry_out(workspace, training, work, on_progress, raises=True)
+    return results[0]
+
+
+def _output(workspace: Workspace, training: Training) -> Output:
+    path, kind = Path(training.output), kinds.TRAINED_WEIGHTS
+    if path.suffix.lower() != ".safetensors":
+        raise AnvilError(f"{path}: end its name with .safetensors.")
+    return Output(path, kind, training.input_paths, training.overwrite, workspace.folder).check()
+
+
+class _Trainer:
+    def __init__(self, context: JobContext[Training]) -> None:
+        self.context, self.job, self.settings = context, context.job, context.job.settings
+        self.output = Path(self.job.output)
+        self._began = 0.0, 0
+        """When the present activity was first reported, and how much was done by then."""
+
+    def train(self) -> Trained:
+        context, job = self.context, self.job
+        output, device = _output(context.workspace, job), find_device(job.device)
+        context.note(*device_notices([job.device]))
+        with self._claim() as folder:
+            self._report("", "Reading the footage")
+            split = split_footage(job.sources, job.validate, job.yuv_size)
             tiles = tiles_for(folder / "tiles", split.training, self.settings)
-            self.progress.notices += [*split.notices, f"Held out: {split.description}."]
+            context.note(*split.notices, f"Held out: {split.description}.")
             path, asked = folder / "checkpoint.pt", self._asked(split)
-            resumed = (
-                self._resume(path, asked, tiles) if path.exists() and not self.restart else None
-            )
+            resumed = self._resume(path, asked, tiles) if path.exists() and not job.restart else None
             label = resumed.record.lpips_label if resumed else ""
             perceptual = Perceptual(label) if self.settings.perceptual else None
-            held_out, validated_on = held_out_examples(
-                split.held_out, self.settings, partial(self._report, "Preparing held-out triplets")
-            )
+            report = partial(self._report, "triplets", "Preparing held-out triplets")
+            held_out, validated_on = held_out_examples(split.held_out, self.settings, report)
             checkpoint = resumed or self._begin(path, asked, split, tiles, validated_on, perceptual)
 
-            self.progress.record = checkpoint.record
-            activity = f"Training on {device.name}"
-            is_whole = Loop(checkpoint, path, device.name, perceptual).run(
-                tiles,
-                held_out,
-                lambda: self._report(activity, checkpoint.step, self.settings.steps),
-            )
+            def on_step() -> None:
+                job.validations = checkpoint.record.validation_lines()
+                activity = f"Training on {device.name}"
+                self._report("steps", activity, checkpoint.step, self.settings.steps)
+
+            is_whole = Loop(checkpoint, path, device.name, perceptual).run(tiles, held_out, on_step)
             problems = _problems(checkpoint, is_whole)
             if checkpoint.best:
                 metadata = checkpoint.record.metadata()
@@ -109,25 +127,18 @@ class Job:
             shutil.rmtree(folder)
         if not checkpoint.best:
             raise AnvilError(f"{problems[0]} No file was written.")
-        return Trained(self.output, checkpoint.record, self.progress.notices, problems)
-
-    def _output(self, workspace: Workspace) -> Output:
-        if self.output.suffix.lower() != ".safetensors":
-            raise AnvilError(f"{self.output}: end its name with .safetensors.")
-        inputs = *self.sources, *self.validate, self.weights
-        kind = kinds.TRAINED_WEIGHTS
-        return Output(self.output, kind, inputs, self.overwrite, workspace.folder).check()
+        notices = list(map(str, job.notices))
+        return Trained(self.output, checkpoint.record, notices, list(map(as_flags, problems)))
 
     @contextmanager
-    def _claim(self, workspace: Workspace) -> Iterator[Path]:
+    def _claim(self) -> Iterator[Path]:
         """The folder of the one training that writes this output."""
         name = digest_of(str(self.output.resolve()))[:16]
-        lock = FileLock(workspace.folder / "workers" / f"training-{name}.lock")
+        folder = self.context.workspace.folder / "trainings" / name
         try:
-            held = lock.acquire(timeout=0)
+            held = FileLock(training_lock(folder)).acquire(timeout=0.5)
         except Timeout as error:
             raise AnvilError(f"{self.output}: another training is making this file.") from error
-        folder = workspace.folder / "trainings" / name
         with held:
             folder.mkdir(parents=True, exist_ok=True)
             try:
@@ -144,8 +155,8 @@ class Job:
             )
             for part in (split.training, split.held_out)
         ]
-        file = Path(self.weights)
-        weights = file_sha256(file) if file.is_file() else self.weights.lower()
+        file = Path(self.job.weights.partition("=")[2])
+        weights = file_sha256(file) if file.is_file() else self.job.weights
         return asdict(self.settings) | {"footage": digest_of(footage), "weights": weights}
 
     def _resume(self, path: Path, asked: dict[str, Any], tiles: Tiles) -> Checkpoint:
@@ -162,7 +173,7 @@ class Job:
             )
         if not tiles.path.exists() or file_sha256(tiles.path) != checkpoint.tiles_sha256:
             raise AnvilError(f"{tiles.path}: these training examples are damaged. {START_ANEW}")
-        self.progress.notices.append(f"Resuming at step {checkpoint.step:,}.")
+        self.context.note(f"Resuming at step {checkpoint.step:,}.")
         return checkpoint
 
     def _begin(
@@ -175,19 +186,16 @@ class Job:
         perceptual: Perceptual | None,
     ) -> Checkpoint:
         network = network_of(parse_method(self.settings.method))
-        self._report("Getting the weights")
-        weights = starting_weights(
-            network,
-            self.weights,
-            self.progress.notices,
-            lambda what, done, total: self._report(f"Downloading {what}", done, total),
-        )
+        (candidate,) = resolve_methods([self.settings.method], [self.job.weights])
+        self.context.note(*settle_weights(candidate, partial(self._report, "")))
+        weights = weights_of(candidate, network)
         state, earlier = (
             load_network(network, weights.path).state_dict(),
             inherited(network, weights),
         )
         path.unlink(missing_ok=True)
-        report = partial(self._report, "Preparing training triplets")
+        self.job.restart = False
+        report = partial(self._report, "triplets", "Preparing training triplets")
         lineage = Lineage(
             earlier.root,
             list(dict.fromkeys([*earlier.terms, _FOOTAGE_TERMS])),
@@ -197,7 +205,7 @@ class Job:
         known = Known(lineage.trained_on)
         alike = [one.name for one in validated_on if known.holds(one)]
         if alike and split.held_out[0].address != split.training[0].address:
-            self.progress.notices.append(
+            self.context.note(
                 f"Held-out footage looks like footage that is trained on ({first_few(alike)}), "
                 "so the gain is overstated. Name other footage with --validate."
             )
@@ -213,10 +221,14 @@ class Job:
         )
         return Checkpoint(asked, file_sha256(tiles.path), record, state)
 
-    def _report(self, activity: str, done: int = 0, total: int = 0) -> None:
-        self.progress.activity, self.progress.done, self.progress.total = activity, done, total
-        if self.on_progress:
-            self.on_progress(self.progress)
+    def _report(self, unit: str, activity: str, done: int = 0, total: int = 0) -> None:
+        progress, now = self.job.progress, time.monotonic()
+        if activity != progress.activity:
+            self._began, progress.seconds_left = (now, done), None
+        elif counted := done - self._began[1]:
+            progress.seconds_left = (now - self._began[0]) / counted * (total - done)
+        progress.unit = unit
+        self.context.report(activity, done, total)
 
 
 def _problems(checkpoint: Checkpoint, is_whole: bool) -> list[str]:

@@ -7,12 +7,13 @@ from time import monotonic
 import torch
 
 from anvil.methods import parse_method
+from anvil.system.cancellation import CancelledError
 from anvil.weights.loading import build_network
 from evaluation.candidates.lineage.record import Settings
 from evaluation.training.checkpoint import Checkpoint
 from evaluation.training.examples import Example, Tiles
 from evaluation.training.objective import Objective, Perceptual
-from evaluation.training.settings import network_of
+from evaluation.candidates.weights import network_of
 
 SAVE_EVERY_SECONDS = 15
 _VALIDATIONS, _MOST_STEPS_APART = 5, 1000
@@ -64,7 +65,7 @@ class Loop:
                     return True
                 if not self._step(tiles):
                     return False
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, CancelledError):
             if not self._is_updating:  # half an update must never be saved
                 self._save()
             raise

@@ -7,16 +7,11 @@ from anvil.errors import AnvilError
 from anvil.methods import METHODS, Method, parse_method
 from anvil.models.networks import Network
 from evaluation.candidates.lineage.record import Settings
+from anvil.messages import option
+from evaluation.candidates.weights import network_of
 from evaluation.training.defaults import ALIGNED_PATCH, RAW_PATCH
 
 MAX_BATCH_PIXELS = 1 << 22
-
-
-def network_of(method: Method) -> Network:
-    if method.network is None:
-        names = ", ".join(name for name, other in METHODS.items() if other.network)
-        raise AnvilError(f"{method.name} has no network to train. Choose from: {names}.")
-    return method.network
 
 
 def checked(settings: Settings) -> Settings:

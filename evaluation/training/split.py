@@ -8,7 +8,10 @@ from evaluation.records.request import Size
 from evaluation.sources import absolute, find_sources, vimeo
 from evaluation.sources.catalogued import is_catalogued, vimeo_path
 from evaluation.sources.folders import list_files, scan
-from evaluation.sources.sequence import Found, Sequence, spread
+from evaluation.sources.sequence import Found
+from evaluation.sources.sequence import Sequence
+from evaluation.protocol.span import spread
+from anvil.messages import Notice
 from evaluation.wording import first_few
 
 HELD_OUT_TRIPLETS = 24
@@ -22,29 +25,29 @@ class Split:
     held_out: list[Sequence]
     description: str
     """What was held out, to follow the words "held out"."""
-    notices: list[str]
+    notices: list[Notice]
 
 
 def split_footage(sources: list[str], validate: list[str], yuv_size: Size | None) -> Split:
     found = _find(sources, yuv_size)
     sequences, notices = found.sequences, found.notices
-    notices += [f"Left out: {problem}" for problem in found.problems]
+    notices += [Notice(f"Left out: {problem}") for problem in found.problems]
     if validate:
         other = find_sources(validate, yuv_size)
-        notices += [f"Left out: {problem}" for problem in other.problems]
+        notices += [Notice(f"Left out: {problem}") for problem in other.problems]
         held_out = other.sequences
     elif len(sequences) == 1:
         return _split_clip(sequences[0], notices)
     else:
         held_out = spread(sequences[::-_ONE_IN], HELD_OUT_TRIPLETS)[::-1]
-    addresses = {repr(sequence.address) for sequence in held_out}
-    training = [sequence for sequence in sequences if repr(sequence.address) not in addresses]
+    addresses = {sequence.address for sequence in held_out}
+    training = [sequence for sequence in sequences if sequence.address not in addresses]
     if not training:
         raise AnvilError("--validate names all of the footage, which leaves none to train on.")
     return Split(training, held_out, first_few([sequence.name for sequence in held_out]), notices)
 
 
-def _split_clip(clip: Sequence, notices: list[str]) -> Split:
+def _split_clip(clip: Sequence, notices: list[Notice]) -> Split:
     """The triplet between the two parts is in neither, so that they share no frame."""
     count = max(clip.available // _ONE_IN, 1)
     if clip.available < count + 2:
@@ -72,10 +75,10 @@ def _find(sources: list[str], yuv_size: Size | None) -> Found:
     listed = {source: _training_list(source) for source in sources}
     found = find_sources([source for source, own in listed.items() if own is None], yuv_size)
     if any(sequence.dataset.startswith(vimeo.BENCHMARK) for sequence in found.sequences):
-        found.notices = [
+        found.notices = [Notice(
             "This copy of Vimeo90K has no training list, so its test set is trained on. Scores of "
             "the result on that set will mean little."
-        ]
+        )]
     for own in filter(None, listed.values()):
         found.include(own)
     return found
@@ -96,11 +99,11 @@ def _training_list(source: str) -> Found | None:
     if not frames:
         raise AnvilError(f"{root / lists[0]}: none of its {len(entries):,} entries is there.")
     found = scan(root, frames, f"{vimeo.BENCHMARK}-training", None)
-    found.sequences = [replace(s, name=_entry(s.address["names"][0])) for s in found.sequences]
-    found.notices.append(
+    found.sequences = [replace(s, name=_entry(s.address.names[0])) for s in found.sequences]
+    found.notices.append(Notice(
         f"{root / lists[0]}: {len(found.sequences):,} of its {len(entries):,} sequences are "
         "there. The test list is not read."
-    )
+    ))
     return found
 
 

@@ -5,16 +5,18 @@ from functools import lru_cache
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.system.cache import file_sha256
 from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.audit import BYTES_PER_VALUE, Audit, audit
 from evaluation.profiling.networks import Chosen, choose_networks
-from evaluation.profiling.plan import profile_request
+from evaluation.profiling.plan import networks_to_profile, profile_request
 from evaluation.profiling.records import Timed
 from evaluation.records.request import Size
 from evaluation.report import operators
-from evaluation.ui import address, blocks, measurements
+from evaluation.ui import address
+from evaluation.ui import blocks
+from evaluation.ui import profiling
 
 _PROFILE_HINT = (
     "Times each type of operator with ONNX Runtime's profiler, in four runs of each network."
@@ -23,49 +25,53 @@ _PROFILE_HINT = (
 
 def show_audits(controls: DeltaGenerator) -> None:
     with controls:
-        methods, weights, size = measurements.choose_networks_and_size()
+        methods, weights, size = profiling.choose_networks_and_size()
         titles = {name: name.upper() for name in BYTES_PER_VALUE}
         precision = address.select("Traffic in", "traffic", titles, DEFAULT_PRECISION, width=95)
-    networks = choose_networks(methods, weights)
+    networks = networks_to_profile(methods, weights)
     made = [
         m
-        for m in measurements.store().all()
+        for m in profiling.stored()
         if m.request.kind == "profile" and m.request.size == size
     ]
-    newest = {t.method: t for m in reversed(made) for t in m.candidates if t.profile_ms}
+    newest = {_network(t): t for m in reversed(made) for t in m.candidates if t.profile_ms}
     with controls:
-        is_busy = bool(made) and made[0].state == "running"
+        is_busy = bool(made) and made[0].is_active
         pressed = st.button("Profile on this CPU", help=_PROFILE_HINT, disabled=is_busy)
     with st.container():
         if pressed:
-            measurements.start(profile_request(methods, weights, size))
-        if made:
-            measurements.show_progress(made[0])
+            profiling.start(profile_request(methods, weights, size))
+        if made and made[0].state != "done":
+            profiling.show_progress(made[0])
 
     audits = []
-    for number, chosen in enumerate(networks):
+    for number, candidate in enumerate(networks):
         try:
             with st.spinner("Reading the graph"):
-                digest = chosen.file and chosen.file.is_file() and file_sha256(chosen.file)
-                audits.append(_audit(chosen, size, precision, digest))
+                audits.append(_audit(to_json(candidate), size, precision))
         except AnvilError as error:
-            blocks.say(f"audit_error_{number}", [str(error)], "error")
+            blocks.refuse(f"audit_error_{number}", error)
         else:
-            _show(number, audits[-1], newest.get(chosen.method.name))
-    profiles = [newest[found.method] for found in audits if found.method in newest]
+            _show(number, audits[-1], newest.get(_network(audits[-1].candidate)))
+    profiles = [timed for found in audits if (timed := newest.get(_network(found.candidate)))]
     with controls:
-        measurements.download("operators", lambda: operators.audit_frame(audits, profiles))
+        profiling.download("operators", lambda: operators.audit_frame(audits, profiles))
     notes = operators.profile_notes(profiles)
     blocks.show("audit_notes", "notes", [*operators.audit_notes(), *notes])
 
 
 @lru_cache(maxsize=64)
-def _audit(chosen: Chosen, size: Size, precision: str, _digest: object) -> Audit:
-    return audit(chosen, size, precision)
+def _audit(candidate: str, size: Size, precision: str) -> Audit:
+    return audit(from_json(Candidate, candidate), size, precision)
+
+
+def _network(candidate: Candidate) -> tuple[str, str]:
+    """What a profile depends on. Weights do not change it, but a user's graph may be edited."""
+    return candidate.title, candidate.weights_sha256 if candidate.origin.graph else ""
 
 
 def _show(number: int, found: Audit, profile: Timed | None) -> None:
-    blocks.show(f"audit_title_{number}", "heading", found.method, operators.audit_detail(found))
+    blocks.show(f"audit_title_{number}", "heading", found.candidate.title, operators.audit_detail(found))
     blocks.say(f"audit_verdict_{number}", [" ".join(found.conclusion())], "verdict")
     counted, measured = st.columns([3, 2], gap="medium")
     with counted:

@@ -12,19 +12,19 @@ _FORGOTTEN_SECONDS = 60
 
 
 @dataclass
-class Job:
+class Picture:
     future: Future[bytes | None] = field(init=False)
     asked: float = field(default_factory=time.monotonic)
     started: float | None = None
 
 
-class Jobs:
+class Pictures:
     def __init__(self) -> None:
         self._executor = ThreadPoolExecutor(max_workers=1)
-        self._jobs: dict[Hashable, Job] = {}
+        self._jobs: dict[Hashable, Picture] = {}
         self._lock = threading.Lock()
 
-    def ask(self, key: Hashable, work: Callable[[], bytes]) -> Job:
+    def ask(self, key: Hashable, work: Callable[[], bytes]) -> Picture:
         """The job for `key`, queued if it is new. Its result is None if it was skipped."""
         now = time.monotonic()
         with self._lock:
@@ -34,7 +34,7 @@ class Jobs:
                 if now - job.asked < _FORGOTTEN_SECONDS or not job.future.done()
             }
             if key not in self._jobs:
-                self._jobs[key] = job = Job()
+                self._jobs[key] = job = Picture()
                 job.future = self._executor.submit(_run, job, work)
             self._jobs[key].asked = now
             return self._jobs[key]
@@ -44,7 +44,7 @@ class Jobs:
             self._jobs.pop(key, None)
 
 
-def _run(job: Job, work: Callable[[], bytes]) -> bytes | None:
+def _run(job: Picture, work: Callable[[], bytes]) -> bytes | None:
     if time.monotonic() - job.asked > _ABANDONED_SECONDS:
         return None
     job.started = time.monotonic()

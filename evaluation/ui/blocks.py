@@ -4,15 +4,27 @@ Streamlit renders Markdown in most of its elements, and would fetch an image nam
 Whatever may hold a user's text therefore goes through `show`, whose templates escape it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import streamlit as st
 
+from anvil.errors import one_line
+from anvil.messages import Notice, as_fields
 from evaluation.report.charts import Chart
 from evaluation.report.markup import TEMPLATES, block
 from evaluation.ui.server import ASSETS
+
+FIELDS = {
+    "calibrate": "Calibrate INT8 on",
+    "candidate": "Results",
+    "limit": "Triplets per sequence",
+    "precision": "Precisions",
+    "soc": "SoC",
+    "yuv-size": "Size of raw .yuv",
+}
+"""The labels of options, where they are more than the name. See Note [Options in messages]."""
 
 
 @cache
@@ -29,12 +41,16 @@ def mount(name: str, key: str, data: object) -> None:
 
 
 def show(key: str, macro: str, *values: object, **options: object) -> None:
-    mount("markup", key, {"html": str(block(macro, *values, **options))})
+    mount("markup", key, {"html": as_fields(str(block(macro, *values, **options)), FIELDS)})
 
 
-def say(key: str, lines: list[str], kind: str = "plain") -> None:
+def say(key: str, lines: Sequence[str | Notice], kind: str = "plain") -> None:
     if lines:
         show(key, "messages", lines, kind)
+
+
+def refuse(key: str, error: Exception) -> None:
+    say(key, [one_line(error)], "error")
 
 
 def chart(key: str, drawn: Chart | None, if_empty: str, leads_to: Callable[..., str]) -> None:

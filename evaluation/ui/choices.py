@@ -14,10 +14,10 @@ from anvil.quantisation.schemes import PRECISIONS
 from anvil.system.cancellation import in_background
 from anvil.weights import can_be_had, has_starter
 from evaluation.candidates.assignment import QUICK_CROP, Assignment, has_npu
-from evaluation.metrics import CHOICES, DEFAULT_CHOICES
+from evaluation.metrics import default_choices, metric_choices
 from evaluation.records.request import DEFAULT_METHODS, Request, parse_request, size_text
 from evaluation.report.inventory import next_steps
-from evaluation.runs.plan import WEIGHT_POLICIES
+from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.sources.sequence import Sequence
 from evaluation.ui import blocks, inventory, uploads
 from evaluation.ui.footage import paths_in
@@ -50,7 +50,7 @@ def choose_request(sources: list[str]) -> Request:
         limit = st.number_input(
             "Triplets per sequence", 0, value=_DEFAULT_LIMIT, help="Evenly spread. 0 takes all."
         )
-    metrics = st.multiselect("Metrics", CHOICES, DEFAULT_CHOICES, select_all=False)
+    metrics = st.multiselect("Metrics", metric_choices(), default_choices(), select_all=False)
 
     with st.expander("Crop, calibration, and your own weights or network"):
         with st.container(horizontal=True):
@@ -82,7 +82,7 @@ def choose_request(sources: list[str]) -> Request:
         device.soc if device.socs else None,
     )
     # Left as they were, the metrics are defaults: lacking LPIPS is then a notice, not a failure.
-    return replace(request, metrics=[]) if set(metrics) == set(DEFAULT_CHOICES) else request
+    return replace(request, metrics=[]) if set(metrics) == set(default_choices()) else request
 
 
 def _choose_device() -> tuple[str, Device]:

@@ -6,7 +6,7 @@ from evaluation.analysis.highlights import Highlight, disagreements, worst_frame
 from evaluation.analysis.losses import worst_losses
 from evaluation.analysis.results import Results
 from evaluation.frames.views import THUMBNAIL
-from evaluation.metrics.base import Metric
+from evaluation.records.metric import MetricDescription
 from evaluation.report.grid import Card, number
 from evaluation.ui.address import link
 from evaluation.ui.server import image_address
@@ -24,14 +24,14 @@ def sequence_card(results: Results) -> Card:
     return Card(image, sequence.name, " · ".join(facts), link("frames", sequence=sequence_id))
 
 
-def worst_cards(results: Results, metric: Metric, candidate: int) -> list[Card]:
+def worst_cards(results: Results, metric: MetricDescription, candidate: int) -> list[Card]:
     return [
         _card(results, worst, f"{metric.label} {_amount(worst, metric)}", candidate=candidate)
         for worst in worst_frames(results, metric, candidate, CARDS)
     ]
 
 
-def disagreement_cards(results: Results, metric: Metric) -> list[Card]:
+def disagreement_cards(results: Results, metric: MetricDescription) -> list[Card]:
     cards = []
     for found in disagreements(results, metric, CARDS):
         best, worst = (results.labels[id] for id in found.candidates)
@@ -40,7 +40,7 @@ def disagreement_cards(results: Results, metric: Metric) -> list[Card]:
     return cards
 
 
-def loss_cards(results: Results, metric: Metric) -> list[Card]:
+def loss_cards(results: Results, metric: MetricDescription) -> list[Card]:
     cards = []
     for found in worst_losses(results, metric, LOSS_CARDS):
         (candidate,) = found.candidates
@@ -56,7 +56,7 @@ def loss_cards(results: Results, metric: Metric) -> list[Card]:
     return cards
 
 
-def _amount(highlight: Highlight, metric: Metric) -> str:
+def _amount(highlight: Highlight, metric: MetricDescription) -> str:
     return f"{number(highlight.value, metric.decimals)} {metric.unit}".strip()
 
 

@@ -4,7 +4,7 @@ import streamlit as st
 
 from anvil.devices.android import adb
 from anvil.devices.inventory import Listing, list_devices
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from evaluation.report.inventory import inventory_grid
 from evaluation.ui import blocks
 
@@ -25,6 +25,6 @@ def show() -> None:
                     adb.connect(address.strip())
                     listings.clear()
                 except AnvilError as error:
-                    blocks.say("connect_error", [str(error)], "error")
+                    blocks.refuse("connect_error", error)
     with table:
         blocks.show("inventory", "table", inventory_grid(listings(), with_steps=True), "prose")

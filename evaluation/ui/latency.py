@@ -6,18 +6,21 @@ from streamlit.delta_generator import DeltaGenerator
 from anvil.quantisation.schemes import PRECISIONS
 from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.plan import MAX_MINUTES
-from evaluation.profiling.records import Kind, LatencyRequest, Measurement
+from evaluation.profiling.records import Kind, LatencyRequest, LatencyTest
 from evaluation.report import latency
-from evaluation.ui import address, blocks, inventory, measurements
+from evaluation.ui import address
+from evaluation.ui import blocks
+from evaluation.ui import inventory
+from evaluation.ui import profiling
 
 _SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and the battery."
 
 
 def show_latency(controls: DeltaGenerator) -> None:
-    made = {m.id: m for m in measurements.store().all() if m.request.kind != "profile"}
+    made = {m.id: m for m in profiling.stored() if m.request.kind != "profile"}
     with controls:
-        methods, weights, size = measurements.choose_networks_and_size()
-        budget = measurements.choose_budget()
+        methods, weights, size = profiling.choose_networks_and_size()
+        budget = profiling.choose_budget()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         precisions = st.pills(
             "Precisions", PRECISIONS, selection_mode="multi", default=[DEFAULT_PRECISION]
@@ -37,14 +40,14 @@ def show_latency(controls: DeltaGenerator) -> None:
         pressed = st.button("Measure", type="primary")
         if made:
             st.space("stretch")
-            titles = {id: f"{id}: {latency.title(m)}" for id, m in made.items()}
+            titles = {id: f"{id}: {m.subject}" for id, m in made.items()}
             shown = made[address.select("Result", "measurement", titles, width=330)]
-            measurements.download(f"latency-{shown.id}", lambda: latency.latency_frame([shown]))
+            profiling.download(f"latency-{shown.id}", lambda: latency.latency_frame([shown]))
     with st.container():
         if pressed:
             kind: Kind = "sustained" if minutes else "latency"
             choices = methods, list(precisions), [device], size, budget, weights
-            measurements.start(LatencyRequest(kind, *choices, seconds=60 * (minutes or 0)))
+            profiling.start(LatencyRequest(kind, *choices, seconds=60 * (minutes or 0)))
     if made:
         _show(shown)
     else:
@@ -64,11 +67,11 @@ def _timeable() -> list[str]:
     return [device.name for device in sorted(timeable, key=lambda device: device.is_local)]
 
 
-def _show(measurement: Measurement) -> None:
+def _show(test: LatencyTest) -> None:
     with st.container():
-        measurements.show_progress(measurement)
-    if chart := latency.latency_chart(measurement):
-        blocks.say("latency_verdicts", latency.verdicts(measurement), "verdict")
-        blocks.show("latency_table", "table", latency.latency_grid(measurement, address.link))
+        profiling.show_progress(test)
+    if chart := latency.latency_chart(test):
+        blocks.say("latency_verdicts", latency.verdicts(test), "verdict")
+        blocks.show("latency_table", "table", latency.latency_grid(test, address.link))
         st.vega_lite_chart(chart.data, chart.spec, width="stretch")
-        blocks.show("latency_notes", "notes", latency.latency_notes(measurement))
+        blocks.show("latency_notes", "notes", latency.latency_notes(test))

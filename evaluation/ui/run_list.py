@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 from rich.filesize import decimal
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.system.drafts import process_folder
 from evaluation.packs.manifest import SUFFIX
 from evaluation.packs.opening import open_pack, open_pack_file
@@ -17,13 +17,14 @@ from evaluation.report.runs import (
     freed_text,
     space_grid,
     started,
-    title,
+    draw_everything,
 )
 from evaluation.sources import absolute
-from evaluation.ui import blocks, services, status, uploads
+from evaluation.ui import blocks, services, uploads
+from evaluation.ui.job_rows import show_job
 from evaluation.ui.address import CARRIED, HOME, link
 from evaluation.ui.footage import paths_in
-from evaluation.workspace import LONGEST_NAME
+from evaluation.workspace.jobs import LONGEST_NAME
 from evaluation.workspace.deleting import delete, plan_deletion
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.sizes import RunSize, run_sizes
@@ -51,7 +52,7 @@ def show() -> None:
     blocks.say(_DONE + "_shown", st.session_state.pop(_DONE, []))
     listed = runs[: st.session_state.get(_LISTED, LISTED_RUNS)]
     # A running run's revision rises at every frame, and its size is not shown.
-    ended = tuple((run.id, run.revision) for run in listed if run.state != "running")
+    ended = tuple((run.id, run.revision) for run in listed if not run.is_active)
     sizes = _sizes(str(workspace.folder), ended)
     for run in listed:
         _row(run, sizes.get(run.id))
@@ -71,12 +72,18 @@ def _sizes(folder: str, versions: tuple[tuple[int, int], ...]) -> dict[int, RunS
 def _row(run: RunRecord, size: RunSize | None) -> None:
     detail = f"{started(run)} · frames: {frames_text(size)}" if size else ""
     results = link(HOME, **dict.fromkeys(CARRIED) | {"run": run.id})
-    with st.container(horizontal=True, vertical_alignment="center", key=f"row_{run.id}"):
-        status.show_run(run, refresh=False, link=results, detail=detail)
-        for label, dialog in (("Name", _name), ("Pack", _pack), ("Delete", _delete)):
-            is_off = run.state == "running" and dialog is not _name
-            if st.button(label, f"{label}_{run.id}", type="tertiary", disabled=is_off):
-                dialog(run)
+    show_job(run, link=results, detail=detail, buttons=_buttons)
+
+
+def _buttons(run: RunRecord) -> None:
+    is_read_only = services.workspace().database.is_read_only
+    for label, dialog, is_off in (
+        ("Name", _name, is_read_only),
+        ("Pack", _pack, run.is_active),
+        ("Delete", _delete, run.is_active or is_read_only),
+    ):
+        if st.button(label, f"{label}_{run.id}", type="tertiary", disabled=is_off):
+            dialog(run)
 
 
 def _attempt(action: Callable[[], str]) -> None:
@@ -84,7 +91,7 @@ def _attempt(action: Callable[[], str]) -> None:
     try:
         st.session_state[_DONE] = [action()]
     except AnvilError as error:
-        blocks.say("dialog_error", [str(error)], "error")
+        blocks.refuse("dialog_error", error)
     else:
         _sizes.clear()
         st.rerun()
@@ -103,8 +110,8 @@ def _progress() -> Callable[[int, int], None]:
 @st.dialog("Name this run")
 def _name(run: RunRecord) -> None:
     def rename() -> str:
-        services.workspace().rename(run.id, name)
-        return f"Run {run.id} is now: {title(services.workspace().run(run.id))}"
+        services.workspace().jobs.rename(run, name)
+        return f"Run {run.id} is now: {run.title}"
 
     with st.form("name_form", border=False):
         name = st.text_input(f"The name of run {run.id}", run.name, max_chars=LONGEST_NAME)
@@ -119,7 +126,7 @@ def _delete(run: RunRecord) -> None:
     try:
         deletion = plan_deletion(workspace, [run.id])
     except AnvilError as error:
-        blocks.say("delete_refusal", [str(error)], "error")
+        blocks.refuse("delete_refusal", error)
         return
     blocks.say("deletion", deletion_lines(deletion))
     with st.container(horizontal=True):
@@ -146,7 +153,7 @@ def _pack(run: RunRecord) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         packed = write_pack(workspace, run.id, path, limit, overwrite=True, on_triplet=_progress())
     except AnvilError as error:
-        blocks.say("pack_error", [str(error)], "error")
+        blocks.refuse("pack_error", error)
         return
     size = packed.byte_count
     blocks.say("pack_problems", packed.problems, "warning")
@@ -160,12 +167,12 @@ def _unpack() -> None:
     def unpack() -> str:
         workspace = services.workspace()
         if upload:
-            run_id = open_pack(workspace, upload, upload.name, _progress())
+            run_id = open_pack(workspace, upload, upload.name, draw_everything, _progress())
         elif paths := paths_in(text):
-            run_id = open_pack_file(workspace, absolute(paths[0]), _progress())
+            run_id = open_pack_file(workspace, absolute(paths[0]), draw_everything, _progress())
         else:
             raise AnvilError("Upload a pack, or give its path.")
-        return f"It is run {run_id}: {title(workspace.run(run_id))}"
+        return f"It is run {run_id}: {workspace.run(run_id).title}"
 
     with st.form("unpack_form", border=False):
         upload = st.file_uploader(f"A colleague's {SUFFIX} file")

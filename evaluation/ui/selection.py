@@ -6,9 +6,10 @@ import streamlit as st
 
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import FAILED, Results
-from evaluation.metrics.base import Metric
+from evaluation.records.metric import MetricDescription
 from evaluation.report.runs import title
-from evaluation.ui import address, blocks, services, status
+from evaluation.ui import address, blocks, services
+from evaluation.ui.job_rows import show_job
 
 _FILTERS = "method", "precision", "device"
 _MOST_SHOWN = 20
@@ -18,7 +19,7 @@ _MOST_SHOWN = 20
 class Selection:
     results: Results
     """Of one dataset, with the filters applied."""
-    metric: Metric
+    metric: MetricDescription
     baseline: int
     controls: "st.delta_generator.DeltaGenerator"
     """The row itself, for a page to add its own."""
@@ -32,7 +33,7 @@ def select_results(with_baseline: bool = True, live: bool = True) -> Selection:
             services.start_sample_if_empty()
     runs = {run.id: run for run in services.workspace().runs()}
     newest = max(runs, key=lambda id: (not runs[id].setup.study, id))
-    titles = {id: f"{id}: {title(run)}" for id, run in runs.items()}
+    titles = {id: f"{id}: {run.title}" for id, run in runs.items()}
     shown = st.session_state["shown_runs"] = address.chosen_several("run", titles) or [newest]
     everything = services.results_of([runs[id] for id in shown])
 
@@ -58,8 +59,11 @@ def select_results(with_baseline: bool = True, live: bool = True) -> Selection:
 
     has_scores = bool(results.values[FAILED].notna().any(axis=None))
     # The viewer needs the room: it shows only the runs that are under way, or that it cannot show.
-    watched = [runs[id] for id in shown if live or not has_scores or runs[id].state == "running"]
-    status.show_status(watched, refresh=live or not has_scores)
+    is_live = live or not has_scores
+    with st.container():
+        for run in (runs[id] for id in shown):
+            if run.is_active or (is_live and run.state != "done"):
+                show_job(run, shown_by="run", results=lambda now: is_live and now.progress.done)
     if not has_scores:
         blocks.say("empty", [_why_empty(results)])
         st.stop()
@@ -68,7 +72,7 @@ def select_results(with_baseline: bool = True, live: bool = True) -> Selection:
 
 def _without_unfinished(results: Results) -> Results:
     """The triplet that is being worked on would make the candidates' means unlike."""
-    if len(results.triplets) < 2 or all(run.state != "running" for run in results.runs.values()):
+    if len(results.triplets) < 2 or not any(run.is_active for run in results.runs.values()):
         return results
     counts = results.values[FAILED].count(axis=1)
     return results.with_triplets((counts.index != counts.index.max()) | (counts == counts.max()))
@@ -117,7 +121,7 @@ def _filter_menu(results: Results) -> None:
 def _why_empty(results: Results) -> str:
     if not results.candidates:
         return "No candidate matches the filter."
-    if any(run.state == "running" for run in results.runs.values()):
+    if any(run.is_active for run in results.runs.values()):
         return "The first scores are on their way. This page fills as they arrive."
     if errors := [candidate.error for candidate in results.candidates.values() if candidate.error]:
         return f"These candidates have no scores. {errors[0]}"

@@ -17,15 +17,16 @@ from starlette.staticfiles import StaticFiles
 
 from anvil.errors import AnvilError, one_line
 from anvil.system.cancellation import in_background
-from evaluation.conversion.jobs import SIDES, VideoJobs
+from anvil.messages import as_flags
+from evaluation.conversion.videos import SIDES, video_path
 from evaluation.frames.remake import SOURCE_FRAMES, Subject
 from evaluation.frames.views import THUMBNAIL, is_cheap, view_key, view_png, worst_region
 from evaluation.ui import services
-from evaluation.ui.background import Jobs
+from evaluation.ui.background import Pictures
 
 ASSETS = Path(__file__).with_name("assets")
 _WAIT_SECONDS = 0.4
-_JOBS = Jobs()
+_PICTURES = Pictures()
 # Ids mean other pixels in another workspace on the same port, so the browser must not keep them.
 _NO_STORE = {"Cache-Control": "no-store"}
 
@@ -40,7 +41,7 @@ def video_address(job: int, side: str) -> str:
 
 def _video(request: Request) -> Response:
     job, side = request.path_params["job"], request.path_params["side"]
-    path = VideoJobs(services.workspace()).video(job, side)
+    path = video_path(services.workspace(), job, side)
     if side not in SIDES or not path.is_file():
         raise AnvilError("There is no such video.")
     return FileResponse(path, media_type="video/mp4", headers=_NO_STORE)
@@ -82,9 +83,9 @@ def _worst(request: Request) -> Response:
 
 
 def _when_ready(key: str, work: Callable[[], bytes], media_type: str) -> Response:
-    job = _JOBS.ask(key, work)
+    job = _PICTURES.ask(key, work)
     if wait([job.future], _WAIT_SECONDS).done:
-        _JOBS.forget(key)
+        _PICTURES.forget(key)
         if (data := job.future.result()) is not None:
             return Response(data, media_type=media_type, headers=_NO_STORE)
     seconds = time.monotonic() - job.started if job.started else None
@@ -104,7 +105,7 @@ def _explained(route: Callable[[Request], Response]) -> Callable[[Request], Resp
         try:
             return route(request)
         except Exception as error:  # the viewer shows the reason in the frame's place
-            return PlainTextResponse(one_line(error), status_code=404, headers=_NO_STORE)
+            return PlainTextResponse(as_flags(one_line(error)), status_code=404, headers=_NO_STORE)
 
     return answer
 

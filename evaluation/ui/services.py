@@ -13,8 +13,8 @@ from evaluation.records.request import DEFAULT_METHODS, Request
 from evaluation.runs.plan import make_plan
 from evaluation.runs.runner import store
 from evaluation.uploads import check_not_removed
-from evaluation.worker import detach
-from evaluation.workspace import STARTING_SECONDS, Workspace
+from evaluation.jobs import spawn
+from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.studies import StudyRecord
 
@@ -42,28 +42,8 @@ def _load(source: Workspace, versions: tuple[tuple[int, int, str], ...]) -> Resu
     return load_results(source, [run_id for run_id, _, _ in versions])
 
 
-def start(request: Request) -> int:
-    run_id = store(workspace(), make_plan(request))
-    detach(workspace(), "run", run_id)
-    return run_id
-
-
-def resume(run_id: int) -> None:
-    check_not_removed(workspace(), workspace().run(run_id))
-    workspace().reopen(run_id)
-    detach(workspace(), "run", run_id)
-
-
-def start_study(record: StudyRecord) -> None:
-    workspace().studies.save(record)
-    detach(workspace(), "study", record.id)
-
-
-def is_studying(record: StudyRecord) -> bool:
-    if record.findings or record.error:
-        return False
-    is_starting = not record.runs and time.time() - record.touched < STARTING_SECONDS
-    return is_starting or workspace().is_claimed(f"study-{record.id}")
+def start(request: Request) -> None:
+    spawn(workspace(), store(workspace(), make_plan(request)))
 
 
 def start_sample_if_empty() -> None:

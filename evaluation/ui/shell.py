@@ -38,4 +38,4 @@ def show(page: StreamlitPage) -> None:
     except Exception as error:
         if os.environ.get("ANVIL_EVAL_DEBUG") and not isinstance(error, AnvilError):
             raise
-        blocks.say("page_error", [one_line(error)], "error")
+        blocks.refuse("page_error", error)

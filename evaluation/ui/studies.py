@@ -4,19 +4,19 @@ from functools import partial
 
 import streamlit as st
 
-from anvil.errors import AnvilError
-from evaluation.candidates.opening import export_graph
+from anvil.errors import AnvilError, one_line
+from evaluation.candidates.export import deploy
+from evaluation.jobs import spawn
+from evaluation.ui.job_rows import show_job
 from evaluation.outputs.tables import csv_bytes
 from evaluation.report.findings import findings_frame, row_link, table_chart, table_grid
-from evaluation.report.runs import progress_text, subject
-from evaluation.runs.plan import WEIGHT_POLICIES
+from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
 from evaluation.studies.lab import plan_study
 from evaluation.ui import address, blocks, services
 from evaluation.ui.footage import paths_in
 from evaluation.workspace.studies import Findings, StudyRecord
 
-_POLL_SECONDS = 1
 _SIDE_BY_SIDE_COLUMNS = 7
 
 
@@ -26,7 +26,7 @@ def study_titles(page: str) -> dict[str, str]:
 
 def show_study(name: str) -> None:
     study = STUDIES[name]
-    records = {record.id: record for record in services.workspace().studies.named(name)}
+    records = {r.id: r for r in services.workspace().jobs.all(StudyRecord) if r.study == name}
     blocks.show("question", "heading", study.question)
     with st.expander(
         "Run it again, or on other footage" if records else "Run it", expanded=not records
@@ -35,7 +35,7 @@ def show_study(name: str) -> None:
     if not records:
         return
     titles = {
-        id: f"{id}: {subject(r.request)} with {', '.join(r.request.methods)}"
+        id: f"{id}: {r.request.footage} with {', '.join(r.request.methods)}"
         for id, r in records.items()
     }
     record = records[address.chosen("result", titles)]
@@ -43,13 +43,9 @@ def show_study(name: str) -> None:
         address.select("Result", "result", titles, width=420)
         if record.findings:
             _downloads(record, record.findings)
+    show_job(record, shown_by="result")
     if record.findings:
         _findings(record.findings)
-    elif services.is_studying(record):
-        _watch(record.id)
-    else:
-        cause = record.error or "It was interrupted."
-        blocks.say("study_error", [f"{cause} Running it again reuses the scores so far."], "error")
 
 
 def _form(study: Study) -> None:
@@ -64,7 +60,7 @@ def _form(study: Study) -> None:
         crop = st.text_input("Crop", placeholder="640x360", width=110)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         own = st.text_input("Your weights", placeholder="rife=~/models/flownet.pkl")
-        calibrate = st.text_input("Calibration footage", placeholder="generated scenes")
+        calibrate = st.text_input("Calibrate INT8 on", placeholder="generated scenes")
         budget = DEFAULT_BUDGET_DB
         if study.takes_budget:
             budget = st.number_input("Budget (dB)", 0.01, value=budget, step=0.05, width=150)
@@ -78,43 +74,17 @@ def _form(study: Study) -> None:
                 limit,
                 crop.strip(),
             )
-            services.start_study(plan_study(study, paths_in(source), *choices, budget))
+            planned = plan_study(study, paths_in(source), *choices, budget)
+            spawn(services.workspace(), services.workspace().jobs.add(planned))
         except AnvilError as error:
-            blocks.say("form_error", [str(error)], "error")
+            blocks.refuse("form_error", error)
         else:
             st.query_params.pop("result", None)
             st.rerun()
 
 
-@st.fragment(run_every=_POLL_SECONDS)
-def _watch(study_id: int) -> None:
-    workspace = services.workspace()
-    record = workspace.studies.get(study_id)
-    if not services.is_studying(record):
-        st.rerun()
-    if not record.runs:
-        blocks.show("study_progress", "run", "Starting", "running", "", "", 0)
-        return
-    run = workspace.run(record.runs[-1])
-    share = run.progress.done / max(run.progress.total, 1)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        title = f"Step {len(record.runs)}"
-        blocks.show(
-            "study_progress",
-            "run",
-            title,
-            "running",
-            progress_text(run),
-            run.progress.activity,
-            share,
-        )
-        st.button(
-            "Cancel", on_click=workspace.cancel, args=[run.id], disabled=run.state != "running"
-        )
-
-
 def _downloads(record: StudyRecord, findings: Findings) -> None:
-    stem = f"study-{record.id}-{record.name}"
+    stem = f"study-{record.id}-{record.study}"
     st.download_button(
         "Download CSV",
         lambda: csv_bytes(findings_frame(findings)),
@@ -123,14 +93,18 @@ def _downloads(record: StudyRecord, findings: Findings) -> None:
         on_click="ignore",
     )
     for number, candidate in enumerate(findings.graphs, 1):
-        title = "Download the ONNX graph" + f" ({number})" * (len(findings.graphs) > 1)
-        graph = partial(export_graph, services.workspace(), candidate)
+        title = "Download the ONNX graph" + (f" ({number})" if len(findings.graphs) > 1 else "")
+        graph = partial(_graph, candidate)
         st.download_button(title, graph, f"{stem}-{number}.onnx", on_click="ignore")
+
+
+def _graph(candidate_id: int) -> bytes:
+    return deploy(services.workspace(), services.workspace().candidate(candidate_id)).data
 
 
 def _findings(findings: Findings) -> None:
     blocks.say("conclusion", findings.conclusion, "verdict")
-    starter = [note for note in findings.notes if note.startswith("Starter")]
+    starter = [notice for notice in findings.caveats if notice.topic == "starter weights"]
     blocks.say("study_starter", starter, "warning")
     for number, table in enumerate(findings.tables):
         blocks.show(f"study_title_{number}", "heading", table.title)
@@ -145,4 +119,5 @@ def _findings(findings: Findings) -> None:
             )
         with table_place:
             blocks.show(f"study_table_{number}", "table", grid, "findings")
-    blocks.show("study_notes", "notes", [note for note in findings.notes if note not in starter])
+    others = [notice for notice in findings.caveats if notice not in starter]
+    blocks.show("study_notes", "notes", [*findings.notes, *others])

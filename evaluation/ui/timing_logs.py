@@ -6,7 +6,7 @@ from pathlib import Path
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from evaluation.profiling.timing.analysis import Analysis, analyse
 from evaluation.profiling.timing.library import import_log, open_log, stored_logs
 from evaluation.profiling.timing.reading import Log
@@ -14,7 +14,11 @@ from evaluation.profiling.timing.sheets import MAX_BYTES, MAX_ROWS
 from evaluation.profiling.timing.subject import Subject
 from evaluation.report import timing
 from evaluation.sources import absolute
-from evaluation.ui import address, blocks, measurements, services, uploads
+from evaluation.ui import address
+from evaluation.ui import blocks
+from evaluation.ui import profiling
+from evaluation.ui import services
+from evaluation.ui import uploads
 from evaluation.ui.footage import paths_in
 
 _FORMAT = (
@@ -34,7 +38,7 @@ def show_logs(controls: DeltaGenerator) -> None:
         return
     with controls:
         name = address.select("Log", "log", {name: name for name in names})
-        budget = measurements.choose_budget()
+        budget = profiling.choose_budget()
     if name not in logs:
         raise AnvilError(f"This workspace has no log called {name}.")
     log = _open(logs[name], logs[name].stat().st_mtime_ns)
@@ -42,7 +46,7 @@ def show_logs(controls: DeltaGenerator) -> None:
         if log.is_repeat.any():
             address.switch("Count repeated rows", "repeats")
         analysis = analyse(log, budget, "repeats" in st.query_params)
-        measurements.download(f"{Path(name).stem}-analysis", analysis.frame)
+        profiling.download(f"{Path(name).stem}-analysis", analysis.frame)
     _show(analysis)
 
 
@@ -77,7 +81,7 @@ def _import_form() -> None:
             name = import_log(services.workspace().folder, log, telemetry, told)
         st.query_params["log"] = name
     except AnvilError as error:
-        blocks.say("import_error", [str(error)], "error")
+        blocks.refuse("import_error", error)
     else:
         st.rerun()
 

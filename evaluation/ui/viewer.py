@@ -7,9 +7,9 @@ import streamlit as st
 from anvil.quantisation.schemes import family
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import Results
-from evaluation.frames.intermediates import INSIDES
-from evaluation.frames.views import ERROR, PICTURE, offered_insides
-from evaluation.metrics.base import Metric
+from evaluation.frames.intermediates import INTERMEDIATES
+from evaluation.frames.views import ERROR, PICTURE, offered_intermediates
+from evaluation.records.metric import MetricDescription
 from evaluation.metrics.psnr import PSNR
 from evaluation.report.colours import method_colour
 from evaluation.ui import blocks
@@ -18,7 +18,7 @@ _DEFAULT_FPS = 25
 _SHOWN_AT_FIRST = 5
 
 
-def show_viewer(results: Results, focus: Metric) -> None:
+def show_viewer(results: Results, focus: MetricDescription) -> None:
     """`results` holds one sequence."""
     ((sequence_id, sequence),) = results.sequences.items()
     triplets = results.triplets.reset_index()[["id", "frame", "flags"]]
@@ -48,7 +48,7 @@ def _first_shown(results: Results, wanted: str) -> list[int]:
     shown += [twin for id in shown if (twin := fp32_twin(results, id))]
     has_scores = results.values[PSNR.column].notna().any()
     everyone = [c for id, c in results.candidates.items() if has_scores[id] or not has_scores.any()]
-    for candidate in [c for c in everyone if c.origin] + everyone[::-1]:
+    for candidate in [c for c in everyone if not c.is_baseline] + everyone[::-1]:
         if all(results.candidates[id].method != candidate.method for id in shown):
             shown.append(candidate.id)
     return shown[:_SHOWN_AT_FIRST]
@@ -68,7 +68,7 @@ def _candidate(results: Results, id: int) -> dict[str, Any]:
         "colour": method_colour(candidate.method),
         "precision": family(candidate.precision),
         "twin": fp32_twin(results, id),
-        "insides": offered_insides(candidate),
+        "insides": offered_intermediates(candidate),
         "scores": scores,
     }
 
@@ -95,7 +95,7 @@ def _views(results: Results, offered: set[str]) -> list[dict[str, Any]]:
         {"name": "inputs", "title": "The two inputs", "legend": ""},
         *(
             {"name": name, "title": inside.title, "legend": inside.legend}
-            for name, inside in INSIDES.items()
+            for name, inside in INTERMEDIATES.items()
             if name in offered
         ),
     ]

@@ -8,19 +8,19 @@ from anvil.devices import CPU
 from anvil.methods import all_methods
 from anvil.quantisation.schemes import PRECISIONS
 from anvil.transcode.reading import check_input
-from evaluation.conversion.convert import plan
-from evaluation.conversion.jobs import AFTER, BEFORE, Job, VideoJobs
+from evaluation.conversion.convert import store_conversion
+from evaluation.conversion.videos import SIDES, delete_video
+from evaluation.conversion.records import Conversion
+from evaluation.ui.job_rows import show_job
 from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices
-from evaluation.conversion.wording import progress_text, summary
-from evaluation.runs.plan import WEIGHT_POLICIES
+from evaluation.conversion.wording import summary
+from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.sources import absolute
 from evaluation.ui import blocks, inventory, services
 from evaluation.ui.address import link
 from evaluation.ui.footage import paths_in
 from evaluation.ui.server import video_address
-from evaluation.worker import detach
-
-_POLL_SECONDS = 1
+from evaluation.jobs import spawn
 
 
 def choose_method() -> Choices:
@@ -49,50 +49,34 @@ def choose_method() -> Choices:
     return Choices(next(iter(paths_in(method)), ""), precision, device, paths_in(weights), crf=crf)
 
 
-def start(jobs: VideoJobs, source: str, choices: Choices) -> int:
-    """What can be refused in a moment is refused here, and makes no job."""
-    check_input(absolute(source))
-    plan(choices)
-    id = jobs.add(absolute(source), choices)
-    detach(services.workspace(), "video", id)
-    return id
+def start(source: str, choices: Choices) -> Conversion:
+    conversion = store_conversion(services.workspace(), Conversion(source, choices))
+    spawn(services.workspace(), conversion)
+    return conversion
 
 
-def show_job(jobs: VideoJobs, job: Job) -> None:
-    show_row(jobs, job)
-    doubled = job.doubled
-    if job.state == "done":
-        name = f"{Path(job.source).stem}-{job.choices.method}".replace(":", "-")
-        sides = {side: video_address(job.id, side) for side in (BEFORE, AFTER)}
-        blocks.mount("watch", "player", sides | {"fps": doubled.fps, "name": f"{name}.mp4"})
-        blocks.say("summary", [" ".join(summary(doubled))])
-        if doubled.log:
-            address = link("devices", log=Path(doubled.log).name)
+def show_video(conversion: Conversion) -> None:
+    show_row(conversion)
+    if conversion.state == "done":
+        name = f"{Path(conversion.source).stem}-{Path(conversion.choices.method).stem}.mp4"
+        sides = {side: video_address(conversion.id, side) for side in SIDES}
+        blocks.mount("watch", "player", sides | {"fps": conversion.fps, "name": name.replace(":", "-")})
+        blocks.say("summary", [" ".join(summary(conversion))])
+        if conversion.log:
+            address = link("devices", log=Path(conversion.log).name)
             blocks.show("log", "links", [("Time per stage, on the Devices page", address)])
-    blocks.show("video_notices", "notes", doubled.notices)
+    blocks.show("video_notices", "notes", conversion.notices)
 
 
-def show_row(jobs: VideoJobs, job: Job, address: str = "") -> None:
-    @st.fragment(run_every=_POLL_SECONDS if job.state == "running" else None)
-    def follow() -> None:
-        now = jobs.get(job.id)
-        if now is None or now.state != job.state:
+def show_row(conversion: Conversion, address: str = "") -> None:
+    detail = conversion.candidate or conversion.choices.method
+    show_job(conversion, shown_by="video", link=address, detail=detail, buttons=_delete_button)
+
+
+def _delete_button(conversion: Conversion) -> None:
+    if conversion.is_active or services.workspace().database.is_read_only:
+        return
+    with st.popover("Delete", key=f"delete_menu_{conversion.id}"):
+        if st.button("Delete this result", f"delete_{conversion.id}"):
+            delete_video(services.workspace(), conversion)
             st.rerun()
-        doubled, is_running = now.doubled, now.state == "running"
-        title = f"Video {job.id}: {Path(job.source).name}"
-        text = (progress_text(doubled) or "Starting") if is_running else ""
-        share = doubled.done / max(doubled.gaps, 1)
-        candidate = doubled.candidate or job.choices.method
-        with st.container(horizontal=True, vertical_alignment="center"):
-            blocks.show(f"video_{job.id}", "run", title, now.state, text, candidate, share, address)
-            if is_running:
-                st.button("Cancel", f"cancel_{job.id}", on_click=jobs.cancel, args=[job.id])
-            else:
-                with st.popover("Delete", key=f"delete_menu_{job.id}"):
-                    if st.button("Delete this result", f"delete_{job.id}"):
-                        jobs.delete(job.id)
-                        st.rerun()
-        blocks.say(f"problems_{job.id}", doubled.problems, "error")
-
-    with st.container(key=f"follow_{job.id}"):
-        follow()

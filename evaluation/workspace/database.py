@@ -1,4 +1,4 @@
-"""The workspace's folder, its format version, and connections to its database.
+"""Connections to the workspace's database.
 
 Note [Journal]: SQLite's write-ahead log needs memory that all users of the database share, which
 NFS and SMB cannot give, so there it corrupts the database. No test can tell whether a folder is
@@ -21,12 +21,11 @@ import tenacity
 from filelock import FileLock
 
 from anvil.errors import AnvilError
+from evaluation.workspace.migrations import bring_up_to_date, check_format, is_up_to_date
 from anvil.system.cache import is_writable
 from anvil.system.drafts import draft_in, process_folder, write_whole
 
-FORMAT_VERSION = 1
-MARKER, DATABASE = "workspace.json", "workspace.sqlite"
-_SCHEMA = Path(__file__).with_name("schema.sql")
+DATABASE = "workspace.sqlite"
 _PATIENCE_SECONDS = 600
 """Longer than the largest pack takes to be stored, during which nobody else can read."""
 _BUSY_SECONDS, _PAUSE_SECONDS = 1, 0.15
@@ -40,23 +39,15 @@ class Database:
         self.is_read_only = os.path.exists(self._path) and not (
             is_writable(folder) and os.access(self._path, os.W_OK)
         )
-        # The version has a file of its own, because SQLite cannot be read without touching it.
-        marker = folder / MARKER
         try:
-            version = json.loads(marker.read_bytes())["format"] if marker.exists() else None
-            if version is not None and version > FORMAT_VERSION:
-                raise AnvilError(
-                    f"{folder}: this workspace has format {version}, and this release reads up to "
-                    f"{FORMAT_VERSION}. Upgrade anvil-eval, or set another ANVIL_EVAL_HOME."
-                )
+            check_format(folder)
             if self.is_read_only:
                 self._prepare_to_read()
                 return
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / "workspace.lock"):
-                self._patiently(lambda: _bring_up_to_date(self._connection))
-                if version is None:
-                    write_whole(marker, json.dumps({"format": FORMAT_VERSION}).encode())
+                _leave_the_log(self._connection)
+                self._patiently(lambda: bring_up_to_date(self._connection, folder))
         except (OSError, ValueError, KeyError, TypeError, sqlite3.Error) as error:
             raise AnvilError(f"{folder}: cannot be opened as a workspace ({error}).") from error
 
@@ -90,8 +81,8 @@ class Database:
 
     def close(self) -> None:
         """This thread's connection. Windows and NFS cannot delete a file that is open."""
-        self._connection.close()
-        del self._local.connection
+        if connection := vars(self._local).pop("connection", None):
+            connection.close()
 
     def _patiently(self, work: Callable[[], T]) -> T:
         """SQLite's own waiting would be deaf to Ctrl-C, and would keep new readers out."""
@@ -115,15 +106,16 @@ class Database:
         Such a one is read from a private copy.
         """
         with suppress(sqlite3.OperationalError), closing(self._connect("ro")) as connection:
-            self._patiently(lambda: connection.executescript(_SCHEMA.read_text(encoding="utf-8")))
-            return
+            if self._patiently(lambda: is_up_to_date(connection)):
+                return
         copy = draft_in(process_folder())
         for ending in ("", "-wal", "-journal"):
             with suppress(FileNotFoundError):
                 shutil.copyfile(f"{self._path}{ending}", f"{copy}{ending}")
         self._path = copy
         with closing(self._connect("rw")) as connection:
-            _bring_up_to_date(connection)
+            _leave_the_log(connection)
+            bring_up_to_date(connection, self._folder, is_copy=True)
 
     @property
     def _connection(self) -> sqlite3.Connection:
@@ -144,11 +136,10 @@ def _is_busy(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
 
-def _bring_up_to_date(connection: sqlite3.Connection) -> None:
+def _leave_the_log(connection: sqlite3.Connection) -> None:
     # See Note [Journal]. The log of an earlier release stays for as long as that has it open.
     try:
         connection.execute("PRAGMA journal_mode = DELETE")
     except sqlite3.OperationalError as error:
         if not _is_busy(error):
             raise
-    connection.executescript(_SCHEMA.read_text(encoding="utf-8"))

@@ -34,23 +34,17 @@ def delete(workspace: Workspace, deletion: Deletion) -> int:
             if {run.id for run in runs} != agreed:
                 raise AnvilError("These runs have changed meanwhile. Nothing was deleted.")
             files = FrameUse(workspace).own_files(agreed)
+            for job in (*runs, *studies):
+                workspace.jobs.remove(job)
             connection.executemany("DELETE FROM runs WHERE id = ?", [(id,) for id in agreed])
-            connection.executemany("DELETE FROM studies WHERE id = ?", [(s.id,) for s in studies])
-        logs = [f"run-{id}.log" for id in agreed] + [f"study-{s.id}.log" for s in studies]
-        for path in [*files, *(workspace.folder / "workers" / name for name in logs)]:
+        for path in files:
             path.unlink(missing_ok=True)
     return sum(files.values())
 
 
 def _doomed(workspace: Workspace, asked: set[int]) -> tuple[list[RunRecord], list[StudyRecord]]:
-    studies = workspace.studies.using(asked)
-    for study in studies:
-        if workspace.is_claimed(f"study-{study.id}"):
-            raise AnvilError(
-                f"The {study.name} study {study.id} is still running. Cancel it first."
-            )
+    studies = [study for study in workspace.jobs.all(StudyRecord) if asked.intersection(study.runs)]
     runs = [workspace.run(id) for id in sorted(asked.union(*(study.runs for study in studies)))]
-    for run in runs:
-        if run.state == "running" or workspace.is_claimed(run.id):
-            raise AnvilError(f"Run {run.id} is still running. Cancel it first.")
+    for job in (*studies, *runs):
+        workspace.jobs.check_ended(job)
     return runs, studies

@@ -9,6 +9,7 @@ from pathlib import Path
 from anvil.system.cache import cache_folder, cache_root, writable_folder
 from anvil.system.drafts import DRAFTS, is_abandoned, remove, remove_abandoned
 from evaluation.workspace import Workspace
+from evaluation.workspace.locks import is_locked, training_lock
 from evaluation.workspace.ownership import SHORT_KEY, files_named
 from evaluation.workspace.sizes import FrameUse
 
@@ -18,7 +19,7 @@ MOVED = "moved.txt"
 """In that folder: the keys of the frames that are being moved into the workspace."""
 _POINTERS = "drafts"
 _WITH_DRAFTS = (
-    *("", "latency/", "timings/", "timings/*/", "frames/??/", "kept/??/"),
+    *("", "timings/", "timings/*/", "frames/??/", "kept/??/"),
     *("videos/*/", "trainings/*/", "uploads/*/*/", "packs/*/"),
 )
 
@@ -64,7 +65,7 @@ def remove_leftovers(workspace: Workspace) -> int:
     for tiles, _ in list(files_named(workspace.folder / "trainings", f"{SHORT_KEY}/tiles")):
         # One that has a checkpoint is not left over: the same command goes on with it.
         is_resumable = tiles.with_name("checkpoint.pt").exists()
-        if not (is_resumable or workspace.is_claimed(f"training-{tiles.parent.name}")):
+        if not (is_resumable or is_locked(training_lock(tiles.parent))):
             freed += remove(tiles)
     with workspace.upkeep():
         return freed + remove_abandoned_unpackings(workspace)

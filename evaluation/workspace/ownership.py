@@ -11,12 +11,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from evaluation.workspace.database import DATABASE, MARKER
+from evaluation.workspace.database import DATABASE
+from evaluation.workspace.migrations import MARKER
 
 KEY, SHORT_KEY = "[0-9a-f]{32}", "[0-9a-f]{16}"
 FRAME = rf"[0-9a-f]{{2}}/{KEY}(-first|-truth|-last)?(-{KEY})?\.png"
 UPLOAD = rf"{SHORT_KEY}/(\d+|uploaded frames)/.+"
-VIDEO_FILE = r"(before\.mp4|after\.mp4|job\.json|cancel)"
+VIDEO_FILE = r"(before|after)\.mp4"
 VIDEO_JOB = rf"\d+/{VIDEO_FILE}"
 _RESERVED = (
     r"workspace\.(json|sqlite(-\w+)?)|locations\.json|(workspace|upkeep|sample|uploads)\.lock"
@@ -26,7 +27,6 @@ _STORED = "|".join(
         f"(frames|kept)/{FRAME}",
         f"(uploads|trainings)/{SHORT_KEY}/.+",
         f"videos/{VIDEO_JOB}",
-        r"latency/\d+\.(json|cancel)",
         r"workers/.+\.(lock|log)",
         "timings/.+",
     ]

@@ -1,37 +1,45 @@
--- Workspace format 1. Columns marked JSON hold the dataclass of that name in records.py.
-CREATE TABLE IF NOT EXISTS runs (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    created REAL NOT NULL,
-    started REAL NOT NULL,  -- of the latest attempt
+-- The newest format. A change here needs a step in migrations/.
+-- A column marked JSON holds the dataclass that is named beside it.
+CREATE TABLE jobs (
+    kind TEXT NOT NULL,
+    id INTEGER NOT NULL,
+    started REAL NOT NULL,  -- when the latest attempt was asked for
     state TEXT NOT NULL,
     cancel INTEGER NOT NULL DEFAULT 0,
     revision INTEGER NOT NULL DEFAULT 0,
-    request TEXT NOT NULL,  -- JSON
-    setup TEXT NOT NULL,  -- JSON
-    progress TEXT NOT NULL,  -- JSON
-    provenance TEXT NOT NULL  -- JSON object of strings
+    name TEXT NOT NULL DEFAULT '',
+    record TEXT NOT NULL,  -- JSON: that kind's subclass of Job
+    PRIMARY KEY (kind, id)
 );
-CREATE TABLE IF NOT EXISTS sequences (
+CREATE TABLE job_numbers (kind TEXT PRIMARY KEY, last INTEGER NOT NULL);
+-- A run's job has the same id. Deleting this row deletes its sequences, candidates and scores.
+CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT);
+CREATE TABLE unpacked_runs (
+    run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    pack_sha256 TEXT NOT NULL UNIQUE
+);
+CREATE TABLE sequences (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
-    sequence TEXT NOT NULL  -- JSON, see sources/sequence.py
+    sequence TEXT NOT NULL  -- JSON: Sequence
 );
-CREATE TABLE IF NOT EXISTS candidates (
+CREATE TABLE candidates (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
-    candidate TEXT NOT NULL  -- JSON
+    candidate TEXT NOT NULL  -- JSON: Candidate
 );
-CREATE TABLE IF NOT EXISTS triplets (
+-- A row for each hidden frame, with the two inputs of its span.
+CREATE TABLE triplets (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     sequence INTEGER NOT NULL REFERENCES sequences ON DELETE CASCADE,
     frame INTEGER NOT NULL,
-    pixels TEXT NOT NULL,  -- hash of the three frames
+    pixels TEXT NOT NULL,  -- a hash of the three frames
     flags TEXT NOT NULL,  -- separated by spaces
     motion REAL NOT NULL,
+    t REAL NOT NULL DEFAULT 0.5,
     UNIQUE (sequence, frame)
 );
--- Each metric adds a REAL column of its own name when a run first needs it.
-CREATE TABLE IF NOT EXISTS scores (
+CREATE TABLE scores (
     candidate INTEGER NOT NULL REFERENCES candidates ON DELETE CASCADE,
     triplet INTEGER NOT NULL REFERENCES triplets,
     key TEXT NOT NULL,
@@ -39,23 +47,23 @@ CREATE TABLE IF NOT EXISTS scores (
     time_ms REAL,
     prepare_ms REAL,
     clipped REAL,
-    psnr REAL,  -- always stored: it proves a remade frame
+    code TEXT NOT NULL DEFAULT '',  -- a hash of the method's code, where that is known
     PRIMARY KEY (candidate, triplet)
 ) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS studies (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    name TEXT NOT NULL,
-    study TEXT NOT NULL  -- JSON, see studies.py
+-- An edited metric gets a new row, so that its old values are never taken for new ones.
+CREATE TABLE metrics (
+    id INTEGER PRIMARY KEY,
+    description TEXT NOT NULL UNIQUE  -- JSON: MetricDescription
 );
-CREATE TABLE IF NOT EXISTS run_names (
-    run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
-    name TEXT NOT NULL
-);
-CREATE TABLE IF NOT EXISTS unpacked_runs (
-    run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
-    pack_sha256 TEXT NOT NULL UNIQUE
-);
-CREATE INDEX IF NOT EXISTS sequences_by_run ON sequences (run);
-CREATE INDEX IF NOT EXISTS triplets_by_pixels ON triplets (pixels);
-CREATE INDEX IF NOT EXISTS scores_by_key ON scores (key);
-CREATE INDEX IF NOT EXISTS scores_by_triplet ON scores (triplet);
+CREATE TABLE metric_values (
+    candidate INTEGER NOT NULL,
+    triplet INTEGER NOT NULL,
+    metric INTEGER NOT NULL REFERENCES metrics,
+    value REAL NOT NULL,
+    PRIMARY KEY (candidate, triplet, metric),
+    FOREIGN KEY (candidate, triplet) REFERENCES scores ON DELETE CASCADE
+) WITHOUT ROWID;
+CREATE INDEX sequences_by_run ON sequences (run);
+CREATE INDEX triplets_by_pixels ON triplets (pixels);
+CREATE INDEX scores_by_key ON scores (key);
+CREATE INDEX scores_by_triplet ON scores (triplet);

@@ -1,22 +1,29 @@
-"""Triplets and their scores in the database."""
+"""Hidden frames, their scores and their metrics' values in the database."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from anvil.images import Floats
 from evaluation.protocol.flags import Screening
+from evaluation.records.metric import MetricDescription
+from evaluation.records.stored import from_json, to_json
 from evaluation.workspace.database import Database
 from evaluation.workspace.records import Score
 
 MEASUREMENTS = "time_ms", "prepare_ms", "clipped"
-_NOT_METRICS = "candidate", "triplet", "key", "error", *MEASUREMENTS
+
+MetricIds = Mapping[str, int]
+"""For each column, the row of the `metrics` table that its values belong to."""
 
 
 @dataclass(frozen=True)
 class TripletRecord:
+    """A hidden frame, which is a triplet together with the two inputs of its span."""
+
     id: int
     sequence: int
     frame: int
@@ -27,14 +34,22 @@ class ScoreStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def metric_columns(self) -> list[str]:
-        columns = [row[1] for row in self._database.query("PRAGMA table_info(scores)")]
-        return [column for column in columns if column not in _NOT_METRICS]
+    def describe(self, metrics: Iterable[MetricDescription]) -> dict[str, int]:
+        """Store these descriptions, unless they are there, and return their `MetricIds`."""
+        sql = "INSERT INTO metrics VALUES (NULL, ?) ON CONFLICT DO UPDATE SET id = id RETURNING id"
+        with self._database.transaction():
+            return {m.column: self._database.query(sql, _described(m))[0][0] for m in metrics}
 
-    def add_columns(self, columns: Iterable[str]) -> None:
-        with self._database.transaction() as connection:
-            for column in sorted(set(columns) - set(self.metric_columns())):
-                connection.execute(f"ALTER TABLE scores ADD COLUMN {column} REAL")
+    def descriptions(self) -> dict[int, MetricDescription]:
+        rows = self._database.query("SELECT id, description FROM metrics")
+        return {id: from_json(MetricDescription, text) for id, text in rows}
+
+    def metrics_of(self, run_id: int) -> list[MetricDescription]:
+        """Those in which the run has any value."""
+        sql = """SELECT DISTINCT metric FROM metric_values
+                 WHERE candidate IN (SELECT id FROM candidates WHERE run = ?) ORDER BY metric"""
+        ids, stored = self._database.query(sql, run_id), self.descriptions()
+        return [stored[id] for (id,) in ids]
 
     def triplet(self, triplet_id: int) -> TripletRecord | None:
         return self._triplet("id = ?", triplet_id)
@@ -48,57 +63,81 @@ class ScoreStore:
         condition = f"pixels = ? AND {scored} ORDER BY id != ?, frame != ?"
         return self._triplet(condition, triplet.pixels, candidate, triplet.id, triplet.frame)
 
-    def add_triplet(self, sequence: int, frame: int, pixels: str, seen: Screening) -> TripletRecord:
-        sql = "INSERT INTO triplets VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id"
-        rows = self._database.query(sql, sequence, frame, pixels, " ".join(seen.flags), seen.motion)
-        return TripletRecord(rows[0][0], sequence, frame, pixels)
-
-    def finished(self, sequence: int, columns: Iterable[str]) -> set[tuple[int, int]]:
-        """The (candidate, frame) pairs of a sequence that have all these metrics."""
-        filled = "".join(f" AND {column} IS NOT NULL" for column in columns)
-        sql = f"""SELECT candidate, frame FROM triplets JOIN scores ON triplet = triplets.id
-                  WHERE sequence = ? AND error IS NULL {filled}"""
-        return set(self._database.query(sql, sequence))
-
-    def score(self, candidate: int, triplet: int) -> Score | None:
-        return self._merged("candidate = ? AND triplet = ?", candidate, triplet)
-
-    def reusable(self, key: str) -> Score | None:
-        """All that any run has measured under this key."""
-        return self._merged("key = ? AND error IS NULL", key)
-
-    def put(self, candidate: int, triplet: int, score: Score) -> None:
-        row: dict[str, Any] = {"candidate": candidate, "triplet": triplet} | score.values
-        row |= {name: getattr(score, name) for name in ("key", "error", *MEASUREMENTS)}
-        slots = ", ".join("?" * len(row))
-        sql = f"INSERT OR REPLACE INTO scores ({', '.join(row)}) VALUES ({slots})"
-        self._database.query(sql, *row.values())
+    def add_triplet(
+        self, sequence: int, frame: int, t: float, pixels: str, seen: Screening
+    ) -> TripletRecord:
+        sql = "INSERT INTO triplets VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id"
+        values = sequence, frame, pixels, " ".join(seen.flags), seen.motion, t
+        return TripletRecord(self._database.query(sql, *values)[0][0], sequence, frame, pixels)
 
     def triplet_rows(self, run_id: int) -> list[Any]:
-        """Each triplet of a run: id, sequence, frame, pixels, flags and motion."""
+        """Each triplet of a run: id, sequence, frame, pixels, flags, motion and t."""
         sql = "SELECT * FROM triplets WHERE sequence IN (SELECT id FROM sequences WHERE run = ?)"
         return self._database.query(sql, run_id)
 
-    def table(self, candidate: int, names: list[str]) -> Floats:
-        """A row per scored triplet: its id, then these columns (or `failed`), NaN where empty."""
-        stored = {name: name for name in (*self.metric_columns(), *MEASUREMENTS)}
-        stored["failed"] = "error IS NOT NULL"
-        fields = ", ".join(stored.get(name, "NULL") for name in names)
-        sql = f"SELECT triplet, {fields} FROM scores WHERE candidate = ?"
-        rows = self._database.query(sql, candidate)
-        return np.array(rows, dtype=float).reshape(len(rows), len(names) + 1)
+    def finished(self, sequence: int, metrics: list[int], count: int) -> list[tuple[int, int, str]]:
+        """The candidate, frame and code of each score that has `count` of these metrics."""
+        sql = f"""SELECT candidate, frame, code
+                  FROM triplets JOIN scores ON triplet = triplets.id
+                  JOIN metric_values USING (candidate, triplet)
+                  WHERE sequence = ? AND metric IN ({_slots(metrics)})
+                  GROUP BY candidate, triplet HAVING count(*) = ?"""
+        return self._database.query(sql, sequence, *metrics, count)
+
+    def score(self, candidate: int, triplet: int) -> Score | None:
+        sql = """SELECT key, time_ms, prepare_ms, clipped, error,
+                        json_extract(description, '$.column'), value
+                 FROM scores LEFT JOIN metric_values USING (candidate, triplet)
+                 LEFT JOIN metrics ON metric = metrics.id WHERE candidate = ? AND triplet = ?"""
+        if not (rows := self._database.query(sql, candidate, triplet)):
+            return None
+        key, *measured = rows[0][:5]
+        return Score(key, {column: value for *_, column, value in rows if column}, *measured)
+
+    def reusable(self, key: str, metrics: MetricIds) -> Score | None:
+        """What any run has measured under this key, by the very code of these metrics."""
+        sql = """SELECT time_ms, prepare_ms, clipped, metric, value
+                 FROM scores JOIN metric_values USING (candidate, triplet) WHERE key = ?"""
+        if not (rows := self._database.query(sql, key)):
+            return None
+        values = {metric: value for *_, metric, value in rows}
+        known = {column: values[id] for column, id in metrics.items() if id in values}
+        return Score(key, known, *rows[0][:3])
+
+    def put(
+        self, candidate: int, triplet: int, score: Score, metrics: MetricIds, code: str = ""
+    ) -> None:
+        """Replace that score, and all its values. `code` is the hash of the method's code."""
+        times = score.time_ms, score.prepare_ms
+        row = candidate, triplet, score.key, score.error, *times, score.clipped, code
+        measured = [item for item in score.values.items() if not math.isnan(item[1])]
+        values = [(candidate, triplet, metrics[column], value) for column, value in measured]
+        with self._database.transaction() as connection:
+            connection.execute("DELETE FROM scores WHERE candidate = ? AND triplet = ?", row[:2])
+            connection.execute(f"INSERT INTO scores VALUES ({_slots(row)})", row)
+            connection.executemany("INSERT INTO metric_values VALUES (?, ?, ?, ?)", values)
+
+    def measurements(self, candidate: int) -> Floats:
+        """A row for each score: its triplet, its `MEASUREMENTS` or NaN, and 1 if it failed."""
+        sql = f"SELECT triplet, {', '.join(MEASUREMENTS)}, error IS NOT NULL FROM scores"
+        return self._array(sql, candidate, len(MEASUREMENTS) + 2)
+
+    def values(self, candidate: int) -> Floats:
+        """A row for each value: its triplet, its metric's id, and the value."""
+        return self._array("SELECT triplet, metric, value FROM metric_values", candidate, 3)
+
+    def _array(self, select: str, candidate: int, width: int) -> Floats:
+        rows = self._database.query(f"{select} WHERE candidate = ?", candidate)
+        return np.array(rows, dtype=float).reshape(len(rows), width)
 
     def _triplet(self, condition: str, *values: object) -> TripletRecord | None:
         sql = f"SELECT id, sequence, frame, pixels FROM triplets WHERE {condition} LIMIT 1"
         return next((TripletRecord(*row) for row in self._database.query(sql, *values)), None)
 
-    def _merged(self, condition: str, *values: object) -> Score | None:
-        columns = self.metric_columns()
-        fields = ", ".join(f"max({name})" for name in ("key", "error", *MEASUREMENTS, *columns))
-        key, error, time_ms, prepare_ms, clipped, *metrics = self._database.query(
-            f"SELECT {fields} FROM scores WHERE {condition}", *values
-        )[0]
-        measured = {
-            c: value for c, value in zip(columns, metrics, strict=True) if value is not None
-        }
-        return Score(key, measured, time_ms, prepare_ms, clipped, error) if key else None
+
+def _described(metric: MetricDescription) -> str:
+    return to_json(metric, MetricDescription)
+
+
+def _slots(values: Iterable[object]) -> str:
+    return ", ".join("?" for _ in values)

@@ -67,7 +67,7 @@ def parts(workspace: Workspace) -> list[Part]:
 def clear_cache(workspace: Workspace, downloads: bool = False) -> dict[str, int]:
     """The bytes freed, by the title of the part."""
     workspace.database.check_writable()
-    if downloads and (running := [run.id for run in workspace.runs() if run.state == "running"]):
+    if downloads and (running := [run.id for run in workspace.runs() if run.is_active]):
         raise AnvilError(f"Run {running[0]} is still running, and may be reading the downloads.")
     asked = (CLEAR, CLEAR_DOWNLOADS) if downloads else (CLEAR,)
     freed, read_only = {}, []

@@ -1,11 +1,12 @@
-"""Studies in the database: what was asked, the runs it took, and what was found."""
+"""A study as a workspace stores it: what was asked, the runs it took, and what was found."""
 
 import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from evaluation.records.request import Request, stored_request
-from evaluation.workspace.database import Database
+from anvil.messages import Notice
+from evaluation.records.job import Job
 
 
 @dataclass
@@ -35,53 +36,26 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     graphs: list[int] = field(default_factory=list)
     """Candidates whose graphs are the study's product."""
+    caveats: list[Notice] = field(default_factory=list)
+    """Those of the runs that the findings rest on."""
 
 
 @dataclass
-class StudyRecord:
-    name: str
+class StudyRecord(Job):
+    kind = noun = "study"
+    is_resumable = True
+
+    study: str
+    """Its name in the registry of studies."""
     request: Request
     budget_db: float
     runs: list[int] = field(default_factory=list)
     findings: Findings | None = None
-    error: str = ""
-    touched: float = 0
-    id: int = 0
 
+    @property
+    def subject(self) -> str:
+        return f"{self.study} on {self.request.footage} with {', '.join(self.request.methods)}"
 
-class StudyStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def save(self, study: StudyRecord) -> None:
-        sql = "INSERT OR REPLACE INTO studies VALUES (?, ?, ?) RETURNING id"
-        study.id = self._database.query(
-            sql, study.id or None, study.name, json.dumps(asdict(study))
-        )[0][0]
-
-    def get(self, study_id: int) -> StudyRecord:
-        return self._select("id = ?", study_id)[0]
-
-    def named(self, name: str) -> list[StudyRecord]:
-        """Newest first."""
-        return self._select("name = ? ORDER BY id DESC", name)
-
-    def using(self, run_ids: set[int]) -> list[StudyRecord]:
-        # Not SQLite's JSON functions: findings may hold NaN, which older ones refuse.
-        return [study for study in self._select("?", True) if run_ids.intersection(study.runs)]
-
-    def _select(self, condition: str, value: object) -> list[StudyRecord]:
-        studies = []
-        for id, text in self._database.query(
-            f"SELECT id, study FROM studies WHERE {condition}", value
-        ):
-            fields = json.loads(text)
-            if found := fields["findings"]:
-                tables = [
-                    Table(**t | {"plot": t["plot"] and Plot(**t["plot"])}) for t in found["tables"]
-                ]
-                fields["findings"] = Findings(**found | {"tables": tables})
-            studies.append(
-                StudyRecord(**fields | {"id": id, "request": stored_request(fields["request"])})
-            )
-        return studies
+    @property
+    def input_paths(self) -> list[str]:
+        return self.request.input_paths

@@ -112,7 +112,7 @@ def qnn_net_run():
 def qnn_profile_viewer():
     options = parsed("input_log output")
     rows = [
-        "Msg Timestamp, Message, Time, Unit of Measurement, Timing Source, Event Level, "
+        "Msg Timestamp, Message, Time, Unit of LatencyTest, Timing Source, Event Level, "
         "Event Identifier",
         "0,INIT,250000,US,NETRUN,ROOT,null",
     ]

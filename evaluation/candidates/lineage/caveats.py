@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from evaluation.workspace.records import Candidate
+from anvil.messages import Notice
+from evaluation.records.candidate import Candidate
 
 TRAINED_ON = "scored footage that it was trained on"
 VALIDATED_ON = "scored footage that it was validated on"
@@ -22,14 +23,14 @@ _SENTENCES = {
 }
 
 
-def training_caveats(candidates: Iterable[Candidate]) -> list[str]:
+def training_caveats(candidates: Iterable[Candidate]) -> list[Notice]:
     sentences = (
         sentence.format(weights=candidate.weights, detail=candidate.details[key])
         for candidate in candidates
         for key, sentence in _SENTENCES.items()
         if key in candidate.details
     )
-    return list(dict.fromkeys(sentences))
+    return list(map(Notice, dict.fromkeys(sentences)))
 
 
 def training_words(candidate: Candidate) -> list[str]:

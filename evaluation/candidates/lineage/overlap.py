@@ -14,9 +14,10 @@ from evaluation.candidates.lineage.caveats import (
 )
 from evaluation.candidates.lineage.fingerprints import Known, clip_identity, fingerprints
 from evaluation.candidates.lineage.record import Footage, Record, read_record
-from evaluation.sources.sequence import Sequence, spread
+from evaluation.sources.sequence import Sequence
+from evaluation.protocol.span import spread
 from evaluation.wording import first_few
-from evaluation.workspace.records import Candidate
+from evaluation.records.candidate import Candidate
 
 _PROBES = 8
 
@@ -36,7 +37,7 @@ def note_training(
         return _details(record, scored()) if record else {}
 
     for candidate in candidates:
-        candidate.details = candidate.details | details(Path(candidate.origin.get("weights", "")))
+        candidate.details = candidate.details | details(Path(candidate.origin.weights or ""))
 
 
 def _probe(sequence: Sequence, limit: int | None) -> Footage | None:

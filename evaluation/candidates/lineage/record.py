@@ -97,6 +97,13 @@ class Record:
             text += f", {self.lpips_label} {before.lpips:.4f} to {after.lpips:.4f}"
         return text
 
+    def validation_lines(self) -> list[str]:
+        return [
+            f"Step {one.step:,}: held-out PSNR {one.psnr:.2f} dB"
+            + ("" if one.lpips is None else f", {self.lpips_label} {one.lpips:.4f}")
+            for one in self.validations
+        ]
+
     def metadata(self) -> dict[str, str]:
         return {_KEY: _JSON.dump_json(self).decode()}
 

@@ -88,18 +88,6 @@ def score(
 
 
 @commands.command()
-def resume(
-    run: Annotated[int | None, Argument(show_default="the newest")] = None,
-    cluster: Cluster = None,
-    csv: Csv = None,
-) -> None:
-    """Score what a stopped run still lacks."""
-    from evaluation.cli.running import go_on
-
-    go_on(run, csv, cluster)
-
-
-@commands.command()
 def export(
     runs: Annotated[
         list[int] | None,
@@ -170,8 +158,8 @@ def study(
     csv: Annotated[Path | None, Option(metavar="FILE", help="Also write its tables.")] = None,
 ) -> None:
     """Answer one question about INT8, or repeat one of the paper's experiments."""
-    from evaluation.cli.studying import carry_out
+    from evaluation.cli.studying import start
     from evaluation.studies.lab import plan_study
 
     choices = sources or [], methods, weights, calibrate, limit, crop, budget
-    carry_out(plan_study(find_study(name), *choices), csv)
+    start(plan_study(find_study(name), *choices), csv)

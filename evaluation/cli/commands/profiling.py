@@ -18,7 +18,11 @@ Networks = Annotated[
 ]
 OwnWeights = Annotated[
     list[str] | None,
-    Option(metavar="METHOD=PATH", help="May be repeated.", show_default="starter, else official"),
+    Option(
+        metavar="CHOICE",
+        help="auto, official or starter, or METHOD=PATH. May be repeated.",
+        show_default="starter, else official",
+    ),
 ]
 Size = Annotated[str, Option(metavar="WxH", help="The size of the video's frames.")]
 Budget = Annotated[float, Option(metavar="MS", help="The time allowed for each made frame.")]
@@ -91,10 +95,10 @@ def latency(
 def latencies(
     number: Annotated[int | None, Argument(show_default="list them all")] = None, csv: Csv = None
 ) -> None:
-    """List the workspace's latency measurements, or show one again."""
-    from evaluation.cli.profiling import show_measurements
+    """List the workspace's latency tests, or show one again."""
+    from evaluation.cli.profiling import show_latency_tests
 
-    show_measurements(number, csv)
+    show_latency_tests(number, csv)
 
 
 @commands.command()

@@ -64,9 +64,9 @@ def train(
     ] = False,
 ) -> None:
     """Fine-tune a network on footage. The same command resumes a stopped training."""
-    from evaluation.cli.training import fine_tune
+    from evaluation.cli.training import start
 
-    fine_tune(
+    start(
         method,
         sources,
         output=output,

@@ -35,7 +35,7 @@ def interpolate(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace OUT if it exists.")] = False,
 ) -> None:
     """Double a video's frame rate, with its sound, timing and colours."""
-    from evaluation.cli.converting import double_video
+    from evaluation.cli.converting import start
 
     choices = Choices(method, precision, device, weights or [], calibrate, crf, soc)
-    double_video(source, output, choices, overwrite)
+    start(source, output, choices, overwrite)

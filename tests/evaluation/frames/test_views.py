@@ -9,7 +9,7 @@ from anvil.images import decode_image
 from evaluation import evaluate
 from evaluation.frames.intermediates import RESIDUAL_GAIN
 from evaluation.frames.remake import Frames
-from evaluation.frames.views import offered_insides, view_png, worst_region
+from evaluation.frames.views import offered_intermediates, view_png, worst_region
 from tests.helpers import mean_error, pan, write_video
 
 FRAMES = pan(3, (192, 128), step=3)
@@ -51,7 +51,7 @@ def test_flow_and_vectors_show_the_pan(view):
 
 def test_each_method_offers_what_it_has(view, workspace):
     aligned = ["vectors", "aligned-first", "aligned-last"]
-    offered = [offered_insides(candidate) for candidate in workspace.candidates(1)]
+    offered = [offered_intermediates(candidate) for candidate in workspace.candidates(1)]
     assert offered == [[], aligned, [*aligned, "residual"], ["flow", "mask"]]
     with pytest.raises(AnvilError, match="no such view"):
         view(RIFE, "residual")

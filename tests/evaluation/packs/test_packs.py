@@ -17,7 +17,7 @@ from anvil.weights import starter_weights
 from evaluation import Run, evaluate
 from evaluation.analysis.results import load_results
 from evaluation.frames.remake import Frames
-from evaluation.frames.views import offered_insides, view_png
+from evaluation.frames.views import offered_intermediates, view_png
 from evaluation.metrics.psnr import psnr
 from evaluation.packs.manifest import MANIFEST, MARKER
 from evaluation.packs.opening import open_pack
@@ -110,7 +110,7 @@ def test_a_pack_opens_whole_without_its_footage_or_weights(sent, workspace, cli,
             stored = results.values["psnr"][id][triplet]
             assert psnr(pan()[hidden], frames.image(triplet, id)) == pytest.approx(stored)
             assert view_png(frames, triplet, id, "error")
-            assert offered_insides(candidate) == []
+            assert offered_intermediates(candidate) == []
     assert len(load_results(workspace, [1, 2]).triplets) == 3  # the same pixels are paired
     assert "came from a pack" in cli("resume", 2).err
 

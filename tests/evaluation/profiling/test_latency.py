@@ -18,7 +18,7 @@ from anvil.methods.interpolator import network_program
 from evaluation.profiling.audit import audit
 from evaluation.profiling.latency import measure
 from evaluation.profiling.networks import choose_networks
-from evaluation.profiling.plan import plan_measurement
+from evaluation.profiling.plan import plan_latency_test
 from evaluation.profiling.records import LatencyRequest, Measurements
 from evaluation.profiling.timing.reading import read_log
 
@@ -241,7 +241,7 @@ def test_cancelling_and_dying(workspace, scripted):
         Measurements(workspace),
         LatencyRequest("latency", ["anvil-s"], ["fp32"], ["cpu"], (64, 48), 33.3, runs=50),
     )
-    first, second = plan_measurement(request), plan_measurement(request)
+    first, second = plan_latency_test(request), plan_latency_test(request)
     store.add(first)
     with workspace.claim(7):
         measure(

@@ -1,28 +1,26 @@
-"""What the parts of the Devices page share: their choices, and measurements under way."""
+"""What the parts of the Devices page share: their choices, and latency tests under way."""
 
 from collections.abc import Callable
 
 import pandas as pd
 import streamlit as st
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.methods import all_methods
 from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling import DEFAULT_METHODS, DEFAULT_SIZE
-from evaluation.profiling.plan import plan_measurement
-from evaluation.profiling.records import LatencyRequest, Measurement, Measurements
+from evaluation.profiling.plan import plan_latency_test
+from evaluation.profiling.records import LatencyRequest, LatencyTest
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS, MAX_BUDGET_MS
 from evaluation.records.request import Size, parse_size, size_text
-from evaluation.report.latency import problems, title
 from evaluation.ui import address, blocks, services
 from evaluation.ui.footage import paths_in
-from evaluation.worker import detach
+from evaluation.jobs import spawn
+from evaluation.ui.job_rows import show_job
 
-_POLL_SECONDS = 1
 
-
-def store() -> Measurements:
-    return Measurements(services.workspace())
+def stored() -> list[LatencyTest]:
+    return services.workspace().jobs.all(LatencyTest)
 
 
 def choose_networks_and_size() -> tuple[list[str], list[str], Size]:
@@ -54,25 +52,19 @@ def choose_budget() -> float:
 
 
 def start(request: LatencyRequest) -> None:
+    workspace = services.workspace()
     try:
-        measurement = plan_measurement(request)
+        spawn(workspace, workspace.jobs.add(plan_latency_test(request)))
     except AnvilError as error:
-        blocks.say("measurement_refused", [str(error)], "error")
-        return
-    store().add(measurement)
-    detach(services.workspace(), "latency", measurement.id)
-    st.query_params.pop("measurement", None)
-    st.rerun()
+        blocks.refuse("measurement_refused", error)
+    else:
+        st.query_params.pop("measurement", None)
+        st.rerun()
 
 
-def show_progress(measurement: Measurement) -> None:
-    """Nothing for one that is done."""
-    if measurement.state == "running":
-        _watch(measurement.id, _finished(measurement))
-    elif measurement.state != "done":
-        _row(measurement)
-    blocks.say("measurement_problems", problems(measurement), "error")
-    blocks.say("measurement_warnings", measurement.warnings, "warning")
+def show_progress(test: LatencyTest) -> None:
+    show_job(test, shown_by="measurement", results=_finished)
+    blocks.say("measurement_warnings", test.notices, "warning")
 
 
 def download(name: str, table: Callable[[], pd.DataFrame]) -> None:
@@ -81,21 +73,5 @@ def download(name: str, table: Callable[[], pd.DataFrame]) -> None:
     )
 
 
-@st.fragment(run_every=_POLL_SECONDS)
-def _watch(id: int, shown: int) -> None:
-    now = store().get(id)
-    if now.state != "running" or _finished(now) != shown:
-        st.rerun()
-    with st.container(horizontal=True, vertical_alignment="center"):
-        _row(now)
-        st.button("Cancel", on_click=store().cancel, args=[id])
-
-
-def _row(measurement: Measurement) -> None:
-    activity = measurement.activity * (measurement.state == "running")
-    parts = title(measurement), measurement.state, "", activity, measurement.share_done
-    blocks.show("measurement_progress", "run", *parts)
-
-
-def _finished(measurement: Measurement) -> int:
-    return sum(bool(t.summary or t.profile_ms or t.error) for t in measurement.candidates)
+def _finished(test: LatencyTest) -> int:
+    return sum(bool(t.summary or t.profile_ms or t.error) for t in test.candidates)

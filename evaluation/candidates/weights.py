@@ -1,0 +1,146 @@
+"""Which weights each network gets. Every command that takes `--weights` comes here."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import wait
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from anvil.errors import AnvilError
+from anvil.messages import Notice, option
+from anvil.methods import METHODS, Method, parse_method
+from anvil.methods.onnx_file import graph_method
+from anvil.models.networks import Network
+from anvil.system.cancellation import POLL_SECONDS, in_background
+from anvil.weights import (
+    AUTO,
+    OFFICIAL,
+    STARTER,
+    Weights,
+    has_starter,
+    official_weights,
+    starter_weights,
+)
+from anvil.weights.choosing import choose_weights
+from evaluation.records.candidate import Candidate
+from evaluation.sources import absolute
+
+WEIGHT_POLICIES = AUTO, OFFICIAL, STARTER
+
+
+@dataclass(frozen=True)
+class WeightsChoice:
+    policy: str | None
+    """What the networks without a file of their own get, if the user has said."""
+    files: list[tuple[str, str]]
+    """A method's name and an absolute path. Several files for one method are several candidates."""
+
+    @property
+    def words(self) -> list[str]:
+        """The same as options that mean one thing from any folder."""
+        return [*filter(None, [self.policy]), *map("=".join, self.files)]
+
+    def files_for(self, method: Method) -> list[tuple[str, str]]:
+        """A file for a network serves all its variants, and one for a variant only that one."""
+        names = {method.name, method.network.name} if method.network else set()
+        return [(name, path) for name, path in self.files if name in names]
+
+
+def parse_weights(items: Iterable[str]) -> WeightsChoice:
+    """Each item is `auto`, `official`, `starter` or `METHOD=PATH`."""
+    policies, files = set(), {}
+    for item in items:
+        if item.strip().lower() in WEIGHT_POLICIES:
+            policies.add(item.strip().lower())
+        else:
+            name, path = named_path(item, "weights", "auto, official, starter or METHOD")
+            files[parse_method(name).name, path] = None
+    if len(policies) > 1:
+        raise AnvilError(f"{option('weights')} is both {' and '.join(sorted(policies))}; choose one.")
+    return WeightsChoice(next(iter(policies), None), list(files))
+
+
+def named_path(text: str, option_name: str, form: str) -> tuple[str, str]:
+    """The name and the absolute path in `NAME=PATH`."""
+    name, _, path = text.partition("=")
+    if not (name.strip() and path):
+        raise AnvilError(f"{option(option_name)} takes {form}=PATH, not '{text}'.")
+    return name.strip(), str(absolute(path))
+
+
+def method_of(candidate: Candidate) -> Method:
+    origin = candidate.origin
+    if origin.graph and origin.weights:
+        return graph_method(Path(origin.weights))
+    return parse_method(candidate.method)
+
+
+def network_of(method: Method) -> Network:
+    if method.network is None:
+        names = ", ".join(name for name, other in METHODS.items() if other.network)
+        raise AnvilError(f"{method.name} has no network. Choose from: {names}.")
+    return method.network
+
+
+def weights_of(candidate: Candidate, network: Network) -> Weights:
+    """Those that were settled for it. Official ones are fetched again if they have gone."""
+    if (path := Path(candidate.origin.weights or "")).is_absolute():
+        return Weights(candidate.weights, path, candidate.weights_sha256)
+    weights = (starter_weights if candidate.weights == STARTER else official_weights)(network)
+    if weights.sha256 != candidate.weights_sha256:
+        raise AnvilError(f"The {weights.label} weights are no longer those that this run used.")
+    return weights
+
+
+def settled_policy(candidates: Iterable[Candidate]) -> str | None:
+    """What `auto` has come to for these candidates, `official` or `starter`, if it is settled."""
+    labels = {
+        candidate.weights
+        for candidate in candidates
+        if candidate.weights and candidate.origin.weights == AUTO
+        if (network := method_of(candidate).network) and has_starter(network)
+    }
+    if not labels:
+        return None
+    return STARTER if STARTER in labels else OFFICIAL
+
+
+class PendingWeights:
+    """Finds weights for the candidates that lack them, in the background, downloading if needed."""
+
+    def __init__(self, candidates: list[Candidate]) -> None:
+        self.activity = "Getting the weights"
+        """What is on its way, and how much of it has come."""
+        unsettled = [c for c in candidates if c.has_network and not c.weights]
+        networks = filter(None, (method_of(candidate).network for candidate in unsettled))
+        asked = next((candidate.origin.weights for candidate in unsettled), None)
+        policy = settled_policy(candidates) or asked or AUTO
+        self.choice = in_background(partial(choose_weights, list(networks), policy, self.report))
+
+    def report(self, what: str, done: int, total: int) -> None:
+        amount = f", {decimal(done)} of {decimal(total)}" if total else ""
+        self.activity = f"Waiting for a download: {what}{amount}"
+
+    def wait(self, report: Callable[[str], None]) -> None:
+        while not wait([self.choice], POLL_SECONDS).done:
+            report(self.activity)
+
+    def settle(self, candidate: Candidate) -> list[Notice]:
+        """Record in the candidate which weights it got. This waits until the choice is made."""
+        if candidate.weights or not (candidate.has_network and (network := method_of(candidate).network)):
+            return []
+        choice = self.choice.result()
+        if reason := choice.failures.get(network.name):
+            raise AnvilError(f"The official weights of {network.name} cannot be had: {reason}.")
+        weights = choice.weights[network.name]
+        candidate.weights, candidate.weights_sha256 = weights.label, weights.sha256
+        return [Notice(text) for text in choice.notices]
+
+
+def settle_weights(candidate: Candidate, report: Callable[[str], None]) -> list[Notice]:
+    """For a job that has one candidate, and nothing to do until it has its weights."""
+    pending = PendingWeights([candidate])
+    pending.wait(report)
+    return pending.settle(candidate)

@@ -1,0 +1,72 @@
+"""A candidate is a method at one precision on one device: one row of results."""
+
+import os
+from dataclasses import dataclass, field
+
+from evaluation.records.address import Address
+
+IMPORTED = "imported"
+"""The device of a candidate whose frames another tool made."""
+
+Details = dict[str, str | list[str]]
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Where another tool's result is, and how it lines up with the truth."""
+
+    address: Address
+    doubled: bool
+    """True if it holds the input frames too, False if only the made ones."""
+    offset: int
+
+    def index(self, frame: int) -> int:
+        """Where it keeps its version of that frame of the truth."""
+        return (frame if self.doubled else frame // 2) + self.offset
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the method's name does not tell about where its frames come from."""
+
+    weights: str | None = None
+    """What was asked for: `auto`, `official`, `starter` or a path. None if it has no network."""
+    graph: bool = False
+    """Whether that path is the user's ONNX file, which is the network as well as its weights."""
+    imported: Imported | None = None
+
+
+@dataclass
+class Candidate:
+    method: str
+    precision: str = ""
+    device: str = ""
+    arithmetic: str = ""
+    qualifier: str = ""
+    """`emulated`, `simulated` or `stand-in`, if its arithmetic is not the real hardware's."""
+    origin: Origin = field(default_factory=Origin)
+    weights: str = ""
+    """Empty until the weights are known, and for a method that has none."""
+    weights_sha256: str = ""
+    soc: str = ""
+    details: Details = field(default_factory=dict)
+    """Facts about how its frames were made, by the heading under which they are shown."""
+    error: str = ""
+    id: int = 0
+    run: int = 0
+    is_unpacked: bool = False
+    """Whether it came from a pack, in which case it cannot be run again."""
+
+    @property
+    def has_network(self) -> bool:
+        return self.origin.weights is not None
+
+    @property
+    def title(self) -> str:
+        """The method, followed by its checkpoint if that is the user's own."""
+        is_own = os.path.isabs(self.origin.weights or "") and not self.origin.graph
+        return f"{self.method} ({self.weights})" if is_own else self.method
+
+    @property
+    def is_baseline(self) -> bool:
+        return not self.has_network and self.device != IMPORTED

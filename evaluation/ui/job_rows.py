@@ -1,0 +1,91 @@
+"""One row for a job of any kind: its state and progress, with Cancel, Resume and Repeat."""
+
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+import streamlit as st
+
+from anvil.errors import AnvilError, one_line
+from evaluation.jobs import J, spawn
+from evaluation.records.job import Job
+from evaluation.report.runs import progress_text
+from evaluation.ui import blocks, services
+from evaluation.worker import repeat, resume
+
+_POLL_SECONDS = 1
+_REDRAW_SECONDS = 4
+"""Drawing a whole page takes CPU from the job that it is watching."""
+
+
+def show_job(
+    job: J,
+    *,
+    shown_by: str = "",
+    link: str = "",
+    detail: str = "",
+    results: Callable[[J], object] = lambda _: None,
+    buttons: Callable[[J], None] = lambda _: None,
+) -> None:
+    """The row follows an active job by itself, and redraws the page when its `results` change.
+
+    `shown_by` is the part of the address that chooses the job which the page shows. `detail` stands
+    where an active job shows its activity. `buttons` adds those of one kind of job.
+    """
+    key, drawn = f"{job.kind}_{job.id}", monotonic()
+
+    @st.fragment(run_every=_POLL_SECONDS if job.is_active else None)
+    def follow() -> None:
+        try:
+            now = services.workspace().jobs.get(type(job), job.id)
+        except AnvilError:  # it has been deleted
+            st.rerun()
+        is_due = not results(job) or monotonic() - drawn > _REDRAW_SECONDS
+        has_news = now.problems != job.problems or (is_due and results(now) != results(job))
+        if now.is_active != job.is_active or has_news:
+            st.rerun()
+        activity = (now.progress.activity or "Starting") if now.is_active else detail
+        facts = f"{now.label}: {now.title}", now.state, progress_text(now), activity
+        with st.container(horizontal=True, vertical_alignment="center"):
+            blocks.show(key, "job", *facts, now.progress.share, link)
+            if now.is_active:
+                st.button(
+                    "Cancel",
+                    f"cancel_{key}",
+                    on_click=services.workspace().jobs.cancel,
+                    args=[now],
+                    disabled=now.state == "cancelling" or _is_read_only(),
+                )
+
+    with st.container(key=f"job_{key}"):
+        with st.container(horizontal=True, vertical_alignment="center", key=f"row_{key}"):
+            with st.container():
+                follow()
+            refusal = [] if job.is_active else _offer_to_start_again(job, key, shown_by)
+            buttons(job)
+        blocks.say(f"problems_{key}", refusal or job.problems, "error")
+
+
+def _offer_to_start_again(job: Job, key: str, shown_by: str) -> list[str]:
+    """Returns why the button that was pressed did nothing, if that is so."""
+    workspace = services.workspace()
+    if job.why_not_again() or _is_read_only():
+        return []
+    is_resumed = job.is_resumable and job.state != "done" and st.button("Resume", f"resume_{key}")
+    hint = f"Start a new {job.noun} with the same settings."
+    if not (st.button("Repeat", f"repeat_{key}", help=hint, type="tertiary") or is_resumed):
+        return []
+    try:
+        if is_resumed:
+            resume(workspace, job)
+        else:
+            job = repeat(workspace, job)
+            st.query_params.pop(shown_by, None)  # the page then shows the newest
+    except AnvilError as error:
+        return [one_line(error)]
+    spawn(workspace, job)
+    st.rerun()
+
+
+def _is_read_only() -> bool:
+    return services.workspace().database.is_read_only
