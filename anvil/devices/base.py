@@ -4,15 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Final, Literal
 
 from anvil.graphs.program import Program, Samples, Tensors
 from anvil.models.networks import Network
 from anvil.quantisation.schemes import family, parse_scheme
 
-SIMULATED, STAND_IN = "simulated", "stand-in"
+Qualifier = Literal["", "emulated", "simulated", "stand-in"]
+SIMULATED: Final = "simulated"
+STAND_IN: Final = "stand-in"
 QUALIFIERS = "emulated", SIMULATED, STAND_IN
-"""An arithmetic whose label holds one of these has to be called so wherever its scores show."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Arithmetic:
     is_timed: bool = True
     """False where the time taken here says nothing about real hardware."""
     is_calibrated: bool = False
+    qualifier: Qualifier = ""
+    """The word that must be shown with its scores if no real hardware computed them."""
+
+    @property
+    def is_native(self) -> bool:
+        return not self.qualifier
 
 
 _MIXED = Arithmetic(
@@ -31,6 +38,7 @@ _MIXED = Arithmetic(
     "A mixed precision is INT8 with some layers in emulated FP16. It has scores but no time.",
     is_timed=False,
     is_calibrated=True,
+    qualifier="emulated",
 )
 _PARTLY_QUANTISED = Arithmetic(
     "partly W8A8",

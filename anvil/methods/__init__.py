@@ -4,16 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cv2
-import numpy as np
-
 from anvil.errors import AnvilError, unknown_name
 from anvil.images import Image
-from anvil.methods.minterpolate import minterpolate
+from anvil.methods.baselines import blend, blend_rounded_down, minterpolate
 from anvil.methods.reduction import REDUCTIONS, Reduction
 from anvil.models.networks import NETWORKS, Network
 from anvil.motion.prealign import DEFAULT_PREALIGNMENT, PREALIGNMENTS
 from anvil.motion.stream import Stream
+from anvil.system.code import fingerprint
+
+INPUT_CODE = "anvil.images", "anvil.methods", "anvil.motion", "anvil.video.filters"
+"""The code that prepares a network's inputs, and all the code of the baselines."""
+_NETWORK_CODE = "anvil.devices", "anvil.graphs", "anvil.quantisation", "anvil.video.scenes"
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Method:
     name: str
     """With its variant, unless that is the default one."""
     network: Network | None = None
-    blend: Callable[[Image, Image], Image] | None = None
+    blend: Callable[[Image, Image, float], Image] | None = None
     """What a baseline does in place of a network."""
     prealignment: str | None = None
     stream: Stream | None = None
@@ -31,10 +33,18 @@ class Method:
     """Another graph for the same function: one of the network's `forms`."""
     is_adaptive: bool = False
     """Whether the network is skipped where the aligned frames agree."""
+    makes_any_time: bool = False
+    """Whether it can make a frame at any `t` from 0 to 1, and not only at the midpoint."""
 
     @property
     def uses_vectors(self) -> bool:
         return self.prealignment is not None and PREALIGNMENTS[self.prealignment] is not None
+
+    @property
+    def code(self) -> str:
+        """The fingerprint of all the code behind this method's frames, on any device."""
+        modules = [*self.network.modules, *_NETWORK_CODE] if self.network else []
+        return fingerprint(*INPUT_CODE, *modules)
 
     def variants(self) -> dict[str, dict[str, Any]]:
         """What each variant changes."""
@@ -55,18 +65,11 @@ def _from_stream(stream: Stream) -> dict[str, Any]:
     return {"stream": stream, "prealignment": "centre"}  # as the author's player paints them
 
 
-# The two baselines round differently because the published ones do.
-def _mean_half_to_even(first: Image, last: Image) -> Image:
-    return cv2.addWeighted(first, 0.5, last, 0.5, 0)
-
-
-def _mean_rounded_down(first: Image, last: Image) -> Image:
-    return (np.add(first, last, dtype=np.uint16) >> 1).astype(np.uint8)
-
-
 _ALL = (
-    Method("blend", blend=_mean_half_to_even),
-    Method("mv-blend", blend=_mean_rounded_down, prealignment=DEFAULT_PREALIGNMENT),
+    Method("blend", blend=blend, makes_any_time=True),
+    Method(
+        "mv-blend", blend=blend_rounded_down, prealignment=DEFAULT_PREALIGNMENT, makes_any_time=True
+    ),
     Method("minterpolate", blend=minterpolate),
     Method("anvil-s", NETWORKS["anvil-s"], prealignment=DEFAULT_PREALIGNMENT),
     Method("anvil-m", NETWORKS["anvil-m"], prealignment=DEFAULT_PREALIGNMENT),

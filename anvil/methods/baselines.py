@@ -1,9 +1,10 @@
-"""FFmpeg's `minterpolate` filter, the classical baseline that everybody has."""
+"""The methods without a network. Each takes two frames and a time, and returns one frame."""
 
 import av
 import cv2
 
 from anvil.images import Image
+from anvil.motion import MIDPOINT
 from anvil.video.filters import Filter, run_filters
 
 _MIN_SIDE = 32  # the filter needs two macroblocks each way
@@ -15,7 +16,18 @@ _CHAIN: list[Filter] = [
 ]
 
 
-def minterpolate(first: Image, last: Image) -> Image:
+def blend(first: Image, last: Image, t: float = MIDPOINT) -> Image:
+    """Weigh the frames by their nearness in time, and round halves to even."""
+    return cv2.addWeighted(first, 1 - t, last, t, 0)
+
+
+def blend_rounded_down(first: Image, last: Image, t: float = MIDPOINT) -> Image:
+    """Blend, but round halves down, as the published motion-vector baseline does."""
+    return cv2.addWeighted(first, 1 - t, last, t, -0.25)
+
+
+def minterpolate(first: Image, last: Image, t: float = MIDPOINT) -> Image:
+    """Run FFmpeg's `minterpolate` filter, which is set up here for the midpoint only."""
     height, width = first.shape[:2]
     bottom, right = max(_MIN_SIDE - height, 0), max(_MIN_SIDE - width, 0)
     frames = []

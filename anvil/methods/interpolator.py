@@ -1,4 +1,4 @@
-"""One method at one precision on one device, from two frames to the frame between them."""
+"""One method at one precision on one device, which makes frames between two inputs."""
 
 from collections import ChainMap
 from collections.abc import Iterator
@@ -20,7 +20,8 @@ from anvil.methods import Method
 from anvil.methods.adaptive import Tile, cut_out, disagreeing_tiles, put_together, share_of_frame
 from anvil.methods.onnx_file import read_graph
 from anvil.models.networks import INPUTS, UNFOLDED, Network
-from anvil.motion.pair import Pair, ms_since
+from anvil.motion import MIDPOINT
+from anvil.motion.pair import Pair, Prepared, ms_since
 from anvil.quantisation.calibration import Calibration, generated_calibration, narrowed
 from anvil.quantisation.schemes import parse_scheme
 from anvil.system.cache import digest_of, file_sha256
@@ -55,6 +56,7 @@ class Staged:
     """A pair that is ready for the network."""
 
     pair: Pair
+    t: float
     seen: Pair
     """The pair at the size that the network sees."""
     inputs: Tensors
@@ -116,36 +118,37 @@ class Interpolator:
         seen = self.method.reduction.small_size(size) if self.method.reduction else size
         return narrowed(self.footage or generated_calibration(seen), parse_scheme(self.precision))
 
-    def make(self, pair: Pair) -> Made:
-        (made,) = self.make_all([pair])
+    def make(self, pair: Pair, t: float = MIDPOINT) -> Made:
+        """Make the frame at time `t`, where the first input is at 0 and the last at 1."""
+        (made,) = self.make_all([(pair, t)])
         if isinstance(made, BadFrameError):
             raise made
         return made
 
-    def make_all(self, pairs: list[Pair]) -> Iterator[Made | BadFrameError]:
-        """For pairs of one size, in order, as one batch on the device."""
+    def make_all(self, requests: list[tuple[Pair, float]]) -> Iterator[Made | BadFrameError]:
+        """Make a frame for each pair and time, in order, as one batch. Pairs share one size."""
         if blend := self.method.blend:
-            for pair in pairs:
-                prepared = pair.prepared(self.method.prealignment)
-                yield Made(blend(prepared.first, prepared.last), prepared.prepare_ms, pair=pair)
+            for pair, t in requests:
+                ready = self._prepared(pair, t)
+                yield Made(blend(ready.first, ready.last, t), ready.prepare_ms, pair=pair)
             return
-        batch = [self.stage(pair) for pair in pairs]
+        batch = [self.stage(pair, t) for pair, t in requests]
         for staged, (outputs, time_ms) in zip(batch, self.run(batch), strict=True):
             try:
                 yield self.finish(staged, outputs, time_ms)
             except BadFrameError as error:
                 yield error
 
-    def stage(self, pair: Pair) -> Staged:
+    def stage(self, pair: Pair, t: float = MIDPOINT) -> Staged:
         """All that comes before the network."""
         start = perf_counter()
         seen = self.method.reduction.shrink(pair) if self.method.reduction else pair
         shrink_ms = ms_since(start)
-        inputs, tiles = self.inputs(seen), None
+        inputs, tiles = self.inputs(seen, t), None
         if self.method.is_adaptive:
-            aligned = seen.prepared(self.method.prealignment)
+            aligned = self._prepared(seen, t)
             tiles = disagreeing_tiles(aligned.first, aligned.last, inputs["first"].shape[2:])
-        return Staged(pair, seen, inputs, shrink_ms, tiles)
+        return Staged(pair, t, seen, inputs, shrink_ms, tiles)
 
     def run(self, batch: list[Staged]) -> Iterator[tuple[Tensors, float]]:
         """The network alone: the outputs and the milliseconds for each, in order."""
@@ -170,7 +173,7 @@ class Interpolator:
         assert network
         pair, seen, inputs = staged.pair, staged.seen, staged.inputs
         limits = self.engine(pair.size).limits
-        prepare_ms = pair.prepared(self.method.prealignment).prepare_ms
+        prepare_ms = self._prepared(pair, staged.t).prepare_ms
         width, height = seen.size
         outputs = {name: tensor[0, :, :height, :width] for name, tensor in padded.items()}
         if "frame" not in outputs:
@@ -196,8 +199,16 @@ class Interpolator:
         assert self.weights
         return network_program(self.method.network, self.weights, self.method.form)
 
-    def inputs(self, pair: Pair) -> Tensors:
-        network, prepared = self.method.network, pair.prepared(self.method.prealignment)
+    def _prepared(self, pair: Pair, t: float) -> Prepared:
+        if not 0 <= t <= 1:
+            raise AnvilError(f"A frame's time must be from 0 to 1, and {t} is not.")
+        if t != MIDPOINT and not self.method.makes_any_time:
+            name = self.method.name
+            raise AnvilError(f"{name} can make only the middle frame (t = 0.5), not t = {t:g}.")
+        return pair.prepared(self.method.prealignment, t)
+
+    def inputs(self, pair: Pair, t: float = MIDPOINT) -> Tensors:
+        network, prepared = self.method.network, self._prepared(pair, t)
         assert network
         images = prepared.first, prepared.last
         return {name: to_tensor(network.pad(x)) for name, x in zip(INPUTS, images, strict=True)}

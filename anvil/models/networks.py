@@ -6,6 +6,7 @@ import cv2
 
 from anvil.errors import AnvilError
 from anvil.images import Image
+from anvil.system.code import with_imports
 
 INPUTS = "first", "last"
 UNFOLDED, CONCAT = "unfolded", "concat"
@@ -54,6 +55,12 @@ class Network:
     """Whether its frame is more than the blend that its flow and mask describe."""
     bytes_per_pixel: int = 600
     """Roughly the most that it holds on a CPU."""
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """The modules that define this network and load its weights."""
+        own = with_imports(self.builder.partition(":")[0]) if self.builder else ()
+        return *own, __name__, "anvil.weights.loading"
 
     @property
     def padding_rule(self) -> str:

@@ -59,8 +59,7 @@ def sample(image: Image, across: Floats, down: Floats, how: int = cv2.INTER_LINE
     return cv2.remap(image, x + across, y + down, how, borderMode=cv2.BORDER_REPLICATE)
 
 
-def meet_halfway(
-    first: Image, last: Image, field: Floats, how: int = cv2.INTER_LINEAR
-) -> tuple[Image, Image]:
-    across, down = (plane / 2 for plane in cv2.split(field))
-    return sample(first, -across, -down, how), sample(last, across, down, how)
+def align_at(first: Image, last: Image, field: Floats, t: float) -> tuple[Image, Image]:
+    """Move both frames to time `t` along `field`, the motion from the first to the last."""
+    x, y = cv2.split(field)
+    return sample(first, x * -t, y * -t), sample(last, x * (1 - t), y * (1 - t))

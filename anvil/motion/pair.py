@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from anvil.images import Image
+from anvil.motion import MIDPOINT
 from anvil.motion.prealign import PREALIGNMENTS
 from anvil.motion.vectors import Vectors, motion_vectors
 
@@ -23,7 +24,7 @@ class Pair:
         """`vectors` are a stream's, which cost a player nothing. By default they are made here."""
         self.first, self.last = first, last
         self._vectors, self._vectors_ms = vectors, 0.0
-        self._prepared: dict[str, Prepared] = {}
+        self._prepared: dict[tuple[str, float], Prepared] = {}
 
     @property
     def size(self) -> tuple[int, int]:
@@ -37,14 +38,15 @@ class Pair:
             self._vectors_ms = ms_since(start)
         return self._vectors
 
-    def prepared(self, prealignment: str | None) -> Prepared:
+    def prepared(self, prealignment: str | None, t: float = MIDPOINT) -> Prepared:
+        """Return the two frames aligned to time `t`. Each result is computed only once."""
         if prealignment is None or (align := PREALIGNMENTS[prealignment]) is None:
             return Prepared(self.first, self.last, None)
-        if prealignment not in self._prepared:
+        if (key := (prealignment, t)) not in self._prepared:
             vectors, start = self.vectors, perf_counter()
-            aligned = align(self.first, self.last, vectors)
-            self._prepared[prealignment] = Prepared(*aligned, self._vectors_ms + ms_since(start))
-        return self._prepared[prealignment]
+            aligned = align(self.first, self.last, vectors, float(t))
+            self._prepared[key] = Prepared(*aligned, self._vectors_ms + ms_since(start))
+        return self._prepared[key]
 
 
 def ms_since(start: float) -> float:

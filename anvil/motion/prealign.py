@@ -1,4 +1,4 @@
-"""Moving both frames halfway along the encoder's vectors.
+"""Prealignment: moving both frames along the encoder's vectors to the time of the wanted frame.
 
 Note [Block position]: FFmpeg gives a block's centre. ANVIL's training and scoring scripts read it
 as the top-left corner, which shifts the field by half a block and leaves gaps. The official weights
@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from anvil.images import Floats, Image
-from anvil.motion.fields import enlarge, median, meet_halfway, paint_cells
+from anvil.motion.fields import align_at, enlarge, median, paint_cells
 from anvil.motion.refined import align_refined
 from anvil.motion.vectors import Vectors
 
@@ -36,14 +36,15 @@ def _align(
     first: Image,
     last: Image,
     vectors: Vectors,
+    t: float,
 ) -> tuple[Image, Image]:
     height, width = first.shape[:2]
     cells = paint_cells(vectors, width, height, centred)
-    return meet_halfway(first, last, to_field(cells, width, height))
+    return align_at(first, last, to_field(cells, width, height), t)
 
 
 DEFAULT_PREALIGNMENT = "paper"
-PREALIGNMENTS: dict[str, Callable[[Image, Image, Vectors], tuple[Image, Image]] | None] = {
+PREALIGNMENTS: dict[str, Callable[[Image, Image, Vectors, float], tuple[Image, Image]] | None] = {
     "none": None,
     "hold": partial(_align, _held_field, False),
     "median": partial(_align, _median_field, False),
@@ -51,4 +52,4 @@ PREALIGNMENTS: dict[str, Callable[[Image, Image, Vectors], tuple[Image, Image]] 
     "centre": partial(_align, smooth_field, True),
     "refined": align_refined,
 }
-"""Each is one step on from the one before."""
+"""Each adds one improvement to the one before it. They take two frames, their vectors and `t`."""

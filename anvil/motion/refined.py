@@ -53,7 +53,8 @@ _EFFORTS = (
 """Larger frames get less work per pixel, to keep the time near that of a small one."""
 
 
-def align_refined(first: Image, last: Image, vectors: Vectors) -> tuple[Image, Image]:
+def align_refined(first: Image, last: Image, vectors: Vectors, t: float) -> tuple[Image, Image]:
+    """Move both frames to time `t`. The motion is always fitted halfway between them."""
     height, width = first.shape[:2]
     effort = next(item for item in _EFFORTS if width * height <= item.most_pixels)
     cell = min(effort.cell, width // 2, height // 2)
@@ -75,7 +76,7 @@ def align_refined(first: Image, last: Image, vectors: Vectors) -> tuple[Image, I
             cells = median(_best_nearby(cells, *lumas[step.detail], step))
         else:
             cells = _fitted(cells, *lumas[step.detail], step.detail)
-    return _meet(first, last, cells * to_pixels, effort.interpolation)
+    return _meet(first, last, cells * to_pixels, t, effort.interpolation)
 
 
 def _filled(cells: Floats) -> Floats:
@@ -159,12 +160,13 @@ def _fitted(cells: Floats, first: Floats, last: Floats, detail: int) -> Floats:
     return cells + np.clip(cv2.merge(steps), -_LONGEST_STEP, _LONGEST_STEP) / (2 * detail)
 
 
-def _meet(first: Image, last: Image, cells: Floats, how: int) -> tuple[Image, Image]:
+def _meet(first: Image, last: Image, cells: Floats, t: float, how: int) -> tuple[Image, Image]:
     """What one frame shows only beyond its edge is taken from the other."""
     height, width = first.shape[:2]
-    ways = _both_ways(cells, width, height)
+    moves = cells * (-2 * t), cells * (2 - 2 * t)
+    ways = [enlarge(move, width, height) for move in moves]
     early, late = _moved(first, last, ways, how)
-    across, down = (max(int(np.abs(plane).max()), 1) for plane in cv2.split(cells))
+    across, down = (max(int(np.abs(moves)[..., axis].max()), 1) for axis in (0, 1))
     low, high = (-_EDGE_SLACK,) * 2, (width - 1 + _EDGE_SLACK, height - 1 + _EDGE_SLACK)
     x, y = np.arange(width, dtype="f4"), np.arange(height, dtype="f4")
     bands = np.s_[:down, :], np.s_[-down:, :], np.s_[:, :across], np.s_[:, -across:]

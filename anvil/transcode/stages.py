@@ -12,6 +12,7 @@ import av
 from anvil.graphs.program import Tensors
 from anvil.images import Image
 from anvil.methods.interpolator import BadFrameError, Interpolator, Staged
+from anvil.motion import MIDPOINT
 from anvil.motion.cuts import Step, small_grey
 from anvil.motion.pair import Pair, ms_since
 from anvil.transcode.overlap import ahead
@@ -37,6 +38,7 @@ class Gap:
     first: Picture
     last: Picture
     step: Step
+    t: float = MIDPOINT
     way: str = NONE
     ms: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """By stage, without the time spent waiting for another."""
@@ -113,7 +115,7 @@ def _aligned(gaps: Gaps, interpolator: Interpolator) -> Gaps:
     for gap in gaps:
         if gap.pair and interpolator.method.uses_vectors:
             with gap.timed(ALIGN):
-                gap.pair.prepared(interpolator.method.prealignment)
+                gap.pair.prepared(interpolator.method.prealignment, gap.t)
         yield gap
 
 
@@ -121,7 +123,7 @@ def _transferred(gaps: Gaps, interpolator: Interpolator) -> Gaps:
     for gap in gaps:
         if gap.pair:
             with gap.timed(TRANSFER):
-                gap.staged = interpolator.stage(gap.pair)
+                gap.staged = interpolator.stage(gap.pair, gap.t)
         yield gap
 
 
@@ -168,7 +170,7 @@ def _finished(gap: Gap, interpolator: Interpolator) -> Image | None:
     if gap.pair is None:
         return None
     if gap.staged is None:
-        return interpolator.make(gap.pair).frame
+        return interpolator.make(gap.pair, gap.t).frame
     try:
         made = interpolator.finish(gap.staged, gap.outputs, gap.ms[NETWORK])
     except BadFrameError:

@@ -91,7 +91,7 @@ class Phone(Npu):
         plain = super().arithmetic(precision)
         if self._handset is None or self._handset.is_real:
             return plain
-        return replace(plain, label=f"{plain.label} on a {STAND_IN}")
+        return replace(plain, label=f"{plain.label} on a {STAND_IN}", qualifier=STAND_IN)
 
     def batch_size(self, size: Size) -> int:
         return min(max(_BATCH_PIXELS // (size[0] * size[1]), 1), _LARGEST_BATCH)

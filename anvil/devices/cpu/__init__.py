@@ -29,6 +29,7 @@ class Cpu(Device):
             "FP16 on a CPU is emulated: weights and activations are rounded to half at each "
             "layer. It has scores but no time.",
             is_timed=False,
+            qualifier="emulated",
         ),
         "int8": Arithmetic(
             "W8A8",

@@ -18,7 +18,7 @@ from anvil.graphs.export import sized_graph
 from anvil.graphs.program import Tensors
 from anvil.motion.pair import ms_since
 from anvil.system.drafts import scratch_folder
-from anvil.system.heap import keep_freed_memory, on_kept_heap
+from anvil.system.heap import on_kept_heap
 from anvil.system.machine import usable_memory
 
 # OpenMP reads this as it loads. Threads that spin make ncnn many times slower on busy cores.
@@ -28,7 +28,6 @@ import ncnn  # noqa: E402
 
 if _is_ours:  # torch has an OpenMP of its own
     del os.environ["OMP_WAIT_POLICY"]
-keep_freed_memory()
 _SIZES_KEPT = 2
 _NO_MEMORY = -100
 NCNN_VERSION: str = ncnn.__version__

@@ -110,6 +110,7 @@ class ApuSimulator(Apu):
             "costs, but neither an APU's own arithmetic nor a time.",
             is_timed=False,
             is_calibrated=True,
+            qualifier=SIMULATED,
         )
     }
 

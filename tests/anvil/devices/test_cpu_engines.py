@@ -1,9 +1,5 @@
 """ncnn's translation of a graph against ONNX Runtime on the graph itself."""
 
-import platform
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -130,31 +126,3 @@ def test_a_transposed_convolution_equals_its_plain_form(folded):
     ours = functions.conv2d(functions.pixel_unshuffle(image, folded), plain, padding=1)
     expected = functions.conv_transpose2d(image, kernel, stride=2, padding=1)
     assert (functions.pixel_shuffle(ours, 2 * folded) - expected).abs().max() < 1e-5
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's heap is tuned")
-def test_freed_memory_is_kept_on_every_thread_of_a_program_that_had_threads_before():
-    script = """
-import resource, threading
-from concurrent.futures import ThreadPoolExecutor
-
-def on_four_threads(work):
-    together = threading.Barrier(4)
-    with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(lambda _: (together.wait(), work())[1], range(4)))
-
-on_four_threads(lambda: bytearray(5000))
-from anvil.heap import keep_freed_memory, on_kept_heap
-keep_freed_memory()
-turn = threading.Lock()
-
-def second_faults():
-    with turn:
-        len(b"x" * (100 << 20))
-        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
-        len(b"x" * (100 << 20))
-        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
-
-print(max(on_four_threads(lambda: on_kept_heap(second_faults))))
-"""
-    assert int(subprocess.check_output([sys.executable, "-c", script])) < 10

@@ -170,7 +170,7 @@ def test_a_flat_first_frame_does_not_vouch_for_the_layout(stand_in):
     stand_in.attach(SOCS["apu"])
     stand_in.play("layout")
     black = np.zeros((32, 48, 3), np.uint8)
-    made = anvil_s("apu").make_all([Pair(black, black), Pair(*pan(2, SIZE, 3))])
+    made = anvil_s("apu").make_all([(Pair(black, black), 0.5), (Pair(*pan(2, SIZE, 3)), 0.5)])
     with pytest.raises(AnvilError, match="does not match"):
         list(made)
 
