@@ -139,7 +139,7 @@ def _frames(task: Task) -> Iterator[Made | BadFrameError]:
     if unmade and (interpolator := task.interpolator):
         for order in unmade:
             order.subject.prealign(order.pair, interpolator.method.prealignment)
-        made = map(_frame_alone, interpolator.make_all([order.pair for order in unmade]))
+        made = map(_frame_alone, interpolator.make_all([(order.pair, 0.5) for order in unmade]))
     for order in task.orders:
         yield next(made) if order.frame is None else Made(order.frame)
 

@@ -102,8 +102,16 @@ class HtpSimulator(Htp):
     name = "htp-sim"
     socs = tuple(SOCS)
     precisions: ClassVar = {
-        "fp16": Arithmetic(f"{SIMULATED} HTP FP16", _SIMULATOR, is_timed=False),
-        "int8": Arithmetic(f"{SIMULATED} HTP W8A8", _SIMULATOR, is_timed=False, is_calibrated=True),
+        "fp16": Arithmetic(
+            f"{SIMULATED} HTP FP16", _SIMULATOR, is_timed=False, qualifier=SIMULATED
+        ),
+        "int8": Arithmetic(
+            f"{SIMULATED} HTP W8A8",
+            _SIMULATOR,
+            is_timed=False,
+            is_calibrated=True,
+            qualifier=SIMULATED,
+        ),
     }
 
     def __init__(self, soc: str = "") -> None:

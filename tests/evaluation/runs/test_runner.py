@@ -166,7 +166,7 @@ def test_one_candidate_out_of_memory_stops_neither_the_others_nor_smaller_frames
     )
 
     def greedy(self, pairs):
-        if self.method.network and pairs[0].size == (200, 100):
+        if self.method.network and pairs[0][0].size == (200, 100):
             raise MemoryError
         return make(self, pairs)
 
