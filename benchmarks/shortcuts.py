@@ -32,15 +32,15 @@ def adaptive(sequences: list[Sequence], limit: int) -> Iterator[dict]:
     """Against `anvil-s:refined`, beside skipping the whole network."""
     whole, some, none = map(opened, ("anvil-s:refined", "anvil-s:adaptive", "mv-blend:refined"))
     for sequence in sequences:
-        for item in sequence.triplets(sequence.frames(limit), None):
-            pair, info = item.pair, sequence.open().info
-            if not screen(pair.first, item.truth, pair.last, info, item.frame).flags:
-                base, made = psnr(item.truth, whole.make(pair).frame), some.make(pair)
+        for item in sequence.spans(sequence.frames(limit), None):
+            pair, (truth,), info = item.pair, item.truths, sequence.open().info
+            if not screen(pair.first, truth, pair.last, info, item.hidden[0]).flags:
+                base, made = psnr(truth, whole.make(pair).frame), some.make(pair)
                 yield {
                     "group": sequence.name,
                     "skipped": made.skipped,
-                    "dB": psnr(item.truth, made.frame) - base,
-                    "dB with no network": psnr(item.truth, none.make(pair).frame) - base,
+                    "dB": psnr(truth, made.frame) - base,
+                    "dB with no network": psnr(truth, none.make(pair).frame) - base,
                 }
 
 

@@ -19,7 +19,6 @@ from evaluation.conversion.records import Conversion
 from evaluation.records.job import Job
 from evaluation.workspace import Workspace
 from evaluation.workspace.ownership import UPLOAD, files_named
-from evaluation.workspace.records import RunRecord
 
 _FRAMES = "uploaded frames"
 
@@ -81,7 +80,9 @@ def on_trial(workspace: Workspace, batches: list[Batch]) -> Iterator[None]:
             yield
         except AnvilError as error:  # the user knows a file by its name, and its place may be gone
             folders = "|".join(re.escape(str(batch.folder)) for batch in batches)
-            raise AnvilError(re.sub(rf"({folders})[/\\](\d+[/\\])?", "", one_line(error))) from error
+            raise AnvilError(
+                re.sub(rf"({folders})[/\\](\d+[/\\])?", "", one_line(error))
+            ) from error
         finally:
             users = _users(workspace)
             for folder in new:

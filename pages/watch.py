@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from anvil.errors import AnvilError, one_line
+from anvil.errors import AnvilError
 from evaluation.conversion.records import Conversion
 from evaluation.ui import address, blocks, footage, services, uploads, watching
 

@@ -15,6 +15,9 @@ import numpy as np
 import pytest
 import skimage.data
 
+from anvil.motion.pair import Pair
+from evaluation.protocol.span import Span
+
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 COMMAND = str(Path(sys.executable).with_name("anvil-eval"))
@@ -118,6 +121,13 @@ def all_frames(clip):
 
 def mean_error(first, second):
     return np.abs(np.asarray(first, float) - second).mean()
+
+
+def value_of(metric, device, truth, made):
+    """A metric of single frames, in a span whose inputs it has no use for."""
+    span = Span(0, Pair(truth[::-1], truth[:, ::-1]), [truth])
+    (value,) = metric.measure(device)(span)(span.with_ends([made]))
+    return value
 
 
 def wait_until(condition, seconds=60):

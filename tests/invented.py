@@ -2,19 +2,21 @@
 
 import numpy as np
 
+from evaluation import metrics
+from evaluation.records.address import Address
+from evaluation.records.candidate import Candidate, Origin
 from evaluation.records.request import Request
 from evaluation.sources.sequence import Sequence
-from evaluation.records.candidate import Candidate
-from evaluation.workspace.records import Plan
-from evaluation.workspace.records import Setup
+from evaluation.workspace.records import Plan, Setup
 
 METRICS = "psnr", "ssim", "lpips_alex"
 
 
 def network(method, precision="fp32", weights="starter"):
     label = {"fp32": "native", "fp16": "emulated", "int8": "W8A8"}[precision]
+    qualifier = "emulated" if precision == "fp16" else ""
     return Candidate(
-        method, precision, "cpu", label, {"weights": weights}, weights, f"hash of {method}"
+        method, precision, "cpu", label, qualifier, Origin(weights), weights, f"hash of {method}"
     )
 
 
@@ -25,7 +27,7 @@ def twelve_networks():
 
 def add_run(workspace, candidates, psnr, lengths, dataset="invented", benchmark="", crop=None):
     """`psnr` is triplets by candidates, NaN where unscored; `lengths`, triplets by sequence."""
-    address = {"kind": "synthetic", "name": "speed-sweep"}
+    address = Address("synthetic", name="speed-sweep")
     sequences = [
         Sequence(dataset, f"clip {number}", address, 640, 360, length, benchmark=benchmark)
         for number, length in enumerate(lengths)
@@ -33,34 +35,32 @@ def add_run(workspace, candidates, psnr, lengths, dataset="invented", benchmark=
     setup = Setup({dataset: sum(lengths)}, {name: name for name in METRICS})
     run_id = workspace.add_run(
         Plan(Request([dataset], crop=crop), setup, sequences, candidates), {}
-    )
-    workspace.scores.add_columns(METRICS)
+    ).id
+    ids = workspace.scores.describe(metrics.METRICS[name] for name in METRICS)
     places = [(id, s.name, f) for id, s in workspace.sequences(run_id).items() for f in s.frames()]
     with workspace.database.transaction() as connection:
         connection.executemany(
-            "INSERT INTO triplets VALUES (NULL, ?, ?, ?, '', ?)",
+            "INSERT INTO triplets VALUES (NULL, ?, ?, ?, '', ?, 0.5)",
             [(id, frame, f"{name} {frame}", (id * 7 + frame) % 45) for id, name, frame in places],
         )
         triplets = [row[0] for row in workspace.scores.triplet_rows(run_id)]
         for candidate, scores in zip(workspace.candidates(run_id), np.transpose(psnr), strict=True):
+            id, rows = candidate.id, zip(sorted(triplets), scores.tolist(), strict=True)
+            scored = [(triplet, score) for triplet, score in rows if not np.isnan(score)]
             connection.executemany(
-                "INSERT INTO scores (candidate, triplet, key, time_ms, prepare_ms,"
-                " psnr, ssim, lpips_alex) VALUES (?, ?, ?, ?, 20.5, ?, ?, ?)",
+                "INSERT INTO scores (candidate, triplet, key, time_ms, prepare_ms)"
+                " VALUES (?, ?, ?, ?, 20.5)",
+                [(id, triplet, f"{id:016}{triplet:016}", 10.5 * id) for triplet, _ in scored],
+            )
+            connection.executemany(
+                "INSERT INTO metric_values VALUES (?, ?, ?, ?)",
                 [
-                    (
-                        candidate.id,
-                        t,
-                        f"{candidate.id:016}{t:016}",
-                        10.5 * candidate.id,
-                        s,
-                        s / 50,
-                        1 / s,
-                    )
-                    for t, s in zip(sorted(triplets), scores.tolist(), strict=True)
-                    if not np.isnan(s)
+                    (id, triplet, ids[name], value)
+                    for triplet, score in scored
+                    for name, value in zip(METRICS, (score, score / 50, 1 / score), strict=True)
                 ],
             )
     run = workspace.run(run_id)
     run.state, run.progress.done = "done", run.progress.total
-    workspace.save_run(run)
+    workspace.jobs.save(run)
     return run_id

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
-from anvil.messages import option
 from anvil.errors import one_line
+from anvil.messages import option
 from anvil.models.networks import Network
 from anvil.system.downloads import DownloadError
 from anvil.weights.files import AUTO, OFFICIAL, STARTER, Weights, has_starter, starter_weights

@@ -2,13 +2,13 @@
 
 from anvil.devices import describe_device
 from anvil.devices.base import STAND_IN
-from anvil.weights import OFFICIAL, STARTER
 from anvil.messages import Notice, option
-from evaluation.wording import first_few
+from anvil.weights import OFFICIAL, STARTER
 from evaluation.analysis.results import FAILED, Results
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.records.candidate import IMPORTED
+from evaluation.wording import first_few
 
 CLIPPING_LIMIT = 0.005
 _UNEQUAL = Notice(

@@ -9,7 +9,9 @@ from evaluation.analysis.results import Results
 from evaluation.records.metric import MetricDescription
 
 
-def difference(results: Results, metric: MetricDescription, first: int, second: int) -> Difference | None:
+def difference(
+    results: Results, metric: MetricDescription, first: int, second: int
+) -> Difference | None:
     counted = results.counted
     scores, sequences = counted.values[metric.column], counted.triplets["sequence"].to_numpy()
     return compare(scores[first].to_numpy(), scores[second].to_numpy(), sequences, metric.sign)

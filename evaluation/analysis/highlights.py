@@ -21,7 +21,9 @@ class Highlight:
     value: float
 
 
-def worst_frames(results: Results, metric: MetricDescription, candidate: int, count: int) -> list[Highlight]:
+def worst_frames(
+    results: Results, metric: MetricDescription, candidate: int, count: int
+) -> list[Highlight]:
     scores = results.counted.values[metric.column][candidate].dropna()
     worst = (scores * metric.sign).nsmallest(count).index
     return [Highlight(triplet, [candidate], scores[triplet]) for triplet in worst]
@@ -30,7 +32,9 @@ def worst_frames(results: Results, metric: MetricDescription, candidate: int, co
 def disagreements(results: Results, metric: MetricDescription, count: int) -> list[Highlight]:
     """Where candidates lie furthest apart. Baselines, which always trail, count only if needed."""
     gains = results.counted.values[metric.column].round(metric.decimals) * metric.sign
-    contenders = [id for id, c in results.candidates.items() if not c.is_baseline and gains[id].count()]
+    contenders = [
+        id for id, c in results.candidates.items() if not c.is_baseline and gains[id].count()
+    ]
     gains = gains[contenders] if len(contenders) > 1 else gains
     spread = (gains.max(axis=1) - gains.min(axis=1)).loc[lambda gap: gap > 0].nlargest(count)
     return [
@@ -57,7 +61,9 @@ def by_motion(results: Results, baseline: int) -> pd.DataFrame:
     return table[table["triplets"] > 0]
 
 
-def typical_of(results: Results, metric: MetricDescription, candidate: int, motion_bin: str) -> dict[str, int]:
+def typical_of(
+    results: Results, metric: MetricDescription, candidate: int, motion_bin: str
+) -> dict[str, int]:
     """The `sequence` and `frame` on which the candidate has its median score in that bin."""
     counted = results.counted
     scores = counted.values[metric.column][candidate][_motion_bins(counted) == motion_bin].dropna()

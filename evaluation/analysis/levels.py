@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from anvil.errors import unknown_name
+from anvil.messages import as_flags
 from evaluation.analysis.comparisons import difference, fp32_twin
 from evaluation.analysis.highlights import by_motion
 from evaluation.analysis.losses import changes_from_fp32, shares_losing
 from evaluation.analysis.paired import Difference, worst5
-from anvil.errors import unknown_name
-from anvil.messages import as_flags
 from evaluation.analysis.results import FAILED, Results
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.records.request import size_text

@@ -5,8 +5,8 @@ import pandas as pd
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.highlights import Highlight
 from evaluation.analysis.results import Results
-from evaluation.records.metric import MetricDescription
 from evaluation.metrics.psnr import PSNR
+from evaluation.records.metric import MetricDescription
 
 THRESHOLDS_DB = 1, 3
 

@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from anvil.devices.base import QUALIFIERS
 from anvil.weights import STARTER
 from evaluation.candidates.lineage.caveats import training_words
 from evaluation.metrics import metric_choices
-from evaluation.records.metric import MetricDescription
 from evaluation.metrics.psnr import PSNR
+from evaluation.records.candidate import IMPORTED, Candidate
+from evaluation.records.metric import MetricDescription
 from evaluation.records.request import size_text
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace import Workspace
-from evaluation.records.candidate import IMPORTED
-from evaluation.records.candidate import Candidate
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.scores import MEASUREMENTS
 
@@ -36,7 +34,7 @@ class Results:
     metrics: list[MetricDescription]
     sequences: dict[int, Sequence]
     triplets: pd.DataFrame
-    """By id, in playing order: `dataset`, `sequence`, `frame`, `t`, `flags`, `motion` and `unfair`."""
+    """By id, in playing order: `dataset`, `sequence`, `frame`, `t`, `flags`, `motion`, `unfair`."""
     values: dict[str, pd.DataFrame]
     """Triplets by candidates, for each metric, measurement and `failed`; NaN if unmeasured."""
     originals: dict[Any, Sequence]

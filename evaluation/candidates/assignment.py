@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from anvil.devices import CPU, DEVICES, device_name, find_device, passed_over, placement
 from anvil.devices.base import Device
 from anvil.errors import AnvilError
+from anvil.messages import Notice, option
 from anvil.models.networks import Network
 from anvil.quantisation.schemes import family, parse_scheme
-from anvil.messages import Notice, option
 from evaluation.candidates.resolve import resolve_methods
 from evaluation.candidates.weights import method_of
 from evaluation.records.candidate import Candidate

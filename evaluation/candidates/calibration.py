@@ -1,20 +1,18 @@
 """INT8 calibration on real footage, kept apart from the frames that are scored."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 from anvil.errors import AnvilError
+from anvil.messages import option
 from anvil.motion.pair import Pair
 from anvil.quantisation.calibration import Calibration
 from anvil.system.cache import digest_of
+from evaluation.protocol.span import spread
 from evaluation.records.request import Request, Size
-from anvil.messages import option
-from evaluation.workspace.records import CalibrationPlan
 from evaluation.sources import find_sources
 from evaluation.sources.sequence import Sequence
-from evaluation.sources.sequence import frames_around
-from evaluation.protocol.span import spread
+from evaluation.workspace.records import CalibrationPlan
 
 TRIPLETS = 16
 _CONSIDERED = 256

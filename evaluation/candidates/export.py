@@ -13,16 +13,16 @@ from anvil.devices import CPU, describe_device
 from anvil.devices.npu import Npu
 from anvil.errors import AnvilError
 from anvil.images import check_size
+from anvil.messages import option
+from anvil.methods import Method
 from anvil.methods.interpolator import Interpolator
 from anvil.quantisation.building import graph_bytes
-from anvil.messages import option
 from evaluation.candidates.opening import interpolator_of_run
-from anvil.methods import Method
 from evaluation.candidates.weights import network_of
 from evaluation.outputs.kinds import NOTES_SUFFIX
+from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size
 from evaluation.workspace import Workspace
-from evaluation.records.candidate import Candidate
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,9 @@ def deploy(
     if isinstance(device, Npu):
         return _compiled(device, local, size, notes)
     if soc:
-        raise AnvilError(f"An ONNX file is for no particular SoC: add {option('device', 'htp-sim')}.")
+        raise AnvilError(
+            f"An ONNX file is for no particular SoC: add {option('device', 'htp-sim')}."
+        )
     program = local.program()
     images = {"dtype": "float32", "shape": [1, 3, "height", "width"]}
     edges = {
@@ -77,8 +79,10 @@ def deploy(
 
 
 def network_size(method: Method, size: Size) -> Size:
-    """What the method's network is given for frames of this size, after any shrinking and padding."""
-    blank = np.zeros((method.reduction.small_size(size) if method.reduction else size)[::-1], np.uint8)
+    """What the network is given for frames of this size, after any shrinking and padding."""
+    blank = np.zeros(
+        (method.reduction.small_size(size) if method.reduction else size)[::-1], np.uint8
+    )
     height, width = network_of(method).pad(blank).shape
     return width, height
 

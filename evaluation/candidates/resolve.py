@@ -47,15 +47,20 @@ def resolve_methods(
             found = user_weights(method.network, Path(path))
             origin = Origin(path, graph=is_graph_file(text))
             candidates.append(
-                Candidate(method.name, origin=origin, weights=found.label, weights_sha256=found.sha256)
+                Candidate(
+                    method.name, origin=origin, weights=found.label, weights_sha256=found.sha256
+                )
             )
         if not paths:
             if choice.policy == STARTER:
                 starter_weights(method.network)  # it is refused now if there are none
-            candidates.append(Candidate(method.name, origin=Origin(choice.policy or default_policy)))
+            candidates.append(
+                Candidate(method.name, origin=Origin(choice.policy or default_policy))
+            )
     if unused:
         raise AnvilError(
-            f"{option('weights')} names {min(unused)[0]}, which is no network in {option('methods')}."
+            f"{option('weights')} names {min(unused)[0]}, which is no network in "
+            f"{option('methods')}."
         )
     return candidates
 

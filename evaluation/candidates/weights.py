@@ -50,16 +50,18 @@ class WeightsChoice:
 
 def parse_weights(items: Iterable[str]) -> WeightsChoice:
     """Each item is `auto`, `official`, `starter` or `METHOD=PATH`."""
-    policies, files = set(), {}
+    policies, files = set(), []
     for item in items:
         if item.strip().lower() in WEIGHT_POLICIES:
             policies.add(item.strip().lower())
         else:
             name, path = named_path(item, "weights", "auto, official, starter or METHOD")
-            files[parse_method(name).name, path] = None
+            files.append((parse_method(name).name, path))
     if len(policies) > 1:
-        raise AnvilError(f"{option('weights')} is both {' and '.join(sorted(policies))}; choose one.")
-    return WeightsChoice(next(iter(policies), None), list(files))
+        raise AnvilError(
+            f"{option('weights')} is both {' and '.join(sorted(policies))}; choose one."
+        )
+    return WeightsChoice(next(iter(policies), None), list(dict.fromkeys(files)))
 
 
 def named_path(text: str, option_name: str, form: str) -> tuple[str, str]:
@@ -129,7 +131,9 @@ class PendingWeights:
 
     def settle(self, candidate: Candidate) -> list[Notice]:
         """Record in the candidate which weights it got. This waits until the choice is made."""
-        if candidate.weights or not (candidate.has_network and (network := method_of(candidate).network)):
+        if candidate.weights or not (
+            candidate.has_network and (network := method_of(candidate).network)
+        ):
             return []
         choice = self.choice.result()
         if reason := choice.failures.get(network.name):

@@ -46,7 +46,11 @@ def cancel_job(words: list[str]) -> None:
 
 
 def start_again(
-    words: list[str], csv: Path | None, cluster: str | None, is_repeat: bool, overwrite: bool = False
+    words: list[str],
+    csv: Path | None,
+    cluster: str | None,
+    is_repeat: bool,
+    overwrite: bool = False,
 ) -> None:
     workspace = Workspace()
     job = _named(workspace, words)

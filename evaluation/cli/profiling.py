@@ -1,27 +1,26 @@
 """`audit`, `latency`, `latencies` and `timing`."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 import typer
-from rich.live import Live
 
 from anvil.errors import AnvilError, one_line
-from evaluation.cli.terminal import err, out, plain, print_grid, say
+from evaluation.cli.progress import INTERRUPTED, display
+from evaluation.cli.terminal import err, out, print_grid, say
 from evaluation.layout import workspace_folder
 from evaluation.outputs import Output
 from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling.audit import audit
 from evaluation.profiling.latency import measure
-from collections.abc import Iterable
-from contextlib import suppress
-from evaluation.cli.progress import INTERRUPTED, display
 from evaluation.profiling.plan import networks_to_profile, plan_latency_test, profile_request
 from evaluation.profiling.records import LatencyRequest, LatencyTest, Timed
 from evaluation.profiling.timing.analysis import analyse
 from evaluation.profiling.timing.library import find_log, import_log, open_log
 from evaluation.profiling.timing.subject import Subject
-from evaluation.records.request import Request, Size
+from evaluation.records.request import Size
 from evaluation.report import latency, operators
 from evaluation.report.export import csv_output
 from evaluation.report.grid import Grid
@@ -49,7 +48,9 @@ def print_audits(
     if not audits:
         raise failure
     for found in audits:
-        _table(f"{found.candidate.title}: {operators.audit_detail(found)}", operators.audit_grid(found))
+        _table(
+            f"{found.candidate.title}: {operators.audit_detail(found)}", operators.audit_grid(found)
+        )
         _conclude(found.conclusion())
     test = None
     if profile:

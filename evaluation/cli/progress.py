@@ -37,7 +37,9 @@ class Display:
 
     def counter(self, activity: str) -> Callable[[int, int], None]:
         """For short work that is no job."""
-        return lambda done, total: self.progress(Progress(done, total, "triplets", activity=activity))
+        return lambda done, total: self.progress(
+            Progress(done, total, "triplets", activity=activity)
+        )
 
     def progress(self, now: Progress) -> None:
         lines = [plain(line).plain for line in (now.text(), now.activity) if line]

@@ -1,8 +1,6 @@
 """`run` and `score`: progress while it lasts, then the table."""
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import typer
@@ -16,12 +14,10 @@ from evaluation.cli.terminal import err, out, print_grid, say
 from evaluation.outputs import Output
 from evaluation.records.request import Request
 from evaluation.report.export import csv_output, export
-from evaluation.report.runs import progress_text
 from evaluation.report.tables import summary_grid
 from evaluation.runs.cluster import check_address
 from evaluation.runs.plan import make_plan
-from evaluation.runs.runner import OnProgress, execute, store
-from evaluation.uploads import check_not_removed
+from evaluation.runs.runner import execute, store
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
 

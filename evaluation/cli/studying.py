@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import typer
-
 from anvil.errors import AnvilError
 from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.results import load_results

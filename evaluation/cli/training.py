@@ -1,17 +1,16 @@
 """`train`: progress while it lasts, then what was gained."""
 
 import shlex
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import typer
 
-from evaluation.candidates.lineage.record import Record
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, out, say
 from evaluation.training.api import train
 from evaluation.training.job import Trained, fine_tune
-from collections.abc import Callable
-from functools import partial
 from evaluation.training.records import Training
 from evaluation.workspace import Workspace
 

@@ -1,6 +1,5 @@
 """`runs`, `name`, `delete`, `space`, `clear-cache`, `uploads`, `pack` and `unpack`."""
 
-from functools import partial
 from pathlib import Path
 
 import typer
@@ -9,7 +8,13 @@ from rich.filesize import decimal
 from anvil.errors import AnvilError
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import err, is_standard_output, out, print_grid, say
-from evaluation.report.runs import deletion_lines, freed_text, runs_grid, space_grid, draw_everything
+from evaluation.report.runs import (
+    deletion_lines,
+    draw_everything,
+    freed_text,
+    runs_grid,
+    space_grid,
+)
 from evaluation.workspace import Workspace
 from evaluation.workspace.deleting import delete, plan_deletion
 from evaluation.workspace.sizes import run_sizes

@@ -7,40 +7,32 @@ from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
-from anvil.devices import passed_over
-from anvil.devices.base import QUALIFIERS, STAND_IN
 from anvil.errors import AnvilError
+from anvil.messages import Notice, option
 from anvil.methods.interpolator import Interpolator
 from anvil.system.cache import is_writable
 from anvil.transcode import stages
-from anvil.transcode.reading import Footage
+from anvil.transcode.reading import Footage, check_input
 from anvil.transcode.stages import Gap, double
 from anvil.transcode.writing import Writer, format_of, writing
 from anvil.weights import STARTER
+from evaluation.candidates.assignment import assign, device_notices
+from evaluation.candidates.calibration import open_calibration, plan_calibration
 from evaluation.candidates.opening import open_interpolator
+from evaluation.candidates.resolve import method_words
+from evaluation.candidates.weights import parse_weights, settle_weights
 from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Conversion
+from evaluation.conversion.videos import SIDES, free_number, video_path
+from evaluation.jobs import JobContext, carry_out
 from evaluation.outputs import Output, kinds
 from evaluation.outputs.inputs import is_among
 from evaluation.profiling.timing.subject import Subject
 from evaluation.profiling.timing.writing import LogWriter, logs_folder, timing_log
-from evaluation.records.request import Names, PathText, parse_request
-from anvil.messages import Notice, option
-from anvil.transcode.reading import check_input
-from evaluation.candidates.assignment import assign, device_notices
-from evaluation.candidates.calibration import open_calibration, plan_calibration
-from evaluation.candidates.resolve import method_words
-from evaluation.candidates.weights import parse_weights, settle_weights
-from evaluation.conversion.videos import SIDES, free_number, video_path
-from evaluation.jobs import JobContext, carry_out
 from evaluation.records.candidate import Candidate
-from evaluation.sources import source_word
-from evaluation.runs.plan import make_plan
-from evaluation.sources import absolute
+from evaluation.records.request import Names, PathText
+from evaluation.sources import absolute, source_word
 from evaluation.wording import duration
 from evaluation.workspace import Workspace
-from evaluation.workspace.records import Plan
-from evaluation.records.job import Progress
-from evaluation.workspace.records import RunRecord
 
 OnProgress = Callable[[Conversion], None]
 _LONG_SECONDS = 60
@@ -148,7 +140,9 @@ def _convert(context: JobContext[Conversion]) -> None:
         double(footage, interpolator, writer, _Tally(context, interpolator, log).add, plain)
     conversion.log = str(log.path) if log and log.rows else ""
     if failed := conversion.ways.get(stages.FAILED):
-        conversion.problems.append(f"The network's output held NaN or infinity in {failed:,} frames.")
+        conversion.problems.append(
+            f"The network's output held NaN or infinity in {failed:,} frames."
+        )
 
 
 def _open(context: JobContext[Conversion]) -> Interpolator:

@@ -21,7 +21,6 @@ class Choices:
     crf: float = DEFAULT_CRF
     soc: str | None = None
 
-
     @property
     def request(self) -> Request:
         """The same choices as a run has them. There is no footage to score."""

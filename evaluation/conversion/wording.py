@@ -2,7 +2,6 @@
 
 from anvil.transcode.stages import CUT, ENCODE, FAILED, NONE, STREAM
 from evaluation.conversion.records import Conversion
-from evaluation.wording import duration
 
 _WAYS = {
     STREAM: "made with the stream's own vectors",
@@ -14,10 +13,12 @@ _WAYS = {
 
 
 def summary(conversion: Conversion) -> list[str]:
-    ways = [f"{conversion.ways[way]:,} {text}" for way, text in _WAYS.items() if way in conversion.ways]
+    ways = [
+        f"{conversion.ways[way]:,} {text}" for way, text in _WAYS.items() if way in conversion.ways
+    ]
     lines = [
-        f"{conversion.progress.total + 1:,} frames at {conversion.fps:.4g} fps became {conversion.frames:,} "
-        f"at {2 * conversion.fps:.4g} fps, with {conversion.candidate}.",
+        f"{conversion.frames // 2:,} frames at {conversion.fps:.4g} fps became "
+        f"{conversion.frames:,} at {2 * conversion.fps:.4g} fps, with {conversion.candidate}.",
         f"New frames: {', '.join(ways)}, and the last frame once more.",
     ]
     if conversion.skipped is not None:

@@ -13,10 +13,10 @@ from anvil.methods.interpolator import Made
 from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.protocol.span import Span
+from evaluation.records.candidate import Candidate
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import SOURCE_FRAMES as SOURCE_FRAMES
 from evaluation.workspace.frames import source_key
-from evaluation.records.candidate import Candidate
 from evaluation.workspace.records import Score
 from evaluation.workspace.scores import TripletRecord
 

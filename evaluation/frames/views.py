@@ -15,8 +15,7 @@ from anvil.system.cache import digest_of
 from evaluation.frames.intermediates import INTERMEDIATES
 from evaluation.frames.remake import Frames, Subject
 from evaluation.metrics import METRICS
-from evaluation.records.candidate import IMPORTED
-from evaluation.records.candidate import Candidate
+from evaluation.records.candidate import IMPORTED, Candidate
 
 PICTURE, THUMBNAIL, ERROR = "picture", "thumbnail", "error"
 
@@ -26,6 +25,10 @@ def offered_intermediates(candidate: Candidate) -> list[str]:
         return []
     method = parse_method(candidate.method)
     return [name for name, view in INTERMEDIATES.items() if view.is_offered(method)]
+
+
+def has_error_map(column: str) -> bool:
+    return column in METRICS and METRICS[column].error_map is not None
 
 
 def view_key(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> str:
@@ -59,7 +62,9 @@ def _draw(frames: Frames, triplet: int, subject: Subject, view: str, against: Su
     if view in METRICS and (error_map := METRICS[view].error_map):
         values = error_map(frames.image(triplet, against), frames.image(triplet, subject))
         return cv2.convertScaleAbs(np.maximum(values, 0), alpha=255)
-    if isinstance(subject, int) and view in offered_intermediates(frames.workspace.candidate(subject)):
+    if isinstance(subject, int) and view in offered_intermediates(
+        frames.workspace.candidate(subject)
+    ):
         return INTERMEDIATES[view].draw(frames.remake(triplet, subject))
     raise AnvilError("There is no such view of this frame.")
 

@@ -26,7 +26,7 @@ from anvil.system.cache import (
     writable_folder,
 )
 from anvil.system.downloads import OnProgress, download
-from evaluation.metrics.base import Fetcher, Metric, Measure, CODE, frame_by_frame
+from evaluation.metrics.base import CODE, Fetcher, Measure, Metric, frame_by_frame
 
 if TYPE_CHECKING:
     import torch

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from anvil.images import Floats, Image
-from evaluation.metrics.base import frame_by_frame, Metric, Opener
+from evaluation.metrics.base import Metric, Opener, frame_by_frame
 
 RADIUS = 5
 _Blur = Callable[[Floats], Floats]

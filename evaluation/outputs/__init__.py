@@ -17,9 +17,9 @@ from pathlib import Path
 from uuid import uuid4
 
 from anvil.errors import AnvilError, blamed_on
+from anvil.messages import option
 from anvil.system.cache import is_writable
 from anvil.system.drafts import draft_in, remove_abandoned, scratch_folder
-from anvil.messages import option
 from evaluation.layout import workspace_folder
 from evaluation.outputs.inputs import is_among, lies_in, run_reading
 from evaluation.outputs.kinds import Kind

@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import zipfile
 
 import PIL.Image
@@ -10,7 +9,6 @@ from pydantic import ValidationError
 
 from anvil.errors import AnvilError
 from anvil.images import Image, check_size, decode_image
-from evaluation.metrics import CHOICES, METRICS
 from evaluation.metrics.psnr import PSNR
 from evaluation.packs.manifest import (
     MANIFEST,
@@ -135,7 +133,9 @@ def _check(manifest: Manifest) -> None:
         raise damaged("it describes no run that has ended")
     if not all(2 <= sequence.factor <= _LARGEST_FACTOR for sequence in plan.sequences):
         raise damaged("it has a factor that no run can have")
-    rows = sum(sequence.available * (sequence.factor - 1) for sequence in plan.sequences) * len(plan.candidates)
+    rows = sum(sequence.available * (sequence.factor - 1) for sequence in plan.sequences) * len(
+        plan.candidates
+    )
     if len(plan.candidates) > MAX_CANDIDATES or rows > MAX_ROWS:
         raise PackError(f"over the limit of {MAX_CANDIDATES:,} candidates or {MAX_ROWS:,} scores")
     for sequence in plan.sequences:

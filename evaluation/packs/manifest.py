@@ -5,23 +5,20 @@ The members are `anvil-eval-pack.json` (the format's number), `run.json` (a `Man
 
 from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
+from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
-from evaluation.records.address import Address
-from evaluation.records.candidate import Origin
-from evaluation.records.metric import MetricDescription
-from evaluation.workspace.migrations import format_2
-from typing import Any
-from evaluation.records.request import Request
 from evaluation.candidates.weights import WEIGHT_POLICIES
+from evaluation.records.address import Address
+from evaluation.records.candidate import Candidate, Origin
+from evaluation.records.job import Progress, State
+from evaluation.records.metric import MetricDescription
+from evaluation.records.request import Request
 from evaluation.sources.catalogued import CATALOGUES
 from evaluation.sources.sequence import Sequence
-from evaluation.records.candidate import Candidate
-from evaluation.workspace.records import Plan
-from evaluation.records.job import Progress
-from evaluation.workspace.records import Score
-from evaluation.records.job import State
+from evaluation.workspace.migrations import format_2
+from evaluation.workspace.records import Plan, Score
 
 PACK_FORMAT = 2
 SUFFIX = ".anvilpack"

@@ -12,6 +12,7 @@ import io
 import re
 import shutil
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +20,9 @@ from tempfile import TemporaryDirectory
 
 from anvil.errors import AnvilError, one_line
 from anvil.images import pixel_digest
-from anvil.system.cache import digest_of
-from evaluation.analysis.caveats import caveats
-from evaluation.analysis.levels import by_dataset, summarise
-from evaluation.analysis.results import Results, load_results
-from collections.abc import Callable
 from anvil.messages import Notice
+from anvil.system.cache import digest_of
+from evaluation.analysis.results import Results, load_results
 from evaluation.frames.remake import TOLERANCE_DB
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.packs.archive import Archive, PackError, damaged
@@ -32,8 +30,6 @@ from evaluation.packs.manifest import Manifest, PackedTriplet, detached, member
 from evaluation.packs.writing import OnTriplet
 from evaluation.protocol.flags import Screening
 from evaluation.records.request import Size
-from evaluation.report.runs import provenance_grid, repeat_command
-from evaluation.report.tables import summary_grid
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import SOURCE_FRAMES, FrameStore, frames_in, source_key
 from evaluation.workspace.leftovers import MOVED, UNPACKING, remove_abandoned_unpackings
@@ -45,7 +41,9 @@ _HASH = re.compile("[0-9a-f]{32}")
 """A key becomes part of a path, so nothing else is let through."""
 
 
-def open_pack_file(workspace: Workspace, path: Path, show: Show, on_triplet: OnTriplet | None = None) -> int:
+def open_pack_file(
+    workspace: Workspace, path: Path, show: Show, on_triplet: OnTriplet | None = None
+) -> int:
     if not path.is_file():
         raise AnvilError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}.")
     with path.open("rb") as file:
@@ -53,7 +51,11 @@ def open_pack_file(workspace: Workspace, path: Path, show: Show, on_triplet: OnT
 
 
 def open_pack(
-    workspace: Workspace, file: io.BufferedIOBase, name: str, show: Show, on_triplet: OnTriplet | None = None
+    workspace: Workspace,
+    file: io.BufferedIOBase,
+    name: str,
+    show: Show,
+    on_triplet: OnTriplet | None = None,
 ) -> int:
     """The id of its run. A pack that is already open gives the run that it became."""
     try:
@@ -156,7 +158,9 @@ def _insert(workspace: Workspace, manifest: Manifest, sha256: str) -> int:
         metrics = scores.describe(manifest.metrics)
         for triplet in manifest.triplets:
             place = sequences[triplet.sequence], triplet.frame, triplet.t
-            row = scores.add_triplet(*place, triplet.pixels, Screening(triplet.flags, triplet.motion))
+            row = scores.add_triplet(
+                *place, triplet.pixels, Screening(triplet.flags, triplet.motion)
+            )
             for position, score in triplet.scores.items():
                 scores.put(candidates[position].id, row.id, score, metrics)
     return run.id

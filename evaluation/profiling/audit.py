@@ -10,11 +10,11 @@ from anvil.errors import AnvilError, one_line, unknown_name
 from anvil.graphs.audit import audit_graph, fixed_graph
 from anvil.graphs.layers import CONVOLUTIONS
 from anvil.methods.interpolator import network_program
-from evaluation.layout import catalogue
 from evaluation.candidates.export import network_size
 from evaluation.candidates.weights import PendingWeights, method_of, network_of, weights_of
-from evaluation.records.candidate import Candidate
+from evaluation.layout import catalogue
 from evaluation.profiling.sizes import check_frame_size
+from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size, size_text
 
 BYTES_PER_VALUE = {"int8": 1, "fp16": 2, "fp32": 4}

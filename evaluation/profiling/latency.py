@@ -8,7 +8,6 @@ from time import monotonic
 
 import numpy as np
 
-from anvil.devices import find_device
 from anvil.devices.base import Device, Engine, Readings
 from anvil.devices.cpu.profiler import profile_operators
 from anvil.errors import one_line
@@ -17,13 +16,13 @@ from anvil.methods.interpolator import Interpolator
 from evaluation.candidates.opening import open_interpolator
 from evaluation.candidates.weights import PendingWeights
 from evaluation.jobs import JobContext, carry_out
-from evaluation.records.job import Job
-from evaluation.workspace import Workspace
-from evaluation.profiling.sizes import generated_pair
 from evaluation.profiling.records import LatencyTest, Timed
+from evaluation.profiling.sizes import generated_pair
 from evaluation.profiling.timing.sheets import MAX_ROWS
 from evaluation.profiling.timing.writing import timing_log
+from evaluation.records.job import Job
 from evaluation.wording import duration
+from evaluation.workspace import Workspace
 
 # The upper ends are those of ANVIL's paper. A slow network gets fewer runs.
 _WARM_UP_RUNS, _WARM_UP_SECONDS = (1, 10), 2
@@ -113,7 +112,9 @@ class _Timer:
             origin, start = datetime.now(UTC), monotonic()
             while (began := monotonic() - start) < seconds or not log.rows:
                 if log.rows == MAX_ROWS:
-                    self._context.note(f"{timed.label} stopped early: a log holds {MAX_ROWS:,} frames.")
+                    self._context.note(
+                        f"{timed.label} stopped early: a log holds {MAX_ROWS:,} frames."
+                    )
                     break
                 self._report(f"{duration(began)} of {duration(seconds)}", began / seconds)
                 times = [round(ms, 3) for ms in run(MAX_ROWS - log.rows, seconds - began)]
@@ -149,6 +150,8 @@ class _Timer:
     def _report(self, activity: str, share: float) -> None:
         context, test = self._context, self._context.job
         if self._timed.is_local and context.workspace.jobs.has_company(test):
-            context.note("Another job of this workspace ran meanwhile, so the times may be too high.")
+            context.note(
+                "Another job of this workspace ran meanwhile, so the times may be too high."
+            )
         done, total = round(100 * (self._position + share)), 100 * len(test.candidates)
         context.report(f"{self._timed.label}: {activity}", done, total)

@@ -3,23 +3,22 @@
 from dataclasses import replace
 from itertools import product
 
-from anvil.devices import CPU, device_name, find_device, passed_over, placement
-from anvil.devices.base import STAND_IN, Device
-from anvil.errors import AnvilError
+from anvil.devices import CPU, placement
+from anvil.devices.base import Device
+from anvil.errors import AnvilError, one_line
+from anvil.messages import Notice
 from anvil.methods import Method
 from anvil.quantisation.schemes import parse_scheme
-from evaluation.profiling.sizes import check_frame_size
-from anvil.errors import one_line
-from anvil.messages import Notice
 from anvil.weights import STARTER
 from evaluation.candidates.assignment import device_notices, find_devices
 from evaluation.candidates.resolve import method_words, resolve_methods
 from evaluation.candidates.weights import method_of, network_of, parse_weights
-from evaluation.records.candidate import Candidate
-from evaluation.records.job import Progress
 from evaluation.profiling.records import LatencyRequest, LatencyTest, Timed
+from evaluation.profiling.sizes import check_frame_size
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS
 from evaluation.profiling.timing.budget import check_budget
+from evaluation.records.candidate import Candidate
+from evaluation.records.job import Progress
 
 MAX_RUNS = 100_000
 MAX_MINUTES = 24 * 60
@@ -32,7 +31,9 @@ def networks_to_profile(methods: list[str], weights: list[str]) -> list[Candidat
     candidates = resolve_methods(methods, weights, default_policy=STARTER)
     for candidate in candidates:
         if not candidate.has_network:
-            raise AnvilError(f"{candidate.method} is a baseline: it has no network to audit or time.")
+            raise AnvilError(
+                f"{candidate.method} is a baseline: it has no network to audit or time."
+            )
     return candidates
 
 
@@ -49,7 +50,9 @@ def plan_latency_test(request: LatencyRequest) -> LatencyTest:
     for network, precision, asked in product(networks, precisions, devices):
         timed = _placed(network, precision, asked)
         if method_of(network).is_adaptive:
-            notices.append(Notice(f"{timed.method} is timed on the whole frame, with nothing skipped."))
+            notices.append(
+                Notice(f"{timed.method} is timed on the whole frame, with nothing skipped.")
+            )
         if timed.device != asked.name:
             notices.append(Notice(f"{timed.label}: {asked.name} cannot run it."))
         if timed not in candidates:
@@ -85,8 +88,9 @@ def _check_numbers(request: LatencyRequest) -> None:
 
 def _placed(network: Candidate, precision: str, device: Device) -> Timed:
     method = method_of(network)
-    timed = Timed(**vars(network) | {"precision": precision, "device": device.name})
-    timed.is_local = device.is_local
+    timed = replace(
+        Timed(**vars(network), is_local=device.is_local), precision=precision, device=device.name
+    )
     try:
         device = placement(device, precision, network_of(method))
     except AnvilError as error:

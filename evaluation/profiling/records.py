@@ -1,24 +1,15 @@
 """A latency test as a workspace stores it: what was asked, and the times that were measured."""
 
-import json
 import math
-import time
-from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass, field, fields, replace
-from itertools import count
-from pathlib import Path
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
-from anvil.errors import AnvilError
-from anvil.system.drafts import write_whole
 from evaluation.profiling.timing.budget import Figures, figures_of
 from evaluation.profiling.timing.subject import Subject
-from evaluation.records.request import Request, Size, size_text
 from evaluation.records.candidate import Candidate
 from evaluation.records.job import Job
+from evaluation.records.request import Request, Size, size_text
 from evaluation.wording import duration
-from evaluation.workspace import STARTING_SECONDS, Workspace
-from evaluation.records.job import State
 
 Kind = Literal["latency", "sustained", "profile"]
 
@@ -71,8 +62,10 @@ class Timed(Candidate):
 
     @property
     def figures(self) -> Figures | None:
-        unknown: dict[str, Any] = {item.name: math.nan for item in fields(Figures)}
-        return Figures(**unknown | self.summary) if self.summary else None
+        known: dict[str, Any] = {
+            f.name: self.summary.get(f.name, math.nan) for f in fields(Figures)
+        }
+        return Figures(**known) if self.summary else None
 
     def summarise(self, times_ms: list[float], budget_ms: float) -> None:
         found = asdict(figures_of(times_ms, budget_ms)) if times_ms else {}

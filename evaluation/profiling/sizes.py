@@ -1,20 +1,10 @@
 """The frames that a network is audited or timed on. Neither job needs footage."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
-import numpy as np
-
 from anvil.errors import AnvilError
 from anvil.images import check_size
-from anvil.methods import Method, parse_method
-from anvil.methods.onnx_file import graph_method, is_graph_file
-from anvil.models.networks import Network
 from anvil.motion.pair import Pair
 from anvil.video.scenes import random_pair
-from anvil.weights import Weights, has_starter, official_weights, starter_weights, user_weights
 from evaluation.records.request import Size, size_text
-from evaluation.sources import absolute
 
 LARGEST_SIZE = 4096, 2304
 _SCENE_WIDTH, _SCENE_SPEED = 854, 0.01

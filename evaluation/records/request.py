@@ -4,9 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any
-
+from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from anvil.errors import AnvilError

@@ -1,6 +1,7 @@
 """Reading and writing records as JSON. pydantic checks each against its dataclass."""
 
 import json
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ from pydantic import TypeAdapter
 
 T = TypeVar("T")
 
-_adapter = cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 # The text itself is the standard library's. pydantic's JSON has no place for NaN, or for a file's

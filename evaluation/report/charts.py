@@ -26,7 +26,9 @@ class Chart:
     spec: Spec
 
 
-def quality_against_time(results: Results, summary: pd.DataFrame, metric: MetricDescription) -> Chart | None:
+def quality_against_time(
+    results: Results, summary: pd.DataFrame, metric: MetricDescription
+) -> Chart | None:
     data = summary[[metric.column, "time_ms"]].dropna().rename(columns={metric.column: "score"})
     time_axis = _axis("time_ms", "Network time on its device (ms)", ",.0f")
     time_axis["scale"] |= {"type": "log", "nice": False}
@@ -35,7 +37,9 @@ def quality_against_time(results: Results, summary: pd.DataFrame, metric: Metric
     return _chart(results, data.reset_index(names="candidate"), encoding, [])
 
 
-def precision_cost(results: Results, summary: pd.DataFrame, metric: MetricDescription) -> Chart | None:
+def precision_cost(
+    results: Results, summary: pd.DataFrame, metric: MetricDescription
+) -> Chart | None:
     prefix = f"{metric.column}_vs_fp32"
     names = {prefix: "score", f"{prefix}_low": "low", f"{prefix}_high": "high"}
     data = summary[list(names)].rename(columns=names).dropna(subset="score")

@@ -13,7 +13,6 @@ from evaluation.analysis.caveats import caveats
 from evaluation.analysis.levels import level_table
 from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames
-from evaluation.metrics import METRICS
 from evaluation.outputs import Output, kinds
 from evaluation.outputs.kinds import Kind
 from evaluation.outputs.tables import csv_bytes
@@ -101,6 +100,7 @@ def _latex(table: pd.DataFrame, notes: list[str]) -> bytes:
 
 def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
     """For a page: no empty columns, and a summary as several tables, the means first."""
+    columns = table.columns
     table = table.loc[:, table.replace("", None).notna().any()] if len(table) else table
     if "left_out" not in table:
         return [table]
@@ -108,7 +108,8 @@ def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
     keys = [name for name in table if name in (*varying, "method", "weights", "precision")]
     groups: dict[str, list[str]] = {}
     for name in table.columns.drop(keys):
-        is_headline = name in METRICS or name in ("time_ms", "triplets", "available", "partial")
+        is_metric = f"{name}_delta" in columns
+        is_headline = is_metric or name in ("time_ms", "triplets", "available", "partial")
         difference = re.match(r".+_(delta|vs_fp32)", name)
         rest = "tails" if name.endswith(("_triplets", "_worst5", "db")) else "other"
         group = "means" if is_headline else difference[0] if difference else rest

@@ -17,7 +17,6 @@ from evaluation.report.colours import method_colour
 from evaluation.report.grid import Cell, Column, Grid, number
 from evaluation.report.tables import Link, no_link
 from evaluation.report.timing import budget_rule, within_cell
-from evaluation.wording import duration
 
 _TEXTS = (
     "method",
@@ -97,9 +96,7 @@ def latency_grid(test: LatencyTest, link: Link = no_link) -> Grid:
             within_cell(figures.share_within),
             Cell(
                 timed.log,
-                link=link(
-                    "devices", part="logs", log=timed.log, budget=test.request.budget_ms
-                ),
+                link=link("devices", part="logs", log=timed.log, budget=test.request.budget_ms),
                 style="link",
             ),
         ][: len(columns)]

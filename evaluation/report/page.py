@@ -18,7 +18,7 @@ from evaluation.records.metric import MetricDescription
 from evaluation.report import charts
 from evaluation.report.grid import Card, number
 from evaluation.report.markup import ENVIRONMENT, data_uri
-from evaluation.report.runs import provenance_grid, repeat_command, title
+from evaluation.report.runs import provenance_grid, repeat_command
 from evaluation.report.tables import heat_grid, summary_grid
 
 _SEQUENCES, _WORST_FRAMES, _CROP_SIDE = 40, 3, 96
@@ -32,7 +32,7 @@ def html_report(results: Results, baseline: int | None, frames: Frames) -> str:
             (repeat_command(run, own), run.problems, provenance_grid(run, own, results.labels))
         )
     return ENVIRONMENT.get_template("report.html").render(
-        title="anvil-eval: " + "; ".join(dict.fromkeys(map(title, results.runs.values()))),
+        title="anvil-eval: " + "; ".join(dict.fromkeys(run.title for run in results.runs.values())),
         sections=[_section(part, base, frames) for part, base in by_dataset(results, baseline)],
         runs=runs,
     )
@@ -73,7 +73,9 @@ def _svg(chart: charts.Chart) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 
-def _crops(results: Results, metric: MetricDescription, triplet: int, frames: Frames) -> dict[str, Any]:
+def _crops(
+    results: Results, metric: MetricDescription, triplet: int, frames: Frames
+) -> dict[str, Any]:
     row = results.triplets.loc[triplet].to_dict()
     place = f"{results.sequences[row['sequence']].name}, frame {row['frame']}"
     scored = results.values[metric.column].loc[triplet].dropna()

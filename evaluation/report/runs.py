@@ -2,21 +2,18 @@
 
 from dataclasses import replace
 from datetime import datetime
-from pathlib import PurePath
 
 from rich.filesize import decimal
 
 from anvil.weights import AUTO, STARTER
-from evaluation.records.job import Job
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.levels import by_dataset, summarise
 from evaluation.analysis.results import Results
-from evaluation.report.tables import summary_grid
-from evaluation.records.request import Request
+from evaluation.records.candidate import Candidate, Details
+from evaluation.records.job import Job
 from evaluation.report.grid import Cell, Column, Grid
-from evaluation.wording import duration
+from evaluation.report.tables import summary_grid
 from evaluation.workspace.deleting import Deletion
-from evaluation.records.candidate import Candidate
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.sizes import RunSize
 from evaluation.workspace.space import Part
@@ -110,7 +107,7 @@ def repeat_command(run: RunRecord, candidates: list[Candidate]) -> str:
 def provenance_grid(run: RunRecord, candidates: list[Candidate], labels: dict[int, str]) -> Grid:
     facts = {"started": started(run), **run.provenance}
     for candidate in candidates:
-        details = {"weights": f"{candidate.weights}, sha256 {candidate.weights_sha256}"}
+        details: Details = {"weights": f"{candidate.weights}, sha256 {candidate.weights_sha256}"}
         details = (details if candidate.weights else {}) | candidate.details
         lines = [
             f"{name}: {', '.join(value) if isinstance(value, list) else value}"

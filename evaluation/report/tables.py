@@ -26,7 +26,10 @@ def no_link(page: str, **view: object) -> str:
 
 
 def summary_grid(
-    results: Results, summary: pd.DataFrame, focus: MetricDescription | None = None, link: Link = no_link
+    results: Results,
+    summary: pd.DataFrame,
+    focus: MetricDescription | None = None,
+    link: Link = no_link,
 ) -> Grid:
     """One dataset's summary. With `focus`, also that metric's change against the baseline."""
     columns = [Column("Candidate"), Column("Weights"), Column("Device")]
@@ -116,7 +119,9 @@ def _change_cells(
     ]
 
 
-def loss_grid(results: Results, summary: pd.DataFrame, metric: MetricDescription, link: Link) -> Grid:
+def loss_grid(
+    results: Results, summary: pd.DataFrame, metric: MetricDescription, link: Link
+) -> Grid:
     """The candidates that have an FP32 twin, against it."""
     titles = "Candidate", "Weights"
     columns = [*map(Column, titles), Column(metric.label, metric.unit, numeric=True)]

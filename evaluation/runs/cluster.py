@@ -29,13 +29,13 @@ from anvil.methods.interpolator import Interpolator
 from anvil.motion.pair import Pair
 from anvil.quantisation.calibration import Calibration
 from anvil.system.cache import digest_of, file_sha256, writable_folder
+from anvil.system.code import fingerprint
 from anvil.system.distribution import install_command, release
 from anvil.system.drafts import write_whole
-from anvil.system.code import fingerprint
 from anvil.system.heap import keep_freed_memory
 from anvil.weights import Weights
 from evaluation.runs.executors import Executor
-from evaluation.runs.scorer import Scorer, Outcome, Task
+from evaluation.runs.scorer import Outcome, Scorer, Task
 
 _RETRIES = 5
 _CONNECT_SECONDS = 5
@@ -235,7 +235,9 @@ def _outcome(scorer: Scorer, task: Task, packed: _Packed | None) -> Outcome:
         try:
             _interpolators[packed.key] = packed.unpacked()
         except AnvilError as error:
-            return Outcome(task.candidate, task.size, error=f"On a node of the cluster: {one_line(error)}")
+            return Outcome(
+                task.candidate, task.size, error=f"On a node of the cluster: {one_line(error)}"
+            )
     interpolator = _interpolators[packed.key]
     outcome = scorer.carry_out(replace(task, interpolator=interpolator))
     if packed.method.network:

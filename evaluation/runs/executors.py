@@ -8,16 +8,15 @@ on the machine and the frame size, so that the times of one table can be compare
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-
 from functools import partial
 
-from anvil.system.cancellation import in_this_context
 from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
+from anvil.system.cancellation import in_this_context
 from anvil.system.heap import Ceiling
 from anvil.system.machine import total_memory, usable_cores
 from evaluation.records.request import Size
-from evaluation.runs.scorer import Scorer, Outcome, Task
+from evaluation.runs.scorer import Outcome, Scorer, Task
 
 _PIXELS_IN_HAND = 2 * 2048 * 1088
 """Of all workers together. This bounds memory."""
@@ -64,7 +63,9 @@ class ThreadExecutor(Executor):
         self._failed: set[tuple[int, Size]] = set()
 
     def submit(self, tasks: list[Task]) -> list[Future[list[Outcome]]]:
-        return [self._pool.submit(in_this_context(partial(self._carry_out, task))) for task in tasks]
+        return [
+            self._pool.submit(in_this_context(partial(self._carry_out, task))) for task in tasks
+        ]
 
     def stop(self) -> None:
         self._pool.shutdown(cancel_futures=True)

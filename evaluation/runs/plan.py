@@ -1,36 +1,27 @@
 """Turning a request into a plan. All that can be checked before a run starts is checked here."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from rich.filesize import decimal
 
-from anvil.devices import CPU, device_name, passed_over
+from anvil.devices import device_name
 from anvil.errors import AnvilError
 from anvil.images import check_size
-from anvil.methods import Method, parse_method
-from anvil.methods.onnx_file import graph_method, is_graph_file
-from anvil.quantisation.schemes import family, parse_scheme
+from anvil.messages import Notice
 from anvil.system.cache import cache_root, is_writable
-from anvil.weights import AUTO, OFFICIAL, STARTER, starter_weights, user_weights
 from evaluation.candidates.assignment import assign, has_npu
 from evaluation.candidates.calibration import plan_calibration
 from evaluation.candidates.lineage.overlap import note_training
-from anvil.messages import Notice
 from evaluation.candidates.resolve import method_words
 from evaluation.candidates.weights import named_path, parse_weights
-from evaluation.records.candidate import Origin
 from evaluation.metrics import default_choices, metric_choice
+from evaluation.records.candidate import IMPORTED, Candidate, Origin
 from evaluation.records.request import Request
 from evaluation.sources import find_sources, source_word
-from evaluation.sources.catalogued import is_catalogued
 from evaluation.sources.imported import plan_import
-from evaluation.sources.sequence import Found, Sequence, frames_around
-from evaluation.records.candidate import IMPORTED
-from evaluation.records.candidate import Candidate
-from evaluation.workspace.records import Plan
-from evaluation.workspace.records import Setup
+from evaluation.sources.sequence import Found, Sequence
+from evaluation.workspace.records import Plan, Setup
 
 _READ_ONLY_CACHE = Notice(
     "The cache is read-only, so what this run downloads or exports is not kept for the next. Set "

@@ -76,7 +76,7 @@ class Recorder:
         return lacking
 
     def settle_weights(self, candidate: Candidate) -> bool:
-        """Record its weights, so that a resumed run uses the same. False if they are still to come."""
+        """Record its weights, so that a resumed run uses the same. False until they have come."""
         if candidate.has_network and not candidate.weights:
             if not self.weights.choice.done():
                 return False

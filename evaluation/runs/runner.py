@@ -5,32 +5,27 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, suppress
-from copy import deepcopy
+from contextlib import ExitStack
 from itertools import groupby
 
 from anvil.devices import CPU
 from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
 from anvil.errors import AnvilError, one_line
-from anvil.system.heap import return_freed_memory
 from evaluation.candidates.opening import OpenCandidate, open_candidate
+from evaluation.jobs import POLL_SECONDS, JobContext, carry_out
 from evaluation.protocol.flags import screen
 from evaluation.protocol.provenance import provenance
+from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size
-from evaluation.jobs import POLL_SECONDS, JobContext, carry_out
 from evaluation.runs.cluster import joined
 from evaluation.runs.executors import Executor, ThreadExecutor, cpu_workers, memory_ceiling
 from evaluation.runs.recorder import Recorder
 from evaluation.runs.scorer import Item, Outcome, Row, SharedSpan, Task, explain
-from evaluation.sources.sequence import Sequence, Triplet
+from evaluation.sources.sequence import Sequence
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import source_key
-from evaluation.records.candidate import Candidate
-from evaluation.workspace.records import Plan
-from evaluation.records.job import Progress
-from evaluation.workspace.records import RunRecord
-from evaluation.workspace.records import Score
+from evaluation.workspace.records import Plan, RunRecord, Score
 
 OnProgress = Callable[[RunRecord], None]
 
@@ -176,7 +171,9 @@ class _Runner:
                         recorder.give_up(candidate, size, explain(error, size))
             yield f"{sequence.name}, frame {hidden[0]}", items
 
-    def _read(self, sequence_id: int, sequence: Sequence, frames: list[int]) -> Iterator[SharedSpan]:
+    def _read(
+        self, sequence_id: int, sequence: Sequence, frames: list[int]
+    ) -> Iterator[SharedSpan]:
         scores, store, clip = self.workspace.scores, self.workspace.frames, sequence.open()
         # Going on with another clip under the same name would mix two in one mean.
         first, wanted = sequence.frames(self.run.request.limit)[0], set(frames)
@@ -204,7 +201,9 @@ class _Runner:
         usable = [key for key in keys if opened.can_remake or store.has(key)]
         scores = [score for key in usable if (score := self.workspace.scores.reusable(key, ids))]
         if len(scores) < len(keys):
-            return Item(shared, opened.pair(span), list(map(Score, keys)), metrics, opened.given(span))
+            return Item(
+                shared, opened.pair(span), list(map(Score, keys)), metrics, opened.given(span)
+            )
         if all(metric.column in score.values for metric in metrics for score in scores):
             rows = list(map(Row, shared.triplets, scores))
             self.recorder.enter(Outcome(candidate.id, size, rows, details=opened.details(size)))

@@ -157,7 +157,9 @@ def _frames(task: Task) -> Iterator[list[Made | BadFrameError]]:
         wanted = [(item.pair, t) for item in unmade for t in item.shared.span.times]
         made = map(_frame_alone, interpolator.make_all(wanted))
     for item in task.items:
-        yield list(islice(made, len(item.scores)) if item.frames is None else map(Made, item.frames))
+        yield list(
+            islice(made, len(item.scores)) if item.frames is None else map(Made, item.frames)
+        )
 
 
 def _frame_alone(made: Made | BadFrameError) -> Made | BadFrameError:

@@ -1,6 +1,5 @@
 """From what a user names (a catalogue entry, a file or a folder) to sequences."""
 
-import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,10 +8,10 @@ from pathlib import Path
 
 from anvil.errors import AnvilError
 from anvil.video.stills import SUFFIXES
+from evaluation.records.address import Address
 from evaluation.sources import vimeo
 from evaluation.sources.catalogued import CATALOGUES, find_catalogued, is_catalogued
-from evaluation.records.address import Address
-from evaluation.sources.folders import stills_address, frame_runs, list_files, scan
+from evaluation.sources.folders import frame_runs, list_files, scan, stills_address
 from evaluation.sources.sequence import Found, Sequence, describe
 
 OWN_FILES = "footage"

@@ -11,8 +11,8 @@ from anvil.system.cache import cache_folder, is_writable
 from anvil.system.downloads import OnProgress, download, part_of, peek, receipt_of
 from anvil.video.remote import RemoteY4m
 from evaluation.layout import catalogue
-from evaluation.sources import vimeo
 from evaluation.records.address import Address
+from evaluation.sources import vimeo
 from evaluation.sources.folders import list_files
 from evaluation.sources.locations import file_url, is_url, location
 from evaluation.sources.sequence import Found, Sequence, describe

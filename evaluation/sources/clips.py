@@ -4,17 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from anvil.errors import AnvilError
-from evaluation.records.address import Address
 from anvil.images import Image
 from anvil.video.clip import Clip
 from anvil.video.files import open_file
 from anvil.video.remote import RemoteY4m
 from anvil.video.stills import Stills
+from evaluation.records.address import Address
 from evaluation.sources.synthetic import SyntheticClip
 
 

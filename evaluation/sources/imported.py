@@ -1,22 +1,20 @@
 """Checking that another tool's result lines up with the truth, before it gets any score."""
 
-from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 import cv2
 import numpy as np
 
 from anvil.errors import AnvilError, one_line
 from anvil.images import Floats
-from anvil.video.clip import Clip
-from evaluation.records.request import Request, size_text
 from anvil.messages import option
+from anvil.video.clip import Clip
+from evaluation.protocol.span import spread
 from evaluation.records.candidate import Imported
+from evaluation.records.request import Request, size_text
 from evaluation.sources import absolute, single_address
 from evaluation.sources.clips import open_clip
 from evaluation.sources.sequence import Sequence
-from evaluation.protocol.span import spread
 
 _PROBES = 48
 _SHIFTS = -1, 1, -2, 2

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from anvil.errors import AnvilError
 from anvil.system.drafts import write_whole
-from evaluation.records.stored import from_json
 from evaluation.layout import catalogue, workspace_folder
+from evaluation.records.stored import from_json
 
 
 def location(dataset: str) -> str:

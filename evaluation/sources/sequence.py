@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TypeVar
-
-import numpy as np
 
 from anvil.errors import AnvilError
-from anvil.images import Image, centre_crop, pixel_digest
+from anvil.images import Image, centre_crop
 from anvil.messages import Notice
-from evaluation.protocol.span import Span, spread
 from anvil.motion.pair import Pair
 from anvil.motion.stream import Stream, StreamVectors, stream_vectors
 from anvil.video.clip import Clip
+from evaluation.protocol.span import Span, spread
 from evaluation.records.address import Address
 from evaluation.sources.clips import open_clip
 

@@ -4,12 +4,12 @@ import re
 from pathlib import Path, PurePosixPath
 
 from anvil.errors import AnvilError, one_line
+from anvil.messages import Notice
 from anvil.video.stills import open_member
 from evaluation.layout import catalogue
-from anvil.messages import Notice
 from evaluation.records.address import Address
-from evaluation.wording import first_few
 from evaluation.sources.sequence import Found, describe
+from evaluation.wording import first_few
 
 BENCHMARK = "vimeo90k"
 _FRAMES_BY_LIST = {"tri_testlist.txt": 3, "sep_testlist.txt": 7}

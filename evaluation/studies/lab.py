@@ -2,35 +2,34 @@
 
 import math
 import pkgutil
-import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from anvil.errors import AnvilError, one_line
+from anvil.errors import AnvilError
+from anvil.messages import Notice, option
 from anvil.methods import parse_method
 from anvil.methods.interpolator import Interpolator
 from anvil.methods.onnx_file import is_graph_file
+from anvil.system.cancellation import CancelledError
 from anvil.weights import AUTO
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import difference
 from evaluation.analysis.results import Results, load_results
 from evaluation.candidates.opening import interpolator_of_run
-from evaluation.metrics.psnr import PSNR
-from evaluation.records.request import Names, Paths, PathText, Request, Size, parse_request
-from evaluation.candidates.weights import settled_policy
-from evaluation.runs.plan import make_plan, normalised
-from evaluation.runs.runner import OnProgress, execute, store
-from evaluation.studies import DEFAULT_BUDGET_DB, Study, find_study
-from evaluation.workspace import Workspace
-from evaluation.workspace.studies import StudyRecord
-from collections.abc import Callable
-from anvil.messages import Notice, option
-from anvil.system.cancellation import CancelledError
 from evaluation.candidates.resolve import resolve_methods, weights_for
+from evaluation.candidates.weights import settled_policy
 from evaluation.jobs import JobContext, carry_out
+from evaluation.metrics.psnr import PSNR
 from evaluation.records.candidate import Origin
 from evaluation.records.job import Job
+from evaluation.records.request import Names, Paths, PathText, Size, parse_request
+from evaluation.runs.plan import make_plan, normalised
+from evaluation.runs.runner import execute, store
+from evaluation.studies import DEFAULT_BUDGET_DB, Study, find_study
+from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
+from evaluation.workspace.studies import StudyRecord
 
 Row = dict[str, Any]
 

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 import onnx
 
-from anvil.messages import option
 from anvil.errors import AnvilError
 from anvil.graphs.layers import Layer, layers_of
 from anvil.images import centre_crop
+from anvil.messages import option
 from anvil.methods.interpolator import Interpolator
 from anvil.motion.pair import Pair
 from anvil.quantisation.building import calibrated_grids, exact_graph, graph_bytes
@@ -185,7 +185,8 @@ def mixed(lab: Lab) -> Findings:
         _fingerprints(find_sources(lab.request.sources).sequences)
     ):
         raise AnvilError(
-            f"The search uses {source}, so the report needs other footage. See {option('calibrate')}."
+            f"The search uses {source}, so the report needs other footage. "
+            f"See {option('calibrate')}."
         )
     # At least half of a sequence stays unscored, to calibrate on.
     limit = min(_SEARCH_TRIPLETS // len(searched), min(s.available for s in searched) // 2)

@@ -6,15 +6,13 @@ from pathlib import Path
 
 from anvil.methods import parse_method
 from evaluation.candidates.lineage.record import Settings
+from evaluation.candidates.weights import WEIGHT_POLICIES, network_of, parse_weights
 from evaluation.records.request import Paths, PathText, Size, parse_size, unsplit
-from evaluation.sources import absolute
+from evaluation.sources import absolute, source_word
 from evaluation.training import defaults
 from evaluation.training.job import Trained, fine_tune, store_training
 from evaluation.training.records import Training
-from evaluation.sources import source_word
-from evaluation.candidates.weights import WEIGHT_POLICIES, parse_weights
 from evaluation.training.settings import checked
-from evaluation.candidates.weights import network_of
 from evaluation.workspace import Workspace
 
 

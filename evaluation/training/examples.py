@@ -20,8 +20,8 @@ from anvil.methods import parse_method
 from evaluation.candidates.lineage.fingerprints import clip_identity, fingerprints
 from evaluation.candidates.lineage.record import Footage, Settings
 from evaluation.protocol.flags import screen
-from evaluation.sources.sequence import Sequence
 from evaluation.protocol.span import spread
+from evaluation.sources.sequence import Sequence
 from evaluation.training.split import HELD_OUT_TRIPLETS
 
 Example = tuple[Image, Image, Image]

@@ -1,9 +1,10 @@
 """A training from start to finish: prepare or resume, run the loop, and write the file."""
 
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,36 +12,32 @@ from typing import Any
 import safetensors.torch
 from filelock import FileLock, Timeout
 
-from anvil.devices import find_device, passed_over
+from anvil.devices import find_device
 from anvil.errors import AnvilError, unknown_name
+from anvil.messages import as_flags
 from anvil.methods import parse_method
 from anvil.system.cache import digest_of, file_sha256
 from anvil.weights.loading import load_network
+from evaluation.candidates.assignment import device_notices
 from evaluation.candidates.lineage.fingerprints import Known, clip_identity
-from evaluation.candidates.lineage.record import Footage, Lineage, Record, Settings
+from evaluation.candidates.lineage.record import Footage, Lineage, Record
+from evaluation.candidates.resolve import resolve_methods
+from evaluation.candidates.weights import network_of, settle_weights, weights_of
+from evaluation.jobs import JobContext, carry_out
 from evaluation.outputs import Output, kinds
 from evaluation.protocol.provenance import provenance
-from evaluation.records.request import Size
 from evaluation.protocol.span import spread
+from evaluation.records.job import Progress
 from evaluation.training.checkpoint import START_ANEW, Checkpoint, load_checkpoint
 from evaluation.training.examples import Tiles, cut_tiles, held_out_examples, tiles_for
 from evaluation.training.loop import Loop
 from evaluation.training.objective import Perceptual
-from evaluation.candidates.weights import network_of
+from evaluation.training.records import Training
 from evaluation.training.split import Split, split_footage
 from evaluation.training.start import inherited
-import time
-from dataclasses import replace
-from anvil.messages import as_flags, option
-from evaluation.candidates.assignment import device_notices
-from evaluation.candidates.resolve import resolve_methods
-from evaluation.candidates.weights import settle_weights, weights_of
-from evaluation.jobs import JobContext, carry_out
-from evaluation.records.job import Progress
-from evaluation.training.records import Training
-from evaluation.workspace.locks import training_lock
 from evaluation.wording import first_few
 from evaluation.workspace import Workspace
+from evaluation.workspace.locks import training_lock
 
 _IDENTIFIED = 64
 """How many sequences are compared on a resume. Hashing all of Vimeo90K would read 30 GB."""
@@ -106,7 +103,9 @@ class _Trainer:
             tiles = tiles_for(folder / "tiles", split.training, self.settings)
             context.note(*split.notices, f"Held out: {split.description}.")
             path, asked = folder / "checkpoint.pt", self._asked(split)
-            resumed = self._resume(path, asked, tiles) if path.exists() and not job.restart else None
+            resumed = (
+                self._resume(path, asked, tiles) if path.exists() and not job.restart else None
+            )
             label = resumed.record.lpips_label if resumed else ""
             perceptual = Perceptual(label) if self.settings.perceptual else None
             report = partial(self._report, "triplets", "Preparing held-out triplets")

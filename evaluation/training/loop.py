@@ -10,10 +10,10 @@ from anvil.methods import parse_method
 from anvil.system.cancellation import CancelledError
 from anvil.weights.loading import build_network
 from evaluation.candidates.lineage.record import Settings
+from evaluation.candidates.weights import network_of
 from evaluation.training.checkpoint import Checkpoint
 from evaluation.training.examples import Example, Tiles
 from evaluation.training.objective import Objective, Perceptual
-from evaluation.candidates.weights import network_of
 
 SAVE_EVERY_SECONDS = 15
 _VALIDATIONS, _MOST_STEPS_APART = 5, 1000

@@ -4,10 +4,8 @@ import math
 from dataclasses import replace
 
 from anvil.errors import AnvilError
-from anvil.methods import METHODS, Method, parse_method
-from anvil.models.networks import Network
+from anvil.methods import METHODS, parse_method
 from evaluation.candidates.lineage.record import Settings
-from anvil.messages import option
 from evaluation.candidates.weights import network_of
 from evaluation.training.defaults import ALIGNED_PATCH, RAW_PATCH
 

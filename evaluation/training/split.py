@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from anvil.errors import AnvilError
+from anvil.messages import Notice
+from evaluation.protocol.span import spread
 from evaluation.records.request import Size
 from evaluation.sources import absolute, find_sources, vimeo
 from evaluation.sources.catalogued import is_catalogued, vimeo_path
 from evaluation.sources.folders import list_files, scan
-from evaluation.sources.sequence import Found
-from evaluation.sources.sequence import Sequence
-from evaluation.protocol.span import spread
-from anvil.messages import Notice
+from evaluation.sources.sequence import Found, Sequence
 from evaluation.wording import first_few
 
 HELD_OUT_TRIPLETS = 24
@@ -56,7 +55,7 @@ def _split_clip(clip: Sequence, notices: list[Notice]) -> Split:
             "frames. Name more footage, or footage to hold out with --validate."
         )
     end = replace(clip, first_frame=clip.frames()[-count], available=count)
-    notice = (
+    notice = Notice(
         "There is only one sequence, so its end is held out. That resembles the rest, so the gain "
         "may not carry over to other footage: name another clip with --validate to find out."
     )
@@ -75,10 +74,12 @@ def _find(sources: list[str], yuv_size: Size | None) -> Found:
     listed = {source: _training_list(source) for source in sources}
     found = find_sources([source for source, own in listed.items() if own is None], yuv_size)
     if any(sequence.dataset.startswith(vimeo.BENCHMARK) for sequence in found.sequences):
-        found.notices = [Notice(
-            "This copy of Vimeo90K has no training list, so its test set is trained on. Scores of "
-            "the result on that set will mean little."
-        )]
+        found.notices = [
+            Notice(
+                "This copy of Vimeo90K has no training list, so its test set is trained on. "
+                "Scores of the result on that set will mean little."
+            )
+        ]
     for own in filter(None, listed.values()):
         found.include(own)
     return found
@@ -100,10 +101,12 @@ def _training_list(source: str) -> Found | None:
         raise AnvilError(f"{root / lists[0]}: none of its {len(entries):,} entries is there.")
     found = scan(root, frames, f"{vimeo.BENCHMARK}-training", None)
     found.sequences = [replace(s, name=_entry(s.address.names[0])) for s in found.sequences]
-    found.notices.append(Notice(
-        f"{root / lists[0]}: {len(found.sequences):,} of its {len(entries):,} sequences are "
-        "there. The test list is not read."
-    ))
+    found.notices.append(
+        Notice(
+            f"{root / lists[0]}: {len(found.sequences):,} of its {len(entries):,} sequences are "
+            "there. The test list is not read."
+        )
+    )
     return found
 
 

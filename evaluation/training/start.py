@@ -1,12 +1,8 @@
 """What a training inherits from the weights that it starts from."""
 
-from anvil.errors import AnvilError
 from anvil.models.networks import Network
-from anvil.weights import STARTER, Weights, has_starter, starter_weights, user_weights
-from anvil.weights.choosing import OnDownload, choose_weights
+from anvil.weights import STARTER, Weights, has_starter, starter_weights
 from evaluation.candidates.lineage.record import Lineage, read_record
-from evaluation.candidates.weights import WEIGHT_POLICIES
-from evaluation.sources import absolute
 
 STARTER_TERMS = (
     "For evaluation only: it derives from starter weights, whose training footage was not cleared "

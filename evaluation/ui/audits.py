@@ -5,18 +5,16 @@ from functools import lru_cache
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from anvil.errors import AnvilError, one_line
-from anvil.system.cache import file_sha256
+from anvil.errors import AnvilError
 from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.audit import BYTES_PER_VALUE, Audit, audit
-from evaluation.profiling.networks import Chosen, choose_networks
 from evaluation.profiling.plan import networks_to_profile, profile_request
 from evaluation.profiling.records import Timed
+from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size
+from evaluation.records.stored import from_json, to_json
 from evaluation.report import operators
-from evaluation.ui import address
-from evaluation.ui import blocks
-from evaluation.ui import profiling
+from evaluation.ui import address, blocks, profiling
 
 _PROFILE_HINT = (
     "Times each type of operator with ONNX Runtime's profiler, in four runs of each network."
@@ -29,11 +27,7 @@ def show_audits(controls: DeltaGenerator) -> None:
         titles = {name: name.upper() for name in BYTES_PER_VALUE}
         precision = address.select("Traffic in", "traffic", titles, DEFAULT_PRECISION, width=95)
     networks = networks_to_profile(methods, weights)
-    made = [
-        m
-        for m in profiling.stored()
-        if m.request.kind == "profile" and m.request.size == size
-    ]
+    made = [m for m in profiling.stored() if m.request.kind == "profile" and m.request.size == size]
     newest = {_network(t): t for m in reversed(made) for t in m.candidates if t.profile_ms}
     with controls:
         is_busy = bool(made) and made[0].is_active
@@ -71,7 +65,9 @@ def _network(candidate: Candidate) -> tuple[str, str]:
 
 
 def _show(number: int, found: Audit, profile: Timed | None) -> None:
-    blocks.show(f"audit_title_{number}", "heading", found.candidate.title, operators.audit_detail(found))
+    blocks.show(
+        f"audit_title_{number}", "heading", found.candidate.title, operators.audit_detail(found)
+    )
     blocks.say(f"audit_verdict_{number}", [" ".join(found.conclusion())], "verdict")
     counted, measured = st.columns([3, 2], gap="medium")
     with counted:

@@ -14,10 +14,10 @@ from anvil.quantisation.schemes import PRECISIONS
 from anvil.system.cancellation import in_background
 from anvil.weights import can_be_had, has_starter
 from evaluation.candidates.assignment import QUICK_CROP, Assignment, has_npu
+from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.metrics import default_choices, metric_choices
 from evaluation.records.request import DEFAULT_METHODS, Request, parse_request, size_text
 from evaluation.report.inventory import next_steps
-from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.sources.sequence import Sequence
 from evaluation.ui import blocks, inventory, uploads
 from evaluation.ui.footage import paths_in

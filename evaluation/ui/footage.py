@@ -13,6 +13,7 @@ from anvil.images import thumbnail
 from anvil.system.cancellation import in_background
 from anvil.video.compressed import VideoFile
 from evaluation.layout import catalogue
+from evaluation.records.address import Address
 from evaluation.records.request import Size
 from evaluation.report.grid import Card
 from evaluation.report.markup import data_uri
@@ -74,7 +75,7 @@ def paths_in(text: str) -> list[str]:
 
 
 def _sample_path(file: str) -> Path:
-    clip = open_clip({"kind": "sample", "file": file})
+    clip = open_clip(Address("sample", name=file))
     assert isinstance(clip, VideoFile)
     return clip.path
 

@@ -4,7 +4,7 @@ import streamlit as st
 
 from anvil.devices.android import adb
 from anvil.devices.inventory import Listing, list_devices
-from anvil.errors import AnvilError, one_line
+from anvil.errors import AnvilError
 from evaluation.report.inventory import inventory_grid
 from evaluation.ui import blocks
 

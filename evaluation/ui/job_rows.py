@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from time import monotonic
-from typing import Any
 
 import streamlit as st
 
@@ -81,10 +80,10 @@ def _offer_to_start_again(job: Job, key: str, shown_by: str) -> list[str]:
         else:
             job = repeat(workspace, job)
             st.query_params.pop(shown_by, None)  # the page then shows the newest
+        spawn(workspace, job)
+        st.rerun()
     except AnvilError as error:
         return [one_line(error)]
-    spawn(workspace, job)
-    st.rerun()
 
 
 def _is_read_only() -> bool:

@@ -8,10 +8,7 @@ from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.plan import MAX_MINUTES
 from evaluation.profiling.records import Kind, LatencyRequest, LatencyTest
 from evaluation.report import latency
-from evaluation.ui import address
-from evaluation.ui import blocks
-from evaluation.ui import inventory
-from evaluation.ui import profiling
+from evaluation.ui import address, blocks, inventory, profiling
 
 _SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and the battery."
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import pandas as pd
 import streamlit as st
 
-from anvil.errors import AnvilError, one_line
+from anvil.errors import AnvilError
 from anvil.methods import all_methods
+from evaluation.jobs import spawn
 from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling import DEFAULT_METHODS, DEFAULT_SIZE
 from evaluation.profiling.plan import plan_latency_test
@@ -15,7 +16,6 @@ from evaluation.profiling.timing import DEFAULT_BUDGET_MS, MAX_BUDGET_MS
 from evaluation.records.request import Size, parse_size, size_text
 from evaluation.ui import address, blocks, services
 from evaluation.ui.footage import paths_in
-from evaluation.jobs import spawn
 from evaluation.ui.job_rows import show_job
 
 

@@ -6,26 +6,26 @@ from functools import partial
 import streamlit as st
 from rich.filesize import decimal
 
-from anvil.errors import AnvilError, one_line
+from anvil.errors import AnvilError
 from anvil.system.drafts import process_folder
 from evaluation.packs.manifest import SUFFIX
 from evaluation.packs.opening import open_pack, open_pack_file
 from evaluation.packs.writing import write_pack
 from evaluation.report.runs import (
     deletion_lines,
+    draw_everything,
     frames_text,
     freed_text,
     space_grid,
     started,
-    draw_everything,
 )
 from evaluation.sources import absolute
 from evaluation.ui import blocks, services, uploads
-from evaluation.ui.job_rows import show_job
 from evaluation.ui.address import CARRIED, HOME, link
 from evaluation.ui.footage import paths_in
-from evaluation.workspace.jobs import LONGEST_NAME
+from evaluation.ui.job_rows import show_job
 from evaluation.workspace.deleting import delete, plan_deletion
+from evaluation.workspace.jobs import LONGEST_NAME
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.sizes import RunSize, run_sizes
 from evaluation.workspace.space import APP_PACKS, clear_cache, parts

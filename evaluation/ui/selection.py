@@ -7,7 +7,6 @@ import streamlit as st
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import FAILED, Results
 from evaluation.records.metric import MetricDescription
-from evaluation.report.runs import title
 from evaluation.ui import address, blocks, services
 from evaluation.ui.job_rows import show_job
 

@@ -16,8 +16,8 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from anvil.errors import AnvilError, one_line
-from anvil.system.cancellation import in_background
 from anvil.messages import as_flags
+from anvil.system.cancellation import in_background
 from evaluation.conversion.videos import SIDES, video_path
 from evaluation.frames.remake import SOURCE_FRAMES, Subject
 from evaluation.frames.views import THUMBNAIL, is_cheap, view_key, view_png, worst_region

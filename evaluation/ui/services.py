@@ -1,6 +1,5 @@
 """What all sessions of one server share."""
 
-import time
 from functools import cache, lru_cache
 
 from filelock import FileLock
@@ -8,15 +7,13 @@ from filelock import FileLock
 from anvil.quantisation.schemes import PRECISIONS
 from evaluation.analysis.results import Results, load_results
 from evaluation.frames.remake import Frames
+from evaluation.jobs import spawn
 from evaluation.layout import workspace_folder
 from evaluation.records.request import DEFAULT_METHODS, Request
 from evaluation.runs.plan import make_plan
 from evaluation.runs.runner import store
-from evaluation.uploads import check_not_removed
-from evaluation.jobs import spawn
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
-from evaluation.workspace.studies import StudyRecord
 
 # On the CPU, because finding out about a GPU would put torch's import before the first page.
 SAMPLE = Request(

@@ -6,7 +6,7 @@ from uuid import uuid4
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
-from anvil.errors import AnvilError, one_line
+from anvil.errors import AnvilError
 from evaluation.ui import blocks
 from evaluation.ui.address import HOME, link
 from evaluation.ui.server import ASSETS

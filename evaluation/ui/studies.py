@@ -4,17 +4,17 @@ from functools import partial
 
 import streamlit as st
 
-from anvil.errors import AnvilError, one_line
+from anvil.errors import AnvilError
 from evaluation.candidates.export import deploy
+from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.jobs import spawn
-from evaluation.ui.job_rows import show_job
 from evaluation.outputs.tables import csv_bytes
 from evaluation.report.findings import findings_frame, row_link, table_chart, table_grid
-from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
 from evaluation.studies.lab import plan_study
 from evaluation.ui import address, blocks, services
 from evaluation.ui.footage import paths_in
+from evaluation.ui.job_rows import show_job
 from evaluation.workspace.studies import Findings, StudyRecord
 
 _SIDE_BY_SIDE_COLUMNS = 7

@@ -6,7 +6,7 @@ from pathlib import Path
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from anvil.errors import AnvilError, one_line
+from anvil.errors import AnvilError
 from evaluation.profiling.timing.analysis import Analysis, analyse
 from evaluation.profiling.timing.library import import_log, open_log, stored_logs
 from evaluation.profiling.timing.reading import Log
@@ -14,11 +14,7 @@ from evaluation.profiling.timing.sheets import MAX_BYTES, MAX_ROWS
 from evaluation.profiling.timing.subject import Subject
 from evaluation.report import timing
 from evaluation.sources import absolute
-from evaluation.ui import address
-from evaluation.ui import blocks
-from evaluation.ui import profiling
-from evaluation.ui import services
-from evaluation.ui import uploads
+from evaluation.ui import address, blocks, profiling, services, uploads
 from evaluation.ui.footage import paths_in
 
 _FORMAT = (

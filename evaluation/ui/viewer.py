@@ -8,9 +8,9 @@ from anvil.quantisation.schemes import family
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import Results
 from evaluation.frames.intermediates import INTERMEDIATES
-from evaluation.frames.views import ERROR, PICTURE, offered_intermediates
-from evaluation.records.metric import MetricDescription
+from evaluation.frames.views import ERROR, PICTURE, has_error_map, offered_intermediates
 from evaluation.metrics.psnr import PSNR
+from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import method_colour
 from evaluation.ui import blocks
 
@@ -89,7 +89,7 @@ def _views(results: Results, offered: set[str]) -> list[dict[str, Any]]:
                 "unit": "",
             }
             for metric in results.metrics
-            if metric.error_map and results.values[metric.column].notna().any(axis=None)
+            if has_error_map(metric.column) and results.values[metric.column].notna().any(axis=None)
         ),
         {"name": "difference", "title": "Difference of two", "gain": 16, **levels},
         {"name": "inputs", "title": "The two inputs", "legend": ""},

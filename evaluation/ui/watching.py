@@ -7,20 +7,17 @@ import streamlit as st
 from anvil.devices import CPU
 from anvil.methods import all_methods
 from anvil.quantisation.schemes import PRECISIONS
-from anvil.transcode.reading import check_input
-from evaluation.conversion.convert import store_conversion
-from evaluation.conversion.videos import SIDES, delete_video
-from evaluation.conversion.records import Conversion
-from evaluation.ui.job_rows import show_job
-from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices
-from evaluation.conversion.wording import summary
 from evaluation.candidates.weights import WEIGHT_POLICIES
-from evaluation.sources import absolute
+from evaluation.conversion.convert import store_conversion
+from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Conversion
+from evaluation.conversion.videos import SIDES, delete_video
+from evaluation.conversion.wording import summary
+from evaluation.jobs import spawn
 from evaluation.ui import blocks, inventory, services
 from evaluation.ui.address import link
 from evaluation.ui.footage import paths_in
+from evaluation.ui.job_rows import show_job
 from evaluation.ui.server import video_address
-from evaluation.jobs import spawn
 
 
 def choose_method() -> Choices:
@@ -60,7 +57,9 @@ def show_video(conversion: Conversion) -> None:
     if conversion.state == "done":
         name = f"{Path(conversion.source).stem}-{Path(conversion.choices.method).stem}.mp4"
         sides = {side: video_address(conversion.id, side) for side in SIDES}
-        blocks.mount("watch", "player", sides | {"fps": conversion.fps, "name": name.replace(":", "-")})
+        blocks.mount(
+            "watch", "player", sides | {"fps": conversion.fps, "name": name.replace(":", "-")}
+        )
         blocks.say("summary", [" ".join(summary(conversion))])
         if conversion.log:
             address = link("devices", log=Path(conversion.log).name)

@@ -6,7 +6,6 @@ shared, since its server sees a local disk. So every workspace uses the rollback
 then waits for the disk and for readers, which is why a run commits its rows in groups.
 """
 
-import json
 import os
 import shutil
 import sqlite3
@@ -21,9 +20,9 @@ import tenacity
 from filelock import FileLock
 
 from anvil.errors import AnvilError
-from evaluation.workspace.migrations import bring_up_to_date, check_format, is_up_to_date
 from anvil.system.cache import is_writable
-from anvil.system.drafts import draft_in, process_folder, write_whole
+from anvil.system.drafts import draft_in, process_folder
+from evaluation.workspace.migrations import bring_up_to_date, check_format, is_up_to_date
 
 DATABASE = "workspace.sqlite"
 _PATIENCE_SECONDS = 600

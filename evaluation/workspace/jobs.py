@@ -126,7 +126,9 @@ class JobStore:
         try:
             job = replace(from_json(kind, record), id=id, revision=revision, name=name)
         except ValueError as error:
-            raise AnvilError(f"{self._folder}: the record of {kind.noun} {id} is damaged.") from error
+            raise AnvilError(
+                f"{self._folder}: the record of {kind.noun} {id} is damaged."
+            ) from error
         alive: State = "cancelling" if is_cancelled else "running"
         if stored == _STARTING:
             job.state = alive if time.time() - started < STARTING_SECONDS else "interrupted"

@@ -1,12 +1,11 @@
 """A study as a workspace stores it: what was asked, the runs it took, and what was found."""
 
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
-from evaluation.records.request import Request, stored_request
 from anvil.messages import Notice
 from evaluation.records.job import Job
+from evaluation.records.request import Request
 
 
 @dataclass

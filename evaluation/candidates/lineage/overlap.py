@@ -14,10 +14,10 @@ from evaluation.candidates.lineage.caveats import (
 )
 from evaluation.candidates.lineage.fingerprints import Known, clip_identity, fingerprints
 from evaluation.candidates.lineage.record import Footage, Record, read_record
-from evaluation.sources.sequence import Sequence
 from evaluation.protocol.span import spread
-from evaluation.wording import first_few
 from evaluation.records.candidate import Candidate
+from evaluation.sources.sequence import Sequence
+from evaluation.wording import first_few
 
 _PROBES = 8
 

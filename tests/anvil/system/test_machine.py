@@ -75,7 +75,7 @@ def test_a_gpu_without_kernels_is_passed_over_with_the_reason(gpu, clip, cli, tm
     assert (run.state, set(run.frames["device"])) == ("done", {"cpu"})
     for said in (
         " ".join(run.notices),
-        " ".join(interpolate(clip, tmp_path / "out.mp4").notices),
+        " ".join(map(str, interpolate(clip, tmp_path / "out.mp4").notices)),
         cli("latency", "--methods", "anvil-s", "--size", "64x64", "--runs", 1).out,
         cli("run", clip, "--device", "cuda").err,
         cli("devices").out,

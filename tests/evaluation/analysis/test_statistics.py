@@ -109,7 +109,7 @@ def test_a_candidate_that_met_only_easy_triplets_is_not_called_best(workspace):
         True,
     ]
     assert summary_grid(results, summary).rows[1][3].style != "best"
-    assert any("compare them by the paired differences" in note for note in caveats(results))
+    assert any("compare them by the paired differences" in note.text for note in caveats(results))
 
 
 def test_a_datasets_score_is_the_mean_over_triplets_not_over_sequences(workspace):

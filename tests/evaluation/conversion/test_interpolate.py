@@ -112,7 +112,7 @@ def test_the_command_uses_anvil_by_default_and_logs_each_stage(cli, tmp_path, ou
 def test_an_emulated_network_is_not_logged(clip, out, home):
     doubled = interpolate(clip, out, precision="fp16", device="cpu")
     assert (doubled.log, list(home.glob("timings/*"))) == ("", [])
-    assert any("No timing log" in notice for notice in doubled.notices)
+    assert any("No timing log" in notice.text for notice in doubled.notices)
 
 
 def test_batches_on_a_held_device_give_the_same_video(clip, out, monkeypatch):
@@ -304,7 +304,7 @@ def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_video(clip, out):
 def test_a_stop_leaves_no_file_and_no_thread(tmp_path, out):
     def stop(doubled):
         assert not out.exists()
-        if doubled.done == 2:
+        if doubled.progress.done == 2:
             raise KeyboardInterrupt
 
     threads = threading.active_count()

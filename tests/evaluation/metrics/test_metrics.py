@@ -19,7 +19,7 @@ from evaluation.metrics.psnr import luma_psnr, psnr
 from evaluation.metrics.ssim import dissimilarity_map, ssim, ssim_3d
 from evaluation.metrics.vmaf import vmaf
 from tests import third_party_weights
-from tests.helpers import existing, pan, shared
+from tests.helpers import existing, pan, shared, value_of
 
 SSIM_SETTINGS = {"channel_axis": 2, "gaussian_weights": True, "sigma": 1.5, "data_range": 255}
 
@@ -87,7 +87,7 @@ def test_known_values(alexnet):
     inputs = np.load(shared("golden/inputs.npz"))
     known = {"psnr": 14.9486, "ssim": 0.32379, "ssim_3d": 0.59560, "lpips_alex": 0.1139}
     for column, value in known.items():
-        ours = METRICS[column].scorer(CPU)(inputs["a_img0"])(inputs["a_img1"])
+        ours = value_of(METRICS[column], CPU, inputs["a_img0"], inputs["a_img1"])
         # The published 3-D SSIM sums 1,331 products in float32, which costs it the fourth decimal.
         assert ours == pytest.approx(value, abs=2e-4 if column == "ssim_3d" else 6e-5), column
 
@@ -105,8 +105,10 @@ def test_lpips_equals_the_package(name, copy):
     ours = lpips.lpips_metric(lpips.Backbone(name, lambda: copy, torch.load), "", "", smallest)
     for pair in [pan(2, (smallest, smallest)), pan(2, (201, 133), step=4), [pan(1)[0]] * 2]:
         tensors = [torch.tensor(image).permute(2, 0, 1)[None] / 127.5 - 1 for image in pair]
-        assert ours.scorer(CPU)(pair[0])(pair[1]) == pytest.approx(model(*tensors).item(), abs=1e-4)
-        in_torch = ours.scorer(TorchOnCpu())(pair[0])(pair[1])
+        assert value_of(ours, CPU, pair[0], pair[1]) == pytest.approx(
+            model(*tensors).item(), abs=1e-4
+        )
+        in_torch = value_of(ours, TorchOnCpu(), pair[0], pair[1])
         assert in_torch == pytest.approx(model(*tensors).item(), abs=1e-4)
         model.spatial = True
         expected, model.spatial = model(*tensors)[0, 0].detach().numpy(), False

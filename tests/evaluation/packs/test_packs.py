@@ -22,6 +22,7 @@ from evaluation.metrics.psnr import psnr
 from evaluation.packs.manifest import MANIFEST, MARKER
 from evaluation.packs.opening import open_pack
 from evaluation.packs.writing import write_pack
+from evaluation.report.runs import draw_everything
 from evaluation.workspace import Workspace
 from tests.helpers import pan, write_frames, write_video
 
@@ -45,7 +46,7 @@ def sent(tmp_path_factory):
         workspace=folder / "home",
     )
     workspace = Workspace(folder / "home")
-    workspace.rename(1, "for review")
+    workspace.jobs.rename(workspace.run(1), "for review")
     shutil.rmtree(folder / "home" / "frames")  # so that they have to be made again
     assert write_pack(workspace, 1, folder / "pack").frames == 3 * 6
     data = (folder / "pack").read_bytes()
@@ -78,7 +79,7 @@ def setting(*path, to):
 
 
 def opened(workspace, data):
-    return open_pack(workspace, io.BytesIO(data), "sent.anvilpack")
+    return open_pack(workspace, io.BytesIO(data), "sent.anvilpack", draw_everything)
 
 
 def without_frames(data):
@@ -138,12 +139,14 @@ def test_packing_replaces_nothing_and_says_what_is_missing(clip, cli, tmp_path, 
     assert np.array_equal(Frames(workspace).image(4, "truth"), pan()[1])
     with pytest.raises(AnvilError, match="did not hold this picture"):
         Frames(workspace).image(4, "first")
-    workspace.reopen(1)
+    workspace.jobs.reopen(workspace.run(1))
     assert "still running" in cli("pack", 1, "-o", tmp_path / "other").err
 
 
 def test_a_run_that_stopped_before_its_first_score_can_be_packed(clip, workspace, tmp_path, cli):
-    evaluate(clip, methods="blend", metrics="psnr", on_progress=lambda run: workspace.cancel(1))
+    evaluate(
+        clip, methods="blend", metrics="psnr", on_progress=lambda run: workspace.jobs.cancel(run)
+    )
     cli("pack", "-o", tmp_path / "p")
     assert cli("unpack", tmp_path / "p").status == 0
     assert workspace.run(2).state == "cancelled"

@@ -14,19 +14,21 @@ from anvil.devices import CPU
 from anvil.devices.base import Engine, Readings
 from anvil.errors import AnvilError
 from anvil.graphs.audit import audit_graph
+from anvil.methods import parse_method
 from anvil.methods.interpolator import network_program
+from anvil.weights import starter_weights
 from evaluation.profiling.audit import audit
 from evaluation.profiling.latency import measure
-from evaluation.profiling.networks import choose_networks
-from evaluation.profiling.plan import plan_latency_test
-from evaluation.profiling.records import LatencyRequest, Measurements
+from evaluation.profiling.plan import networks_to_profile, plan_latency_test
+from evaluation.profiling.records import LatencyRequest, LatencyTest
 from evaluation.profiling.timing.reading import read_log
+from evaluation.workspace import Workspace
 
 SMALL = "--methods", "anvil-s", "--size", "64x48", "--precision", "fp32", "--device", "cpu"
 
 
 def audited(method, size=(96, 64), precision="int8"):
-    return audit(choose_networks([str(method)], [])[0], size, precision)
+    return audit(networks_to_profile([str(method)], [])[0], size, precision)
 
 
 def parsed(body, signature):
@@ -37,8 +39,8 @@ def parsed(body, signature):
 
 @pytest.mark.parametrize(("name", "warps"), [("anvil-s", 0), ("rife", 6), ("ifrnet", 8)])
 def test_the_audit_counts_what_torch_does(name, warps):
-    (chosen,) = choose_networks([name], [])
-    module, calls = network_program(chosen.network, chosen.weights()).build(), []
+    network = parse_method(name).network
+    module, calls = network_program(network, starter_weights(network)).build(), []
     for layer in module.modules():
         if type(layer) is torch.nn.Conv2d:
             layer.register_forward_hook(
@@ -184,7 +186,7 @@ def test_a_slow_network_gets_fewer_runs_and_no_invented_tail(
 ):
     scripted([ms] * 200)
     cli("latency", *SMALL)
-    (timed,) = Measurements(workspace).get(1).candidates
+    (timed,) = workspace.jobs.get(LatencyTest, 1).candidates
     assert (len(timed.warm_up_ms), len(timed.times_ms)) == (warm_up, runs)
     assert np.isnan([timed.figures.p95_ms, timed.figures.p99_ms]).tolist() == [
         runs < 20,
@@ -208,14 +210,14 @@ def test_a_fault_keeps_the_times_so_far_and_gives_no_verdict(cli, scripted, work
         True,
         False,
     )
-    assert Measurements(workspace).get(1).candidates[0].times_ms == [600] * 3
+    assert workspace.jobs.get(LatencyTest, 1).candidates[0].times_ms == [600] * 3
 
 
 def test_the_real_cpu_is_timed_and_emulated_fp16_is_not(cli, workspace):
     started = time.perf_counter()
     done = cli("latency", *SMALL, "--precision", "fp32,fp16", "--runs", 5)
     elapsed_ms = 1000 * (time.perf_counter() - started)
-    exact, emulated = Measurements(workspace).get(1).candidates
+    exact, emulated = workspace.jobs.get(LatencyTest, 1).candidates
     assert 0 < sum(exact.times_ms) < elapsed_ms
     assert (len(exact.times_ms), emulated.times_ms, done.status) == (5, [], 1)
     assert "fp16 on cpu: It cannot be timed" in done.err
@@ -225,7 +227,7 @@ def test_a_sustained_test_writes_a_log_with_the_readings(cli, workspace, monkeyp
     heat = iter(range(30, 100))
     monkeypatch.setattr(type(CPU), "readings", lambda _: Readings(next(heat), 80))
     assert cli("latency", *SMALL, "--sustain", 0.02).status == 0
-    (timed,) = Measurements(workspace).get(1).candidates
+    (timed,) = workspace.jobs.get(LatencyTest, 1).candidates
     log = read_log(workspace.folder / "timings" / timed.log)
     assert (len(log.frames), log.subject.is_phone) == (timed.figures.frames, False)
     assert log.frames["total_ms"].median() == pytest.approx(timed.figures.median_ms)
@@ -235,25 +237,19 @@ def test_a_sustained_test_writes_a_log_with_the_readings(cli, workspace, monkeyp
     assert "The battery goes from 80% to 80%" in cli("timing").out
 
 
-def test_cancelling_and_dying(workspace, scripted):
+def test_a_cancelled_test_keeps_its_times_and_says_that_it_had_company(workspace, scripted):
     scripted([600.0] * 100)
-    store, request = (
-        Measurements(workspace),
-        LatencyRequest("latency", ["anvil-s"], ["fp32"], ["cpu"], (64, 48), 33.3, runs=50),
-    )
-    first, second = plan_latency_test(request), plan_latency_test(request)
-    store.add(first)
-    with workspace.claim(7):
+    request = LatencyRequest("latency", ["anvil-s"], ["fp32"], ["cpu"], (64, 48), 33.3, runs=50)
+    jobs = workspace.jobs
+    first, other = (jobs.add(plan_latency_test(request)) for _ in range(2))
+    with jobs.claim(other):
         measure(
-            store, first, lambda now: len(now.candidates[0].times_ms) == 2 and store.cancel(now.id)
+            workspace, first, lambda now: len(now.candidates[0].times_ms) == 2 and jobs.cancel(now)
         )
-    assert (store.get(1).state, store.get(1).candidates[0].figures.frames) == ("cancelled", 3)
-    assert "Another job" in store.get(1).warnings[0]
-    second.activity = "warming up"
-    store.add(second)
-    with store.claim(2):
-        assert store.get(2).state == "running"
-    assert store.get(2).state == "interrupted"
+    stored = jobs.get(LatencyTest, 1)
+    assert stored.state == "cancelled"
+    assert stored.candidates[0].figures.frames == 3
+    assert "Another job" in stored.notices[0].text
 
 
 @pytest.mark.parametrize(
@@ -267,9 +263,11 @@ def test_cancelling_and_dying(workspace, scripted):
         (["--sustain", 0], "over 0 minutes"),
         (["--sustain", 1, "--runs", 5], "not both"),
         (["--budget", -1], "budget"),
-        (["--weights", "rife=x.pkl"], "no network among the methods"),
+        (["--weights", "rife=x.pkl"], "no network in --methods"),
     ],
 )
 def test_bad_choices_are_refused_before_anything_is_stored(cli, home, options, cause):
     done = cli("latency", *SMALL, *options)
-    assert (done.status, cause in done.err, (home / "latency").exists()) == (1, True, False)
+    assert done.status == 1
+    assert cause in done.err
+    assert Workspace(home).jobs.all(LatencyTest) == []

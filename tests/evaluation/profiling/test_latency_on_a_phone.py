@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 from anvil.devices import find_device
-from evaluation.profiling.records import Measurements
+from evaluation.profiling.records import LatencyTest
 from evaluation.profiling.timing.reading import read_log
 from tests.stand_in import SERIAL, StandIn
 
@@ -20,7 +20,7 @@ def test_latency_and_a_sustained_test_on_the_stand_in_phone(cli, workspace, tmp_
     options = "--methods", "anvil-s", "--size", "48x32", "--device", "htp", "--warm-up", 0
 
     done = cli("latency", *options, "--precision", "fp32,fp16", "--runs", 2)
-    refused, timed = Measurements(workspace).get(1).candidates
+    refused, timed = workspace.jobs.get(LatencyTest, 1).candidates
     assert "an NPU has no FP32" in refused.error
     assert timed.times_ms == [12.345, 12.345]  # as the stand-in's profile has them
     assert f"holds 33.3 ms on htp:{SERIAL}" in done.out
@@ -29,7 +29,9 @@ def test_latency_and_a_sustained_test_on_the_stand_in_phone(cli, workspace, tmp_
 
     done = cli("latency", *options, "--precision", "fp16", "--sustain", 0.001)
     assert (done.status, "filled only" in done.out) == (0, True)
-    log = read_log(workspace.folder / "timings" / Measurements(workspace).get(2).candidates[0].log)
+    log = read_log(
+        workspace.folder / "timings" / workspace.jobs.get(LatencyTest, 2).candidates[0].log
+    )
     assert (list(log.frames["total_ms"]), log.subject.is_phone) == ([12.345], False)
     assert log.readings.iloc[-1].tolist() == list(astuple(find_device("htp").readings()))
     assert log.readings.notna().all(axis=None)

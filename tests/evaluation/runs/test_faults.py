@@ -14,6 +14,7 @@ from anvil.system.cache import cache_folder
 from anvil.weights import starter_weights
 from evaluation import Run, evaluate
 from evaluation.frames.remake import Frames
+from evaluation.workspace.locks import is_locked
 from tests.browser import chromium, running_app
 from tests.helpers import COMMAND, need_mount_namespace, pan, wait_until, write_video
 
@@ -40,7 +41,7 @@ def test_twenty_kills_at_random_moments_change_no_score(tmp_path, workspace, mon
     monkeypatch.setenv("ANVIL_EVAL_CACHE", str(tmp_path / "cache"))  # exports are hit too
     process, kept = subprocess.Popen([COMMAND, "run", clip, *WORDS]), set()
     for _ in range(20):
-        wait_until(lambda: workspace.is_claimed(1))
+        wait_until(lambda: is_locked(workspace.folder / "workers" / "run-1.lock"))
         time.sleep(chance.uniform(0, 1.5))
         assert process.poll() is None, "the clip is too short for this machine"
         process.kill()

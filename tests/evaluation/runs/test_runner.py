@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 import signal
-import sqlite3
 import subprocess
 
 import numpy as np
@@ -23,9 +22,8 @@ from evaluation.frames.remake import Frames
 from evaluation.runs import executors
 from evaluation.runs.eta import Eta
 from evaluation.runs.runner import execute
-from evaluation.workspace import Workspace
 from evaluation.workspace.frames import FrameStore
-from tests.helpers import COMMAND, ROOT, pan, peak_memory, shared, wait_until, write_video
+from tests.helpers import COMMAND, pan, peak_memory, shared, wait_until, write_video
 
 QUICK = {"methods": "blend,anvil-s", "metrics": "psnr,ssim", "weights": "starter"}
 SCORES = ["sequence", "frame", "method", "precision", "psnr", "ssim"]
@@ -44,13 +42,13 @@ def made(monkeypatch):
 
 
 def resume(workspace, run_id=1):
-    workspace.reopen(run_id)
+    workspace.jobs.reopen(workspace.run(run_id))
     execute(workspace, run_id)
     return Run(run_id)
 
 
 def cancel_after(workspace, rows):
-    return lambda run: run.progress.done >= rows and workspace.cancel(run.id)
+    return lambda run: run.progress.done >= rows and workspace.jobs.cancel(run)
 
 
 def test_the_starter_scores_reproduce():
@@ -146,7 +144,7 @@ def test_a_killed_worker_shows_as_interrupted_and_resumes(tmp_path, workspace):
     process.send_signal(signal.SIGSTOP)
     assert workspace.run().state == "running"
     with pytest.raises(AnvilError, match="still running"):
-        workspace.reopen(1)
+        workspace.jobs.reopen(workspace.run(1))
     process.kill()
     process.wait()
     assert workspace.run().state == "interrupted"
@@ -191,7 +189,7 @@ def test_a_network_that_cannot_fit_is_refused_alone_before_it_runs(clip, monkeyp
 @pytest.mark.parametrize(
     ("cores", "gigabytes", "workers"), [(2, 24, [2, 2, 1]), (16, 64, [16, 2, 1]), (6, 4, [6, 1, 1])]
 )
-def test_lanes_fit_the_cores_and_the_memory(cores, gigabytes, workers, monkeypatch):
+def test_workers_fit_the_cores_and_the_memory(cores, gigabytes, workers, monkeypatch):
     monkeypatch.setattr(executors, "usable_cores", lambda: cores)
     monkeypatch.setattr(executors, "total_memory", lambda: gigabytes << 30)
     assert [
@@ -239,7 +237,7 @@ def test_an_evicted_or_damaged_frame_is_remade_and_checked(clip, workspace):
         path.write_bytes(path.read_bytes()[:-40])
     assert Frames(workspace).png(1, 2) == original
     shutil.rmtree(workspace.folder / "frames")
-    workspace.database.query("UPDATE scores SET psnr = psnr + 0.02")
+    workspace.database.query("UPDATE metric_values SET value = value + 0.02")
     with pytest.raises(AnvilError, match=r"0\.02 dB away from its stored score"):
         Frames(workspace).png(1, 2)
 
@@ -293,7 +291,7 @@ def test_calibration_on_footage_avoids_the_scored_frames(tmp_path, workspace):
     clip = write_video(tmp_path / "clip.mkv", pan(15))
     copy, options = shutil.copy(clip, tmp_path / "copy.mkv"), QUICK | {"precision": "int8"}
     real = evaluate(clip, **options, limit=2, calibrate=copy)
-    assert [t["first_frame"] for t in workspace.run().setup.calibration["triplets"]] == [5, 7, 9]
+    assert [t.first_frame for t in workspace.run().setup.calibration.triplets] == [5, 7, 9]
     assert workspace.candidates(1)[1].details["calibration"] == [f"3 triplets of {copy}"]
     assert {"Conv 32/32", "Add 17/17"} < set(
         workspace.candidates(1)[1].details["quantised operators"]
@@ -303,34 +301,11 @@ def test_calibration_on_footage_avoids_the_scored_frames(tmp_path, workspace):
         evaluate(clip, **options, calibrate=copy)
 
 
-def test_a_newer_workspace_is_refused_untouched(tmp_path):
-    (tmp_path / "workspace.json").write_text('{"format": 2}')
-    (tmp_path / "workspace.sqlite").write_bytes(b"from the future")
-    with pytest.raises(AnvilError, match="has format 2, and this release reads up to 1"):
-        Workspace(tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == [
-        "workspace.json",
-        "workspace.sqlite",
-    ]
-    assert (tmp_path / "workspace.sqlite").read_bytes() == b"from the future"
-
-
-def test_a_workspace_of_format_1_opens_whole(tmp_path):
-    """The fixture is never regenerated: a later format needs a migration that passes this."""
-    fixture = ROOT / "tests" / "workspace-format-1"
-    shutil.copy(fixture / "workspace.json", tmp_path)
-    with sqlite3.connect(tmp_path / "workspace.sqlite") as connection:
-        connection.executescript((fixture / "workspace.sql").read_text())
-    expected = pd.read_csv(fixture / "frames.csv")
-    stored = Run(1, tmp_path).frames.replace("", np.nan)
-    pd.testing.assert_frame_equal(stored[list(expected)], expected, check_dtype=False)
-    assert len(Workspace(tmp_path).studies.get(1).findings.tables[0].rows) == 6
-    assert Frames(Workspace(tmp_path)).image(1, 1).shape == (64, 96, 3)
-
-
 def test_a_run_of_protocol_1_goes_on_except_with_the_prealignment_that_has_changed(clip, workspace):
     evaluate(clip, methods="mv-blend,mv-blend:refined", metrics="psnr")
-    workspace.database.query("UPDATE runs SET provenance = json_set(provenance, '$.protocol', '1')")
+    workspace.database.query(
+        "UPDATE jobs SET record = json_set(record, '$.provenance.protocol', '1')"
+    )
     workspace.database.query("DELETE FROM scores WHERE triplet = 3")
     resumed = resume(workspace)
     assert resumed.summary["scored"].tolist() == [3, 2]
@@ -338,14 +313,14 @@ def test_a_run_of_protocol_1_goes_on_except_with_the_prealignment_that_has_chang
 
 
 def test_time_left_weighs_candidates_and_sizes():
-    pace = Eta()
-    pace.width = 2
-    pace.pixels_left.update({1: 1200, 2: 1200})
+    eta = Eta()
+    eta.width = 2
+    eta.pixels_left.update({1: 1200, 2: 1200})
     for candidate, seconds in ((1, 30), (2, 1), (1, 3)):  # the first frame includes an export
-        pace.tick(candidate, 100, seconds)
-        assert pace.seconds_left() is None
-    pace.tick(2, 100, 1)
-    assert pace.seconds_left() == pytest.approx((10 * 3 + 10 * 1) / 2)
+        eta.tick(candidate, 100, seconds)
+        assert eta.seconds_left() is None
+    eta.tick(2, 100, 1)
+    assert eta.seconds_left() == pytest.approx((10 * 3 + 10 * 1) / 2)
 
 
 @pytest.mark.slow

@@ -158,7 +158,7 @@ def test_a_single_clip_gives_up_its_end_and_shares_no_frame(count, tmp_path):
     (training,), (held_out,) = split.training, split.held_out
     assert training.frames()[-1] + 1 < held_out.frames()[0] - 1
     assert held_out.frames()[-1] + 1 == (count - 1) // 2 * 2
-    assert "only one sequence" in split.notices[0]
+    assert "only one sequence" in split.notices[0].text
 
 
 def test_whole_sequences_are_held_out(tmp_path):
@@ -179,12 +179,12 @@ def test_vimeo90k_trains_on_its_training_list_alone(zipped, tmp_path):
     source = shutil.make_archive(root, "zip", tmp_path, root.name) if zipped else root
     split = split_footage([str(source)], [], None)
     assert [s.name for s in split.training + split.held_out] == ["00001/0001", "00001/0002"]
-    assert "2 of its 3 sequences" in split.notices[0]
+    assert "2 of its 3 sequences" in split.notices[0].text
 
 
 def test_training_on_the_test_set_of_vimeo90k_is_said():
     split = split_footage([str(shared("data/vimeo_triplet"))], [], None)
-    assert any("its test set is trained on" in notice for notice in split.notices)
+    assert any("its test set is trained on" in notice.text for notice in split.notices)
 
 
 def test_a_copy_of_training_footage_among_the_held_out_is_said(clips, output, tmp_path):
@@ -247,7 +247,9 @@ def test_worse_weights_are_called_so_then_and_later(clips, output, cli):
     assert outcome.status == 1
     assert "no better than those that they started from" in outcome.err
     assert "For evaluation only" in outcome.out
-    assert any("no better" in line for line in training_caveats([noted(output, clips["chelsea"])]))
+    assert any(
+        "no better" in line.text for line in training_caveats([noted(output, clips["chelsea"])])
+    )
 
 
 def test_weights_that_make_nan_are_never_written(clips, output):
@@ -322,7 +324,7 @@ def test_training_footage_is_known_by_its_content(tuned, clips, tmp_path):
         assert candidate.details[TRAINED_ON] == copy.stem
         assert (
             f"trained on footage that is scored here ({copy.stem})"
-            in training_caveats([candidate])[0]
+            in training_caveats([candidate])[0].text
         )
         assert "trained on scored footage" in training_words(candidate)
 

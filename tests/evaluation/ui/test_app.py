@@ -325,7 +325,7 @@ def test_runs_with_nothing_to_show_say_what_to_do(workspace, new_page):
     add_run(workspace, [network("rife")], [[np.nan]], [1])
     run = workspace.run()
     run.state, run.progress.problems = "incomplete", [f"{HOSTILE}: no such file."]
-    workspace.save_run(run)
+    workspace.jobs.save(run)
     with running_app(workspace.folder) as url:
         page = new_page()
         for path in ("", "sequences", "frames"):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from evaluation.profiling.records import Measurements
+from evaluation.profiling.records import LatencyTest
 from evaluation.workspace import Workspace
 from tests.browser import running_app
 from tests.evaluation.ui.test_app import (
@@ -52,7 +52,7 @@ def test_a_sustained_test_leaves_the_page_free_and_leads_to_its_log(served, page
     expect(page.get_by_text(" 0 s of 30 min")).to_have_count(0)
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_text("holds 5000 ms on cpu")).to_contain_text("not a phone")
-    measurement = Measurements(Workspace(home)).all()[0]
+    measurement = Workspace(home).jobs.all(LatencyTest)[0]
     frames = measurement.candidates[0].figures.frames
     assert (measurement.state, downloaded(page)["frames"].item()) == ("cancelled", frames)
     page.get_by_role("link", name="sustained-").click()

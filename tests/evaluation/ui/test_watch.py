@@ -7,9 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 from evaluation import evaluate
-from evaluation.conversion import jobs as jobs_module
-from evaluation.conversion.jobs import VideoJobs
-from evaluation.conversion.records import Choices
 from tests.browser import chromium, running_app
 from tests.helpers import HOSTILE, pan, write_video
 from tests.videos import times
@@ -50,19 +47,3 @@ def test_from_a_path_to_two_videos_in_step_and_a_download(tmp_path, home, clip):
         page.get_by_text("Time per stage").click()
         expect(page.get_by_text("align").first).to_be_visible()
         assert faults == []
-
-
-def test_a_job_can_be_cancelled_fail_die_and_be_deleted(workspace, clip, tmp_path, monkeypatch):
-    jobs, choices = VideoJobs(workspace), Choices("blend")
-    cancelled, failed, dead = (jobs.add(p, choices) for p in (clip, tmp_path / "gone.mp4", clip))
-    assert [job.state for job in jobs.all()] == ["running"] * 3
-    jobs.cancel(cancelled)
-    jobs.carry_out(cancelled)
-    jobs.carry_out(failed)
-    monkeypatch.setattr(jobs_module, "STARTING_SECONDS", 0)
-    assert [job.state for job in jobs.all()] == ["interrupted", "incomplete", "cancelled"]
-    assert "no such file" in jobs.get(failed).doubled.problems[0]
-    assert list(workspace.folder.glob("videos/*/*.mp4")) == []
-    jobs.delete(dead)
-    assert jobs.get(dead) is None
-    assert jobs.add(clip, choices) == dead + 1

@@ -11,8 +11,9 @@ import pytest
 
 from anvil.system.drafts import draft_in, remove_abandoned
 from evaluation import Run, evaluate
-from evaluation.conversion.jobs import VideoJobs
-from evaluation.conversion.records import Choices
+from evaluation.conversion.convert import convert, store_conversion
+from evaluation.conversion.records import Choices, Conversion
+from evaluation.conversion.videos import delete_video, video_path
 from evaluation.frames.remake import Frames
 from tests.helpers import COMMAND, contents, pan, wait_until, write_frames, write_video
 
@@ -87,12 +88,10 @@ def test_the_users_files_in_a_workspace_and_cache_outlast_all_tidying(home, cli,
 
 
 def test_deleting_a_video_leaves_what_the_user_put_beside_it(workspace, clip):
-    jobs = VideoJobs(workspace)
-    id = jobs.add(clip, Choices("blend", None, "cpu", []))
-    jobs.carry_out(id)
-    mine = jobs.video(id, "after").with_name("subtitles.srt")
+    video = convert(workspace, store_conversion(workspace, Conversion(str(clip), Choices("blend"))))
+    mine = video_path(workspace, video.id, "after").with_name("subtitles.srt")
     mine.write_text("mine")
-    jobs.delete(id)
+    delete_video(workspace, video)
     assert list(mine.parent.iterdir()) == [mine]
 
 

@@ -18,7 +18,7 @@ from evaluation.workspace import Workspace
 from tests.anvil.weights.test_weights import saved, starter_state
 from tests.helpers import COMMAND, ROOT, contents, numbered, run_with_read_only, write_y4m
 
-FIXTURE = ROOT / "tests" / "workspace-format-1"
+FIXTURE = ROOT / "tests" / "released" / "format-1-early"
 PSNR = "--metrics", "psnr"
 QUICK = {"methods": "blend", "metrics": "psnr"}
 
@@ -101,7 +101,7 @@ def test_a_read_only_workspace_shows_whether_a_run_is_running(clip, home):
     evaluate(clip, **QUICK)
     workspace = Workspace()
     workspace.database.query("UPDATE runs SET state = 'running'")
-    with workspace.claim(1):
+    with workspace.jobs.claim(workspace.run(1)):
         assert "running" in run_with_read_only([home], COMMAND, "runs").stdout
     assert "interrupted" in run_with_read_only([home], COMMAND, "runs").stdout
 

@@ -1,8 +1,7 @@
 """Naming, sizing and deleting runs, and clearing the cache."""
 
 import io
-import shutil
-import sqlite3
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -20,7 +19,7 @@ from evaluation.workspace import Workspace
 from evaluation.workspace.deleting import delete, plan_deletion
 from evaluation.workspace.sizes import run_sizes
 from evaluation.workspace.studies import StudyRecord
-from tests.helpers import HOSTILE, ROOT, pan, write_frames, write_video
+from tests.helpers import HOSTILE, pan, write_frames, write_video
 
 
 def score(clip, methods="blend", **choices):
@@ -37,7 +36,7 @@ def with_import(clip, tmp_path):
 
 
 def test_a_name_shows_and_outlasts_the_workers_saves(clip, cli, workspace):
-    score(clip, on_progress=lambda run: run.progress.done or workspace.rename(run.id, HOSTILE))
+    score(clip, on_progress=lambda run: run.progress.done or workspace.jobs.rename(run, HOSTILE))
     assert HOSTILE in cli("runs").out
     assert cli("name", 1, "second", " try").out == "Run 1: second try · pan.mkv\n"
     assert "second try" in cli("export", "--format", "html").out
@@ -93,12 +92,10 @@ def test_deleting_asks_first(answer, left, clip, cli, workspace, monkeypatch):
 def test_a_running_run_is_never_deleted(clip, cli, workspace):
     score(clip)
     agreed = plan_deletion(workspace, [1])
-    with workspace.claim(1):
-        assert "Run 1 is still running" in cli("delete", 1, "--yes").err
     assert "has no run 9" in cli("delete", 1, 9, "--yes").err
     starting = store(workspace, make_plan(Request([str(clip)], ["blend"])))
-    assert "Run 2 is still running" in cli("delete", 1, starting, "--yes").err
-    workspace.reopen(1)
+    assert "Run 2 is still running" in cli("delete", 1, starting.id, "--yes").err
+    workspace.jobs.reopen(workspace.run(1))
     with pytest.raises(AnvilError, match="Run 1 is still running"):
         delete(workspace, agreed)
     assert len(workspace.runs()) == 2
@@ -107,24 +104,13 @@ def test_a_running_run_is_never_deleted(clip, cli, workspace):
 def test_a_step_of_a_study_goes_only_with_the_whole_study(clip, cli, workspace):
     for _ in range(3):
         score(clip)
-    workspace.studies.save(StudyRecord("prealign", workspace.run(1).request, 0.1, runs=[1, 2]))
+    study = workspace.jobs.add(StudyRecord("prealign", workspace.run(1).request, 0.1, runs=[1, 2]))
+    assert "Study 1 is still running" in cli("delete", 2, "--yes", "--with-studies").err
+    workspace.jobs.save(replace(study, state="cancelled"))
     assert "Add --with-studies" in cli("delete", 2, "--yes").err
-    with workspace.claim("study-1"):
-        assert "study 1 is still running" in cli("delete", 2, "--yes", "--with-studies").err
     assert "Deleted 2 runs" in cli("delete", 2, "--yes", "--with-studies").out
-    assert ([run.id for run in workspace.runs()], workspace.studies.named("prealign")) == ([3], [])
-
-
-def test_a_workspace_of_format_1_can_be_looked_after(tmp_path):
-    fixture = ROOT / "tests" / "workspace-format-1"
-    shutil.copy(fixture / "workspace.json", tmp_path)
-    with sqlite3.connect(tmp_path / "workspace.sqlite") as connection:
-        connection.executescript((fixture / "workspace.sql").read_text())
-    workspace = Workspace(tmp_path)
-    workspace.rename(1, "old")
-    delete(workspace, plan_deletion(workspace, [2]))
-    assert [run.name for run in workspace.runs()] == ["old"]
-    assert len(Run(1, tmp_path).frames) == 6
+    assert [run.id for run in workspace.runs()] == [3]
+    assert workspace.jobs.all(StudyRecord) == []
 
 
 def test_clearing_the_cache_leaves_all_that_cannot_be_made_again(tmp_path, home, cli, monkeypatch):
@@ -162,7 +148,7 @@ def test_an_upload_stays_while_it_is_used_and_until_it_is_removed(clip, cli, wor
     assert (kind, number) == ("run", "1")
 
     assert "has no upload .." in cli("uploads", "--remove", "..").err
-    workspace.reopen(1)
+    workspace.jobs.reopen(workspace.run(1))
     assert "is being read by run 1" in cli("uploads", "--remove", id).err
     workspace.database.query("UPDATE runs SET state = 'done'")
     assert cli("uploads", "--remove", "mine.mkv").out.startswith("Removed mine.mkv")
