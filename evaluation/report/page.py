@@ -16,6 +16,7 @@ from evaluation.frames.remake import Frames
 from evaluation.frames.views import worst_region
 from evaluation.metrics.base import Metric
 from evaluation.report import charts
+from evaluation.report.charts.parts import Chart
 from evaluation.report.grid import Card, number
 from evaluation.report.markup import ENVIRONMENT, data_uri
 from evaluation.report.runs import provenance_grid, repeat_command, title
@@ -65,7 +66,7 @@ def _section(results: Results, baseline: int, frames: Frames) -> dict[str, Any]:
     }
 
 
-def _svg(chart: charts.Chart) -> str:
+def _svg(chart: Chart) -> str:
     rows = json.loads(chart.data.to_json(orient="records"))
     svg = vl_convert.vegalite_to_svg(
         chart.spec | {"data": {"values": rows}, "width": 320, "height": 240}

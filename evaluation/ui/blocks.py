@@ -6,13 +6,15 @@ Whatever may hold a user's text therefore goes through `show`, whose templates e
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 
-from evaluation.report.charts import Chart
 from evaluation.report.markup import TEMPLATES, block
 from evaluation.ui.server import ASSETS
+
+if TYPE_CHECKING:  # a page without charts need not wait for Altair
+    from evaluation.report.charts.parts import Chart
 
 
 @cache
@@ -37,7 +39,7 @@ def say(key: str, lines: list[str], kind: str = "plain") -> None:
         show(key, "messages", lines, kind)
 
 
-def chart(key: str, drawn: Chart | None, if_empty: str, leads_to: Callable[..., str]) -> None:
+def chart(key: str, drawn: "Chart | None", if_empty: str, leads_to: Callable[..., str]) -> None:
     """`leads_to` takes the fields of a clicked mark, and returns a link."""
     if drawn is None:
         st.caption(if_empty)

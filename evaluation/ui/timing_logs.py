@@ -12,7 +12,8 @@ from evaluation.profiling.timing.library import import_log, open_log, stored_log
 from evaluation.profiling.timing.reading import Log
 from evaluation.profiling.timing.sheets import MAX_BYTES, MAX_ROWS
 from evaluation.profiling.timing.subject import Subject
-from evaluation.report import timing
+from evaluation.report.charts.timing import battery_chart, course_chart, course_legend
+from evaluation.report.timing import timing_grids
 from evaluation.sources import absolute
 from evaluation.ui import address, blocks, measurements, services, uploads
 from evaluation.ui.footage import paths_in
@@ -94,14 +95,14 @@ def _choose_file(role: str) -> Path | None:
 def _show(analysis: Analysis) -> None:
     blocks.say("log_verdict", analysis.verdict, "verdict")
     blocks.say("log_warnings", analysis.warnings, "warning")
-    course, battery = timing.course_chart(analysis), timing.battery_chart(analysis)
+    course, battery = course_chart(analysis), battery_chart(analysis)
     places = st.columns([3, 1], gap="medium") if battery else [st.container()]
     with places[0]:
         st.vega_lite_chart(course.data, course.spec, width="stretch")
-        blocks.show("log_legend", "legend", timing.course_legend(analysis))
+        blocks.show("log_legend", "legend", course_legend(analysis))
     if battery:
         places[1].vega_lite_chart(battery.data, battery.spec, width="stretch")
-    whole, *parts = timing.timing_grids(analysis).items()
+    whole, *parts = timing_grids(analysis).items()
     places = [st.container(), *st.columns([len(grid.columns) for _, grid in parts], gap="medium")]
     for number, (place, (title, grid)) in enumerate(zip(places, [whole, *parts], strict=True)):
         with place:

@@ -12,7 +12,7 @@ from evaluation.analysis.paired import compare
 from evaluation.analysis.published import comparable, figures
 from evaluation.analysis.results import load_results
 from evaluation.metrics import METRICS
-from evaluation.report.charts import MAX_POINTS, frame_curves
+from evaluation.report.charts.scores import MAX_POINTS, frame_curves
 from evaluation.report.tables import summary_grid
 from tests.invented import add_run, network
 

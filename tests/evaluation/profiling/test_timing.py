@@ -24,7 +24,8 @@ from evaluation.profiling.timing.budget import figures_of, percent, verdict
 from evaluation.profiling.timing.reading import read_log
 from evaluation.profiling.timing.subject import Subject
 from evaluation.profiling.timing.writing import timing_log
-from evaluation.report.timing import course_chart, timing_grids
+from evaluation.report.charts.timing import course_chart
+from evaluation.report.timing import timing_grids
 from tests.helpers import peak_memory, shared
 
 HEADER = ["timestamp", "total_ms", "warp_ms", "temperature_c"]

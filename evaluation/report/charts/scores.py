@@ -1,0 +1,154 @@
+"""Charts of a run's scores. A click on a point leads the app to that point's frames."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from anvil.quantisation.schemes import PRECISIONS, family
+from evaluation.analysis.highlights import MOTION_BINS, by_motion
+from evaluation.analysis.losses import changes_from_fp32
+from evaluation.analysis.results import Results
+from evaluation.metrics.base import Metric
+from evaluation.report.charts import parts
+from evaluation.report.charts.parts import Chart, Legend, unvalidated
+from evaluation.report.colours import method_colour
+
+MAX_POINTS = 4000
+_GLYPHS = dict(zip(PRECISIONS, "●◆▲", strict=True))
+_SHAPES = dict(zip(PRECISIONS, ("circle", "diamond", "triangle-up"), strict=True))
+_LOSS = "Change in {} from FP32"
+_Axis = TypeVar("_Axis", alt.X, alt.Y)
+
+
+@unvalidated()
+def quality_against_time(results: Results, summary: pd.DataFrame, metric: Metric) -> Chart | None:
+    data = summary[[metric.column, "time_ms"]].dropna().rename(columns={metric.column: "score"})
+    x, time = _axis(alt.X, "time_ms", "Network time on its device (ms)", ",.0f")
+    x["scale"].type, x["scale"].nice, x["axis"].tickCount = "log", False, 5
+    y, score = _score(metric, is_change=False)
+    return _chart(results, data.reset_index(names="candidate"), x, y, [time, score])
+
+
+@unvalidated()
+def precision_cost(results: Results, summary: pd.DataFrame, metric: Metric) -> Chart | None:
+    prefix = f"{metric.column}_vs_fp32"
+    names = {prefix: "score", f"{prefix}_low": "low", f"{prefix}_high": "high"}
+    data = summary[list(names)].rename(columns=names).dropna(subset="score")
+    x, change = _axis(alt.X, "score", _LOSS.format(metric.heading), f"+.{metric.decimals + 1}f")
+    x["scale"].zero = True
+    y = parts.names_axis("label", 220)
+    return _chart(results, data.reset_index(names="candidate"), x, y, [change], [parts.interval()])
+
+
+@unvalidated()
+def loss_spread(results: Results, metric: Metric) -> Chart | None:
+    """Draw each triplet's change from FP32. Of many, keep evenly spaced ranks and both ends."""
+    changes = changes_from_fp32(results, metric)
+    kept = []
+    for id in changes:
+        ordered = changes[id].dropna().sort_values()
+        count = min(len(ordered), MAX_POINTS // changes.shape[1])
+        ranks = np.linspace(0, len(ordered) - 1, count).astype(int)
+        kept.append(pd.DataFrame({"candidate": id, "score": ordered.iloc[ranks]}))
+    data = pd.concat(kept).join(results.triplets[["sequence", "frame"]])
+    x, change = _axis(alt.X, "score", _LOSS.format(metric.heading), f"+.{metric.decimals}f")
+    y = parts.names_axis("label", 220)
+    return _chart(results, data, x, y, [change], size=40, picked=["sequence", "frame"])
+
+
+@unvalidated()
+def quality_by_motion(results: Results, metric: Metric, baseline: int) -> Chart | None:
+    """Draw changes from the baseline, because lines of the scores themselves would coincide."""
+    names = {f"{metric.column}_delta": "score", metric.column: "mean"}
+    data = by_motion(results, baseline).rename(columns=names).dropna(subset="score")
+    data = data[["motion", "candidate", "score", "mean", "triplets"]].astype({"motion": str})
+    title = "Motion between the inputs (px)"
+    x = alt.X("motion:O", title=title, sort=MOTION_BINS, axis=alt.Axis(labelAngle=0))
+    y, score = _score(metric, is_change=True)
+    tips = [alt.Tooltip("motion:O", title=title), score]
+    tips.append(alt.Tooltip("mean:Q", title="Mean score", format=".4~f"))
+    tips.append(alt.Tooltip("triplets:N", title="Triplets"))
+    return _chart(results, data, x, y, tips, [_lines()], size=45, picked=["motion"])
+
+
+def legend(results: Results) -> Legend:
+    """Return the glyphs, colours and meanings that all the charts of a page share."""
+    candidates = results.candidates.values()
+    methods = dict.fromkeys(c.method for c in candidates)
+    is_emulated = {family(c.precision): c.arithmetic == "emulated" for c in candidates}
+    return [("■", method_colour(name), name) for name in methods] + [
+        (glyph, "", f"{name} (emulated)" if is_emulated[name] else name)
+        for name, glyph in _GLYPHS.items()
+        if name in is_emulated
+    ]
+
+
+@unvalidated()
+def frame_curves(results: Results, metric: Metric, baseline: int | None) -> Chart | None:
+    """Draw one sequence. A long one keeps each stretch's worst frame, so no failure is hidden."""
+    counted = results.counted
+    scores = counted.values[metric.column]
+    if baseline is not None:
+        scores = scores.sub(scores[baseline], axis=0)
+    stacked = scores.rename_axis(index="triplet", columns="candidate").stack().dropna()
+    data = pd.DataFrame({"score": stacked}).reset_index()
+    table = data.join(counted.triplets["frame"], on="triplet")
+    if len(table) > MAX_POINTS:
+        stretch = pd.cut(table["frame"], max(MAX_POINTS // len(results.candidates), 1))
+        gains = (table["score"] * metric.sign).groupby([table["candidate"], stretch], observed=True)
+        table = table.loc[gains.idxmin()]
+    x, frame = _axis(alt.X, "frame", "Frame", "d")
+    x["scale"].nice, x["axis"] = False, alt.Axis(tickMinStep=1, format="d")
+    y, score = _score(metric, is_change=baseline is not None)
+    size = 45 if len(scores) < 60 else 10
+    return _chart(results, table, x, y, [frame, score], [_lines()], size, picked=["frame"])
+
+
+def _chart(
+    results: Results,
+    data: pd.DataFrame,
+    x: alt.X,
+    y: alt.Y,
+    tips: list[alt.Tooltip],
+    under: Sequence[alt.Chart] = (),
+    size: int = 110,
+    picked: Sequence[str] = (),
+) -> Chart | None:
+    """Draw a point for each row. A click reports its candidate and the `picked` fields."""
+    if data.empty:
+        return None
+    ids, candidates = data["candidate"], results.candidates
+    data = data.assign(
+        method=ids.map({id: c.method for id, c in candidates.items()}),
+        precision=ids.map({id: family(c.precision) or "fp32" for id, c in candidates.items()}),
+        label=ids.map(results.labels),
+        about=ids.map({id: results.full_label(id) for id in candidates}),
+    )
+    shapes = alt.Scale(domain=list(_SHAPES), range=list(_SHAPES.values()))
+    points = parts.pickable_points(["candidate", *picked], size, opacity=0.9).encode(
+        shape=alt.Shape("precision:N", scale=shapes, legend=None),
+        tooltip=[alt.Tooltip("about:N", title="Candidate"), *tips],
+    )
+    return parts.layered(data, [*under, points], height=290, x=x, y=y, color=parts.by_method(data))
+
+
+def _lines() -> alt.Chart:
+    dashes = alt.Scale(domain=PRECISIONS, range=[[1, 0], [6, 3], [2, 2]])
+    by_precision = alt.StrokeDash("precision:N", scale=dashes, legend=None)
+    return alt.Chart().mark_line(strokeWidth=1.5).encode(by_precision, alt.Detail("candidate:N"))
+
+
+def _axis(channel: type[_Axis], field: str, title: str, digits: str) -> tuple[_Axis, alt.Tooltip]:
+    """Return a numeric axis, and a tooltip that shows its value in the format `digits`."""
+    # Left to itself, an axis with a single value prints every digit of it.
+    scale, axis = alt.Scale(zero=False, padding=12), alt.Axis(format=",.4~r")
+    tip = alt.Tooltip(f"{field}:Q", title=title, format=digits)
+    return channel(f"{field}:Q", title=title, scale=scale, axis=axis), tip
+
+
+def _score(metric: Metric, is_change: bool) -> tuple[alt.Y, alt.Tooltip]:
+    title = f"Change in {metric.heading}" if is_change else metric.heading
+    return _axis(alt.Y, "score", title, f".{metric.decimals}f")

@@ -1,0 +1,34 @@
+"""Charts of a study's tables."""
+
+import altair as alt
+import pandas as pd
+
+from evaluation.report.charts import parts
+from evaluation.report.findings import LINK_FIELDS, named_column
+from evaluation.workspace.studies import Table
+
+
+@parts.unvalidated()
+def table_chart(table: Table) -> parts.Chart | None:
+    """Draw what the table's `plot` asks for. A click on a point reports its run and candidate."""
+    plot = table.plot
+    if plot is None or not table.rows:
+        return None
+    data = pd.DataFrame(table.rows)
+    data = data.groupby("method", sort=False).head(plot.most) if plot.most else data
+    value, scale = f"{plot.value}:Q", alt.Scale(padding=10)
+    tips = [alt.Tooltip("method:N"), alt.Tooltip("weights:N"), alt.Tooltip(value, format=".3f")]
+    points = parts.pickable_points(LINK_FIELDS, size=80, opacity=1).encode(tooltip=tips)
+    if plot.across:
+        column = named_column(plot.across, numeric=True)
+        title = f"{column.title} ({column.detail})"
+        x = alt.X(f"{plot.across}:O", title=title, sort=None, axis=alt.Axis(labelAngle=0))
+        y = alt.Y(value, title=plot.title, scale=scale)
+        colour = parts.by_method(data, alt.Legend(title=None, orient="top"))
+        return parts.layered(data, [alt.Chart().mark_line(), points], 320, x=x, y=y, color=colour)
+
+    shown = data["method"] if plot.label == "method" else data["method"] + ": " + data[plot.label]
+    x, y = alt.X(value, title=plot.title, scale=scale), parts.names_axis("shown", 320, list(shown))
+    layers = [parts.interval(), points] if "low" in data else [points]
+    data = data.assign(shown=shown)
+    return parts.layered(data, layers, 80 + 20 * len(data), x=x, y=y, color=parts.by_method(data))
