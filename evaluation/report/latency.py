@@ -1,4 +1,4 @@
-"""Measured latencies as verdicts, a table, a chart and a file."""
+"""Measured latencies as verdicts, a table and a file."""
 
 import math
 from dataclasses import fields
@@ -11,11 +11,10 @@ from evaluation.layout import catalogue
 from evaluation.profiling.records import Measurement, Timed
 from evaluation.profiling.timing.budget import FAILS, RULE, Figures, verdict
 from evaluation.records.request import size_text
-from evaluation.report.charts import Chart
 from evaluation.report.colours import method_colour
 from evaluation.report.grid import Cell, Column, Grid, number
 from evaluation.report.tables import Link, no_link
-from evaluation.report.timing import budget_rule, within_cell
+from evaluation.report.timing import within_cell
 from evaluation.wording import duration
 
 _TEXTS = (
@@ -135,45 +134,6 @@ def latency_frame(measurements: list[Measurement]) -> pd.DataFrame:
     first = "measurement", "size", "budget_ms", "outcome", "first_run_ms", "warm_up_runs"
     table = pd.DataFrame(rows, columns=[first[0], *_TEXTS[:4], *first[1:], *kinds, *_TEXTS[4:]])
     return table.astype(kinds).round(6)
-
-
-def latency_chart(measurement: Measurement) -> Chart | None:
-    """Each candidate's median, on a line from its fastest run to its slowest."""
-    data = latency_frame([measurement]).dropna(subset="median_ms")
-    if data.empty:
-        return None
-    data["label"] = data["method"] + " " + data["precision"] + " on " + data["device"]
-    methods = list(dict.fromkeys(data["method"]))
-    colours = {"domain": methods, "range": list(map(method_colour, methods))}
-    times = {
-        "type": "quantitative",
-        "title": "Network time (ms): fastest, median and slowest",
-        "axis": {"tickCount": 10},
-    }
-    rows = {
-        "y": {
-            "field": "label",
-            "type": "nominal",
-            "sort": None,
-            "title": None,
-            "axis": {"labelLimit": 300},
-        },
-        "color": {"field": "method", "type": "nominal", "scale": colours, "legend": None},
-        "tooltip": [
-            {"field": name, "title": text, "format": ",.1f"} for name, text in _TIMES.items()
-        ],
-    }
-    spread = {"x": times | {"field": "min_ms"}, "x2": {"field": "max_ms"}}
-    layers = [
-        {"mark": {"type": "rule", "strokeWidth": 2}, "encoding": rows | spread},
-        {
-            "mark": {"type": "point", "filled": True, "size": 110, "opacity": 1},
-            "encoding": rows | {"x": times | {"field": "median_ms"}},
-        },
-        *budget_rule(measurement.request.budget_ms, "x"),
-    ]
-    shown = data[["label", "method", "min_ms", *_TIMES]]
-    return Chart(shown, {"height": 90 + 30 * len(data), "layer": layers})
 
 
 def published_latency_detail() -> str:

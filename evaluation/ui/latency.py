@@ -8,6 +8,7 @@ from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.plan import MAX_MINUTES
 from evaluation.profiling.records import Kind, LatencyRequest, Measurement
 from evaluation.report import latency
+from evaluation.report.charts.timing import latency_chart
 from evaluation.ui import address, blocks, inventory, measurements
 
 _SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and the battery."
@@ -67,7 +68,7 @@ def _timeable() -> list[str]:
 def _show(measurement: Measurement) -> None:
     with st.container():
         measurements.show_progress(measurement)
-    if chart := latency.latency_chart(measurement):
+    if chart := latency_chart(measurement):
         blocks.say("latency_verdicts", latency.verdicts(measurement), "verdict")
         blocks.show("latency_table", "table", latency.latency_grid(measurement, address.link))
         st.vega_lite_chart(chart.data, chart.spec, width="stretch")

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import wait
 from contextlib import asynccontextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from starlette.middleware import Middleware
@@ -112,6 +113,7 @@ def _explained(route: Callable[[Request], Response]) -> Callable[[Request], Resp
 @asynccontextmanager
 async def lifespan(_app: object) -> AsyncIterator[None]:
     in_background(services.start_sample_if_empty)  # a failure shows on the page, which tries again
+    in_background(partial(import_module, "altair"))  # while the browser loads its scripts
     yield
 
 

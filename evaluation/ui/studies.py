@@ -7,7 +7,8 @@ import streamlit as st
 from anvil.errors import AnvilError
 from evaluation.candidates.opening import export_graph
 from evaluation.outputs.tables import csv_bytes
-from evaluation.report.findings import findings_frame, row_link, table_chart, table_grid
+from evaluation.report.charts.studies import table_chart
+from evaluation.report.findings import findings_frame, row_link, table_grid
 from evaluation.report.runs import progress_text, subject
 from evaluation.runs.plan import WEIGHT_POLICIES
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
