@@ -1,6 +1,5 @@
 """The networks against the outputs of the published code."""
 
-import json
 import zlib
 
 import numpy as np
@@ -19,6 +18,7 @@ from anvil.weights import has_starter, starter_weights, user_weights
 from anvil.weights.loading import build_network, load_network
 from evaluation.metrics.psnr import psnr
 from tests import third_party_weights
+from tests.golden import golden_arrays, golden_shapes
 from tests.helpers import existing, pan, shared
 
 GOLDEN = {
@@ -52,13 +52,13 @@ def formula_weight(key, shape, gain):
 
 def formula_checkpoint(name, folder):
     stem, gain = GOLDEN[name]
-    shapes = json.loads(shared(f"golden/{stem}.json").read_text())
+    shapes = golden_shapes(stem)
     torch.save({k: formula_weight(k, shape, gain) for k, shape in shapes.items()}, folder / "w.pt")
     return folder / "w.pt"
 
 
-def assert_matches(network, checkpoint, golden_name):
-    inputs, golden = np.load(shared("golden/inputs.npz")), np.load(shared(f"golden/{golden_name}"))
+def assert_matches(network, checkpoint, golden):
+    inputs = golden_arrays("inputs")
     program = network_program(network, user_weights(network, checkpoint))
     for engine in (CPU.open(program, "fp32"), TorchEngine(program, "cpu", "fp32")):
         for case in "ab":
@@ -72,7 +72,8 @@ def assert_matches(network, checkpoint, golden_name):
 
 @pytest.mark.parametrize("name", GOLDEN)
 def test_matches_the_published_code(name, tmp_path):
-    assert_matches(NETWORKS[name], formula_checkpoint(name, tmp_path), f"{GOLDEN[name][0]}.npz")
+    golden = golden_arrays(GOLDEN[name][0])
+    assert_matches(NETWORKS[name], formula_checkpoint(name, tmp_path), golden)
 
 
 @pytest.mark.parametrize(
@@ -80,16 +81,18 @@ def test_matches_the_published_code(name, tmp_path):
     [("rife", third_party_weights.RIFE_HDV3), ("rife4", third_party_weights.RIFE_V4)],
 )
 def test_real_weights_match_the_published_code(name, copy):
-    assert_matches(NETWORKS[name], existing(copy), f"{GOLDEN[name][0]}_real.npz")
+    """These outputs come from other people's weights, so the repository does not hold them."""
+    golden = np.load(shared(f"golden/{GOLDEN[name][0]}_real.npz"))
+    assert_matches(NETWORKS[name], existing(copy), golden)
 
 
 @pytest.mark.parametrize("name", ["rife4", "ifrnet"])
 def test_other_times(name, tmp_path):
-    network, inputs = NETWORKS[name], np.load(shared("golden/inputs.npz"))
+    network, inputs = NETWORKS[name], golden_arrays("inputs")
     model = load_network(network, formula_checkpoint(name, tmp_path)).for_inference()
     model.t = 0.25
     images = (torch.from_numpy(to_tensor(network.pad(inputs[f"b_img{i}"]))) for i in range(2))
-    golden = np.load(shared(f"golden/{GOLDEN[name][0]}.npz"))["b_t025_frame"]
+    golden = golden_arrays(GOLDEN[name][0])["b_t025_frame"]
     assert np.abs(model(*images)[0][0, :, :50, :70].numpy() - golden).max() < 1e-4
 
 
@@ -97,11 +100,11 @@ def test_anvils_frame_is_its_residual_over_the_mean(tmp_path):
     method = parse_method("anvil-s")
     unaligned = type(method)("unaligned", method.network)
     weights = user_weights(method.network, formula_checkpoint("anvil-s", tmp_path))
-    inputs = np.load(shared("golden/inputs.npz"))
+    inputs = golden_arrays("inputs")
     made = Interpolator(unaligned, weights, "fp32", CPU).make(
         Pair(inputs["b_img0"], inputs["b_img1"])
     )
-    golden = np.load(shared("golden/anvil_s.npz"))["b_frame"].transpose(1, 2, 0) * 255
+    golden = golden_arrays("anvil_s")["b_frame"].transpose(1, 2, 0) * 255
     assert np.abs(made.frame - golden).max() < 0.53
 
 

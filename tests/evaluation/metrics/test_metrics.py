@@ -19,7 +19,8 @@ from evaluation.metrics.psnr import luma_psnr, psnr
 from evaluation.metrics.ssim import dissimilarity_map, ssim, ssim_3d
 from evaluation.metrics.vmaf import vmaf
 from tests import third_party_weights
-from tests.helpers import existing, pan, shared
+from tests.golden import golden_arrays
+from tests.helpers import existing, pan
 
 SSIM_SETTINGS = {"channel_axis": 2, "gaussian_weights": True, "sigma": 1.5, "data_range": 255}
 
@@ -70,7 +71,9 @@ def test_cases_worked_out_on_paper():
     green = np.full_like(black, (0, 30, 0))
     assert psnr(black, green) == pytest.approx(10 * math.log10(255**2 / 300))
     assert luma_psnr(black, green) == pytest.approx(20 * math.log10(255 / (30 * 128.553 / 255)))
-    assert (psnr(green, green), luma_psnr(green, green), ssim(green, green)) == (100, 100, 1)
+    assert psnr(green, green) == 100
+    assert luma_psnr(green, green) == 100
+    assert ssim(green, green) == 1
 
 
 def test_the_ssim_map_is_scikit_images():
@@ -84,7 +87,7 @@ class TorchOnCpu(Cuda):
 
 
 def test_known_values(alexnet):
-    inputs = np.load(shared("golden/inputs.npz"))
+    inputs = golden_arrays("inputs")
     known = {"psnr": 14.9486, "ssim": 0.32379, "ssim_3d": 0.59560, "lpips_alex": 0.1139}
     for column, value in known.items():
         ours = METRICS[column].scorer(CPU)(inputs["a_img0"])(inputs["a_img1"])
