@@ -36,6 +36,7 @@ from evaluation.training.api import train
 from evaluation.training.examples import cut_tiles, tiles_for
 from evaluation.training.objective import Perceptual
 from evaluation.training.split import split_footage
+from tests.gpu import needs_gpu
 from tests.helpers import COMMAND, pan, shared, write_frames, write_video
 
 QUICK = {"weights": "starter", "steps": 2, "batch": 1, "patch": 32, "device": "cpu"}
@@ -351,9 +352,8 @@ def test_other_weights_get_no_note_and_a_damaged_record_is_refused(clips, output
         noted(output, clips["coffee"])
 
 
+@needs_gpu
 def test_a_gpu_trains_as_the_cpu_does(clips, output, tuned):
-    if not torch.cuda.is_available():
-        pytest.skip("there is no CUDA GPU")
     footage = clips["astronaut"], clips["coffee"]
     trained = train("anvil-s:refined", footage, output=output, **QUICK | {"device": "cuda"})
     assert trained.record.after.psnr == pytest.approx(tuned.record.after.psnr, abs=0.2)
