@@ -13,6 +13,7 @@ from evaluation.metrics import lpips
 from evaluation.workspace import Workspace
 from tests import third_party_weights
 from tests.file_server import FileServer, use_hub
+from tests.gpu import real_gpu  # noqa: F401
 from tests.helpers import existing, pan, write_video
 
 Outcome = namedtuple("Outcome", "status out err")

@@ -11,12 +11,13 @@ import scipy.ndimage
 from anvil.motion.fields import paint_cells
 from anvil.motion.prealign import PREALIGNMENTS, smooth_field
 from anvil.motion.vectors import COLUMNS, motion_vectors, repeatable
+from tests.golden import golden_arrays
 from tests.helpers import ROOT, mean_error, pan, shared
 
 
 @pytest.mark.parametrize(("variant", "prefix"), [("paper", "topleft"), ("centre", "centre")])
 def test_prealignment_matches_the_authors(variant, prefix):
-    inputs, golden = np.load(shared("golden/inputs.npz")), np.load(shared("golden/prealign.npz"))
+    inputs, golden = golden_arrays("inputs"), golden_arrays("prealign")
     aligned = PREALIGNMENTS[variant](
         inputs["a_img0"], inputs["a_img1"], golden["mvs"].astype(np.int32)
     )
@@ -55,7 +56,7 @@ def test_vectors_find_a_known_motion_at_even_and_odd_sizes(size):
 
 
 def test_vectors_are_the_authors():
-    inputs, golden = np.load(shared("golden/inputs.npz")), np.load(shared("golden/prealign.npz"))
+    inputs, golden = golden_arrays("inputs"), golden_arrays("prealign")
     assert np.array_equal(motion_vectors(inputs["a_img0"], inputs["a_img1"]), golden["mvs"])
 
 
@@ -80,7 +81,8 @@ def test_vectors_equal_those_of_a_two_second_mp4(tmp_path):
 def test_vectors_do_not_depend_on_what_memory_held_before():
     """glibc fills fresh memory as told. With AVX-512, x264's vectors differ for 1 and 128."""
     code = (
-        "from anvil.motion.vectors import motion_vectors; from tests.helpers import pan;"
+        "from anvil.motion.vectors import motion_vectors; from tests.golden import golden_arrays
+from tests.helpers import pan;"
         "print(motion_vectors(*pan(2, (352, 288), step=5)).tolist())"
     )
     first, second = (

@@ -23,6 +23,7 @@ from anvil.weights import starter_weights, user_weights
 from anvil.weights.loading import load_network
 from evaluation.metrics.psnr import psnr
 from tests import third_party_weights
+from tests.gpu import needs_gpu
 from tests.helpers import existing, pan
 
 NAMES = list(NETWORKS)
@@ -159,7 +160,7 @@ def test_torchs_half_precision_keeps_coordinates_exact(name):
     assert 0 < np.abs(exact[first_output] - half[first_output]).mean() < 1e-3
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+@needs_gpu
 @pytest.mark.parametrize("name", NAMES)
 def test_cuda_agrees_with_the_cpu(name):
     pair = Pair(*pan(2, (192, 128), step=4))

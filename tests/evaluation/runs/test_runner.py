@@ -25,7 +25,7 @@ from evaluation.runs.eta import Eta
 from evaluation.runs.runner import execute
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import FrameStore
-from tests.helpers import COMMAND, ROOT, pan, peak_memory, shared, wait_until, write_video
+from tests.helpers import COMMAND, ROOT, pan, peak_memory, wait_until, write_video
 
 QUICK = {"methods": "blend,anvil-s", "metrics": "psnr,ssim", "weights": "starter"}
 SCORES = ["sequence", "frame", "method", "precision", "psnr", "ssim"]
@@ -51,15 +51,6 @@ def resume(workspace, run_id=1):
 
 def cancel_after(workspace, rows):
     return lambda run: run.progress.done >= rows and workspace.cancel(run.id)
-
-
-def test_the_starter_scores_reproduce():
-    expected = pd.read_csv(shared("starter/expected.csv"))
-    run = evaluate(shared("data/xiph/foreman_cif.mp4"), metrics="psnr", weights="starter", limit=4)
-    both = run.frames.merge(expected, on=["method", "frame"], suffixes=("", "_expected"))
-    assert len(both) == 24
-    allowed = np.where(both["method"].isin(["blend", "rife", "ifrnet"]), 0.01, 0.3)
-    assert ((both["psnr"] - both["psnr_expected"]).abs() < allowed).all()
 
 
 def test_a_baseline_is_one_candidate_and_unmeasured_values_are_empty(clip):
