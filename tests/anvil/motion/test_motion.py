@@ -12,7 +12,7 @@ from anvil.motion.fields import paint_cells
 from anvil.motion.prealign import PREALIGNMENTS, smooth_field
 from anvil.motion.vectors import COLUMNS, motion_vectors, repeatable
 from tests.golden import golden_arrays
-from tests.helpers import ROOT, mean_error, pan, shared
+from tests.helpers import ROOT, mean_error, pan
 
 
 @pytest.mark.parametrize(("variant", "prefix"), [("paper", "topleft"), ("centre", "centre")])
@@ -81,8 +81,7 @@ def test_vectors_equal_those_of_a_two_second_mp4(tmp_path):
 def test_vectors_do_not_depend_on_what_memory_held_before():
     """glibc fills fresh memory as told. With AVX-512, x264's vectors differ for 1 and 128."""
     code = (
-        "from anvil.motion.vectors import motion_vectors; from tests.golden import golden_arrays
-from tests.helpers import pan;"
+        "from anvil.motion.vectors import motion_vectors; from tests.helpers import pan;"
         "print(motion_vectors(*pan(2, (352, 288), step=5)).tolist())"
     )
     first, second = (
