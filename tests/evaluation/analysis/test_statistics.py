@@ -60,16 +60,19 @@ def test_with_one_triplet_per_sequence_it_is_the_paired_t_interval():
     assert (gap.low, gap.high) == pytest.approx(
         tuple(scipy.stats.ttest_rel(first, second).confidence_interval())
     )
-    assert (gap.win_rate, gap.worst5) == pytest.approx(
-        ((first > second).mean(), np.quantile(first - second, 0.05))
-    )
+    assert gap.win_rate == pytest.approx((first > second).mean())
+    assert gap.worst5 == pytest.approx(np.quantile(first - second, 0.05))
 
 
 def test_only_shared_triplets_count_and_direction_is_respected():
     first, second = np.array([1, 2, np.nan, 4, 9]), np.array([2, 2, 5, 6, np.nan])
     gap = compare(first, second, np.zeros(5), -1)
-    assert (gap.count, gap.mean, gap.win_rate, gap.worst5) == pytest.approx((3, -1, 2.5 / 3, -0.1))
-    assert (np.isnan(gap.low), gap.is_clear) == (True, False)
+    assert gap.count == 3
+    assert gap.mean == pytest.approx(-1)
+    assert gap.win_rate == pytest.approx(2.5 / 3)
+    assert gap.worst5 == pytest.approx(-0.1)
+    assert np.isnan(gap.low)
+    assert not gap.is_clear
     assert compare(first[2:3], second[2:3], np.zeros(1), 1) is None
 
 
@@ -102,12 +105,8 @@ def test_a_candidate_that_met_only_easy_triplets_is_not_called_best(workspace):
     results = results_of(workspace, [network("anvil-s"), network("rife")], psnr, [20])
     assert verdict(results, PSNR).startswith("anvil-s fp32 leads")
     summary = summarise(results, 1)
-    assert summary.loc[2, ["psnr", "psnr_delta", "psnr_delta_triplets", "partial"]].tolist() == [
-        39,
-        -1,
-        10,
-        True,
-    ]
+    expected = {"psnr": 39, "psnr_delta": -1, "psnr_delta_triplets": 10, "partial": True}
+    assert summary.loc[2, list(expected)].to_dict() == expected
     assert summary_grid(results, summary).rows[1][3].style != "best"
     assert any("compare them by the paired differences" in note for note in caveats(results))
 

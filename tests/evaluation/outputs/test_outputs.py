@@ -100,7 +100,8 @@ def test_a_workspace_keeps_its_names_even_when_another_is_in_use(name, project, 
 def test_an_earlier_export_is_replaced_whatever_it_is_called(format_name, project, cli):
     for level in [*LEVELS, "frames"]:
         outcome = cli("export", "--level", level, "--format", format_name, "-o", "clips/out.dat")
-        assert (outcome.status, outcome.err) == (0, ""), level
+        assert outcome.status == 0, level
+        assert outcome.err == "", level
 
 
 def test_every_other_table_is_known_as_an_earlier_one(project, cli):

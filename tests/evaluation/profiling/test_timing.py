@@ -188,7 +188,8 @@ def test_a_verdict_names_its_device_and_what_it_leaves_out():
     ]
     assert "not a phone, so it is no verdict on one" in said(0, False)
     assert "no verdict on a phone" in said(0, None)
-    assert (percent(0.999999), percent(1)) == ("99.99%", "100%")
+    assert percent(0.999999) == "99.99%"
+    assert percent(1) == "100%"
 
 
 def test_equal_rows_are_repeats_only_where_they_cannot_be_two_frames(saved):
@@ -221,7 +222,8 @@ def test_phases_heat_and_battery_of_a_log_through_midnight(saved):
         ["hot", 480, 40, 0, 38, 39],
     ]
     assert "from 80% to 71%: 9 points used in 27 min, or 20 an hour" in found.verdict[1]
-    assert found.course["frames"].sum() == 1800
+    assert found.course["frames"].tolist() == [20] * 90
+    assert found.course["median_ms"].tolist() == [20] * 18 + [30] * 48 + [40] * 24
     assert found.miss_runs.iloc[0].tolist() == ["over 10", 1, 1, 480]
     with pytest.raises(AnvilError, match="none of its times"):
         read_log(log, saved("timestamp,bat_level\n12:00:00,50\n", "other.csv"))
@@ -262,7 +264,9 @@ def test_the_command_imports_a_log_and_exports_its_figures(cli, saved, tmp_path)
     assert cli("timing").out == cli("timing", first.err.split()[-1]).out == first.out
     assert cli("timing", "--budget", 34, "--csv", tmp_path / "out.csv").status == 0
     row = pd.read_csv(tmp_path / "out.csv").query("table == 'figures'").iloc[0]
-    assert (row["budget_ms"], row["misses"], row["median_ms"]) == (34, 1, 33.3)
+    assert row["budget_ms"] == 34
+    assert row["misses"] == 1
+    assert row["median_ms"] == 33.3
 
 
 def test_the_published_playback_log():

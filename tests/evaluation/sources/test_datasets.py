@@ -152,7 +152,8 @@ def test_a_file_that_changes_on_the_server_gives_no_scores_until_it_is_read_anew
     mirror.files[TRACTOR] = mirror.files[TRACTOR][: -2 * FRAME_BYTES]
     run = evaluate("xiph/tractor", methods="blend", metrics="psnr")
     assert "bytes long, not" in run.problems[0]
-    assert (len(run.frames), finished_files()) == (0, [])
+    assert len(run.frames) == 0
+    assert finished_files() == []
     assert scores()[-1][0] == 57
 
 
@@ -181,7 +182,9 @@ def test_vimeo_shows_its_terms_before_any_download(mirror, cli, tmp_path, monkey
     assert "anvil-eval fetch vimeo90k" in cli("run", "vimeo90k").err
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
     declined = cli("fetch", "vimeo90k")
-    assert (declined.status, "non-commercial" in declined.err, finished_files()) == (1, True, [])
+    assert declined.status == 1
+    assert "non-commercial" in declined.err
+    assert finished_files() == []
     assert cli("fetch", "vimeo90k", "--yes").status == 0
     assert len(scores("vimeo90k")) == 1
     assert "downloaded footage" in cli("clear-cache", "--downloads").out
@@ -191,7 +194,9 @@ def test_vimeo_shows_its_terms_before_any_download(mirror, cli, tmp_path, monkey
 def test_an_error_page_does_not_pass_for_the_archive(mirror, cli):
     mirror.files["vimeo_interp_test.zip"] = PAGE
     status, _, err = cli("fetch", "vimeo90k", "--yes")
-    assert (status, "is not the expected file" in err, finished_files()) == (1, True, [])
+    assert status == 1
+    assert "is not the expected file" in err
+    assert finished_files() == []
 
 
 def test_offline_forbids_every_download(mirror, monkeypatch):

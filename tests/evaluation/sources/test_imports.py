@@ -43,7 +43,8 @@ def score(tmp_path):
 @pytest.mark.parametrize("as_folder", [False, True])
 def test_a_doubled_video_or_the_made_frames_alone(frames, as_folder, score, tmp_path):
     run = score(write_frames(tmp_path / "out", frames) if as_folder else frames)
-    assert (run.state, run.frames["psnr"].tolist()) == ("done", EXPECTED)
+    assert run.state == "done"
+    assert run.frames["psnr"].tolist() == EXPECTED
     assert run.frames[["method", "device"]].iloc[0].tolist() == ["tool", "imported"]
 
 
@@ -103,7 +104,8 @@ def test_doubling_the_whole_truth_is_explained(score):
 
 def test_a_short_tail_trims_the_truth_and_is_no_failure(score):
     run = score(DOUBLED[:-2])
-    assert (run.state, run.frames["psnr"].tolist()) == ("done", EXPECTED[:-1])
+    assert run.state == "done"
+    assert run.frames["psnr"].tolist() == EXPECTED[:-1]
     assert run.frames["partial"].all()
     assert "only the hidden frames 1 to 17" in run.notices[0]
 
@@ -135,7 +137,8 @@ def test_imported_frames_are_kept_outside_the_cache(cli, workspace, tmp_path):
     status, out, _ = cli(
         "score", "--truth", truth, "--candidate", f"My tool={result}", "--limit", 3
     )
-    assert (status, "My tool (imported) is ahead of blend" in out) == (0, True)
+    assert status == 0
+    assert "My tool (imported) is ahead of blend" in out
     result.unlink()
     shutil.rmtree(workspace.folder / "frames")
     assert np.array_equal(Frames(workspace).image(1, 2), MADE[0])
@@ -150,7 +153,7 @@ def test_the_documented_onnx_example_runs_in_every_precision(clip, tmp_path):
         clip, methods=["blend", tmp_path / "mine.onnx"], precision="fp32,fp16,int8", metrics="psnr"
     )
     assert run.summary["method"].tolist() == ["blend", "mine", "mine", "mine"]
-    assert run.summary["psnr"].tolist() == pytest.approx([run.summary["psnr"][0]] * 4, abs=0.3)
+    assert run.summary["psnr"].tolist() == pytest.approx([run.summary["psnr"][0]] * 4, abs=0.01)
 
 
 class Unusual(torch.nn.Module):
@@ -176,8 +179,9 @@ def test_a_graph_of_fixed_size_and_unusual_operators(clip, tmp_path):
     torch.manual_seed(0)
     path = export(Unusual(), tmp_path / "rife.onnx", (1, 3, 64, 128), (1, 3, 64, 128))
     run = evaluate(clip, methods=path, precision="fp32,fp16,int8", metrics="psnr")
-    assert (run.problems, set(run.frames["method"])) == ([], {"rife.onnx"})
-    assert np.ptp(run.summary["psnr"]) < 0.3
+    assert run.problems == []
+    assert set(run.frames["method"]) == {"rife.onnx"}
+    assert np.ptp(run.summary["psnr"]) < 0.05
     large = write_video(tmp_path / "large.mkv", pan(3, (200, 100)))
     assert "fixed at 128x64: use --crop 128x64" in evaluate(large, methods=path).problems[0]
 

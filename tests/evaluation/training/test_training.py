@@ -330,7 +330,8 @@ def test_training_footage_is_known_by_its_content(tuned, clips, tmp_path):
     namesake = shutil.copy(clips["chelsea"], tmp_path / "astronaut.mkv")
     assert {TRAINED_ON, VALIDATED_ON}.isdisjoint(noted(tuned.path, namesake).details)
     held_out = noted(tuned.path, clips["coffee"]).details
-    assert (VALIDATED_ON in held_out, TRAINED_ON in held_out) == (True, False)
+    assert VALIDATED_ON in held_out
+    assert TRAINED_ON not in held_out
     assert fingerprints([np.zeros((64, 96, 3), np.uint8)]) == []
 
 
