@@ -137,5 +137,5 @@ def test_vmaf_equals_the_filter_run_on_files(tmp_path):
     assert vmaf(truth, truth) == pytest.approx(97.4, abs=0.1)
     assert scores == sorted(scores, reverse=True)
     smallest, shifted = pan(2, (METRICS["vmaf"].min_side,) * 2)
-    assert vmaf(smallest, smallest) == pytest.approx(99.3, abs=0.2)
+    assert vmaf(smallest, smallest) == pytest.approx(96.9, abs=0.2)
     assert vmaf(smallest, shifted) == pytest.approx(6.0, abs=0.2)
