@@ -6,15 +6,17 @@ Whatever may hold a user's text therefore goes through `show`, whose templates e
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 
 from anvil.errors import one_line
 from anvil.messages import Notice, as_fields
-from evaluation.report.charts import Chart
 from evaluation.report.markup import TEMPLATES, block
 from evaluation.ui.server import ASSETS
+
+if TYPE_CHECKING:  # a page without charts need not wait for Altair
+    from evaluation.report.charts.parts import Chart
 
 FIELDS = {
     "calibrate": "Calibrate INT8 on",
@@ -53,7 +55,7 @@ def refuse(key: str, error: Exception) -> None:
     say(key, [one_line(error)], "error")
 
 
-def chart(key: str, drawn: Chart | None, if_empty: str, leads_to: Callable[..., str]) -> None:
+def chart(key: str, drawn: "Chart | None", if_empty: str, leads_to: Callable[..., str]) -> None:
     """`leads_to` takes the fields of a clicked mark, and returns a link."""
     if drawn is None:
         st.caption(if_empty)

@@ -8,6 +8,7 @@ from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.plan import MAX_MINUTES
 from evaluation.profiling.records import Kind, LatencyRequest, LatencyTest
 from evaluation.report import latency
+from evaluation.report.charts.timing import latency_chart
 from evaluation.ui import address, blocks, inventory, profiling
 
 _SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and the battery."
@@ -67,7 +68,7 @@ def _timeable() -> list[str]:
 def _show(test: LatencyTest) -> None:
     with st.container():
         profiling.show_progress(test)
-    if chart := latency.latency_chart(test):
+    if chart := latency_chart(test):
         blocks.say("latency_verdicts", latency.verdicts(test), "verdict")
         blocks.show("latency_table", "table", latency.latency_grid(test, address.link))
         st.vega_lite_chart(chart.data, chart.spec, width="stretch")

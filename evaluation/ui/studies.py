@@ -9,7 +9,8 @@ from evaluation.candidates.export import deploy
 from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.jobs import spawn
 from evaluation.outputs.tables import csv_bytes
-from evaluation.report.findings import findings_frame, row_link, table_chart, table_grid
+from evaluation.report.charts.studies import table_chart
+from evaluation.report.findings import findings_frame, row_link, table_grid
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
 from evaluation.studies.lab import plan_study
 from evaluation.ui import address, blocks, services

@@ -26,7 +26,8 @@ def test_run_prints_a_table_and_writes_the_agreed_columns(cli, clip, tmp_path, a
     assert status == 0
     assert " ".join(table).startswith(COLUMNS)
     assert table["frame"].tolist() == [1, 1, 1, 5, 5, 5]
-    assert (set(table["crop"]), table["lpips_alex"].notna().all()) == ({"64x48"}, True)
+    assert set(table["crop"]) == {"64x48"}
+    assert table["lpips_alex"].notna().all()
     int8_row = next(line for line in out.splitlines() if line.startswith("anvil-s int8"))
     assert f"{table[table['precision'] == 'int8']['psnr'].mean():.2f}" in int8_row
     assert "starter" in int8_row
@@ -97,12 +98,10 @@ def test_bad_input_is_one_clear_line(arguments, message, cli, tmp_path, monkeypa
 
 def test_a_failed_candidate_gives_a_table_and_a_nonzero_status(cli, clip):
     status, out, err = cli("run", clip, "--methods", "rife4,blend", "--metrics", "psnr")
-    assert (status, "3 / 3" in out, "rife4 fp32 failed" in err, "resume 1" in err) == (
-        1,
-        True,
-        True,
-        True,
-    )
+    assert status == 1
+    assert "3 / 3" in out
+    assert "rife4 fp32 failed" in err
+    assert "resume 1" in err
 
 
 def test_runs_resume_and_export(cli, clip, workspace, tmp_path):
@@ -133,7 +132,8 @@ def test_the_recorded_command_repeats_the_run_from_anywhere(cli, tmp_path, works
 def test_names_cannot_act_on_the_terminal(cli, tmp_path):
     clip = write_video(tmp_path / "[red]a\x1b[2J.mp4", pan(3), "libx264", "yuv420p")
     printed = cli("run", clip, "--methods", "blend").err + cli("runs").out
-    assert (printed.count("[red]a\\x1b[2J"), "\x1b" in printed) == (2, False)
+    assert printed.count("[red]a\\x1b[2J") == 2
+    assert "\x1b" not in printed
 
 
 def test_help_loads_nothing_heavy():

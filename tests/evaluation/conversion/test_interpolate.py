@@ -133,7 +133,8 @@ def test_a_frame_with_nan_is_repeated_and_fails_the_command(cli, clip, out, monk
 
     monkeypatch.setattr(Interpolator, "run", broken)
     outcome = cli("interpolate", clip, out, "--crf", 0)
-    assert (outcome.status, "NaN or infinity in 6 frames" in outcome.err) == (1, True)
+    assert outcome.status == 1
+    assert "NaN or infinity in 6 frames" in outcome.err
     assert np.array_equal(rgb(out)[::2], rgb(out)[1::2])
 
 
@@ -288,7 +289,9 @@ def test_real_cameras(name, out):
 def test_nothing_is_replaced_unasked(cli, clip, out):
     out.write_bytes(b"mine")
     outcome = cli("interpolate", clip, out, "--method", "blend")
-    assert (outcome.status, "already exists" in outcome.err, out.read_bytes()) == (1, True, b"mine")
+    assert outcome.status == 1
+    assert "already exists" in outcome.err
+    assert out.read_bytes() == b"mine"
     assert "this is the input" in cli("interpolate", clip, clip, "--overwrite").err
     assert cli("interpolate", clip, out, "--method", "blend", "--overwrite").status == 0
     assert len(times(out)) == 14
@@ -337,7 +340,8 @@ def test_refusals(source, output, options, message, cli, clip, tmp_path, out):
     if source == "joined.ts":
         (tmp_path / source).write_bytes(2 * encode(tmp_path / "a.ts", pan(40), *H264).read_bytes())
     outcome = cli("interpolate", tmp_path / source, out.parent / output, *options)
-    assert (outcome.status, message in outcome.err) == (1, True), outcome.err
+    assert outcome.status == 1, outcome.err
+    assert message in outcome.err, outcome.err
     assert list(out.parent.iterdir()) == []
 
 
@@ -378,7 +382,8 @@ def test_a_full_disk_and_a_kill_leave_nothing(tmp_path, out, workspace):
         capture_output=True,
         text=True,
     )
-    assert (full.returncode, "doubled.mp4: cannot be written" in full.stderr) == (1, True)
+    assert full.returncode == 1
+    assert "doubled.mp4: cannot be written" in full.stderr
     assert list(out.parent.iterdir()) == []
     process = subprocess.Popen(command)
     wait_until(lambda: any(path.stat().st_size for path in out.parent.iterdir()))

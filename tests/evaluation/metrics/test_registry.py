@@ -72,7 +72,8 @@ def test_edited_code_gives_new_scores(clip, tmp_path, workspace):
         return Run().frames
 
     def edit(path, old, new):
-        assert (text := (copy / path).read_text()).count(old) == 1
+        text = (copy / path).read_text()
+        assert text.count(old) == 1
         (copy / path).write_text(text.replace(old, new))
 
     run = "run", clip, "--methods", "blend", "--metrics", "psnr,psnr_y"

@@ -126,7 +126,9 @@ def test_a_profile_is_this_machines_and_stands_beside_the_published_shares(cli, 
 
 def test_one_network_that_cannot_be_had_does_not_lose_the_others(cli):
     done = cli("audit", "--methods", "rife4,anvil-s", "--size", "64x48")
-    assert (done.status, "anvil-s takes" in done.out, "Error: rife4" in done.err) == (1, True, True)
+    assert done.status == 1
+    assert "anvil-s takes" in done.out
+    assert "Error: rife4" in done.err
 
 
 class Scripted(Engine):
@@ -205,11 +207,9 @@ def test_only_a_phones_time_is_a_verdict_on_a_phone(cli, scripted, monkeypatch):
 def test_a_fault_keeps_the_times_so_far_and_gives_no_verdict(cli, scripted, workspace):
     scripted([600.0] * 4)
     done = cli("latency", *SMALL, "--warm-up", 1, "--runs", 9)
-    assert (done.status, "the cable is out" in done.err, " hold" in done.out.split("- ")[0]) == (
-        1,
-        True,
-        False,
-    )
+    assert done.status == 1
+    assert "the cable is out" in done.err
+    assert " hold" not in done.out.split("- ")[0]
     assert workspace.jobs.get(LatencyTest, 1).candidates[0].times_ms == [600] * 3
 
 
@@ -229,7 +229,8 @@ def test_a_sustained_test_writes_a_log_with_the_readings(cli, workspace, monkeyp
     assert cli("latency", *SMALL, "--sustain", 0.02).status == 0
     (timed,) = workspace.jobs.get(LatencyTest, 1).candidates
     log = read_log(workspace.folder / "timings" / timed.log)
-    assert (len(log.frames), log.subject.is_phone) == (timed.figures.frames, False)
+    assert len(log.frames) == timed.figures.frames
+    assert not log.subject.is_phone
     assert log.frames["total_ms"].median() == pytest.approx(timed.figures.median_ms)
     assert log.frames["seconds"].is_monotonic_increasing
     assert 0.9 < log.frames["seconds"].max() < 10

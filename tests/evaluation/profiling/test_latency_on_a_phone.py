@@ -28,11 +28,13 @@ def test_latency_and_a_sustained_test_on_the_stand_in_phone(cli, workspace, tmp_
     assert "no verdict on one" in done.out
 
     done = cli("latency", *options, "--precision", "fp16", "--sustain", 0.001)
-    assert (done.status, "filled only" in done.out) == (0, True)
+    assert done.status == 0
+    assert "filled only" in done.out
     log = read_log(
         workspace.folder / "timings" / workspace.jobs.get(LatencyTest, 2).candidates[0].log
     )
-    assert (list(log.frames["total_ms"]), log.subject.is_phone) == ([12.345], False)
+    assert list(log.frames["total_ms"]) == [12.345]
+    assert not log.subject.is_phone
     assert log.readings.iloc[-1].tolist() == list(astuple(find_device("htp").readings()))
     assert log.readings.notna().all(axis=None)
     assert "cannot be timed" in cli("latency", *options, "--device", "htp-sim").err

@@ -66,7 +66,9 @@ def test_a_cluster_gives_the_local_scores_though_a_worker_is_killed(
 
     spread = Run().frames.set_index(ROW).sort_index()
     local = evaluate(clip, **choices, workspace=tmp_path / "local").frames.set_index(ROW)
-    assert (len(spread), spread.index.is_unique, workspace.run().progress.done) == (120, True, 120)
+    assert len(spread) == 120
+    assert spread.index.is_unique
+    assert workspace.run().progress.done == 120
     scores = ["psnr", "ssim", "lpips_alex"]
     pd.testing.assert_frame_equal(spread[scores], local.sort_index()[scores], atol=1e-4, rtol=0)
     assert workspace.candidates(1)[1].details["cluster nodes"]
@@ -78,5 +80,6 @@ def test_an_address_where_nothing_listens_is_refused_before_a_run_is_stored(cli,
         unused.bind(("127.0.0.1", 0))
         for address in (f"127.0.0.1:{unused.getsockname()[1]}", "no port", "host:port"):
             outcome = cli("run", clip, "--cluster", address)
-            assert (outcome.status, "No Ray cluster answers" in outcome.err) == (1, True)
+            assert outcome.status == 1
+            assert "No Ray cluster answers" in outcome.err
     assert workspace.runs() == []

@@ -49,7 +49,9 @@ def test_twenty_kills_at_random_moments_change_no_score(tmp_path, workspace, mon
         assert workspace.run().state == "interrupted"
         assert kept <= (kept := stored_rows(workspace))
         process = subprocess.Popen([COMMAND, "resume"])
-    assert (process.wait(), len(kept) > 0, kept <= stored_rows(workspace)) == (0, True, True)
+    assert process.wait() == 0
+    assert len(kept) > 0
+    assert kept <= stored_rows(workspace)
     pd.testing.assert_frame_equal(scores(Run()), expected, check_exact=True)
     keys = workspace.database.query("SELECT key FROM scores")
     assert all(workspace.frames.png(key) for (key,) in keys)
@@ -67,7 +69,8 @@ def test_two_runs_and_the_app_share_a_workspace(tmp_path, workspace, home):
             expect(page.locator("table").first).to_contain_text("anvil-s")
             expect(page.get_by_test_id("stException")).to_have_count(0)
             visits += 1
-    assert ([run.returncode for run in runs], visits > 0) == ([0, 0], True)
+    assert [run.returncode for run in runs] == [0, 0]
+    assert visits > 0
     expected = unbroken(clip, tmp_path)
     for run in (1, 2):
         pd.testing.assert_frame_equal(scores(Run(run)), expected, check_exact=True)
@@ -89,7 +92,8 @@ def test_a_disk_that_really_fills(kilobytes, tmp_path, home):
     assert "disk is full" in said.stderr
     assert "Traceback" not in said.stderr
     stopped = Run()
-    assert (stopped.state != "running", 0 < len(stopped.frames) < 120) == (True, True)
+    assert stopped.state != "running"
+    assert 0 < len(stopped.frames) < 120
     subprocess.run([COMMAND, "resume"], check=True)
     pd.testing.assert_frame_equal(scores(Run()), expected, check_exact=True)
 
@@ -122,7 +126,8 @@ def test_a_weights_file_cut_short_is_named(cli, clip, tmp_path):
     path = tmp_path / "mine.safetensors"
     path.write_bytes(starter_weights(NETWORKS["anvil-s"]).path.read_bytes()[:-1000])
     outcome = cli("run", clip, *WORDS, "--weights", f"anvil-s={path}")
-    assert (outcome.status, str(path) in outcome.err) == (1, True)
+    assert outcome.status == 1
+    assert str(path) in outcome.err
 
 
 def test_a_source_that_moved_stops_a_resume_until_it_is_back(cli, clip, tmp_path, workspace):
@@ -130,7 +135,8 @@ def test_a_source_that_moved_stops_a_resume_until_it_is_back(cli, clip, tmp_path
     workspace.database.query("DELETE FROM scores WHERE triplet = 3")
     moved = shutil.move(clip, tmp_path / "elsewhere.mkv")
     outcome = cli("resume")
-    assert (outcome.status, f"{clip}: no such file" in outcome.err) == (1, True)
+    assert outcome.status == 1
+    assert f"{clip}: no such file" in outcome.err
     assert len(Run().frames) == 6
     shutil.move(moved, clip)
     assert cli("resume").status == 0

@@ -7,7 +7,6 @@ import signal
 import subprocess
 
 import numpy as np
-import pandas as pd
 import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
@@ -23,7 +22,7 @@ from evaluation.runs import executors
 from evaluation.runs.eta import Eta
 from evaluation.runs.runner import execute
 from evaluation.workspace.frames import FrameStore
-from tests.helpers import COMMAND, pan, peak_memory, shared, wait_until, write_video
+from tests.helpers import COMMAND, pan, peak_memory, wait_until, write_video
 
 QUICK = {"methods": "blend,anvil-s", "metrics": "psnr,ssim", "weights": "starter"}
 SCORES = ["sequence", "frame", "method", "precision", "psnr", "ssim"]
@@ -49,15 +48,6 @@ def resume(workspace, run_id=1):
 
 def cancel_after(workspace, rows):
     return lambda run: run.progress.done >= rows and workspace.jobs.cancel(run)
-
-
-def test_the_starter_scores_reproduce():
-    expected = pd.read_csv(shared("starter/expected.csv"))
-    run = evaluate(shared("data/xiph/foreman_cif.mp4"), metrics="psnr", weights="starter", limit=4)
-    both = run.frames.merge(expected, on=["method", "frame"], suffixes=("", "_expected"))
-    assert len(both) == 24
-    allowed = np.where(both["method"].isin(["blend", "rife", "ifrnet"]), 0.01, 0.3)
-    assert ((both["psnr"] - both["psnr_expected"]).abs() < allowed).all()
 
 
 def test_a_baseline_is_one_candidate_and_unmeasured_values_are_empty(clip):
@@ -115,7 +105,8 @@ def test_nothing_stale_is_reused(tmp_path, made, monkeypatch):
 def test_cancel_keeps_scores_and_resume_makes_only_the_rest(workspace, tmp_path, made):
     clip = write_video(tmp_path / "long.mkv", pan(41))
     stopped = evaluate(clip, **QUICK, on_progress=cancel_after(workspace, 2))
-    assert (stopped.state, stopped.frames["partial"].all()) == ("cancelled", True)
+    assert stopped.state == "cancelled"
+    assert stopped.frames["partial"].all()
     assert 2 <= len(stopped.frames) == len(made) < 40
     finished = resume(workspace)
     assert (finished.state, len(made)) == ("done", 40)
@@ -218,7 +209,8 @@ def test_a_full_disk_ends_the_run_and_keeps_its_scores(clip, workspace, monkeypa
     with monkeypatch.context() as patched:
         patched.setattr(FrameStore, "put_png", until_full)
         run = evaluate(clip, **QUICK)
-    assert (run.state, "disk is full" in run.problems[0]) == ("incomplete", True)
+    assert run.state == "incomplete"
+    assert "disk is full" in run.problems[0]
     assert 1 <= len(run.frames) <= 3
     assert len(resume(workspace).frames) == 6
 

@@ -74,8 +74,10 @@ def test_a_sensitive_layer_is_ranked_first_and_kept_by_the_search(
     table, out = study("mixed", *options, "--budget", 0.1)
     plain, mixed = table.iloc[0], table.iloc[1]
     kept = set(out.partition("It keeps: ")[2].partition(".\n")[0].split(", "))
-    assert (guilty <= kept, len(kept) <= 3) == (True, True)
-    assert (plain["change_db"] < -0.2, mixed["change_db"] > -0.1) == (True, True)
+    assert guilty <= kept
+    assert len(kept) <= 3
+    assert plain["change_db"] < -0.2
+    assert mixed["change_db"] > -0.1
 
     again = evaluate(
         footage,
@@ -99,7 +101,8 @@ def test_a_sensitive_layer_is_ranked_first_and_kept_by_the_search(
 def test_the_search_never_reports_on_its_own_footage(cli, footage):
     for arguments in (["synthetic"], [footage, "--calibrate", footage]):
         status, _, err = cli("study", "mixed", *arguments)
-        assert (status, "needs other footage" in err) == (1, True)
+        assert status == 1
+        assert "needs other footage" in err
 
 
 def test_operators_are_proved_from_the_graph(footage, study):
@@ -266,7 +269,8 @@ def test_multiply_adds_are_torchs_count(name):
 def test_motion_has_the_sweep_and_the_footage(footage, study):
     table, out = study("motion", footage, "--methods", "blend,mv-blend")
     sweep = table.query("table == 'The generated sweep' and method == 'blend'")
-    assert (sweep["psnr"].is_monotonic_decreasing, len(sweep) >= 5) == (True, True)
+    assert sweep["psnr"].is_monotonic_decreasing
+    assert len(sweep) >= 5
     assert "This footage: the highest mean PSNR goes to mv-blend at 2-5 px." in out
 
 
@@ -287,7 +291,8 @@ def test_bad_schemes_and_variants(options, message, clip):
 
 def test_a_layer_that_is_not_there_fails_that_candidate(clip):
     run = evaluate(clip, methods="anvil-s", precision="fp32,int8:anvil-s-keep-999")
-    assert ("has no layer 999" in run.problems[0], len(run.frames)) == (True, 3)
+    assert "has no layer 999" in run.problems[0]
+    assert len(run.frames) == 3
 
 
 def test_help_lists_every_study_and_bad_choices_are_one_line(cli, clip):
