@@ -23,7 +23,7 @@ def latency_chart(test: LatencyTest) -> parts.Chart | None:
     data = latency_frame([test]).dropna(subset="median_ms")
     if data.empty:
         return None
-    data["label"] = data["method"] + " " + data["precision"] + " on " + data["device"]
+    data["label"] = [test.candidates[row].label for row in data.index]
     times = ["median_ms", "p95_ms", "p99_ms", "max_ms"]
     title = "Network time (ms): fastest, median and slowest"
     x = partial(alt.X, title=title, axis=alt.Axis(tickCount=10))

@@ -19,7 +19,7 @@ from anvil.weights.loading import build_network, load_network
 from evaluation.metrics.psnr import psnr
 from tests import third_party_weights
 from tests.golden import golden_arrays, golden_shapes
-from tests.helpers import existing, pan, shared
+from tests.helpers import existing, pan
 
 GOLDEN = {
     "anvil-s": ("anvil_s", 1.0),
@@ -81,8 +81,7 @@ def test_matches_the_published_code(name, tmp_path):
     [("rife", third_party_weights.RIFE_HDV3), ("rife4", third_party_weights.RIFE_V4)],
 )
 def test_real_weights_match_the_published_code(name, copy):
-    """These outputs come from other people's weights, so the repository does not hold them."""
-    golden = np.load(shared(f"golden/{GOLDEN[name][0]}_real.npz"))
+    golden = golden_arrays(f"{GOLDEN[name][0]}_real")
     assert_matches(NETWORKS[name], existing(copy), golden)
 
 

@@ -53,7 +53,7 @@ def log_of(folder, times_ms):
 
 def latency_test():
     methods = ["anvil-s", "rife"]
-    candidates = [Timed(0, method, "int8", "cpu", True, False, "") for method in methods]
+    candidates = [Timed(method, "int8", "cpu") for method in methods]
     for slowness, timed in enumerate(candidates, 1):
         timed.summarise(list(slowness * np.linspace(15, 25, 100)), 33.3)
     request = LatencyRequest("latency", methods, ["int8"], ["cpu"], (640, 360), 33.3)
