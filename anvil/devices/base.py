@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, Final, Literal
 
+from anvil.errors import AnvilError
 from anvil.graphs.program import Program, Samples, Tensors
 from anvil.models.networks import Network
 from anvil.quantisation.schemes import family, parse_scheme
@@ -50,7 +51,7 @@ _PARTLY_QUANTISED = Arithmetic(
 
 @dataclass(frozen=True)
 class Readings:
-    """None for what the device does not tell."""
+    """A phone's state. A value is None if the device does not report it."""
 
     temperature_c: float | None = None
     battery_percent: float | None = None
@@ -67,14 +68,14 @@ class Engine(ABC):
 
     @abstractmethod
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
-        """The outputs in float32, and the milliseconds that the program alone took."""
+        """Return the outputs in float32, and the milliseconds that the program alone took."""
 
     def run_batch(self, batch: list[Tensors]) -> Iterator[tuple[Tensors, float]]:
-        """In order. Those that were finished before a fault are still yielded."""
+        """Yield the results in order, including those that were finished before a fault."""
         return map(self.run, batch)
 
     def time(self, inputs: Tensors, count: int) -> list[float]:
-        """The milliseconds of each of `count` runs, back to back."""
+        """Return the milliseconds of each of `count` runs, back to back."""
         return [self.run(inputs)[1] for _ in range(count)]
 
 
@@ -85,17 +86,17 @@ class Device(ABC):
     is_phone = False
     """Only a phone's time can say whether a network fits a phone."""
     is_local = True
-    """False for an NPU and for its simulator, whose loss is read against this machine's FP32."""
+    """False for an NPU or its simulator, whose scores are compared with this machine's FP32."""
     threads = 1
-    """Of this machine, for each caller."""
+    """How many of this machine's threads each caller uses."""
     soc = ""
     socs: tuple[str, ...] = ()
-    """Those that it can be asked to be."""
+    """The SoCs that it can simulate."""
     file_format, suffix = "ONNX file", ".onnx"
     """What a network is exported as."""
 
     def located(self) -> "Device":
-        """The one that is really there, if the name alone does not say. It may raise."""
+        """Find the connected hardware that the name stands for, or raise `AnvilError`."""
         return self
 
     def is_present(self) -> bool:
@@ -109,12 +110,17 @@ class Device(ABC):
     def network_refusal(self, network: Network) -> str | None:
         return None
 
+    def can_run(self, network: Network, precision: str) -> bool:
+        return family(precision) in self.precisions and bool(network.builder or self.takes_onnx)
+
     def expected_seconds(self, network: Network, pixels: int) -> float:
-        """Roughly how long one waits for so many pixels, if it is slow enough to warn of."""
+        """Estimate the wait for so many pixels. It is 0 unless it deserves a warning."""
         return 0
 
     def arithmetic(self, precision: str) -> Arithmetic:
         scheme = parse_scheme(precision)
+        if family(precision) not in self.precisions:
+            raise AnvilError(f"{self.name} has no {family(precision).upper()} arithmetic.")
         if scheme.is_partial:
             return _MIXED if scheme.keep else _PARTLY_QUANTISED
         return self.precisions[family(precision)]
@@ -124,11 +130,11 @@ class Device(ABC):
         return 1
 
     def shared_by(self, workers: int) -> "Device":
-        """This device, for so many threads that each run networks of their own."""
+        """Return this device, set up for so many threads that each run their own networks."""
         return self
 
     def held(self) -> AbstractContextManager[object]:
-        """Sole use of the device, which is left clean at the end."""
+        """Reserve the device for this process, and leave it clean at the end."""
         return nullcontext()
 
     def readings(self) -> Readings:

@@ -1,19 +1,13 @@
 """The file that an NPU runs, and how to feed it."""
 
-import json
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
+from pydantic import TypeAdapter
 
-from anvil.graphs import GRAPH_VERSION
 from anvil.images import Floats
-from anvil.system.cache import cached, digest_of
 
-COMPILED_VERSION = 1
-"""Part of every compiled file's key and of its scores'. Raise it when any would change."""
 CHANNELS_FIRST, CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
@@ -36,9 +30,8 @@ class Edge:
 
     @property
     def limits(self) -> tuple[float, float]:
-        assert self.scale
-        ends = np.iinfo(self.dtype)
-        return (ends.min - self.zero_point) * self.scale, (ends.max - self.zero_point) * self.scale
+        ends, scale = np.iinfo(self.dtype), self.scale or 1
+        return (ends.min - self.zero_point) * scale, (ends.max - self.zero_point) * scale
 
     def encode(self, planes: Floats) -> bytes:
         values = planes
@@ -56,25 +49,21 @@ class Edge:
         return (planes - self.zero_point) * np.float32(self.scale) if self.scale else planes
 
 
+_HEADER = TypeAdapter(tuple[list[Edge], list[Edge], dict[str, list[str]]])
+
+
 @dataclass(frozen=True)
 class Deployable:
     data: bytes
     inputs: list[Edge]
     outputs: list[Edge]
-    """Both in the file's order."""
-    details: dict[str, Any] = field(default_factory=dict)
+    """The inputs and the outputs are in the file's order."""
+    details: dict[str, list[str]] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
-        edges = [list(map(asdict, side)) for side in (self.inputs, self.outputs)]
-        return json.dumps([*edges, self.details]).encode() + b"\n" + self.data
+        return _HEADER.dump_json((self.inputs, self.outputs, self.details)) + b"\n" + self.data
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "Deployable":
         header, _, data = stored.partition(b"\n")
-        inputs, outputs, details = json.loads(header)
-        return cls(data, [Edge(**e) for e in inputs], [Edge(**e) for e in outputs], details)
-
-
-def compiled_once(make: Callable[[], Deployable], *depends_on: object) -> Deployable:
-    key = digest_of(GRAPH_VERSION, COMPILED_VERSION, *depends_on)
-    return Deployable.from_bytes(cached("compiled", key, lambda: make().to_bytes()))
+        return cls(data, *_HEADER.validate_json(header))

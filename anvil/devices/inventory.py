@@ -1,20 +1,20 @@
-"""What is here to run on, and the next step for what is not."""
+"""The devices that are available here, and what to do about each that is not."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from anvil.devices import DEVICES, PHONES, SIMULATORS
+from anvil.devices import devices_of
 from anvil.devices.android import adb
 from anvil.devices.android.handset import identify, take_readings
 from anvil.devices.base import Device, Engine, Readings
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.graphs.program import Program, Samples
 
 
 @dataclass(frozen=True)
 class Listing:
     name: str
-    """As `--device` takes it, or the bare serial of a phone that no device drives."""
+    """The device's name, or the bare serial of a phone that no device supports."""
     device: Device
     refusal: str | None
     """Why it cannot be used, with the next step. None if it is ready."""
@@ -24,7 +24,7 @@ class Listing:
     memory_gb: float | None = None
 
 
-class _Undriven(Device):
+class _UnusablePhone(Device):
     """A phone that has not said what it is, or that has an NPU of another make."""
 
     takes_onnx = False
@@ -44,8 +44,7 @@ class _Undriven(Device):
 
 
 def list_devices() -> list[Listing]:
-    simulators = [simulator("") for simulator in SIMULATORS.values()]
-    return [*map(_listing, [*reversed(DEVICES.values()), *simulators]), *_phones()]
+    return [*map(_listing, devices_of("local") + devices_of("simulator")), *_phones()]
 
 
 def _listing(device: Device) -> Listing:
@@ -57,10 +56,9 @@ def _phones() -> list[Listing]:
     try:
         listings, trouble = [_phone(phone) for phone in adb.attached()], None
     except AnvilError as error:
-        listings, trouble = [], str(error).removesuffix(".")
-    for kind in PHONES.values():
-        if not any(isinstance(listing.device, kind) for listing in listings):
-            absent = kind()
+        listings, trouble = [], one_line(error).removesuffix(".")
+    for absent in devices_of("phone"):
+        if not any(isinstance(listing.device, type(absent)) for listing in listings):
             first, *then = filter(None, [trouble or absent.absence(), absent.refusal()])
             listings.append(Listing(absent.name, absent, ". Also, ".join([first, *then])))
     return listings
@@ -68,14 +66,14 @@ def _phones() -> list[Listing]:
 
 def _phone(phone: adb.Attached) -> Listing:
     if phone.refusal:
-        return _listing(_Undriven(phone.serial, phone.refusal))
+        return _listing(_UnusablePhone(phone.serial, phone.refusal))
     try:
         handset, readings = identify(phone.serial), take_readings(phone.serial)
     except AnvilError as error:
-        return _listing(_Undriven(phone.serial, str(error).removesuffix(".")))
-    device: Device = _Undriven(phone.serial, "its SoC is neither a Snapdragon nor MediaTek's")
-    for kind in PHONES.values():
+        return _listing(_UnusablePhone(phone.serial, one_line(error).removesuffix(".")))
+    device: Device = _UnusablePhone(phone.serial, "its SoC is neither a Snapdragon nor MediaTek's")
+    for kind in devices_of("phone"):
         if kind.drives(handset.soc):
-            device = kind(handset.serial, handset.soc, handset)
+            device = type(kind)(handset.serial, handset.soc, handset)
     facts = handset.title, handset.soc, readings, handset.memory_gb
     return Listing(device.name, device, device.refusal(), *facts)

@@ -7,11 +7,13 @@ from threading import Lock
 from typing import ClassVar
 
 from anvil.devices.base import Device, Engine
-from anvil.devices.deployable import COMPILED_VERSION, Deployable, compiled_once
+from anvil.devices.deployable import Deployable
 from anvil.errors import AnvilError
-from anvil.graphs import GRAPH_VERSION
 from anvil.graphs.program import Program, Samples, Tensors
+from anvil.quantisation.building import graph_key
 from anvil.quantisation.schemes import family, parse_scheme
+from anvil.system.cache import cached, digest_of
+from anvil.system.code import checked, fingerprint
 from anvil.system.distribution import install_command
 
 Size = tuple[int, int]
@@ -45,7 +47,7 @@ class Npu(Device):
         return None
 
     def runtime(self) -> str:
-        return f"{self.hardware()}, {self.toolchain()}, graphs v{GRAPH_VERSION}.{COMPILED_VERSION}"
+        return f"{self.hardware()}, {self.toolchain()}"
 
     def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:
         if reason := self.precision_refusal(precision):
@@ -58,16 +60,20 @@ class Npu(Device):
     def deployable(
         self, program: Program, precision: str, samples: Samples | None, size: Size
     ) -> Deployable:
-        """For inputs of this size, padding included. It needs no phone."""
-        identity = self.toolchain(), program.key, precision, samples and samples.key, size
-        return compiled_once(lambda: self.compile(program, precision, samples, size), *identity)
+        """Compile for inputs of this size, padding included, once. This needs no phone."""
+        key = self.file_key(graph_key(program, precision, samples), size)
+        make = checked(lambda: self.compile(program, precision, samples, size).to_bytes())
+        return Deployable.from_bytes(cached("compiled", key, make))
+
+    def file_key(self, *depends_on: object) -> str:
+        return digest_of(fingerprint("anvil.devices"), self.toolchain(), *depends_on)
 
     @abstractmethod
     def hardware(self) -> str: ...
 
     @abstractmethod
     def toolchain(self) -> str:
-        """The compiler and its target: all that a compiled file depends on, beside the network."""
+        """Name the compiler and its target, on which a compiled file depends."""
 
     @abstractmethod
     def compile(
@@ -76,7 +82,7 @@ class Npu(Device):
 
     @abstractmethod
     def execute(self, file: Deployable, batch: list[Raw]) -> Iterator[tuple[Raw, float]]:
-        """As `Engine.run_batch`."""
+        """Run the file on each input, and yield results as `Engine.run_batch` does."""
 
 
 class NpuEngine(Engine):

@@ -8,6 +8,7 @@ from time import perf_counter
 import torch
 
 from anvil.devices.base import Engine
+from anvil.errors import AnvilError
 from anvil.graphs.program import Program, Tensors
 from anvil.motion.pair import ms_since
 
@@ -34,7 +35,8 @@ class TorchEngine(Engine):
         self._program = program
         self._device, self._type = torch.device(device), _TYPES[precision]
         module = program.build()
-        assert isinstance(module, torch.nn.Module)
+        if not isinstance(module, torch.nn.Module):
+            raise AnvilError(f"An ONNX file cannot run on {device}. Run it on the CPU.")
         self._module = module.to(self._device, self._type)
         self._warm_shapes: set[torch.Size] = set()
 

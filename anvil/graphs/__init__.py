@@ -1,4 +1,9 @@
-"""ONNX graphs for the CPU: exported from torch, rewritten for speed, rounded to FP16 or INT8."""
+"""ONNX graphs: exporting them from torch, editing them, and looking inside them."""
 
-# Part of every cached graph's key and of every score's. Raise it when any graph would change.
-GRAPH_VERSION = 1
+OPERATOR_GROUPS = {
+    "conv": {"Conv", "ConvTranspose"},
+    "act": {"Relu", "PRelu", "LeakyRelu", "Sigmoid", "Clip"},
+    "add": {"Add", "Sub"},
+    "resize": {"Resize"},
+    "warp": {"GridSample"},
+}

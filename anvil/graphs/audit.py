@@ -6,17 +6,15 @@ from math import prod
 
 import onnx
 
-from anvil.graphs.export import disabled_optimizers, sized_graph
-from anvil.graphs.layers import CONVOLUTIONS
+from anvil.graphs.export import disabled_optimizers, exported, sized_graph
+from anvil.graphs.layers import CONVOLUTIONS, convolution_multiply_adds
 from anvil.graphs.program import Program
-from anvil.quantisation.building import graph_bytes
-from anvil.quantisation.inspection import convolution_multiply_adds
 
 ATTENTION = "Attention"
 _PRODUCTS = {"MatMul", "Gemm"}
 _RENAMING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"}
 _PICKING = {"Slice", "Gather"}
-"""They read only what they write."""
+"""These operators read only the values that they write."""
 _COPYING = {"Concat", "Split", "Transpose", "Pad", "Tile", "Expand", "Cast"}
 _COPYING |= {"DepthToSpace", "SpaceToDepth"}
 _ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Min", "Max", "Pow", "Sqrt", "Reciprocal"}
@@ -27,7 +25,7 @@ _FLOPS_PER_VALUE = (
     | {"BatchNormalization": 2, "Softmax": 3, "LayerNormalization": 5}
     | {"Resize": 8, "GridSample": 8}  # bilinear: four multiply-adds
 )
-"""For each value written. A function such as the sigmoid counts as one operation."""
+"""The operations for each value written. A function such as the sigmoid counts as one operation."""
 _BETWEEN_PRODUCTS = _RENAMING | {"Add", "Mul", "Div", "Where", "Cast", "Transpose"}
 
 Shapes = dict[str, tuple[int, ...]]
@@ -45,13 +43,12 @@ class Operator:
 
 
 def fixed_graph(program: Program, size: tuple[int, int]) -> onnx.ModelProto:
-    """For one frame size, with all that follows from the size folded away, as a compiler has it."""
-    graph = graph_bytes(program, "fp32")
-    return sized_graph(graph, (1, 3, *size[::-1]), disabled_optimizers(program))
+    """Return the graph as a compiler sees it: for one frame size, with its constants folded."""
+    return sized_graph(exported(program), (1, 3, *size[::-1]), disabled_optimizers(program))
 
 
 def audit_graph(model: onnx.ModelProto) -> list[Operator]:
-    """For a graph of one fixed size, with its shapes inferred. The most traffic comes first."""
+    """List the operators of a graph from `fixed_graph`, those with the most traffic first."""
     graph = model.graph
     shapes: Shapes = {item.name: tuple(item.dims) for item in graph.initializer}
     for item in (*graph.input, *graph.value_info, *graph.output):

@@ -10,6 +10,8 @@ import onnx
 import onnxruntime as ort
 
 from anvil.graphs.program import Program
+from anvil.system.cache import cached, digest_of
+from anvil.system.code import checked, fingerprint
 from anvil.system.drafts import scratch_folder
 
 if TYPE_CHECKING:
@@ -23,7 +25,16 @@ def disabled_optimizers(program: Program) -> list[str]:
     return ["ConvBNFusion"] if program.keeps_batch_norm else []
 
 
-def plain_graph(program: Program) -> onnx.ModelProto:
+def export_key(program: Program) -> str:
+    return digest_of(fingerprint("anvil.graphs"), onnx.__version__, ort.__version__, program.key)
+
+
+def exported(program: Program) -> bytes:
+    """Return the program's FP32 graph, which is exported once and then cached."""
+    return cached("graphs", export_key(program), checked(lambda: _export(program)))
+
+
+def _export(program: Program) -> bytes:
     with _TRACING:
         network = program.build()
         raw = network if isinstance(network, onnx.ModelProto) else _trace(network, program)
@@ -32,11 +43,11 @@ def plain_graph(program: Program) -> onnx.ModelProto:
         node.name = f"{node.name}@{number}"  # a user's graph need not name its nodes
     del model.graph.value_info[:], model.opset_import[:]
     model.opset_import.extend(raw.opset_import)
-    return model
+    return model.SerializeToString()
 
 
 def sized_graph(graph: bytes, shape: tuple[int, ...], disabled: list[str]) -> onnx.ModelProto:
-    """For inputs of one shape: every tensor has its own, and all that follows from them is done."""
+    """Fix the inputs' shape, fold all that follows from it, and infer every tensor's shape."""
     model = onnx.load_from_string(graph)
     for item in model.graph.input:
         for axis, size in zip(item.type.tensor_type.shape.dim, shape, strict=True):

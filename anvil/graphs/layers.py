@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import prod
 
 import onnx
 
+from anvil.graphs import OPERATOR_GROUPS
 from anvil.graphs.activations import activations
-from anvil.quantisation.schemes import OPERATOR_GROUPS
 
 CONVOLUTIONS = OPERATOR_GROUPS["conv"]
 
@@ -42,6 +44,16 @@ def layers_of(model: onnx.ModelProto) -> list[Layer]:
             named[node.output[0]] = name
         groups.setdefault(name, []).append(node)
     return [Layer(number, *group) for number, group in enumerate(groups.items(), 1)]
+
+
+def convolution_multiply_adds(
+    node: onnx.NodeProto, sizes: Mapping[str, int], shapes: Mapping[str, Sequence[int]]
+) -> int:
+    """Count them, or return 0 for any other node. `shapes` need only hold the kernel's."""
+    if node.op_type not in CONVOLUTIONS or node.input[1] not in shapes:
+        return 0
+    sliding = node.output[0] if node.op_type == "Conv" else node.input[0]
+    return sizes[sliding] * prod(shapes[node.input[1]][1:])
 
 
 def _name_of(node: onnx.NodeProto) -> str:

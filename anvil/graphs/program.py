@@ -18,7 +18,7 @@ class Program:
     """A network over 1 x 3 x H x W images, built only if the device has nothing cached."""
 
     key: str
-    """Changes whenever the network would."""
+    """This must change whenever the network would, so it includes a fingerprint of the code."""
     build: Callable[[], "torch.nn.Module | onnx.ModelProto"]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -26,6 +26,8 @@ class Program:
     """Stops the exporter and the runtime from folding it on their own."""
     bytes_per_pixel: int = 0
     """Roughly the most that it holds on a CPU, if that is known."""
+    is_foreign: bool = False
+    """Whether it is a user's own graph. See Note [Checking ncnn]."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from anvil.devices.base import Device, Engine
 from anvil.errors import AnvilError
 from anvil.graphs.program import Program, Samples, Tensors
 from anvil.images import Floats, Image, centre_crop, to_image, to_tensor
-from anvil.methods import Method
+from anvil.methods import INPUT_CODE, Method
 from anvil.methods.adaptive import Tile, cut_out, disagreeing_tiles, put_together, share_of_frame
 from anvil.methods.onnx_file import read_graph
 from anvil.models.networks import INPUTS, UNFOLDED, Network
@@ -25,11 +25,15 @@ from anvil.motion.pair import Pair, Prepared, ms_since
 from anvil.quantisation.calibration import Calibration, generated_calibration, narrowed
 from anvil.quantisation.schemes import parse_scheme
 from anvil.system.cache import digest_of, file_sha256
+from anvil.system.code import check_unchanged, fingerprint
 from anvil.weights import Weights
 
 if TYPE_CHECKING:
     import onnx
     import torch
+
+# Vectors, warps and FFmpeg's filters differ a little from one release to the next.
+_LIBRARIES = av.__version__, cv2.__version__
 
 
 class BadFrameError(AnvilError):
@@ -89,27 +93,35 @@ class Interpolator:
         self.method, self.weights, self.precision, self.device = method, weights, precision, device
         self.arithmetic = device.arithmetic(precision)
         self.footage = calibration
-        self.runtime = device.runtime()
+        self.runtime = f"{device.runtime()}, code {method.code[:12]}"
+        self._blend = method.blend
+        check_unchanged()
         self._engines: dict[str | None, Engine] = {}
         self._opening = Lock()
 
     @property
+    def network(self) -> Network:
+        if self.method.network is None:
+            raise AnvilError(f"{self.method.name} has no network.")
+        return self.method.network
+
+    @property
     def details(self) -> dict[str, Any]:
-        """What the engines opened so far have to record."""
+        """The facts that the engines opened so far want recorded with the scores."""
         return dict(ChainMap(*(engine.details for engine in list(self._engines.values()))))
 
     def key(self, size: tuple[int, int]) -> str:
-        """Everything but the input pixels that a frame of this size depends on."""
+        """Hash everything that a frame of this size depends on, except its inputs and `t`."""
         calibration = self.calibration(size)
         return digest_of(
             self.method.name,
+            self.method.code,
             self.weights and self.weights.sha256,
             self.precision,
             self.device.name,
             self.runtime,
             calibration and calibration.key,
-            # Vectors, warps and FFmpeg's filters differ a little from one release to the next.
-            (av.__version__, cv2.__version__),
+            _LIBRARIES,
         )
 
     def calibration(self, size: tuple[int, int]) -> Calibration | None:
@@ -127,7 +139,7 @@ class Interpolator:
 
     def make_all(self, requests: list[tuple[Pair, float]]) -> Iterator[Made | BadFrameError]:
         """Make a frame for each pair and time, in order, as one batch. Pairs share one size."""
-        if blend := self.method.blend:
+        if blend := self._blend:
             for pair, t in requests:
                 ready = self._prepared(pair, t)
                 yield Made(blend(ready.first, ready.last, t), ready.prepare_ms, pair=pair)
@@ -140,7 +152,7 @@ class Interpolator:
                 yield error
 
     def stage(self, pair: Pair, t: float = MIDPOINT) -> Staged:
-        """All that comes before the network."""
+        """Shrink, prealign and pad the pair, so that it is ready for the network."""
         start = perf_counter()
         seen = self.method.reduction.shrink(pair) if self.method.reduction else pair
         shrink_ms = ms_since(start)
@@ -151,7 +163,7 @@ class Interpolator:
         return Staged(pair, t, seen, inputs, shrink_ms, tiles)
 
     def run(self, batch: list[Staged]) -> Iterator[tuple[Tensors, float]]:
-        """The network alone: the outputs and the milliseconds for each, in order."""
+        """Run the network alone, and yield its outputs and milliseconds for each pair in order."""
         feeds = (feed for staged in batch for feed in staged.feeds)
         results = (
             result
@@ -168,19 +180,19 @@ class Interpolator:
             yield {"residual": whole}, sum(time_ms for _, time_ms in parts)
 
     def finish(self, staged: Staged, padded: Tensors, time_ms: float) -> Made:
-        """All that comes after the network."""
-        network, reduction = self.method.network, self.method.reduction
-        assert network
+        """Crop, check and round the network's outputs into a frame."""
+        network, reduction = self.network, self.method.reduction
         pair, seen, inputs = staged.pair, staged.seen, staged.inputs
         limits = self.engine(pair.size).limits
         prepare_ms = self._prepared(pair, staged.t).prepare_ms
         width, height = seen.size
+        shape = padded[network.outputs[0]].shape
+        if len(shape) != 4 or shape[1] != 3 or shape[2] < height or shape[3] < width:
+            raise AnvilError(f"Its output has shape {shape}, unlike its inputs.")
         outputs = {name: tensor[0, :, :height, :width] for name, tensor in padded.items()}
         if "frame" not in outputs:
             mean = (inputs["first"] + inputs["last"]) * np.float32(0.5)
             outputs["frame"] = mean[0, :, :height, :width] + outputs["residual"]
-        if outputs["frame"].shape != (3, height, width):
-            raise AnvilError(f"Its output has shape {padded['frame'].shape}, unlike its inputs.")
         if not np.isfinite(outputs["frame"]).all():
             raise BadFrameError("The network's output holds NaN or infinity.")
         clipped = None
@@ -195,9 +207,9 @@ class Interpolator:
         return Made(to_image(outputs["frame"]), prepare_ms, timed, clipped, outputs, pair, skipped)
 
     def program(self) -> Program:
-        assert self.method.network
-        assert self.weights
-        return network_program(self.method.network, self.weights, self.method.form)
+        if self.weights is None:
+            raise AnvilError(f"{self.network.name} was given no weights.")
+        return network_program(self.network, self.weights, self.method.form)
 
     def _prepared(self, pair: Pair, t: float) -> Prepared:
         if not 0 <= t <= 1:
@@ -208,8 +220,7 @@ class Interpolator:
         return pair.prepared(self.method.prealignment, t)
 
     def inputs(self, pair: Pair, t: float = MIDPOINT) -> Tensors:
-        network, prepared = self.method.network, self._prepared(pair, t)
-        assert network
+        prepared, network = self._prepared(pair, t), self.network
         images = prepared.first, prepared.last
         return {name: to_tensor(network.pad(x)) for name, x in zip(INPUTS, images, strict=True)}
 
@@ -228,7 +239,9 @@ class Interpolator:
                     Pair(centre_crop(pair.first, largest), centre_crop(pair.last, largest))
                 )
 
-        key = digest_of(calibration.key, method.prealignment, reduction and reduction.size)
+        code = fingerprint(*INPUT_CODE, "anvil.video.scenes")
+        preparation = method.prealignment, reduction and reduction.size, code, _LIBRARIES
+        key = digest_of(calibration.key, preparation)
         return Samples(key, calibration.count, feeds)
 
     def engine(self, size: tuple[int, int]) -> Engine:
@@ -236,7 +249,9 @@ class Interpolator:
         key = samples.key if samples else None
         with self._opening:
             if key not in self._engines:
-                self._engines[key] = self.device.open(self.program(), self.precision, samples)
+                engine = self.device.open(self.program(), self.precision, samples)
+                check_unchanged()
+                self._engines[key] = engine
         return self._engines[key]
 
 
@@ -251,8 +266,11 @@ def network_program(network: Network, weights: Weights, form: str | None = None)
 
         return load_network(network, weights.path).for_inference(form)
 
-    key = f"{network.name} {weights.sha256} {form}"
-    return Program(key, build, INPUTS, network.outputs, form == UNFOLDED, network.bytes_per_pixel)
+    is_foreign = network.builder is None
+    code = fingerprint(read_graph.__module__, *network.modules)
+    key = digest_of(network.builder, network.outputs, code, weights.sha256, form)
+    facts = form == UNFOLDED, network.bytes_per_pixel, is_foreign
+    return Program(key, build, INPUTS, network.outputs, *facts)
 
 
 def _share_at_limits(values: Floats, low: float, high: float) -> float:

@@ -27,23 +27,19 @@ def graph_method(path: Path) -> Method:
             f"and pad_fill one of {', '.join(PAD_BORDERS)}."
         )
     name = path.name if path.stem.lower() in METHODS else path.stem
-    network = Network(
-        name,
-        builder=None,
-        pad_multiple=int(multiple),
-        pad_fill=fill,
-        outputs=("frame",),
-        fixed_size=(shape[3], shape[2]) if shape[2] and shape[3] else None,
-    )
+    fixed_size = (shape[3], shape[2]) if shape[2] and shape[3] else None
+    network = Network(name, None, int(multiple), fill, fixed_size=fixed_size)
     return Method(name, network)
 
 
 def read_graph(path: Path) -> onnx.ModelProto:
-    """The graph, checked, with its inputs and its output under the names that the others use."""
+    """Read and check the graph, and rename its inputs and output as our networks name theirs."""
     try:
         model = onnx.load(path, load_external_data=False)
         if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
             raise AnvilError("its weights are in another file; export with external_data=False")
+        if not model.graph.output:
+            raise AnvilError("it has no output")
         onnx.checker.check_model(model)
         if max(s.version for s in model.opset_import if s.domain in ("", "ai.onnx")) < _MIN_OPSET:
             model = onnx.version_converter.convert_version(model, _MIN_OPSET)

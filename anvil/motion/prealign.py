@@ -43,7 +43,6 @@ def _align(
     return align_at(first, last, to_field(cells, width, height), t)
 
 
-DEFAULT_PREALIGNMENT = "paper"
 PREALIGNMENTS: dict[str, Callable[[Image, Image, Vectors, float], tuple[Image, Image]] | None] = {
     "none": None,
     "hold": partial(_align, _held_field, False),

@@ -1,14 +1,13 @@
 """What each layer costs, and what INT8 does to it, measured on real inputs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
 
 from anvil.graphs.activations import activations
-from anvil.graphs.layers import CONVOLUTIONS, Layer, layers_of
+from anvil.graphs.layers import Layer, convolution_multiply_adds, layers_of
 from anvil.graphs.probes import probe
 from anvil.graphs.program import Tensors
 from anvil.images import Floats
@@ -36,16 +35,6 @@ class Signal:
     snr_db: float
     error_rms: float
     """With the error of all the layers before it."""
-
-
-def convolution_multiply_adds(
-    node: onnx.NodeProto, sizes: Mapping[str, int], shapes: Mapping[str, Sequence[int]]
-) -> int:
-    """0 for any other node. Of `shapes`, only the kernel's is needed."""
-    if node.op_type not in CONVOLUTIONS or node.input[1] not in shapes:
-        return 0
-    sliding = node.output[0] if node.op_type == "Conv" else node.input[0]
-    return sizes[sliding] * int(np.prod(shapes[node.input[1]][1:]))
 
 
 def layer_costs(model: onnx.ModelProto, feed: Tensors) -> dict[int, Cost]:

@@ -4,15 +4,9 @@ import re
 from dataclasses import dataclass
 
 from anvil.errors import AnvilError, unknown_name
+from anvil.graphs import OPERATOR_GROUPS
 
 PRECISIONS = "fp32", "fp16", "int8"
-OPERATOR_GROUPS = {
-    "conv": {"Conv", "ConvTranspose"},
-    "act": {"Relu", "PRelu", "LeakyRelu", "Sigmoid", "Clip"},
-    "add": {"Add", "Sub"},
-    "resize": {"Resize"},
-    "warp": {"GridSample"},
-}
 _GROUP = f"(?:{'|'.join(OPERATOR_GROUPS)})"
 
 

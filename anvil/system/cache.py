@@ -7,14 +7,20 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
+from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from anvil.system.drafts import draft_in, process_folder, remove_abandoned, write_whole
 
 CHECKSUM_BYTES = 32
+T = TypeVar("T")
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def cache_root() -> Path:
@@ -22,7 +28,7 @@ def cache_root() -> Path:
 
 
 def cache_folder(kind: str) -> Path:
-    """It may not exist yet, and it may be read-only."""
+    """Return the folder for this kind of file. It may not exist yet, and may be read-only."""
     return cache_root() / kind
 
 
@@ -34,7 +40,7 @@ def writable_folder(kind: str) -> Path:
 
 
 def cache_path(kind: str, name: str) -> Path:
-    """Where that file is, or else where it can be put."""
+    """Return the path of that file if it exists, or else a path where it can be written."""
     path = cache_folder(kind) / name
     return path if os.path.exists(path) else writable_folder(kind) / name
 
@@ -66,7 +72,7 @@ def forget(kind: str, key: str) -> None:
 
 
 def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
-    """The bytes kept under `key`. They are made, once, if they are absent or damaged."""
+    """Return the bytes kept under `key`. They are made, once, if they are absent or damaged."""
     if (data := read_entry(cache_folder(kind) / key)) is not None:
         return data
     path = writable_folder(kind) / key
@@ -78,8 +84,13 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
     return data
 
 
+def cached_as(form: type[T], kind: str, key: str, make: Callable[[], T]) -> T:
+    """As `cached`, for a value of the type `form`, which is stored as JSON."""
+    return _adapter(form).validate_json(cached(kind, key, lambda: to_json(make())))
+
+
 def read_entry(path: Path) -> bytes | None:
-    """What `cached` put in this file. None if the file is absent, damaged or not one of those."""
+    """Return what `cached` put in this file, or None if it is absent, damaged or not ours."""
     try:
         stored = path.read_bytes()
     except OSError:

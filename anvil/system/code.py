@@ -14,10 +14,12 @@ from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TypeVar
 
 from anvil import IMPORTED_AT
 from anvil.errors import AnvilError
 
+T = TypeVar("T")
 _hashed: dict[Path, str] = {}
 
 
@@ -51,16 +53,15 @@ def check_unchanged() -> None:
             raise AnvilError(f"{path} was edited while this program was running. Start it again.")
 
 
-def cached_for_code(kind: str, make: Callable[[], bytes], *depends_on: object) -> bytes:
-    """Cache the result of `make` under a key of `depends_on`, which includes a fingerprint."""
-    from anvil.system.cache import cached, digest_of  # too slow to import for `--help`
+def checked(make: Callable[[], T]) -> Callable[[], T]:
+    """Wrap a function whose result will be cached, so that it ends with `check_unchanged`."""
 
-    def make_and_check() -> bytes:
-        data = make()
+    def make_and_check() -> T:
+        result = make()
         check_unchanged()
-        return data
+        return result
 
-    return cached(kind, digest_of(*depends_on), make_and_check)
+    return make_and_check
 
 
 def _sources(module_name: str) -> dict[str, Path]:

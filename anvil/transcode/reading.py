@@ -59,15 +59,18 @@ class Footage:
             first = next(decoded_frames(container, track))
             self.has_vectors = track.codec_context.name == "h264"
             self.pixel_aspect = track.sample_aspect_ratio
-            others = len(container.streams.subtitles), len(container.streams.video) - 1
+            subtitles, videos = len(container.streams.subtitles), len(container.streams.video)
         self.canvas = Canvas(first)
         self.side_data = {kind.name: bytes(first.side_data[kind]) for kind in first.side_data}
         self.notes = [*self.canvas.notes, *self.timeline.notes]
-        self.notes += [INTERLACED] * (INTERLACED in info.notes)
-        self.notes += ["Its subtitles are left out."] * bool(others[0])
-        self.notes += ["Its other video tracks and cover art are left out."] * bool(others[1])
-        if not self.side_data.keys().isdisjoint({"DOVI_METADATA", "DYNAMIC_HDR_PLUS"}):
-            self.notes.append("Its Dolby Vision or HDR10+ metadata is left out.")
+        is_dynamic = not self.side_data.keys().isdisjoint({"DOVI_METADATA", "DYNAMIC_HDR_PLUS"})
+        remarks = {
+            INTERLACED: INTERLACED in info.notes,
+            "Its subtitles are left out.": subtitles > 0,
+            "Its other video tracks and cover art are left out.": videos > 1,
+            "Its Dolby Vision or HDR10+ metadata is left out.": is_dynamic,
+        }
+        self.notes += [remark for remark, applies in remarks.items() if applies]
 
     @property
     def display_matrix(self) -> tuple[int, ...] | None:

@@ -1,27 +1,23 @@
 """A video file of any container and codec."""
 
-import json
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from functools import lru_cache
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
 
 import av
 from av.container import InputContainer
 
 from anvil.errors import AnvilError
 from anvil.images import Image, check_size
-from anvil.system.cache import cached, digest_of, file_sha256
+from anvil.system.cache import cached_as, digest_of, file_sha256
+from anvil.system.code import checked, fingerprint
 from anvil.video.clip import Clip, ClipInfo
 from anvil.video.containers import moving_tracks, open_video
 from anvil.video.pictures import decoding_notes, displayed_size, to_picture
 from anvil.video.truncation import refuse_truncated
-
-_INDEX_VERSION = 1
 
 
 class VideoFile(Clip):
@@ -33,10 +29,9 @@ class VideoFile(Clip):
         open_video(path)[0].close()  # refuse what is no video before hashing all of it
         status = path.stat()
         self._digest = _content_hash(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        key = digest_of(_INDEX_VERSION, av.__version__, self._digest)
-        index = json.loads(cached("indexes", key, lambda: json.dumps(self._index()).encode()))
-        self.info = ClipInfo(**index["info"])
-        self._keyframes: list[int] = index["keyframes"]
+        key = digest_of(fingerprint("anvil.video"), av.__version__, self._digest)
+        index = cached_as(tuple[ClipInfo, list[int]], "indexes", key, checked(self._index))
+        self.info, self._keyframes = index
 
     def identity(self, index: int) -> str:
         return f"{self._digest}:{index}"
@@ -79,7 +74,7 @@ class VideoFile(Clip):
                     return chain([found], frames), index
         raise AnvilError(f"{self.path}: frame {index} cannot be found again.")
 
-    def _index(self) -> dict[str, Any]:
+    def _index(self) -> tuple[ClipInfo, list[int]]:
         container, track = open_video(self.path)
         times: list[int | None] = []
         keyframes: list[int] = []
@@ -117,7 +112,7 @@ class VideoFile(Clip):
             ticks=ticks if usable else None,
             tick_error=int(rounded),
         )
-        return {"info": asdict(info), "keyframes": keyframes}
+        return info, keyframes
 
 
 @lru_cache(maxsize=256)

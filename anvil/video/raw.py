@@ -12,6 +12,7 @@ import av
 
 from anvil.errors import AnvilError
 from anvil.images import Image, check_size
+from anvil.messages import option
 from anvil.video.clip import Clip, ClipInfo
 from anvil.video.pictures import decoding_notes, to_picture
 
@@ -55,7 +56,8 @@ def yuv_layout(path: Path, size: tuple[int, int] | None) -> Layout:
     size = size or (_NAMED_SIZES[named[1]] if named else None)
     if size is None:
         raise AnvilError(
-            f"{path}: raw video needs its size, in its name (clip_1920x1080.yuv) or by --yuv-size."
+            f"{path}: raw video needs its size, in its name (clip_1920x1080.yuv) "
+            f"or by {option('yuv-size')}."
         )
     chroma = re.search(r"(?<![0-9x])(420|422|444)(?![0-9x])", name)
     depth = re.search(r"(?<!\d)(10|12|16)[-_ ]?(?:bit|b(?![a-z])|le)|4[24][024]p(10|12|16)", name)

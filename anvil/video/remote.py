@@ -1,10 +1,9 @@
 """A y4m file on a web server, of which only the frames in use are fetched."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from anvil.system.cache import cache_path, cached, digest_of, forget
+from anvil.system.cache import cache_path, cached_as, digest_of, forget
 from anvil.system.downloads import ChangedError, OnProgress, download, peek
 from anvil.system.drafts import remove
 from anvil.video.raw import HEAD_BYTES, RawClip, y4m_layout
@@ -14,14 +13,15 @@ class RemoteY4m(RawClip):
     def __init__(self, url: str) -> None:
         self.url = url
 
-        def probe() -> bytes:
+        def probe() -> tuple[str, int, bool]:
             head, total_bytes, takes_ranges = peek(url, HEAD_BYTES)
             y4m_layout(head, total_bytes, url)  # an error page must not be remembered
-            return json.dumps([head.hex(), total_bytes, takes_ranges]).encode()
+            return head.hex(), total_bytes, takes_ranges
 
         # Remembered, so that what has been fetched can be read with no network.
-        head, total_bytes, self._takes_ranges = json.loads(cached("indexes", digest_of(url), probe))
-        self._head, self.total_bytes = bytes.fromhex(head), int(total_bytes)
+        known = cached_as(tuple[str, int, bool], "indexes", digest_of(url), probe)
+        head, total_bytes, self._takes_ranges = known
+        self._head, self.total_bytes = bytes.fromhex(head), total_bytes
         super().__init__(y4m_layout(self._head, total_bytes, url), url)
         version = digest_of(url, head, total_bytes)[:8]
         self._folder = f"{url.rpartition('/')[2]}-{version}"

@@ -1,9 +1,11 @@
 """Weights that are on this machine from the start: the package's own, and the user's."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from anvil.errors import AnvilError
+from anvil.messages import option
 from anvil.models.networks import Network
 from anvil.system.cache import file_sha256
 
@@ -27,31 +29,31 @@ def has_starter(network: Network) -> bool:
 def starter_weights(network: Network) -> Weights:
     if not has_starter(network):
         raise AnvilError(
-            f"{network.name} has no starter weights: use --weights official, "
-            f"or --weights {network.name}=FILE."
+            f"{network.name} has no starter weights: use {option('weights', OFFICIAL)}, "
+            f"or {option('weights', f'{network.name}=FILE')}."
         )
     path = _starter_path(network)
     return Weights(STARTER, path, file_sha256(path))
 
 
-def user_weights(network: Network, path: Path) -> Weights:
-    """The user's checkpoint, once it is known to fit."""
+def user_weights(network: Network, path: Path, others: Iterable[Network] = ()) -> Weights:
+    """Check that the user's file fits. If it fits one of `others` instead, the error says so."""
     if not path.is_file():
         raise AnvilError(f"{path}: no such weights file.")
     if path.stat().st_size > MAX_CHECKPOINT_BYTES:
         raise AnvilError(f"{path}: larger than 2 GB, the limit for a checkpoint.")
     if network.builder:
-        check_fit(network, path)
+        check_fit(network, path, others)
     # A file called `official` must not pass for the official weights.
     label = path.name if path.suffix else f"./{path.name}"
     return Weights(label, path.resolve(), file_sha256(path))
 
 
-def check_fit(network: Network, path: Path) -> None:
+def check_fit(network: Network, path: Path, others: Iterable[Network] = ()) -> None:
     """Raise `AnvilError` unless the file loads strictly. This imports torch."""
     from anvil.weights.loading import load_network
 
-    load_network(network, path)
+    load_network(network, path, others)
 
 
 def _starter_path(network: Network) -> Path:

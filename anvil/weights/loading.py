@@ -1,7 +1,7 @@
 """Reading a checkpoint into its network, strictly and without running any code from the file."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import safetensors.torch
@@ -9,24 +9,24 @@ import torch
 
 from anvil.errors import AnvilError
 from anvil.models.layers import Model
-from anvil.models.networks import NETWORKS, Network
+from anvil.models.networks import Network
 
 State = dict[str, torch.Tensor]
 _WRAPPER_KEYS = "model_state_dict", "state_dict", "model"
 
 
 def build_network(network: Network) -> Model:
-    assert network.builder
-    model: Model = pkgutil.resolve_name(network.builder)()
-    return model
+    if network.builder is None:
+        raise AnvilError(f"{network.name} is an ONNX file, so it has no torch module.")
+    return pkgutil.resolve_name(network.builder)()
 
 
-def load_network(network: Network, path: Path) -> Model:
-    """The network with the file's weights in FP32, as trained: batch norm is not yet folded."""
+def load_network(network: Network, path: Path, others: Iterable[Network] = ()) -> Model:
+    """Load the weights in FP32, as trained. If they fit one of `others`, the error says so."""
     state = read_state(path)
     model = build_network(network)
     if mismatch := _mismatch(network, model, state):
-        fitting = [n.name for n in NETWORKS.values() if not _mismatch(n, build_network(n), state)]
+        fitting = [n.name for n in others if not _mismatch(n, build_network(n), state)]
         hint = f" It fits {fitting[0]}." if fitting else ""
         raise AnvilError(f"{path}: not a checkpoint of {network.name}: {mismatch}.{hint}")
     model.load_state_dict(_for_inference(network, state))
@@ -34,7 +34,7 @@ def load_network(network: Network, path: Path) -> Model:
 
 
 def read_state(path: Path) -> State:
-    """The tensors of a safetensors or torch file, less the prefixes that training wrappers add."""
+    """Read a safetensors or torch file, and drop the prefixes that training wrappers add."""
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.models.networks import HubCheckpoint, Network
 from anvil.system.cache import cache_folder, file_sha256, writable_folder
-from anvil.system.downloads import OnProgress, WrongFileError
+from anvil.system.downloads import DownloadError, OnProgress, WrongFileError
 from anvil.system.drafts import remove_abandoned, scratch_folder, write_whole
 from anvil.weights.files import MAX_CHECKPOINT_BYTES, Weights, check_fit
 
@@ -23,10 +23,7 @@ _NAMED_DIGITS = 32
 
 
 def official_weights(network: Network, report: OnProgress | None = None) -> Weights:
-    """The published checkpoint, downloaded on first use and checked on every use.
-
-    Raises `DownloadError` if it cannot be had.
-    """
+    """Download the published checkpoint on first use, or raise `DownloadError`."""
     if kept := _kept(network, cache_folder("weights")):
         return kept
     folder = writable_folder("weights")
@@ -36,6 +33,8 @@ def official_weights(network: Network, report: OnProgress | None = None) -> Weig
 
 def can_be_had(network: Network) -> bool:
     """Whether the official weights are on this machine, or the hub offers them."""
+    if network.official is None:
+        return False
     file = _hub_file(network)
     return bool(_kept(network, cache_folder("weights")) or file.cached() or file.is_offered())
 
@@ -63,7 +62,7 @@ def _fetch(network: Network, folder: Path, report: OnProgress | None) -> Weights
 
 
 def _checkpoint_in(path: Path, network: Network) -> bytes:
-    """It must have the pinned hash. Where none is known, it must load strictly."""
+    """Return the checkpoint's bytes, which must have the pinned hash or else load strictly."""
     source = _source(network)
 
     def wrong(cause: str) -> WrongFileError:
@@ -72,7 +71,7 @@ def _checkpoint_in(path: Path, network: Network) -> bytes:
     try:
         data = _read_member(path, source.member) if source.member else path.read_bytes()
     except (AnvilError, zipfile.BadZipFile, zlib.error) as error:
-        raise wrong(str(error)) from error
+        raise wrong(one_line(error)) from error
     if not hashlib.sha256(data).hexdigest().startswith(source.sha256):
         raise wrong("its hash differs from the pinned one")
     if not source.sha256:
@@ -81,7 +80,8 @@ def _checkpoint_in(path: Path, network: Network) -> bytes:
             try:
                 check_fit(network, checkpoint)
             except AnvilError as error:
-                raise wrong(str(error).removeprefix(f"{checkpoint}: ").rstrip(".")) from error
+                cause = one_line(error).removeprefix(f"{checkpoint}: ")
+                raise wrong(cause.rstrip(".")) from error
     return data
 
 
@@ -100,14 +100,14 @@ def _name(network: Network, sha256: str) -> str:
 
 
 def _source(network: Network) -> HubCheckpoint:
-    assert network.official, "a user's graph is its own weights"
+    if network.official is None:
+        error = DownloadError(network.name, "has no published weights")
+        error.brief = f"{network.name} has no published weights"
+        raise error
     return network.official
 
 
 def _hub_file(network: Network) -> "HubFile":
-    from anvil.system.hub import (
-        HubFile,
-    )  # only when needed, since the hub's client is slow to import
+    from anvil.system.hub import HubFile  # the hub's client is slow to import
 
-    source = _source(network)
-    return HubFile(source.repository, source.revision, source.filename)
+    return HubFile(*_source(network).file)

@@ -5,14 +5,19 @@ from typing import Annotated
 
 from typer import Option
 
-from evaluation.records.request import DEFAULT_METHODS
+from anvil import methods
+from anvil.devices import DEVICE_KINDS
+from anvil.devices.qualcomm.socs import DEFAULT_SOC, SOCS
 
-METHODS = ",".join(DEFAULT_METHODS)
+METHODS = ",".join(methods.DEFAULT_METHODS)
+_DEVICES = [
+    f"{name}[:SERIAL]" if role == "phone" else name for name, (role, _) in DEVICE_KINDS.items()
+]
 Methods = Annotated[
     str,
     Option(
         metavar="A,B",
-        help="Of blend, mv-blend, minterpolate, anvil-s, anvil-m, rife, rife4 and ifrnet; "
+        help=f"Any of {', '.join(methods.METHODS)}; "
         "a variant such as anvil-s:centre; or your own FILE.onnx.",
     ),
 ]
@@ -20,20 +25,17 @@ Precisions = Annotated[
     str | None,
     Option(
         metavar="A,B",
-        help="Of fp32, fp16, int8, and int8:SCHEME.",
+        help="Any of fp32, fp16, int8 and int8:SCHEME.",
         show_default="fp32; int8 on an NPU",
     ),
 ]
-Devices = Annotated[
-    str,
-    Option(metavar="A,B", help="Of auto, cpu, cuda, htp-sim, htp[:SERIAL], apu-sim, apu[:SERIAL]."),
-]
+Devices = Annotated[str, Option(metavar="A,B", help=f"Any of auto, {', '.join(_DEVICES)}.")]
 Soc = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The Snapdragon of htp-sim: SM7475, SM8550, SM8650, SM8750 or SM8850.",
-        show_default="SM8650",
+        help=f"The Snapdragon that htp-sim simulates: one of {', '.join(SOCS)}.",
+        show_default=DEFAULT_SOC,
     ),
 ]
 Metrics = Annotated[

@@ -1,35 +1,58 @@
 """One colour per method everywhere, and the heat map's scales."""
 
 import zlib
+from functools import cache
+from itertools import product
 
 import numpy as np
 
-# Mid-tones, so that each reads on a light page and on a dark one.
-_METHODS = {
-    "blend": "#8d96a3",
-    "mv-blend": "#b08a5b",
-    "minterpolate": "#8a9a3b",
-    "anvil-s": "#2f8fe0",
-    "anvil-m": "#7a6be6",
-    "rife": "#ee7a2b",
-    "rife4": "#d9a514",
-    "ifrnet": "#1fa583",
-}
-_OTHERS = "#d6568f", "#22a9c0", "#d2534b", "#b05fd0", "#5fae45"
+from anvil.images import Floats
+from anvil.methods import METHODS, all_methods
+
+_LUMINANCES = 0.07, 0.5
+"""Between these, a colour has a contrast near 2 or more on a light page and on a dark one."""
+_DISTANCE = 12
+"""The least CIEDE2000 distance between two colours. About 2 is the least that can be seen."""
+_SPARES = 12
 _GOOD, _BAD, _PLAIN = "47, 143, 224", "238, 122, 43", "31, 165, 131"
 
 
 def method_colour(method: str) -> str:
-    name, _, variant = method.partition(":")
-    pick = zlib.crc32(method.encode())
-    if name not in _METHODS:
-        return _OTHERS[pick % len(_OTHERS)]
-    if not variant:
-        return _METHODS[name]
-    # A variant is a tint of its method.
-    tint = 0.3 + 0.1 * (pick % 3)
-    levels = (round(level + (255 - level) * tint) for level in bytes.fromhex(_METHODS[name][1:]))
-    return "#" + bytes(levels).hex()
+    """Return the colour of a method or variant. Any other name gets one of a few spare colours."""
+    if method in METHODS and (colour := METHODS[method].colour):
+        return colour
+    named, spares = _palette()
+    return named.get(method) or spares[zlib.crc32(method.encode()) % len(spares)]
+
+
+@cache
+def _palette() -> tuple[dict[str, str], list[str]]:
+    """Give each variant the colour nearest to its method's that can be told from all the rest."""
+    from skimage.color import deltaE_ciede2000, rgb2lab, rgb2xyz  # slow to import
+
+    choices = np.array(list(product(range(0, 256, 17), repeat=3)), np.uint8)
+    luminance = rgb2xyz(choices)[:, 1]
+    choices = choices[luminance == luminance.clip(*_LUMINANCES)]
+    places = rgb2lab(choices)
+
+    @cache
+    def distances(colour: str) -> Floats:
+        place = rgb2lab(np.frombuffer(bytes.fromhex(colour[1:]), np.uint8))
+        return deltaE_ciede2000(places, place[None])  # type: ignore[no-untyped-call]
+
+    named = {name: method.colour for name, method in METHODS.items() if method.colour}
+    room = np.min([*map(distances, named.values())], axis=0)
+
+    def take(near: str | None) -> str:
+        is_free = room >= min(_DISTANCE, room.max())
+        best = np.argmin(np.where(is_free, distances(near) if near else -room, np.inf))
+        colour = "#" + choices[best].tobytes().hex()
+        np.minimum(room, distances(colour), out=room)
+        return colour
+
+    for method in all_methods():
+        named[method.name] = named.get(method.name) or take(method.colour)
+    return named, [take(None) for _ in range(_SPARES)]
 
 
 def heat(strength: float, signed: bool) -> str:

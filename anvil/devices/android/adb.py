@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from anvil.devices.isolation import last_lines
 from anvil.errors import AnvilError
+from anvil.messages import option
 
 QUICK_S = 20
 _NEXT_STEPS = {
@@ -104,7 +105,8 @@ def refuse_if_full(serial: str, output: str) -> None:
 
 
 def full(serial: str) -> AnvilError:
-    return AnvilError(f"The storage of the phone {serial} is full. Free some, or use --crop.")
+    advice = f"Free some, or use {option('crop')}"
+    return AnvilError(f"The storage of the phone {serial} is full. {advice}.")
 
 
 def _lost(serial: str) -> AnvilError:

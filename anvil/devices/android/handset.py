@@ -25,7 +25,8 @@ class Handset:
 
     @property
     def title(self) -> str:
-        return f"{self.model}, Android {self.android}" + " (not a real phone)" * (not self.is_real)
+        title = f"{self.model}, Android {self.android}"
+        return title if self.is_real else f"{title} (not a real phone)"
 
 
 def identify(serial: str) -> Handset:

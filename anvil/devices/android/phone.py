@@ -74,7 +74,8 @@ class Phone(Npu):
 
     @property
     def handset(self) -> Handset:
-        assert self._handset, "it has not been located"
+        if self._handset is None:
+            raise AnvilError(f"The device {self.name} cannot be used: {self.absence()}.")
         return self._handset
 
     @property

@@ -20,6 +20,7 @@ from anvil.devices.android.adb import command
 from anvil.devices.android.handset import Handset
 from anvil.devices.isolation import last_lines
 from anvil.errors import AnvilError
+from anvil.messages import option
 from anvil.system.cache import cached, digest_of, file_sha256, writable_folder
 from anvil.system.drafts import scratch_folder
 
@@ -119,7 +120,7 @@ class PhoneFolder:
         if status in _TIMED_OUT:
             raise AnvilError(
                 f"The runner on the phone {self.serial} hung for {limit_s} s and was stopped, or "
-                "Android killed it. Use --crop, or raise ANVIL_EVAL_PHONE_TIMEOUT."
+                f"Android killed it. Use {option('crop')}, or raise ANVIL_EVAL_PHONE_TIMEOUT."
             )
         return status, output
 

@@ -6,8 +6,7 @@ from typing import ClassVar
 import onnxruntime as ort
 
 from anvil.devices.base import Arithmetic, Device, Engine
-from anvil.devices.cpu.engines import NCNN_VERSION, Fp32Engine, Guarded, OnnxEngine
-from anvil.graphs import GRAPH_VERSION
+from anvil.devices.cpu.engines import NCNN_VERSION, Fp32Engine, MemoryGuard, OnnxEngine
 from anvil.graphs.export import disabled_optimizers
 from anvil.graphs.program import Program, Samples
 from anvil.quantisation.building import graph_bytes
@@ -49,19 +48,19 @@ class Cpu(Device):
         return None
 
     def runtime(self) -> str:
-        threads = f"{self.threads} thread" + "s" * (self.threads > 1)
+        threads = f"{self.threads} threads" if self.threads > 1 else "1 thread"
         software = f"ncnn {NCNN_VERSION}, onnxruntime {ort.__version__}"
-        return f"{processor()}, {threads}, {software}, graphs v{GRAPH_VERSION}"
+        return f"{processor()}, {threads}, {software}"
 
     def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:
-        engine = Fp32Engine if precision == "fp32" else OnnxEngine
+        need = program.bytes_per_pixel
+        if precision == "fp32":
+            return MemoryGuard(Fp32Engine(program, self.threads), need)
         graph = graph_bytes(program, precision, samples)
-        if samples:
-            graph = with_signed_kernels(graph)
-        need = program.bytes_per_pixel * (
-            1 if self.arithmetic(precision).is_timed else _EMULATION_COST
-        )
-        return Guarded(engine(graph, disabled_optimizers(program), self.threads), need)
+        graph = with_signed_kernels(graph) if samples else graph
+        engine = OnnxEngine(graph, disabled_optimizers(program), self.threads)
+        factor = 1 if self.arithmetic(precision).is_timed else _EMULATION_COST
+        return MemoryGuard(engine, need * factor)
 
 
 _shared = cache(Cpu)

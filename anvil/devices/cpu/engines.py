@@ -1,8 +1,13 @@
-"""The CPU's two runtimes. ncnn is the faster in FP32; ONNX Runtime runs every other graph."""
+"""The CPU's two runtimes. ncnn is the faster in FP32; ONNX Runtime runs every other graph.
 
-import json
+Note [Checking ncnn]: before ncnn is trusted with a graph, its first frame is compared with ONNX
+Runtime's, and the verdict is cached. After any error or difference, ONNX Runtime runs the graph. A
+user's graph is compared whole, once for each size. At 1080p that takes seconds, so our networks,
+whose translation is tested at many sizes, are compared on the middle of the frame.
+"""
+
 import os
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from threading import Lock
 from time import perf_counter
@@ -12,14 +17,21 @@ import onnx
 import onnxruntime as ort
 
 from anvil.devices.base import Engine
-from anvil.devices.cpu.ncnn.lowering import UnsupportedError, lower
-from anvil.errors import AnvilError
-from anvil.graphs.export import sized_graph
-from anvil.graphs.program import Tensors
+from anvil.devices.cpu.ncnn.lowering import lower
+from anvil.devices.cpu.ncnn.netfile import UnsupportedError
+from anvil.errors import AnvilError, one_line
+from anvil.graphs.export import disabled_optimizers, export_key, exported, sized_graph
+from anvil.graphs.program import Program, Tensors
+from anvil.images import to_tensor
+from anvil.messages import option
 from anvil.motion.pair import ms_since
+from anvil.quantisation.building import DETAILS, LIMITS
+from anvil.system.cache import cached, digest_of
+from anvil.system.code import checked, fingerprint
 from anvil.system.drafts import scratch_folder
 from anvil.system.heap import on_kept_heap
-from anvil.system.machine import usable_memory
+from anvil.system.machine import processor, usable_memory
+from anvil.video.scenes import random_pair
 
 # OpenMP reads this as it loads. Threads that spin make ncnn many times slower on busy cores.
 _is_ours = "OMP_WAIT_POLICY" not in os.environ
@@ -29,11 +41,13 @@ import ncnn  # noqa: E402
 if _is_ours:  # torch has an OpenMP of its own
     del os.environ["OMP_WAIT_POLICY"]
 _SIZES_KEPT = 2
+_SAMPLE_SIDES = 128, 192  # every network takes this height and width, since it is traced at them
+_TOLERANCE = 1e-3  # a quarter of an 8-bit level
 _NO_MEMORY = -100
 NCNN_VERSION: str = ncnn.__version__
 
 
-class Guarded(Engine):
+class MemoryGuard(Engine):
     """Refuses a frame that cannot fit. Linux would grant the memory, and then kill the process."""
 
     def __init__(self, engine: Engine, bytes_per_pixel: float) -> None:
@@ -41,11 +55,11 @@ class Guarded(Engine):
         self.details, self.limits = engine.details, engine.limits
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
-        height, width = next(iter(inputs.values())).shape[2:]
+        height, width = _shape(inputs)[2:]
         if (need := width * height * self._bytes_per_pixel) > (room := usable_memory()):
             raise AnvilError(
                 f"There is not enough memory: frames of this size need about {need / 1e9:.1f} GB, "
-                f"and {room / 1e9:.1f} GB can be had. Use --crop, or smaller footage."
+                f"and {room / 1e9:.1f} GB can be had. Use {option('crop')}, or smaller footage."
             )
         return on_kept_heap(lambda: self._engine.run(inputs))
 
@@ -58,8 +72,9 @@ class OnnxEngine(Engine):
         )
         self._outputs = [item.name for item in self._session.get_outputs()]
         notes = self._session.get_modelmeta().custom_metadata_map
-        self.limits = json.loads(notes.get("limits", "{}"))
-        self.details = json.loads(notes.get("details", "{}")) | {"computed by": "ONNX Runtime"}
+        self.limits = LIMITS.validate_json(notes.get("limits", "{}"))
+        self.details = {"computed by": "ONNX Runtime"}
+        self.details |= DETAILS.validate_json(notes.get("details", "{}"))
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
         start = perf_counter()
@@ -80,25 +95,78 @@ def session_options(threads: int) -> ort.SessionOptions:
 
 
 class Fp32Engine(Engine):
-    """Translates the graph for each frame size that it meets."""
+    """Translates the graph for each frame size that it meets. See Note [Checking ncnn]."""
 
-    def __init__(self, graph: bytes, disabled: list[str], threads: int) -> None:
+    def __init__(self, program: Program, threads: int) -> None:
         super().__init__()
-        self._graph, self._disabled, self._threads = graph, disabled, threads
-        self._sized = lru_cache(_SIZES_KEPT)(self._open)
+        self._program, self._threads = program, threads
+        self._graph, self._disabled = exported(program), disabled_optimizers(program)
+        self._engines: dict[tuple[int, ...], Engine] = {}
         self._opening = Lock()
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
         with self._opening:
-            engine = self._sized(next(iter(inputs.values())).shape)
+            engine = self._engines.pop(shape := _shape(inputs), None) or self._open(inputs)
+            self._engines = dict([*self._engines.items(), (shape, engine)][-_SIZES_KEPT:])
             self.details |= engine.details
-        return engine.run(inputs)
-
-    def _open(self, shape: tuple[int, ...]) -> Engine:
         try:
-            return _NcnnEngine(sized_graph(self._graph, shape, self._disabled), self._threads)
-        except UnsupportedError:
-            return OnnxEngine(self._graph, self._disabled, self._threads)
+            return engine.run(inputs)
+        except UnsupportedError as error:
+            self._engines[shape] = self._fallback(one_line(error))
+            return self.run(inputs)
+
+    def _open(self, inputs: Tensors) -> Engine:
+        @cache
+        def translated(shape: tuple[int, ...]) -> Engine | str:
+            try:
+                return _NcnnEngine(sized_graph(self._graph, shape, self._disabled), self._threads)
+            except (MemoryError, OSError):  # these say nothing about the graph
+                raise
+            except Exception as error:
+                return one_line(error)
+
+        def objection() -> bytes:
+            engine = translated(_shape(sample))
+            reason = engine if isinstance(engine, str) else self._difference(engine, sample)
+            return reason.encode()
+
+        sample = inputs if self._program.is_foreign else _middle(inputs)
+        code = fingerprint("anvil.devices.cpu"), NCNN_VERSION, processor()
+        key = digest_of(export_key(self._program), _shape(sample), code)
+        result = cached("ncnn", key, checked(objection)).decode() or translated(_shape(inputs))
+        return self._fallback(result) if isinstance(result, str) else result
+
+    def _difference(self, engine: Engine, inputs: Tensors) -> str:
+        if not all(np.ptp(x, axis=(2, 3)).max() > 0.1 for x in inputs.values()):  # flat, or NaN
+            height, width = _shape(inputs)[2:]
+            scene = map(to_tensor, random_pair(0, (width, height), 1, 4))
+            inputs = dict(zip(inputs, scene, strict=False))
+        expected = self._fallback("").run(inputs)[0]
+        try:
+            found = engine.run(inputs)[0]
+        except UnsupportedError as error:
+            return one_line(error)
+        for name, exact in expected.items():
+            allowed = _TOLERANCE * np.abs(exact).max(initial=1, where=np.isfinite(exact))
+            is_alike = found[name].shape == exact.shape
+            if not (is_alike and np.allclose(found[name], exact, 0, allowed, equal_nan=True)):
+                return f"its output '{name}' differed from ONNX Runtime's"
+        return ""
+
+    def _fallback(self, reason: str) -> Engine:
+        engine = OnnxEngine(self._graph, self._disabled, self._threads)
+        engine.details["not by ncnn because"] = reason
+        return engine
+
+
+def _shape(inputs: Tensors) -> tuple[int, ...]:
+    return next(iter(inputs.values())).shape
+
+
+def _middle(inputs: Tensors) -> Tensors:
+    sides = zip(_shape(inputs)[2:], _SAMPLE_SIDES, strict=True)
+    rows, columns = (slice(max(side - kept, 0) // 2, (side + kept) // 2) for side, kept in sides)
+    return {name: x[..., rows, columns].copy() for name, x in inputs.items()}
 
 
 class _NcnnEngine(Engine):
@@ -119,7 +187,7 @@ class _NcnnEngine(Engine):
             path = Path(folder, "weights.bin")
             path.write_bytes(lowered.weights)
             if self._net.load_param_mem(lowered.text) or self._net.load_model(str(path)):
-                raise UnsupportedError
+                raise UnsupportedError("ncnn could not load the translation")
         options.blob_allocator = options.workspace_allocator = None
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
@@ -132,6 +200,6 @@ class _NcnnEngine(Engine):
             for name, blob in self._outputs.items():
                 failure, result = extractor.extract(blob)
                 if failure:
-                    raise MemoryError if failure == _NO_MEMORY else RuntimeError("ncnn failed.")
+                    raise MemoryError if failure == _NO_MEMORY else UnsupportedError("ncnn failed")
                 outputs[name] = np.asarray(result)[None]
         return outputs, ms_since(start)

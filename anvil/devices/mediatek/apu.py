@@ -1,6 +1,5 @@
 """Converting for the APU, and running the result on LiteRT's CPU."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,19 +8,19 @@ from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
-import onnx
 
 from anvil.devices.base import SIMULATED, Arithmetic
-from anvil.devices.deployable import COMPILED_VERSION, Deployable
+from anvil.devices.deployable import Deployable
 from anvil.devices.isolation import Isolated, call_pooled
 from anvil.devices.npu import Npu, Raw, Size
-from anvil.errors import AnvilError
 from anvil.graphs.probes import PROBES
 from anvil.graphs.program import Program, Samples
 from anvil.models.networks import Network
+from anvil.quantisation.building import graph_key
 from anvil.quantisation.ranges import PERCENTILE, Ranges
 from anvil.quantisation.schemes import parse_scheme
-from anvil.system.cache import cached, digest_of
+from anvil.system.cache import cached_as
+from anvil.system.code import checked
 
 _CONVERTER, _LIBRARY = "anvil.devices.mediatek.converter", "anvil.devices.mediatek.library"
 _PATIENCE_S = 1800
@@ -46,7 +45,9 @@ class Apu(Npu):
 
     def network_refusal(self, network: Network) -> str | None:
         # The converter rewrites those operators into simpler ones, so its success proves nothing.
-        return _WARPS if "flow" in network.outputs else None if network.builder else _NOT_TORCH
+        if network.warps:
+            return _WARPS
+        return None if network.builder else _NOT_TORCH
 
     def toolchain(self) -> str:
         packages = "litert-torch", "ai-edge-quantizer", "ai-edge-litert"
@@ -55,19 +56,14 @@ class Apu(Npu):
     def compile(
         self, program: Program, precision: str, samples: Samples | None, size: Size
     ) -> Deployable:
-        network = program.build()
-        if "flow" in program.outputs or isinstance(network, onnx.ModelProto):
-            reason = _WARPS if "flow" in program.outputs else _NOT_TORCH
-            raise AnvilError(f"{self.name} cannot run this network: {reason}.")
         call = partial(Isolated("LiteRT's converter").call, timeout_s=_PATIENCE_S)
-        convert = partial(call, f"{_CONVERTER}:convert", network, program.outputs)
+        convert = partial(call, f"{_CONVERTER}:convert", program.build(), program.outputs)
         ranges = None
         if samples:
-            key = digest_of(COMPILED_VERSION, self.toolchain(), program.key, samples.key)
-            both = cached(
-                "ranges", key, lambda: json.dumps(_ranges(convert, call, samples)).encode()
-            )
-            ranges = json.loads(both)[parse_scheme(precision).minmax]
+            key = self.file_key(graph_key(program, "ranges", samples))
+            observe = checked(lambda: _ranges(convert, call, samples))
+            both = cached_as(tuple[Ranges, Ranges], "ranges", key, observe)
+            ranges = both[parse_scheme(precision).minmax]
             ranges |= {f"serving_default_{name}": (0, 1) for name in program.inputs}
         return call(f"{_CONVERTER}:finish", convert(size), ranges)
 
@@ -75,7 +71,7 @@ class Apu(Npu):
 def _ranges(
     convert: Callable[[Size], bytes], call: Callable[..., Any], samples: Samples
 ) -> tuple[Ranges, Ranges]:
-    """By the CPU's rule, less outliers and whole. A TFLite file has one size, so frames are tiled.
+    """Find the ranges as `observe_ranges` does. A TFLite file has one size, so frames are tiled.
 
     The quantiser's own calibration is a moving average, which mostly remembers the first frame.
     """

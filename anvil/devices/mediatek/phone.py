@@ -131,7 +131,7 @@ class ApuPhone(Phone, Apu):
         )
 
     def _failure(self, log: str) -> AnvilError:
-        cause = "A library is missing. " * ("CANNOT LINK EXECUTABLE" in log)
+        cause = "A library is missing. " if "CANNOT LINK EXECUTABLE" in log else ""
         return AnvilError(
             f"benchmark_model failed on the phone {self.serial}. {cause}{last_lines(log)}"
         )

@@ -1,19 +1,22 @@
 """ncnn's translation of a graph against ONNX Runtime on the graph itself."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from anvil.devices import CPU
+from anvil.devices.cpu import engines
 from anvil.devices.cpu.engines import OnnxEngine
-from anvil.devices.cpu.ncnn import strips
+from anvil.devices.cpu.ncnn import lowering, strips
 from anvil.devices.cpu.ncnn.kernels import transposed_as_plain
 from anvil.devices.cpu.ncnn.lowering import lower
 from anvil.graphs.export import disabled_optimizers, sized_graph
 from anvil.graphs.program import Program
+from anvil.methods import NETWORKS
 from anvil.methods.interpolator import network_program
 from anvil.models.layers import warp
-from anvil.models.networks import NETWORKS
 from anvil.quantisation.building import graph_bytes
 from anvil.weights import starter_weights
 
@@ -47,6 +50,7 @@ def assert_agrees(program, inputs, runtime, tolerance=1e-5):
         assert ours[name].shape == expected.shape
         assert np.abs(ours[name] - expected).max() < tolerance * max(1, np.abs(expected).max())
     assert all(np.array_equal(inputs[name], untouched[name]) for name in inputs)
+    return engine.details
 
 
 @pytest.mark.parametrize(
@@ -126,3 +130,82 @@ def test_a_transposed_convolution_equals_its_plain_form(folded):
     ours = functions.conv2d(functions.pixel_unshuffle(image, folded), plain, padding=1)
     expected = functions.conv_transpose2d(image, kernel, stride=2, padding=1)
     assert (functions.pixel_shuffle(ours, 2 * folded) - expected).abs().max() < 1e-5
+
+
+def with_wrong_sigmoid(monkeypatch):
+    monkeypatch.setitem(lowering._RULES, "Sigmoid", lowering._RULES["Relu"])
+
+
+def reference_sizes(monkeypatch):
+    """The height and width of each frame that ONNX Runtime is given from now on."""
+    sizes, run = [], OnnxEngine.run
+
+    def noted(self, inputs):
+        sizes.append(inputs["first"].shape[2:])
+        return run(self, inputs)
+
+    monkeypatch.setattr(OnnxEngine, "run", noted)
+    return sizes
+
+
+def test_a_setting_that_ncnn_cannot_read_falls_back_and_says_why():
+    program = program_of("no ceiling", lambda a, b: (a - b).clamp(0, np.inf))
+    details = assert_agrees(program, noise(23, 17), "ONNX Runtime")
+    assert "Clip has the setting inf" in details["not by ncnn because"]
+
+
+def test_any_error_in_the_translation_falls_back(monkeypatch):
+    monkeypatch.setitem(lowering._RULES, "Neg", lambda *_: {}["absent"])
+    details = assert_agrees(program_of("error", lambda a, b: -a * b), noise(23, 17), "ONNX Runtime")
+    assert "absent" in details["not by ncnn because"]
+
+
+def test_a_failure_of_ncnn_on_a_later_frame_falls_back(monkeypatch):
+    engine, inputs = CPU.open(program_of("later", lambda a, b: a * b), "fp32"), noise(23, 17)
+    engine.run(inputs)
+    monkeypatch.setattr(engines._NcnnEngine, "run", lambda *_: lowering._require(False))
+    assert np.array_equal(engine.run(inputs)[0]["frame"], inputs["first"] * inputs["last"])
+    assert engine.details["computed by"] == "ONNX Runtime"
+
+
+def test_a_wrong_translation_is_caught_and_stays_refused(monkeypatch):
+    program = program_of("wrong", lambda a, b: torch.sigmoid(a + b))
+    with monkeypatch.context() as patched:
+        with_wrong_sigmoid(patched)
+        details = assert_agrees(program, noise(23, 17), "ONNX Runtime")
+    assert "'frame' differed" in details["not by ncnn because"]
+    assert_agrees(program, noise(23, 17), "ONNX Runtime")
+
+
+def test_a_black_first_frame_cannot_vouch_for_a_translation(monkeypatch):
+    with_wrong_sigmoid(monkeypatch)
+    black = {name: 0 * x for name, x in noise(40, 30).items()}
+    assert_agrees(program_of("black", lambda a, b: a * torch.sigmoid(b)), black, "ONNX Runtime")
+
+
+@pytest.mark.parametrize(
+    ("is_foreign", "compared"), [(False, [(128, 192)]), (True, [(200, 300), (201, 333)])]
+)
+def test_a_users_graph_is_compared_whole_and_ours_in_part_but_each_once(
+    is_foreign, compared, monkeypatch
+):
+    program = replace(program_of(f"once {is_foreign}", lambda a, b: a * b), is_foreign=is_foreign)
+    sizes = reference_sizes(monkeypatch)
+    for size in [(300, 200), (333, 201)] * 2:
+        CPU.open(program, "fp32").run(noise(*size))
+    assert sizes == compared
+
+
+def test_the_check_is_no_part_of_the_networks_time(monkeypatch):
+    clock, run = [0.0], OnnxEngine.run
+
+    def slow(self, inputs):
+        clock[0] += 60
+        return run(self, inputs)
+
+    monkeypatch.setattr(engines, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(engines, "ms_since", lambda start: 1000 * (clock[0] - start))
+    monkeypatch.setattr(OnnxEngine, "run", slow)
+    _, time_ms = CPU.open(program_of("timed", lambda a, b: a * b), "fp32").run(noise(23, 17))
+    assert clock == [60]
+    assert time_ms == 0

@@ -293,6 +293,7 @@ def test_what_is_missing_is_named_with_the_next_step(stand_in, monkeypatch):
 def test_an_address_is_connected_to_and_a_refusal_with_status_0_is_seen(stand_in, cli):
     stand_in.attach("SM8650", "127.0.0.1:5555", "wifi")
     refused = cli("devices", "--connect", "127.0.0.1:5556")
-    assert (refused.status, refused.out) == (1, "")
+    assert refused.status == 1
+    assert refused.out == ""
     assert "adb cannot connect to 127.0.0.1:5556" in refused.err
     assert find_device("htp:127.0.0.1:5555").name == "htp:127.0.0.1:5555"

@@ -41,7 +41,8 @@ def test_tiles_have_one_size_and_put_a_disagreeing_pixel_back_in_its_place(seed)
 def test_a_still_pair_needs_no_network_and_a_noisy_one_all_of_it():
     (still,) = pan(1, SIZE)
     made = make("anvil-s:adaptive", Pair(still, still))
-    assert (made.skipped, made.time_ms) == (1, 0)
+    assert made.skipped == 1
+    assert made.time_ms == 0
     assert mean_error(made.frame, still) < 0.2
     noisy = Pair(still, np.random.default_rng(0).integers(0, 256, still.shape, np.uint8))
     made = make("anvil-s:adaptive", noisy)

@@ -7,14 +7,13 @@ import onnxruntime as ort
 import pytest
 import torch
 
-from anvil.devices import CPU, DEVICES, placement
+from anvil.devices import CPU, describe_device, placement
 from anvil.devices.torch_engine import TorchEngine
 from anvil.graphs.export import plain_graph
 from anvil.graphs.program import Program, Samples
 from anvil.images import to_image, to_tensor
-from anvil.methods import parse_method
+from anvil.methods import NETWORKS, parse_method
 from anvil.methods.interpolator import BadFrameError, Interpolator, network_program
-from anvil.models.networks import NETWORKS
 from anvil.motion.pair import Pair
 from anvil.quantisation.building import graph_bytes
 from anvil.quantisation.calibration import Calibration
@@ -53,12 +52,9 @@ def int8_graph(name):
 def test_lower_precisions_differ_from_fp32_but_still_interpolate(name):
     first, truth, last = pan(3, (192, 128), step=3)
     made = {p: interpolator(name, p).make(Pair(first, last)) for p in ("fp32", "fp16", "int8")}
-    assert 50 < psnr(made["fp32"].frame, made["fp16"].frame) < 100
-    assert (
-        28
-        < psnr(made["fp32"].frame, made["int8"].frame)
-        < psnr(made["fp32"].frame, made["fp16"].frame)
-    )
+    half, int8 = (psnr(made["fp32"].frame, made[p].frame) for p in ("fp16", "int8"))
+    assert 50 < half < 100
+    assert 28 < int8 < half
     assert psnr(truth, made["int8"].frame) > psnr(truth, first // 2 + last // 2) + 3
     assert made["fp16"].time_ms is None
     assert min(made["fp32"].time_ms, made["int8"].time_ms) > 0
@@ -165,13 +161,13 @@ def test_cuda_agrees_with_the_cpu(name):
     pair = Pair(*pan(2, (192, 128), step=4))
     on_cpu = interpolator(name, "fp32").make(pair).frame
     for precision, decibels in (("fp32", 70), ("fp16", 45)):
-        made = interpolator(name, precision, device=DEVICES["cuda"]).make(pair)
+        made = interpolator(name, precision, device=describe_device("cuda")).make(pair)
         assert psnr(on_cpu, made.frame) > decibels
         assert made.time_ms > 0
 
 
 def test_int8_asked_of_a_gpu_runs_on_the_cpu():
-    cuda, network = DEVICES["cuda"], NETWORKS["rife"]
+    cuda, network = describe_device("cuda"), NETWORKS["rife"]
     assert [placement(cuda, p, network).name for p in ("fp16", "int8")] == ["cuda", "cpu"]
     assert placement(cuda, "fp32", replace(network, builder=None)).name == "cpu"
 

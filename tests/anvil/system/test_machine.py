@@ -72,7 +72,8 @@ def test_a_gpu_without_kernels_is_passed_over_with_the_reason(gpu, clip, cli, tm
     evaluate(clip, methods="anvil-s", metrics="psnr", device="cpu")  # exports with the real torch
     gpu(without_kernels)
     run = evaluate(clip, methods="anvil-s", metrics="psnr")
-    assert (run.state, set(run.frames["device"])) == ("done", {"cpu"})
+    assert run.state == "done"
+    assert set(run.frames["device"]) == {"cpu"}
     for said in (
         " ".join(run.notices),
         " ".join(interpolate(clip, tmp_path / "out.mp4").notices),

@@ -286,7 +286,8 @@ def test_files_straight_from_cameras(name):
     path, (width, height, count) = shared(f"data/odd/{name}"), ODD[name]
     run = evaluate(path, methods="mv-blend", metrics="psnr", limit=2)
     last = count - 2 - (count % 2 == 0)
-    assert (run.problems, run.frames["frame"].tolist()) == ([], sorted({1, last}))
+    assert run.problems == []
+    assert run.frames["frame"].tolist() == sorted({1, last})
     assert run.sequences[["width", "height"]].to_numpy().tolist() == [[width, height]]
     choose = "-vf", f"select=eq(n\\,{last})", "-frames:v", 1
     raw = ffmpeg("-i", path, *choose, "-f", "rawvideo", "-pix_fmt", "rgb24", "-")

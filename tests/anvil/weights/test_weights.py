@@ -19,8 +19,7 @@ import safetensors.torch
 import torch
 from rich.filesize import decimal
 
-from anvil.methods import METHODS
-from anvil.models.networks import NETWORKS
+from anvil.methods import METHODS, NETWORKS
 from anvil.system import hub
 from anvil.system.cache import writable_folder
 from anvil.system.downloads import DownloadError
@@ -52,7 +51,7 @@ def offer(server, monkeypatch, name):
     data = saved({"model_state_dict": state, "epoch": 3, "optimizer": {}})
     network = NETWORKS[name]
     source = replace(network.official, sha256=hashlib.sha256(data).hexdigest())
-    server.files[source.filename] = data
+    server.files[source.file[2]] = data
     network = replace(network, official=source)
     monkeypatch.setitem(METHODS, name, replace(METHODS[name], network=network))
     return network
@@ -77,14 +76,15 @@ def weights_in(run):
 
 def test_auto_takes_official_weights_from_their_pinned_revision(official_anvil, server, clip):
     run = evaluate(clip, methods="anvil-s", metrics="psnr")
-    assert (set(run.frames["weights"]), run.notices) == ({"official"}, [])
+    assert set(run.frames["weights"]) == {"official"}
+    assert run.notices == []
     assert server.requests[0][0] == (
         "/NihilDigit/anvil/resolve/fa97e30f6aabe897bd4f6f82d971ad607f5d61fa/checkpoints/D-unet-v3bs-nomv/best.pt"
     )
 
 
 def test_a_damaged_copy_is_fetched_again(official_anvil, server):
-    data = server.files[official_anvil.official.filename]
+    data = server.files[official_anvil.official.file[2]]
     official_weights(official_anvil).path.write_bytes(b"damaged")
     assert official_weights(official_anvil).path.read_bytes() == data
     assert len(server.requests) == 1  # the hub's cache still had it
@@ -125,7 +125,7 @@ def test_a_users_checkpoint_in_the_cache_folder_is_neither_used_nor_replaced(ser
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_another_file_on_the_hub_is_refused(name, server):
-    server.files[NETWORKS[name].official.filename.rpartition("/")[2]] = saved({"a": torch.ones(1)})
+    server.files[NETWORKS[name].official.file[2].rpartition("/")[2]] = saved({"a": torch.ones(1)})
     with pytest.raises(DownloadError, match="is not the expected file"):
         official_weights(NETWORKS[name])
 
@@ -137,7 +137,8 @@ def test_ifrnets_unpinned_copy_is_called_a_mirror(server):
 
 def test_without_the_hub_auto_falls_back_and_official_fails(server, clip):
     run = evaluate(clip, methods="blend,anvil-s", metrics="psnr")
-    assert (run.state, run.summary["weights"].tolist()) == ("done", ["", "starter"])
+    assert run.state == "done"
+    assert run.summary["weights"].tolist() == ["", "starter"]
     assert "answered HTTP 404" in run.notices[0]
     assert any("not the published methods" in notice for notice in run.notices)
     for options in (
@@ -145,7 +146,8 @@ def test_without_the_hub_auto_falls_back_and_official_fails(server, clip):
         {"methods": "blend,rife4"},
     ):
         run = evaluate(clip, metrics="psnr", **options)
-        assert (run.state, set(run.frames["method"])) == ("incomplete", {"blend"})
+        assert run.state == "incomplete"
+        assert set(run.frames["method"]) == {"blend"}
         assert "official weights cannot be had" in run.problems[0]
 
 
@@ -159,7 +161,8 @@ def test_auto_falls_back_on_a_stalled_download(official_anvil, server, clip, mon
     monkeypatch.setattr(hub, "STALL_SECONDS", 1)
     server.gate.clear()
     run = evaluate(clip, methods="anvil-s", metrics="psnr")
-    assert (run.state, weights_in(run)) == ("done", {"anvil-s": "starter"})
+    assert run.state == "done"
+    assert weights_in(run) == {"anvil-s": "starter"}
     assert "sent nothing for 1 s" in run.notices[0]
 
 
@@ -257,7 +260,8 @@ def test_the_hubs_variables_work(server, clip, tmp_path):
     server.files["model.safetensors"] = b"not VGG"
     with socks_proxy(server.port) as (address, asked_for):
         assert "mirror" in run("b", HF_TOKEN="hf_test", ALL_PROXY=address).stdout
-    assert (server.tokens, len(server.requests)) == ({"Bearer hf_test"}, 2)
+    assert server.tokens == {"Bearer hf_test"}
+    assert len(server.requests) == 2
     assert len(asked_for) == server.connections
     # Another cache of ours takes the file from HF_HOME.
     assert "mirror" in run("c", HF_HUB_OFFLINE="1").stdout
@@ -297,7 +301,8 @@ def test_slow_downloads_hold_up_no_other_score(
         clip, methods="blend,anvil-s", weights="official", on_progress=open_gate_when_idle
     )
     assert before == [(1, 1, None)] * 3
-    assert (run.state, len(run.frames)) == ("done", 6)
+    assert run.state == "done"
+    assert len(run.frames) == 6
     assert run.frames[["psnr", "ssim", "lpips_alex"]].notna().all(axis=None)
 
 
@@ -326,10 +331,12 @@ def test_vgg_stands_in_for_alexnet_from_the_start_of_its_file(
 
 def test_with_no_backbone_lpips_is_empty_and_fails_only_if_named(clip):
     run = evaluate(clip, methods="blend")
-    assert (run.state, run.frames["lpips_alex"].isna().all()) == ("done", True)
+    assert run.state == "done"
+    assert run.frames["lpips_alex"].isna().all()
     assert "LPIPS is left empty" in run.notices[0]
     run = evaluate(clip, methods="blend", metrics="psnr,lpips")
-    assert (run.state, run.frames["psnr"].notna().all()) == ("incomplete", True)
+    assert run.state == "incomplete"
+    assert run.frames["psnr"].notna().all()
 
 
 def test_a_backbone_with_missing_layers_gives_no_score(clip, alexnet, tmp_path, monkeypatch):
@@ -339,7 +346,8 @@ def test_a_backbone_with_missing_layers_gives_no_score(clip, alexnet, tmp_path, 
     lpips.alexnet_path().parent.mkdir(parents=True)
     torch.save(state, lpips.alexnet_path())
     run = evaluate(clip, methods="blend")
-    assert (run.frames["lpips_alex"].isna().all(), run.frames["ssim"].notna().all()) == (True, True)
+    assert run.frames["lpips_alex"].isna().all()
+    assert run.frames["ssim"].notna().all()
     assert "not the alex backbone" in run.notices[0]
 
 
@@ -365,7 +373,7 @@ def test_two_of_the_users_files_stand_side_by_side(clip, tmp_path):
 def test_a_checkpoint_that_does_not_fit_names_the_mismatch(change, message, tmp_path):
     torch.save(change(starter_state("anvil-s")), tmp_path / "w.pt")
     with pytest.raises(AnvilError, match=f"w.pt: .*{message}"):
-        user_weights(NETWORKS["anvil-s"], tmp_path / "w.pt")
+        user_weights(NETWORKS["anvil-s"], tmp_path / "w.pt", NETWORKS.values())
 
 
 def test_a_checkpoint_runs_no_code(tmp_path):

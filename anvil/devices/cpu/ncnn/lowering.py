@@ -9,7 +9,7 @@ import onnx
 from numpy.typing import NDArray
 
 from anvil.devices.cpu.ncnn.kernels import large_as_small, transposed_as_plain
-from anvil.devices.cpu.ncnn.netfile import FLOAT32_TAG, NetFile, Setting
+from anvil.devices.cpu.ncnn.netfile import FLOAT32_TAG, NetFile, Setting, UnsupportedError
 from anvil.devices.cpu.ncnn.strips import in_strips
 from anvil.images import Floats
 
@@ -19,10 +19,6 @@ _LARGE_KERNEL = 5
 _WITHOUT_WINOGRAD = 1 << 5
 _ARITHMETIC = {"Add": (0, 0), "Sub": (1, 7), "Mul": (2, 2), "Div": (3, 8)}
 """ncnn's number for the operation, and for it with its operands swapped."""
-
-
-class UnsupportedError(Exception):
-    """The graph has something that is not translated here, so ONNX Runtime has to run it."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +58,11 @@ def _dense(name: str, channels: int) -> _Blob:
 
 def _require(holds: object) -> None:
     if not holds:
-        raise UnsupportedError
+        raise UnsupportedError("it has a shape or a setting that is not translated")
 
 
 def lower(model: onnx.ModelProto) -> Lowered:
-    """The model must have its shapes, and its constants folded."""
+    """Translate a graph from `sized_graph`, or raise `UnsupportedError`."""
     return _Lowering(model).finish()
 
 
@@ -88,8 +84,9 @@ class _Lowering:
         inputs = {name: blob.name for name, blob in self.blobs.items()}  # strips keep these names
         for node in self.graph.node:
             shape = self.shapes.get(node.output[0], [])
-            _require(node.op_type in _RULES and len(node.output) == 1 and len(shape) == 4)
-            _require(shape[0] == 1 and all(shape))
+            if node.op_type not in _RULES:
+                raise UnsupportedError(f"the operator {node.op_type} is not translated")
+            _require(len(node.output) == 1 and len(shape) == 4 and shape[0] == 1 and all(shape))
             settings = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
             _require(settings.get("auto_pad", b"NOTSET") == b"NOTSET")
             self.blobs[node.output[0]] = _RULES[node.op_type](self, node, settings)
@@ -119,7 +116,7 @@ class _Lowering:
         return self.blobs[name]
 
     def whole(self, name: str) -> _Blob:
-        """With every pixel in its place."""
+        """Return that tensor with any pending PixelShuffle applied."""
         blob = self.blob(name)
         if blob.folded == 1:
             return blob
@@ -128,7 +125,7 @@ class _Lowering:
         return replace(blob, name=self.unfolded[blob.name], folded=1)
 
     def dense(self, name: str) -> _Blob:
-        """Whole, and without padding."""
+        """Return that tensor as `whole` does, and without its padding channels."""
         blob = self.whole(name)
         runs = np.split(blob.places, np.flatnonzero(np.diff(blob.places) != 1) + 1)
         parts = [self.channels(blob, run[0], run[-1] + 1) for run in runs]
@@ -142,7 +139,7 @@ class _Lowering:
         return self.file.add("Crop", [blob.name], {9: [start * area], 10: [end * area], 11: [0]})
 
     def then(self, blob: _Blob, kind: str, settings: dict[int, Setting], *weights: Floats) -> _Blob:
-        """A layer that leaves each channel where it is."""
+        """Append a layer that leaves each channel where it is."""
         return replace(blob, name=self.file.add(kind, [blob.name], settings, *weights))
 
     def convolve(
@@ -159,7 +156,7 @@ class _Lowering:
             4: shape["pad"],
             5: 1,
             6: kernel.size,
-            31: _WITHOUT_WINOGRAD * (kernel.shape[1] < _PACK),  # too few channels to pay
+            31: _WITHOUT_WINOGRAD if kernel.shape[1] < _PACK else 0,  # too few channels to pay
         }
         kind = "Deconvolution" if shape.get("transposed") else "Convolution"
         bias = np.pad(bias, (0, len(kernel) - len(bias)))
@@ -283,10 +280,10 @@ def _transpose(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _
 
 
 def _grid_sample(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blob:
-    source, grid = graph.whole(node.input[0]), graph.blobs.get(node.input[1])
+    _require(node.input[1] in graph.blobs)
+    source, grid = graph.whole(node.input[0]), graph.blobs[node.input[1]]
     _require(settings == {"align_corners": 1, "mode": b"bilinear", "padding_mode": b"border"})
-    if grid is None or not grid.is_grid:
-        raise UnsupportedError
+    _require(grid.is_grid)
     name = graph.file.add("GridSample", [source.name, grid.name], {0: 1, 1: 2, 2: 1, 3: 1})
     return replace(source, name=name)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from anvil.errors import AnvilError
 from anvil.images import Floats
 
 Setting = int | float | list[int]
@@ -12,6 +13,10 @@ _MAGIC = 7767517
 _ARRAY_IDS = -23300
 FLOAT32_TAG = np.zeros(1, np.float32)
 """Precedes a kernel, to say how it is stored."""
+
+
+class UnsupportedError(AnvilError):
+    """The graph has something that is not translated here, so ONNX Runtime has to run it."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,8 @@ def _line(kind: str, inputs: list[str], outputs: list[str], settings: dict[int, 
     for number, value in settings.items():
         if isinstance(value, list):
             words.append(f"{_ARRAY_IDS - number}={','.join(map(str, [len(value), *value]))}")
+        elif not np.isfinite(value):
+            raise UnsupportedError(f"{kind} has the setting {value}, which ncnn cannot read")
         else:
-            assert not isinstance(value, float) or np.isfinite(value)
-            words.append(
-                f"{number}={value:.8e}" if isinstance(value, float) else f"{number}={value}"
-            )
+            words.append(f"{number}={value:{'.8e' if isinstance(value, float) else ''}}")
     return " ".join(map(str, words))
