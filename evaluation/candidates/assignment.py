@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from anvil.devices import CPU, DEVICES, find_device, placement
+from anvil.devices import CPU, devices_of, find_device, placement
 from anvil.devices.base import Device
 from anvil.errors import AnvilError
 from anvil.models.networks import Network
@@ -110,4 +110,4 @@ class Assignment:
 
 
 def has_npu(request: Request) -> bool:
-    return not {AUTO, *DEVICES}.issuperset(request.devices)
+    return not {AUTO, *(device.name for device in devices_of("local"))}.issuperset(request.devices)

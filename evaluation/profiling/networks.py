@@ -7,7 +7,7 @@ import numpy as np
 
 from anvil.errors import AnvilError
 from anvil.images import check_size
-from anvil.methods import Method, parse_method
+from anvil.methods import NETWORKS, Method, parse_method
 from anvil.methods.onnx_file import graph_method, is_graph_file
 from anvil.models.networks import Network
 from anvil.motion.pair import Pair
@@ -30,7 +30,7 @@ class Chosen:
     def weights(self) -> Weights:
         """Cost does not depend on training, so starter weights spare a download."""
         if self.file:
-            return user_weights(self.network, self.file)
+            return user_weights(self.network, self.file, NETWORKS.values())
         return (starter_weights if has_starter(self.network) else official_weights)(self.network)
 
     def padded_size(self, size: Size) -> Size:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from anvil.errors import AnvilError
+from anvil.methods import DEFAULT_METHODS as DEFAULT_METHODS
 
-DEFAULT_METHODS = "blend", "mv-blend", "anvil-s", "anvil-m", "rife", "ifrnet"
 Size = tuple[int, int]
 PathText = str | os.PathLike[str]
 Paths = PathText | Iterable[PathText]

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from anvil.devices import CPU, device_name, passed_over
 from anvil.errors import AnvilError
 from anvil.images import check_size
-from anvil.methods import Method, parse_method
+from anvil.methods import NETWORKS, Method, parse_method
 from anvil.methods.onnx_file import graph_method, is_graph_file
 from anvil.quantisation.schemes import family, parse_scheme
 from anvil.system.cache import cache_root, is_writable
@@ -166,7 +166,7 @@ def _with_weights(method: Method, paths: list[str], policy: str) -> Iterator[Can
         yield replace(blank, origin={"weights": policy})
     for path in paths:
         assert method.network
-        weights = user_weights(method.network, absolute(path))
+        weights = user_weights(method.network, absolute(path), NETWORKS.values())
         origin = {"weights": path, "graph": is_graph_file(path) and not method.network.builder}
         yield replace(blank, origin=origin, weights=weights.label, weights_sha256=weights.sha256)
 

@@ -1,6 +1,6 @@
 """How much INT8 loses, in which operators, and under which calibration."""
 
-from anvil.quantisation.schemes import OPERATOR_GROUPS
+from anvil.graphs import OPERATOR_GROUPS
 from evaluation.analysis.losses import changes_from_fp32, shares_losing
 from evaluation.analysis.paired import worst5
 from evaluation.studies.lab import Lab, Row, decibels, row, sibling, with_precision

@@ -1,6 +1,7 @@
 """The weights that a training starts from, and what it inherits with them."""
 
 from anvil.errors import AnvilError
+from anvil.methods import NETWORKS
 from anvil.models.networks import Network
 from anvil.weights import STARTER, Weights, has_starter, starter_weights, user_weights
 from anvil.weights.choosing import OnDownload, choose_weights
@@ -22,7 +23,7 @@ def starting_weights(
     if policy == STARTER:
         return starter_weights(network)
     if policy not in WEIGHT_POLICIES:
-        return user_weights(network, absolute(choice))
+        return user_weights(network, absolute(choice), NETWORKS.values())
     chosen = choose_weights([network], policy, report)
     if reason := chosen.failures.get(network.name):
         raise AnvilError(f"The official weights of {network.name} cannot be had: {reason}.")

@@ -7,9 +7,9 @@ import streamlit as st
 
 from anvil.devices import CPU, describe_device
 from anvil.devices.base import Device
-from anvil.methods import Method, all_methods, parse_method
+from anvil.methods import NETWORKS, Method, all_methods, parse_method
 from anvil.methods.onnx_file import is_graph_file
-from anvil.models.networks import NETWORKS, Network
+from anvil.models.networks import Network
 from anvil.quantisation.schemes import PRECISIONS
 from anvil.system.cancellation import in_background
 from anvil.weights import can_be_had, has_starter

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from anvil.errors import AnvilError
-from anvil.models.networks import NETWORKS
+from anvil.methods import NETWORKS
 from anvil.system.cache import cache_folder, is_writable, read_entry
 from anvil.system.downloads import receipt_of
 from evaluation.workspace import Workspace

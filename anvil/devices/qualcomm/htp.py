@@ -19,9 +19,6 @@ from anvil.quantisation.schemes import family, parse_scheme
 
 _LIBRARY = "anvil.devices.qualcomm.library"
 _COMPILING_S = 3600
-_SECONDS_PER_MEGAPIXEL = {"anvil-s": 45, "anvil-m": 85}
-_SLOWEST = 550
-"""What the flow networks take, and what is assumed of any other."""
 _SIMULATOR = (
     "htp-sim is Qualcomm's compiler and x86 simulator, not a phone: it gives the HTP's scores, "
     "and no time. Sampling coordinates are FP16 there."
@@ -41,7 +38,7 @@ class Htp(Npu):
     takes_onnx = True
 
     def arithmetic(self, precision: str) -> Arithmetic:
-        plain = self.precisions[family(precision)]
+        plain = super().arithmetic(family(precision))
         if not parse_scheme(precision).keep:
             return plain
         label = plain.label.replace("W8A8", "W8A8 + FP16")
@@ -54,7 +51,7 @@ class Htp(Npu):
         return super().precision_refusal(precision)
 
     def network_refusal(self, network: Network) -> str | None:
-        if "flow" in network.outputs and self.soc in SOCS and not SOCS[self.soc].has_fp16:
+        if network.warps and self.soc in SOCS and not SOCS[self.soc].has_fp16:
             return f"its warps (GridSample) need FP16 coordinates, and the {self.soc} has no FP16"
         return None
 
@@ -123,7 +120,7 @@ class HtpSimulator(Htp):
         return f"Qualcomm's simulator of the {SOCS[self.soc].title} (not a phone)"
 
     def expected_seconds(self, network: Network, pixels: int) -> float:
-        return _SECONDS_PER_MEGAPIXEL.get(network.name, _SLOWEST) * pixels / 1e6
+        return network.simulated_s_per_megapixel * pixels / 1e6
 
     def execute(self, file: Deployable, batch: list[Raw]) -> Iterator[tuple[Raw, float]]:
         _, height, width, _ = file.inputs[0].shape
@@ -132,5 +129,5 @@ class HtpSimulator(Htp):
                 f"Qualcomm's simulator of the {self.soc}",
                 f"{_LIBRARY}:simulate",
                 *(file.to_bytes(), SOCS[self.soc], inputs),
-                timeout_s=300 + 20 * _SLOWEST * width * height / 1e6,
+                timeout_s=300 + 20 * Network.simulated_s_per_megapixel * width * height / 1e6,
             )

@@ -10,10 +10,10 @@ import torch
 from anvil.devices import CPU
 from anvil.devices.torch_engine import TorchEngine
 from anvil.images import to_tensor
-from anvil.methods import all_methods, parse_method
+from anvil.methods import NETWORKS, all_methods, parse_method
 from anvil.methods.interpolator import Interpolator, network_program
 from anvil.models.layers import warp
-from anvil.models.networks import INPUTS, NETWORKS
+from anvil.models.networks import INPUTS
 from anvil.motion.pair import Pair
 from anvil.weights import has_starter, starter_weights, user_weights
 from anvil.weights.loading import build_network, load_network

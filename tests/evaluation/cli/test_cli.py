@@ -6,7 +6,7 @@ import sys
 import pandas as pd
 import pytest
 
-from anvil.models.networks import NETWORKS
+from anvil.methods import NETWORKS
 from anvil.weights import starter_weights
 from evaluation import Run
 from evaluation.report.runs import repeat_command

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from anvil.models.networks import NETWORKS
+from anvil.methods import NETWORKS
 from anvil.weights import starter_weights
 from evaluation import AnvilError, Run, evaluate, interpolate, train
 from evaluation.analysis.levels import LEVELS

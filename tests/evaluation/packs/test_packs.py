@@ -12,7 +12,7 @@ import pytest
 
 from anvil.errors import AnvilError
 from anvil.images import encode_png
-from anvil.models.networks import NETWORKS
+from anvil.methods import NETWORKS
 from anvil.weights import starter_weights
 from evaluation import Run, evaluate
 from evaluation.analysis.results import load_results

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from anvil.models.networks import NETWORKS
+from anvil.methods import NETWORKS
 from anvil.weights import starter_weights
 from evaluation import Run, evaluate
 from tests.helpers import COMMAND, pan, wait_until, write_video

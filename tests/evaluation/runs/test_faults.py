@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from anvil.models.networks import NETWORKS
+from anvil.methods import NETWORKS
 from anvil.system.cache import cache_folder
 from anvil.weights import starter_weights
 from evaluation import Run, evaluate

@@ -13,8 +13,7 @@ import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
 from anvil.images import decode_image
-from anvil.methods import interpolator
-from anvil.models.networks import NETWORKS
+from anvil.methods import NETWORKS, interpolator
 from anvil.system.cache import cache_folder, digest_of
 from anvil.weights import starter_weights
 from evaluation import AnvilError, Run, evaluate

@@ -10,10 +10,9 @@ import torch.utils.flop_counter
 from anvil.devices import CPU
 from anvil.graphs.layers import layers_of
 from anvil.images import to_image, to_tensor
-from anvil.methods import parse_method
+from anvil.methods import NETWORKS, parse_method
 from anvil.methods.interpolator import Interpolator, network_program
 from anvil.methods.reduction import Reduction
-from anvil.models.networks import NETWORKS
 from anvil.motion.fields import paint_cells
 from anvil.motion.pair import Pair
 from anvil.motion.prealign import PREALIGNMENTS

@@ -15,8 +15,7 @@ import torch
 from safetensors import safe_open
 
 from anvil.errors import AnvilError
-from anvil.methods import parse_method
-from anvil.models.networks import NETWORKS
+from anvil.methods import NETWORKS, parse_method
 from anvil.motion.pair import Pair
 from anvil.weights import starter_weights
 from anvil.weights.loading import build_network, read_state

@@ -10,7 +10,7 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from anvil.models.networks import NETWORKS
+from anvil.methods import NETWORKS
 from anvil.system.cache import cache_root
 from anvil.weights import official_weights
 from evaluation import Run, evaluate
