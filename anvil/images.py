@@ -26,7 +26,7 @@ def check_size(width: int, height: int, origin: object) -> None:
 
 
 def to_tensor(image: Image) -> Floats:
-    """The image as 1 x 3 x height x width, float32 in 0..1."""
+    """Convert the image to 1 x 3 x height x width, float32 in 0..1."""
     planes = np.stack(cv2.split(image))
     return np.divide(planes, np.float32(255), dtype=np.float32)[None]
 
@@ -37,7 +37,7 @@ def to_image(planes: Floats) -> Image:
 
 
 def centre_crop(image: Image, size: tuple[int, int] | None) -> Image:
-    """The central `size` (width, height); a side that is already smaller is kept whole."""
+    """Cut out the central `size` (width, height). A side that is already smaller is kept."""
     if size is None:
         return image
     top = max(image.shape[0] - size[1], 0) // 2
@@ -46,7 +46,7 @@ def centre_crop(image: Image, size: tuple[int, int] | None) -> Image:
 
 
 def pixel_digest(*images: Image) -> str:
-    """A hash of exactly these pixels in exactly this shape."""
+    """Hash the images' pixels and shapes."""
     digest = hashlib.sha256()
     for image in images:
         digest.update(repr(image.shape).encode())
@@ -55,17 +55,14 @@ def pixel_digest(*images: Image) -> str:
 
 
 def encode_png(image: Image) -> bytes:
-    """A lossless file of an RGB or grey image."""
+    """Encode an RGB or grey image as a PNG file."""
     pixels = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
-    settings = (
-        cv2.IMWRITE_PNG_FILTER,
-        cv2.IMWRITE_PNG_FILTER_UP,
-    )  # as quick as its default, and smaller
+    settings = cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP  # as quick as usual, and smaller
     return cv2.imencode(".png", pixels, settings)[1].tobytes()
 
 
 def decode_image(data: bytes) -> Image | None:
-    """The RGB pixels of an image file, or None if it is not one."""
+    """Return the RGB pixels of an image file, or None if it is not one."""
     return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB) if data else None
 
 

@@ -104,7 +104,7 @@ class Device(ABC):
         return True
 
     def precision_refusal(self, precision: str) -> str | None:
-        """Why that precision cannot be asked of this device, if it cannot."""
+        """Say why this device cannot run that precision, or return None if it can."""
         return None
 
     def network_refusal(self, network: Network) -> str | None:
@@ -126,7 +126,7 @@ class Device(ABC):
         return self.precisions[family(precision)]
 
     def batch_size(self, size: tuple[int, int]) -> int:
-        """How many frames of this size are best given to an engine at once."""
+        """Return how many frames of this size are best given to an engine at once."""
         return 1
 
     def shared_by(self, workers: int) -> "Device":
@@ -142,11 +142,11 @@ class Device(ABC):
 
     @abstractmethod
     def refusal(self) -> str | None:
-        """Why this device cannot be used here, if it cannot."""
+        """Say why this device cannot be used here, or return None if it can."""
 
     @abstractmethod
     def runtime(self) -> str:
-        """The hardware and software that scores and times depend on."""
+        """Name the hardware and software that scores and times depend on."""
 
     @abstractmethod
     def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine: ...

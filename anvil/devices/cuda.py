@@ -13,7 +13,7 @@ _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
 
 class TorchDevice(Device):
-    """One that torch reaches, so that metrics can be computed on it too."""
+    """A device that torch computes on, so that metrics can be computed there too."""
 
     torch_name: str
     takes_onnx = False
@@ -45,7 +45,7 @@ class Cuda(TorchDevice):
 
 @cache
 def _has_driver() -> bool:
-    """Asked first, because importing torch takes seconds."""
+    """Look for NVIDIA's driver without importing torch, which takes seconds."""
     try:
         ctypes.CDLL(_DRIVER)
     except OSError:
@@ -55,7 +55,7 @@ def _has_driver() -> bool:
 
 @cache
 def _trouble() -> str | None:
-    """Why torch cannot compute on the GPU. It also counts cards for which it has no kernels."""
+    """Say why torch cannot compute on the GPU, even on a card that it lists, or return None."""
     import torch
 
     if not torch.backends.cuda.is_built():

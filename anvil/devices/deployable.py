@@ -17,7 +17,7 @@ class Edge:
 
     name: str
     tensor: str
-    """Its name inside the file."""
+    """The tensor's name inside the file."""
     shape: list[int]
     dtype: str
     scale: float | None = None

@@ -32,7 +32,7 @@ class Npu(Device):
         return self.compiler_refusal()
 
     def compiler_refusal(self) -> str | None:
-        """Why no file can be made for it here, if none can."""
+        """Say why no file can be compiled for it on this machine, or return None."""
         if all(map(find_spec, self.modules)):
             return None
         command = install_command(self.extra)

@@ -18,7 +18,7 @@ _TURN = Lock()
 
 @contextmanager
 def alone_on(device: torch.device) -> Iterator[None]:
-    """One thread at a time, so that a network's time holds nobody else's work."""
+    """Let one thread at a time use the device, so that a time includes no other work."""
     # cuDNN's default, TF32, keeps 10 bits of mantissa: that is not FP32.
     with _TURN, torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield

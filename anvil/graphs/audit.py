@@ -39,7 +39,7 @@ class Operator:
     flops: int | None
     """A multiply-add is two. None if this type has no rule, or a node's shape depends on data."""
     values_moved: int | None
-    """Read and written, weights included, if no operator is fused with another."""
+    """The values read and written, weights included, if no operators are fused."""
 
 
 def fixed_graph(program: Program, size: tuple[int, int]) -> onnx.ModelProto:
@@ -98,7 +98,7 @@ def _moved(node: onnx.NodeProto, sizes: dict[str, int]) -> int:
 
 
 def _attention_outputs(graph: onnx.GraphProto) -> set[str]:
-    """The first output of each node that is part of a product, softmax, product."""
+    """Find each matrix product, softmax and second product, and name their outputs."""
     producers = {name: node for node in graph.node for name in node.output}
 
     def behind(node: onnx.NodeProto, wanted: str) -> onnx.NodeProto | None:

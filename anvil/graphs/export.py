@@ -31,10 +31,11 @@ def export_key(program: Program) -> str:
 
 def exported(program: Program) -> bytes:
     """Return the program's FP32 graph, which is exported once and then cached."""
-    return cached("graphs", export_key(program), checked(lambda: _export(program)))
+    make = checked(lambda: plain_graph(program).SerializeToString())
+    return cached("graphs", export_key(program), make)
 
 
-def _export(program: Program) -> bytes:
+def plain_graph(program: Program) -> onnx.ModelProto:
     with _TRACING:
         network = program.build()
         raw = network if isinstance(network, onnx.ModelProto) else _trace(network, program)
@@ -43,7 +44,7 @@ def _export(program: Program) -> bytes:
         node.name = f"{node.name}@{number}"  # a user's graph need not name its nodes
     del model.graph.value_info[:], model.opset_import[:]
     model.opset_import.extend(raw.opset_import)
-    return model.SerializeToString()
+    return model
 
 
 def sized_graph(graph: bytes, shape: tuple[int, ...], disabled: list[str]) -> onnx.ModelProto:

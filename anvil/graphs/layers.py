@@ -18,13 +18,13 @@ CONVOLUTIONS = OPERATOR_GROUPS["conv"]
 @dataclass(frozen=True)
 class Layer:
     number: int
-    """From 1, in the order of first use."""
+    """Layers are numbered from 1, in the order of first use."""
     name: str
     nodes: list[onnx.NodeProto]
 
 
 def layers_of(model: onnx.ModelProto) -> list[Layer]:
-    """A convolution with its activation is a layer; so are a module's other nodes of one type.
+    """Group nodes into layers: a convolution with its activation, or a module's nodes of a type.
 
     Every call of a module belongs to the same layer, as both directions of a RIFE stage do.
     """

@@ -17,17 +17,17 @@ PROBES = 1 << 16
 @dataclass(frozen=True)
 class Probe:
     values: Floats
-    """Taken at the same places in any tensor of this size, whatever the graph's precision."""
+    """A sample, taken at the same places in any tensor of this size and in any precision."""
     low: float
     high: float
     size: int
-    """These three are of the whole tensor."""
+    """`low`, `high` and `size` describe the whole tensor."""
 
 
 def probe(
     model: onnx.ModelProto, names: Iterable[str], feeds: Iterable[dict[str, Floats]]
 ) -> Iterator[dict[str, Probe]]:
-    """For each input, a fixed number of values from each of those tensors."""
+    """Run the graph on each input, and yield a fixed number of values from each named tensor."""
     probed, found = _with_probes(model, set(names))
     options = ort.SessionOptions()
     # In the default order all probes could run last, keeping every activation alive until then.

@@ -11,7 +11,7 @@ from anvil.motion.fields import sample
 from anvil.motion.pair import Pair
 
 _SIZES = {"360p": (640, 384), "480p": (864, 512)}
-"""Those of ANVIL's paper, which do not keep the aspect ratio."""
+"""These are the sizes of ANVIL's paper, which do not keep the aspect ratio."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Reduction:
     """Whether the flow is enlarged to warp the full frames, or the small picture itself."""
 
     def small_size(self, size: tuple[int, int]) -> tuple[int, int]:
-        """A portrait frame gets the portrait size, and no side is ever enlarged."""
+        """Return the reduced size. It is upright for a portrait frame, and enlarges no side."""
         width, height = self.size if size[0] >= size[1] else self.size[::-1]
         return min(width, size[0]), min(height, size[1])
 
@@ -51,9 +51,7 @@ def _blend(pair: Pair, flow: Floats, mask: Floats) -> Floats:
     def warped(image: Image, x: Floats, y: Floats) -> Floats:
         return to_tensor(sample(image, x, y))[0]
 
-    return mask * warped(pair.first, flow[0], flow[1]) + (1 - mask) * warped(
-        pair.last, flow[2], flow[3]
-    )
+    return mask * warped(pair.first, *flow[:2]) + (1 - mask) * warped(pair.last, *flow[2:4])
 
 
 REDUCTIONS = {

@@ -73,7 +73,7 @@ class Anvil(Model):
 
 
 def _adding_join(width: int) -> nn.Conv2d:
-    """What a U-Net with concatenated skips pays for. No such weights exist, so it just adds."""
+    """Return a 1x1 convolution that adds its input's halves, at a concatenated skip's cost."""
     join = nn.Conv2d(2 * width, width, 1, bias=False)
     join.weight.data = torch.eye(width).repeat(1, 2)[..., None, None]
     return join

@@ -57,7 +57,7 @@ class Decoder(nn.Module):
         )
 
     def forward(self, *parts: Tensor) -> tuple[Tensor, Tensor]:
-        """The four flow channels, and the rest."""
+        """Return the four flow channels, and the remaining ones."""
         x = self.convblock(torch.cat(parts, 1))
         return x[:, :4], x[:, 4:]
 

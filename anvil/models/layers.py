@@ -7,7 +7,7 @@ from torch.nn import functional
 
 class Model(nn.Module):
     def for_inference(self, form: str | None = None) -> "Model":
-        """This network as devices run it, or in one of its other forms: the same function."""
+        """Prepare the network for a device, optionally in another form of the same function."""
         return self.eval().requires_grad_(False)
 
 
@@ -49,7 +49,7 @@ def warp(image: Tensor, flow: Tensor) -> Tensor:
 
 
 def warp_pair(first: Tensor, last: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
-    """Bring both inputs to the middle with a four-channel flow."""
+    """Warp both inputs to the wanted frame's time with a four-channel flow."""
     return warp(first, flow[:, 0:2]), warp(last, flow[:, 2:4])
 
 

@@ -27,26 +27,26 @@ def flow(source: Image, target: Image) -> Floats:
 
 
 def unexplained(source: Image, target: Image, motion: Floats) -> float:
-    """The mean difference, in levels, that is left once motion is taken out."""
+    """Return the mean difference, in levels, that remains after motion compensation."""
     moved = sample(target, motion[..., 0], motion[..., 1])
     return cv2.norm(source, moved, cv2.NORM_L1) / source.size
 
 
 def stands_out(levels: float, beside: float) -> bool:
-    """Fast motion is hard to follow on both sides of a frame; a cut, on one side only."""
+    """Whether a change is far larger than the one beside it, as at a cut but not in fast motion."""
     return levels > max(_CUT_LEVELS, _CUT_RATIO * beside)
 
 
 @dataclass(frozen=True)
 class Step:
-    """From one frame to the next, for a judgement that has no hidden frame to go by."""
+    """The change from one frame to the next, for finding cuts where no frame is hidden."""
 
     levels: float
     correlation: float
 
     @classmethod
     def between(cls, first: Image, last: Image) -> "Step":
-        """Of two pictures from `small_grey`."""
+        """Measure the change between two pictures from `small_grey`."""
         motion = flow(first, last)
         moved = sample(last, motion[..., 0], motion[..., 1])
         # A flat picture correlates with nothing.
@@ -55,7 +55,7 @@ class Step:
         return cls(unexplained(first, last, motion), float(correlation))
 
     def is_cut(self, neighbours: list["Step"]) -> bool:
-        """A flash, or motion after a repeated frame, stands out too, but still correlates."""
+        """Whether this is a cut. A flash is a large change too, but its frames correlate."""
         beside = min((step.levels for step in neighbours), default=np.inf)
         is_large = self.levels > _UNRELATED_LEVELS or stands_out(self.levels, beside)
         return is_large and self.correlation < _UNRELATED_CORRELATION

@@ -13,7 +13,7 @@ CELL = 4
 def paint_cells(
     vectors: Vectors, width: int, height: int, centred: bool, cell: int = CELL
 ) -> Floats:
-    """Motion from the first frame to the last, in pixels, per cell; NaN where no block lies.
+    """Return each cell's motion from the first frame to the last, in pixels, or NaN for none.
 
     This equals painting every block at full size, later ones on top, and then shrinking the
     picture by nearest neighbour, but touches only the pixels that the shrinking would keep.
@@ -43,7 +43,7 @@ def _kept_pixels(side: int, cell: int) -> Floats:
 
 
 def median(cells: Floats) -> Floats:
-    """5x5, with SciPy's border, which the author's has and OpenCV's lacks."""
+    """Apply a 5x5 median filter with a mirrored border, as ANVIL's author does with SciPy."""
     mirrored = cv2.copyMakeBorder(cells, 2, 2, 2, 2, cv2.BORDER_REFLECT)
     return cv2.merge([cv2.medianBlur(plane, 5)[2:-2, 2:-2] for plane in cv2.split(mirrored)])
 
@@ -53,7 +53,7 @@ def enlarge(cells: Floats, width: int, height: int, how: int = cv2.INTER_LINEAR)
 
 
 def sample(image: Image, across: Floats, down: Floats, how: int = cv2.INTER_LINEAR) -> Image:
-    """The image read at each pixel's own position plus these offsets."""
+    """Read the image at each pixel's own position plus these offsets."""
     height, width = across.shape
     x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
     return cv2.remap(image, x + across, y + down, how, borderMode=cv2.BORDER_REPLICATE)

@@ -16,12 +16,12 @@ class Prepared:
     first: Image
     last: Image
     prepare_ms: float | None
-    """Vectors and prealignment in full, though methods share them; None if there are none."""
+    """The whole time for vectors and prealignment, even if methods share them."""
 
 
 class Pair:
     def __init__(self, first: Image, last: Image, vectors: Vectors | None = None) -> None:
-        """`vectors` are a stream's, which cost a player nothing. By default they are made here."""
+        """Pass `vectors` if they came with a stream. Otherwise they are made on first use."""
         self.first, self.last = first, last
         self._vectors, self._vectors_ms = vectors, 0.0
         self._prepared: dict[tuple[str, float], Prepared] = {}

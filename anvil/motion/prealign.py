@@ -18,7 +18,7 @@ from anvil.motion.vectors import Vectors
 
 
 def smooth_field(cells: Floats, width: int, height: int) -> Floats:
-    """The author's smoothing. Cells without a vector count as still."""
+    """Smooth the field as ANVIL's author does. Cells without a vector count as still."""
     return enlarge(cv2.GaussianBlur(median(np.nan_to_num(cells)), (0, 0), 2), width, height)
 
 

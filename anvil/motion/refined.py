@@ -19,10 +19,10 @@ _SEARCH_WINDOW = 5, 5
 _FIT_SIGMA = 0.8
 _DAMPING = 8
 _NOISE = 10
-"""The squared difference of levels that says nothing against a cell's vector."""
+"""A squared difference of levels up to this is noise, and not a sign of a wrong vector."""
 _LONGEST_STEP = 2
 _EDGE_SLACK = 1.5
-"""So many pixels outside the frame, its border is still a fair guess."""
+"""Up to this many pixels outside the frame, its border is still a fair guess."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def align_refined(first: Image, last: Image, vectors: Vectors, t: float) -> tupl
 
 
 def _filled(cells: Floats) -> Floats:
-    """Push-pull: an intra block takes the mean motion of its nearest surroundings that have any."""
+    """Fill each cell that has no vector with the mean of the nearest that do (push-pull)."""
     known = ~np.isnan(cells[..., 0])
     if known.all() or not known.any():
         return np.nan_to_num(cells)
@@ -94,7 +94,7 @@ def _filled(cells: Floats) -> Floats:
 
 
 def _both_ways(cells: Floats, width: int, height: int) -> list[Floats]:
-    """From each pixel of the middle, to the first frame and to the last."""
+    """Return the flows from the middle frame to the first and to the last."""
     return [enlarge(way, width, height) for way in (-cells, cells)]
 
 
@@ -115,7 +115,7 @@ def _per_cell(values: Floats, cells: Floats) -> Floats:
 
 
 def _best_nearby(cells: Floats, first: Floats, last: Floats, step: _Step) -> Floats:
-    """For each cell, its own vector or a neighbour's: that under which the frames agree best."""
+    """Give each cell the vector, its own or a neighbour's, under which the frames agree best."""
     (rows, columns), far, detail = cells.shape[:2], max(step.reaches), step.detail
     padded = cv2.copyMakeBorder(cells, far, far, far, far, cv2.BORDER_REPLICATE)
     fine = _both_ways(padded * detail, padded.shape[1] * detail, padded.shape[0] * detail)
@@ -141,7 +141,7 @@ def _best_nearby(cells: Floats, first: Floats, last: Floats, step: _Step) -> Flo
 
 
 def _fitted(cells: Floats, first: Floats, last: Floats, detail: int) -> Floats:
-    """A symmetric Lucas-Kanade step that fits one vector to each cell and those around it."""
+    """Refit each cell's vector by one symmetric Lucas-Kanade step over its neighbourhood."""
     early, late = _moved(first, last, _both_ways(cells * detail, first.shape[1], first.shape[0]))
     change, total = late - early, early + late
     x, y = (cv2.Sobel(total, -1, dx, 1 - dx, ksize=1, scale=0.25) for dx in (1, 0))
@@ -161,7 +161,7 @@ def _fitted(cells: Floats, first: Floats, last: Floats, detail: int) -> Floats:
 
 
 def _meet(first: Image, last: Image, cells: Floats, t: float, how: int) -> tuple[Image, Image]:
-    """What one frame shows only beyond its edge is taken from the other."""
+    """Warp both frames to time `t`. Where one is read beyond its edge, use the other."""
     height, width = first.shape[:2]
     moves = cells * (-2 * t), cells * (2 - 2 * t)
     ways = [enlarge(move, width, height) for move in moves]

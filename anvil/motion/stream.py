@@ -23,7 +23,7 @@ class Stream:
 
     @classmethod
     def named(cls, variant: str) -> "Stream | None":
-        """From `stream`, or from such a name as `stream-veryslow-crf28-b3`."""
+        """Parse `stream` or a name like `stream-veryslow-crf28-b3`. Return None for others."""
         match = _NAME.fullmatch(variant)
         return match and (cls(match[1], int(match[2]), int(match[3])) if match[1] else cls())
 
@@ -35,7 +35,7 @@ class Stream:
 @dataclass(frozen=True)
 class StreamVectors:
     vectors: Vectors
-    """Scaled to the motion from the stream's previous frame to this one."""
+    """They are scaled to the motion from the stream's previous frame to this one."""
     distance: int | None
     """How many frames away their reference is; None for an I-frame, which has no vectors."""
 

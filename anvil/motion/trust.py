@@ -21,7 +21,7 @@ _POINTS = (np.arange(4, dtype=np.float32) - 1.5) / 4
 _LEAST_COVERAGE, _MOST_STRAYS = 0.8, 0.05
 
 
-class Witness:
+class VectorChecker:
     """Sees every frame of a stream in display order, and judges the vectors of each."""
 
     def __init__(self) -> None:
@@ -44,13 +44,13 @@ class Witness:
 
 
 def _coverage(vectors: Vectors, grey: Image) -> float:
-    """The share of the coded frame that has a vector."""
+    """Return the share of the coded frame that has a vector."""
     height, width = (side + -side % 16 for side in grey.shape)
     return float(vectors[:, 0] @ vectors[:, 1]) / (width * height)
 
 
 def _stray_share(vectors: Vectors, grey: Image, earlier: list[Image]) -> float:
-    """The share of the area whose vectors fit an older frame clearly better than `earlier[0]`."""
+    """Return the share of the area whose vectors fit an older frame better than `earlier[0]`."""
     blocks = vectors[:: len(vectors) // _BLOCKS + 1].astype(np.float32)
     width, height, left, top, across, down, scale = blocks.T[..., None]
     x = np.floor(left + width * np.tile(_POINTS, 4))

@@ -20,7 +20,7 @@ _AVX512F = 13
 
 
 def motion_vectors(first: Image, last: Image) -> Vectors:
-    """The vectors of `last` coded as a P-frame; none if x264 sees a scene cut and makes none.
+    """Code `last` as a P-frame and return its vectors. There are none if x264 sees a cut.
 
     These are the settings of ANVIL's author, and each changes the vectors. So does the rate: at 25
     frames per second, x264 would spend a third as many bits.
@@ -31,7 +31,7 @@ def motion_vectors(first: Image, last: Image) -> Vectors:
 
 
 def vector_rows(frame: av.VideoFrame, direction: int) -> Vectors:
-    """Those that point to an earlier frame (-1) or to a later one (1)."""
+    """Return the frame's vectors that point to an earlier frame (-1) or a later one (1)."""
     found = frame.side_data.get("MOTION_VECTORS")
     if not isinstance(found, MotionVectors):
         return np.zeros((0, len(COLUMNS)), np.int32)
@@ -41,7 +41,7 @@ def vector_rows(frame: av.VideoFrame, direction: int) -> Vectors:
 
 
 def repeatable(options: dict[str, str]) -> dict[str, str]:
-    """These options for x264, with its AVX-512 code turned off.
+    """Return these options for x264, with its AVX-512 code turned off.
 
     That code reads memory that was never written, so that a pair's vectors, and with them its
     scores, would depend on what the process had done before. The AVX2 code gives the golden ones.
@@ -55,7 +55,7 @@ def repeatable(options: dict[str, str]) -> dict[str, str]:
 def coded_frames(
     images: Iterable[Image], fps: int, options: dict[str, str]
 ) -> Iterator[av.VideoFrame]:
-    """The images, through x264 and back, in display order and with their vectors."""
+    """Encode the images with x264, and yield them decoded, in order and with their vectors."""
     encoder = av.CodecContext.create("libx264", "w")
     assert isinstance(encoder, av.VideoCodecContext)
     encoder.pix_fmt, encoder.options = "yuv420p", dict(repeatable(options))

@@ -41,14 +41,14 @@ SIZE_CLASSES = (
 
 
 def generated_calibration(size: tuple[int, int]) -> Calibration:
-    """Generated scenes, from small motion to large, for frames of this size."""
+    """Return generated scenes, from small motion to large, for frames of this size."""
     size_class = next(item for item in SIZE_CLASSES if size[0] * size[1] <= item.max_pixels)
     description = f"{SCENES} generated scenes for frames {size_class.name}"
     return Calibration(description, description, SCENES, partial(_scenes, size_class))
 
 
 def narrowed(calibration: Calibration, scheme: Scheme) -> Calibration:
-    """With fewer frames, or only the calmer ones, if the scheme asks for that."""
+    """Return the calibration with fewer frames, or only calm ones, if the scheme says so."""
     pool = max(calibration.count // 2, 1) if scheme.calm else calibration.count
     count = min(scheme.samples or pool, pool)
     if count == calibration.count:
@@ -66,7 +66,7 @@ def narrowed(calibration: Calibration, scheme: Scheme) -> Calibration:
 
 
 def _motion(pair: Pair) -> float:
-    """A pair with no vectors was too fast for the encoder to follow."""
+    """Measure a pair's motion. Without vectors, it was too fast for the encoder to follow."""
     moved = np.hypot(*pair.vectors[:, 4:6].T)
     return float(np.percentile(moved, 90)) if len(moved) else np.inf
 

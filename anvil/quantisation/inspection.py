@@ -18,7 +18,7 @@ from anvil.quantisation.int8 import Grid
 class Cost:
     multiply_adds: int
     values_moved: int
-    """Read and written, weights included, if no operator is fused with another."""
+    """The values read and written, weights included, if no operators are fused."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class Signal:
     step: float
     clipped: float
     own_snr_db: float
-    """If only this tensor were rounded."""
+    """The signal-to-noise ratio if only this tensor were rounded."""
     snr_db: float
     error_rms: float
-    """With the error of all the layers before it."""
+    """These two include the error of all the earlier layers."""
 
 
 def layer_costs(model: onnx.ModelProto, feed: Tensors) -> dict[int, Cost]:
@@ -93,11 +93,11 @@ class Signals:
         return self.of([name for node in layer.nodes for name in node.output if name in self._ends])
 
     def shrinkage(self, name: str, full_size: str) -> float:
-        """How many times smaller each side of one tensor is than another's of equal depth."""
+        """Return how many times shorter one tensor's sides are than another's of equal depth."""
         return float(np.sqrt(self._sizes[full_size] / self._sizes[name]))
 
     def stage_flows(self) -> list[str]:
-        """The flow that each round of warps is made with, in order."""
+        """Name the flow tensor that each round of warps uses, in order."""
         producers = {name: node for node in self._exact.graph.node for name in node.output}
 
         def is_one_direction(name: str) -> bool:

@@ -62,5 +62,5 @@ def parse_scheme(precision: str) -> Scheme:
 
 
 def layer_precision(network: str, how: str, numbers: list[int]) -> str:
-    """The name of the scheme that quantises `only`, or will `keep`, those layers."""
+    """Name the scheme that quantises `only` those layers, or will `keep` them in FP16."""
     return "-".join([f"int8:{network.lower()}", how, *map(str, sorted(numbers))])

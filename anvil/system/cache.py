@@ -33,7 +33,7 @@ def cache_folder(kind: str) -> Path:
 
 
 def writable_folder(kind: str) -> Path:
-    """Where new files of this kind go."""
+    """Return the folder for new files of this kind, creating it if necessary."""
     folder = cache_folder(kind) if is_writable(cache_folder(kind)) else process_folder() / kind
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -58,7 +58,7 @@ def is_writable(folder: Path) -> bool:
 
 
 def digest_of(*parts: object) -> str:
-    """A key for plain values: strings, numbers and tuples of them."""
+    """Hash plain values, such as strings, numbers and tuples of them, into a key."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
@@ -85,7 +85,7 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
 
 
 def cached_as(form: type[T], kind: str, key: str, make: Callable[[], T]) -> T:
-    """As `cached`, for a value of the type `form`, which is stored as JSON."""
+    """Do as `cached` does for a value of the type `form`, which is stored as JSON."""
     return _adapter(form).validate_json(cached(kind, key, lambda: to_json(make())))
 
 

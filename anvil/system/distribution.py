@@ -17,7 +17,7 @@ def release() -> str:
 
 
 def install_command(extra: str) -> str:
-    """The command that adds an extra to this installation.
+    """Return the command that adds an extra to this installation.
 
     It names this interpreter and this release. pip finds that release installed, so it fetches
     only what the extra needs, and never a package that somebody has published under our name.

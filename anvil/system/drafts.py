@@ -27,7 +27,7 @@ _DAY_SECONDS = 24 * 60 * 60
 
 
 def draft_in(folder: Path) -> Path:
-    """A path there that nothing else has."""
+    """Return a new and unique path for a draft in that folder."""
     return folder / f".anvil-eval-{_machine()}-{os.getpid()}-{uuid4().hex[:12]}.tmp"
 
 
@@ -43,7 +43,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 @contextmanager
 def draft_folder(parent: Path, mode: int = 0o777) -> Iterator[Path]:
-    """An empty folder, which is removed at the end unless it has been renamed."""
+    """Create an empty folder, which is removed at the end unless it has been renamed."""
     remove_abandoned(parent)
     folder = draft_in(parent)
     try:
@@ -54,13 +54,13 @@ def draft_folder(parent: Path, mode: int = 0o777) -> Iterator[Path]:
 
 
 def scratch_folder() -> AbstractContextManager[Path]:
-    """An empty, private folder among the system's temporary files."""
+    """Create an empty, private folder among the system's temporary files."""
     return draft_folder(Path(tempfile.gettempdir()), 0o700)
 
 
 @cache
 def process_folder() -> Path:
-    """A scratch folder that lasts as long as this process."""
+    """Return a scratch folder that lasts as long as this process."""
     stack = ExitStack()
     atexit.register(stack.close)
     return stack.enter_context(scratch_folder())
@@ -102,7 +102,7 @@ def remove(path: Path) -> int:
 
 @cache
 def _machine() -> str:
-    """Containers may share a host's name, but each numbers its processes by itself."""
+    """Identify this machine or container. Containers may share a name but not process ids."""
     numbering = Path("/proc/self/ns/pid")
     identity = socket.gethostname(), numbering.exists() and os.readlink(numbering)
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:8]

@@ -109,13 +109,13 @@ def return_freed_memory() -> None:
 
 
 class Ceiling:
-    """Gaps between blocks in use stay resident, and can be a third of the whole."""
+    """Trims the heap above a limit. Gaps between blocks stay resident, and can be a third of it."""
 
     def __init__(self, most_bytes: float) -> None:
         self._most, self._process = most_bytes, psutil.Process()
 
     def enforce(self) -> None:
-        """To be called several times a second."""
+        """Call this several times a second."""
         if self._process.memory_info().rss > self._most:
             return_freed_memory()
             # Work that really needs more would otherwise fault its memory in again and again.

@@ -18,7 +18,7 @@ _QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
 
 @cache
 def usable_cores() -> int:
-    """Physical ones, within this process's affinity and its container's quota."""
+    """Count the physical cores, within this process's affinity and its container's quota."""
     limits = [psutil.cpu_count(logical=False) or psutil.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
@@ -32,14 +32,14 @@ def usable_cores() -> int:
 
 @cache
 def total_memory() -> int:
-    """In bytes: the machine's, or its container's."""
+    """Return the machine's memory in bytes, or its container's limit if that is lower."""
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
     total = psutil.virtual_memory().total
     return total if limit == "max" else min(total, int(limit))
 
 
 def usable_memory() -> int:
-    """The bytes that this process could hold: what it has, and what is free."""
+    """Return the bytes that this process could hold: what it has, and what is free."""
     return min(
         psutil.virtual_memory().available + psutil.Process().memory_info().rss, total_memory()
     )
@@ -47,7 +47,7 @@ def usable_memory() -> int:
 
 @cache
 def processor() -> str:
-    """The CPU's name, with the instruction sets that decide how INT8 is computed."""
+    """Name the CPU, with the instruction sets that decide how INT8 is computed."""
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     name = re.search(r"model name\s*: (.+)", text)

@@ -10,7 +10,7 @@ Stream = int | IO[bytes]
 def start_python(
     *arguments: str, stdin: Stream, stdout: Stream, stderr: Stream
 ) -> "subprocess.Popen[bytes]":
-    """This interpreter with these arguments, in a process group of its own."""
+    """Start this interpreter with these arguments, in a process group of its own."""
     flags = 0
     if sys.platform == "win32":
         # Windows ignores `start_new_session`, and ends a console's processes when it is closed.

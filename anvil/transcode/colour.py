@@ -19,7 +19,7 @@ _WEIGHTS = {
     7: (0.212, 0.087),
     9: (0.2627, 0.0593),
 }
-"""Of red and blue in luma, by matrix tag."""
+"""The weights of red and blue in luma, by matrix tag."""
 _STRIP = 32
 _CAREFULLY = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INP
 
@@ -59,7 +59,7 @@ class Canvas:
             )
 
     def original(self, frame: av.VideoFrame) -> av.VideoFrame:
-        """A decoded frame's pixels, unchanged if they are in this format already."""
+        """Copy a decoded frame into this format. Pixels already in it are not changed."""
         frame.colorspace = self._matrix
         conformed = self._reformatter.reformat(
             frame,
@@ -100,12 +100,12 @@ class Canvas:
         return [luma, *chroma]
 
     def _strips(self) -> Iterator[tuple[slice, slice]]:
-        """Rows of luma and of chroma, few enough for their floats to stay in the cache."""
+        """Yield rows of luma and of chroma, few enough for their floats to stay in the cache."""
         for top in range(0, self.height, _STRIP):
             yield slice(top, top + _STRIP), slice(top // 2, (top + _STRIP) // 2)
 
     def lost_in_rgb(self, original: av.VideoFrame, image: Image) -> Planes:
-        """Rounding, the lowest two of ten bits, and values beyond white or outside the gamut."""
+        """Return what 8-bit RGB lost: rounding, the lowest bits, and out-of-range colours."""
         both = zip(planes(original), self._from_rgb(image), strict=True)
         return [cv2.subtract(true, returned, dtype=cv2.CV_16S) for true, returned in both]
 
@@ -123,7 +123,7 @@ class Canvas:
 
 
 def _yuv_matrix(red: float, blue: float, colour_range: int, peak: int) -> Floats:
-    """From (R, G, B, 1) in 0..255 to (Y, Cb, Cr, 1), as in ITU-T H.273."""
+    """Return the matrix from (R, G, B, 1) in 0..255 to (Y, Cb, Cr, 1), as in ITU-T H.273."""
     luma = np.array([red, 1 - red - blue, blue])
     rows = [luma, ((0, 0, 1) - luma) / (2 - 2 * blue), ((1, 0, 0) - luma) / (2 - 2 * red)]
     step = (peak + 1) // 256
@@ -136,7 +136,7 @@ def _yuv_matrix(red: float, blue: float, colour_range: int, peak: int) -> Floats
 
 
 def planes(frame: av.VideoFrame) -> Planes:
-    """Views of a planar frame's memory."""
+    """Return views of a planar frame's memory."""
     dtype = np.uint16 if frame.format.components[0].bits > 8 else np.uint8
     return [
         np.frombuffer(memoryview(plane), dtype).reshape(plane.height, -1)[:, : plane.width]

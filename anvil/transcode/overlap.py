@@ -13,7 +13,7 @@ DEPTH = 2
 
 @contextmanager
 def ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
-    """The same items, made on a thread of their own. Its error is raised in its turn."""
+    """Produce the items on a background thread. An error there is raised in its item's place."""
     queue: Queue[T | None] = Queue(DEPTH)
     unwanted = Event()
 

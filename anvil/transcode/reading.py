@@ -10,7 +10,7 @@ import cv2
 
 from anvil.errors import AnvilError
 from anvil.images import Image
-from anvil.motion.trust import Witness
+from anvil.motion.trust import VectorChecker
 from anvil.motion.vectors import Vectors
 from anvil.transcode.colour import Canvas
 from anvil.transcode.timeline import read_timeline
@@ -25,11 +25,11 @@ from anvil.video.truncation import refuse_truncated
 @dataclass(frozen=True)
 class Picture:
     frame: av.VideoFrame
-    """As it will be written."""
+    """The frame as it will be written."""
     image: Image
-    """As it is stored, not turned upright: that is how its vectors lie."""
+    """The RGB pixels as stored and not turned upright, to match the vectors."""
     vectors: Vectors | None
-    """The stream's own, if they can be trusted."""
+    """The stream's own vectors, if they can be trusted."""
 
 
 def check_input(path: Path) -> None:
@@ -74,15 +74,15 @@ class Footage:
 
     @property
     def display_matrix(self) -> tuple[int, ...] | None:
-        """Its rotation and mirroring."""
+        """The matrix that rotates and mirrors the video for display, if it has one."""
         data = self.side_data.get("DISPLAYMATRIX")
         return struct.unpack("9i", data) if data else None
 
     def pictures(self, with_vectors: bool) -> Generator[Picture]:
         container, track = open_video(self.path)
         with container:
-            witness = Witness() if with_vectors and self.has_vectors else None
-            if witness:
+            checker = VectorChecker() if with_vectors and self.has_vectors else None
+            if checker:
                 track.codec_context.options |= {"flags2": "+export_mvs"}
                 # Frame threads export vectors before they are whole.
                 track.codec_context.thread_type = "SLICE"
@@ -91,17 +91,17 @@ class Footage:
                 for count, decoded in enumerate(decoded_frames(container, track), 1):
                     if count > self.frame_count:
                         break
-                    yield self._picture(decoded, witness)
+                    yield self._picture(decoded, checker)
             except av.FFmpegError as error:
                 raise AnvilError(f"{self.path}: frame {count} cannot be decoded.") from error
         if count != self.frame_count:
             raise AnvilError(f"{self.path}: it changed while it was being read.")
 
-    def _picture(self, decoded: av.VideoFrame, witness: Witness | None) -> Picture:
+    def _picture(self, decoded: av.VideoFrame, checker: VectorChecker | None) -> Picture:
         frame = self.canvas.original(progressive(decoded))
         image, vectors = self.canvas.to_rgb(frame), None
-        if witness:
-            vectors = witness.trusted_vectors(decoded, cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+        if checker:
+            vectors = checker.trusted_vectors(decoded, cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
         is_as_coded = (decoded.width, decoded.height) == (frame.width, frame.height)
         return Picture(
             frame, image, vectors if is_as_coded and not decoded.interlaced_frame else None

@@ -41,7 +41,7 @@ class Gap:
     t: float = MIDPOINT
     way: str = NONE
     ms: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    """By stage, without the time spent waiting for another."""
+    """Each stage's milliseconds, without the time spent waiting for another."""
     skipped: float = 0.0
     pair: Pair | None = None
     staged: Staged | None = None
@@ -96,7 +96,7 @@ def _decoded(pictures: Iterator[Picture]) -> Gaps:
 
 
 def _with_vectors(gaps: Gaps, uses_vectors: bool) -> Gaps:
-    """One frame late, because a cut is known by the steps on both sides of it."""
+    """Mark the cuts, and find the other gaps' vectors. It has to read one frame ahead."""
     gap, before = next(gaps), list[Step]()
     for following in chain(gaps, [None]):
         if gap.step.is_cut([*before, following.step] if following else before):

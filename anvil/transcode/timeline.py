@@ -30,7 +30,7 @@ class Timeline:
 def read_timeline(
     container: InputContainer, track: VideoStream, info: ClipInfo, path: Path
 ) -> Timeline:
-    """Reads the container to its end."""
+    """Work out when each frame is shown. This reads the container to its end."""
     tick = _fraction(track.time_base) or 1 / _USUAL_RATE
     rate, notes = _fraction(track.guessed_rate) or _USUAL_RATE, []
     packets = [(p.pts, p.dts, p.duration) for p in container.demux(track) if p.size]
@@ -66,5 +66,5 @@ def read_timeline(
 
 
 def _fraction(ratio: AVRational) -> Fraction | None:
-    """None where FFmpeg does not know the value, which it writes as 0/1 or 0/0."""
+    """Convert a ratio, or return None for FFmpeg's unknown value, 0/1 or 0/0."""
     return Fraction(ratio.num, ratio.den) if ratio.num and ratio.den else None

@@ -49,7 +49,7 @@ class Writer:
         self._lengths: dict[int | None, int] = {}
 
     def write(self, frame: av.VideoFrame, start: int, end: int) -> None:
-        """`start` and `end` are in the ticks of the footage's timeline."""
+        """Add a frame that is shown from `start` to `end`, in ticks of the footage's timeline."""
         frame.pts, frame.time_base = start, self._time_base
         self._lengths[start] = end - start
         self.encode(frame)
@@ -107,7 +107,7 @@ def _add_track(
 
 
 def _hdr_settings(side_data: dict[str, bytes]) -> str:
-    """HDR10's static metadata, from FFmpeg's structures into x264's notation."""
+    """Convert HDR10's static metadata from FFmpeg's structures to x264's notation."""
     settings = []
     if data := side_data.get("MASTERING_DISPLAY_METADATA"):
         *ratios, has_primaries, has_luminance = struct.unpack_from("22i", data)

@@ -10,10 +10,10 @@ from anvil.images import Image
 @dataclass(frozen=True)
 class ClipInfo:
     frame_count: int
-    """Counted from the content, never taken from a header."""
+    """This is counted from the content, and never taken from a header."""
     width: int
     height: int
-    """As displayed, after rotation."""
+    """The width and height are as displayed, after rotation."""
     fps: float | None = None
     notes: list[str] = field(default_factory=list)
     """What was assumed or changed in decoding."""
@@ -28,12 +28,12 @@ class Clip(ABC):
 
     @abstractmethod
     def read(self, indices: Sequence[int]) -> Iterator[Image]:
-        """The frames with these rising numbers, counted from 0 in display order."""
+        """Yield the frames with these rising numbers, counted from 0 in display order."""
 
     @abstractmethod
     def identity(self, index: int) -> str:
-        """A name for that frame which a copy of the footage shares."""
+        """Return a name for that frame which is the same in any copy of the footage."""
 
     def bytes_to_fetch(self, indices: Sequence[int]) -> int:
-        """How much reading these frames would download."""
+        """Return how many bytes reading these frames would download."""
         return 0

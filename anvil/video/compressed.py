@@ -58,7 +58,7 @@ class VideoFile(Clip):
     def _seek(
         self, container: InputContainer, track: av.VideoStream, index: int
     ) -> tuple[Iterator[av.VideoFrame], int]:
-        """The frames from that keyframe on. Demuxers may land late, so check, and back off."""
+        """Return the frames from that keyframe on, seeking earlier if the demuxer lands late."""
         assert self.info.ticks
         ticks = self.info.ticks
         second = round(1 / track.time_base) if track.time_base else 1

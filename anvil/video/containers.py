@@ -18,7 +18,7 @@ class NotVideoError(AnvilError):
 
 
 def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
-    """The file and its main video track. The caller closes the container."""
+    """Open the file and choose its main video track. The caller closes the container."""
     try:
         container = av.open(
             str(path.resolve()),
@@ -40,7 +40,7 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
 
 
 def moving_tracks(container: InputContainer) -> list[av.VideoStream]:
-    """The video tracks, less cover art."""
+    """Return the video tracks, except for cover art."""
     return [s for s in container.streams.video if Disposition.attached_pic not in s.disposition]
 
 

@@ -13,7 +13,7 @@ Filter = tuple[str, dict[str, str]]
 def run_filters(
     chain: Sequence[Filter], *inputs: Sequence[av.VideoFrame], count: int = 1
 ) -> list[av.VideoFrame]:
-    """The first `count` frames out of `chain`, whose first filter reads the inputs at 1 fps."""
+    """Feed the inputs to `chain` at 1 fps, and return the first `count` frames that it gives."""
     graph = av.filter.Graph()
     nodes = [graph.add(name, None, **options) for name, options in [*chain, ("buffersink", {})]]
     for node, following in pairwise(nodes):

@@ -28,7 +28,7 @@ def progressive(frame: av.VideoFrame) -> av.VideoFrame:
 
 
 def to_picture(frame: av.VideoFrame, size: tuple[int, int]) -> Image:
-    """The frame as displayed. Like ffmpeg, it is scaled to `size` if the stream's size changes."""
+    """Convert the frame to upright RGB, scaled to `size` if the stream's size has changed."""
     turns = quarter_turns(frame)
     width, height = size[::-1] if turns % 2 else size
     rgb = progressive(frame).to_ndarray(
@@ -38,7 +38,7 @@ def to_picture(frame: av.VideoFrame, size: tuple[int, int]) -> Image:
 
 
 def decoding_notes(frame: av.VideoFrame) -> list[str]:
-    """What `to_picture` assumes or changes for frames like this one."""
+    """List what `to_picture` assumes or changes for frames like this one."""
     notes = []
     bits = frame.format.components[0].bits
     if frame.colorspace == _UNTAGGED and frame.format.name.startswith(("yuv", "nv")):

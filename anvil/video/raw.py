@@ -39,7 +39,7 @@ class Layout:
 
 
 def y4m_layout(head: bytes, total_bytes: int, origin: object) -> Layout:
-    """From the first bytes of a y4m file, and its length."""
+    """Work out where a y4m file's frames lie, from its first bytes and its length."""
     found = re.match(rb"(YUV4MPEG2 [^\n]*\n)(FRAME[^\n]*\n)", head)
     if not found:
         cause = "truncated or damaged" if head.startswith(MAGIC) else "not y4m video"
@@ -48,7 +48,7 @@ def y4m_layout(head: bytes, total_bytes: int, origin: object) -> Layout:
 
 
 def yuv_layout(path: Path, size: tuple[int, int] | None) -> Layout:
-    """A bare file says nothing of itself: its name does. The default is 8-bit 4:2:0."""
+    """Work out a headerless file's layout from its name. The default is 8-bit 4:2:0."""
     name = path.stem.lower()
     if spelt := re.search(r"(\d{2,5})\s?[x×]\s?(\d{2,5})", name):
         size = size or (int(spelt[1]), int(spelt[2]))
@@ -99,7 +99,7 @@ class RawClip(Clip):
 
     @abstractmethod
     def stored_frame(self, index: int) -> bytes:
-        """The bytes of `layout.span(index)`."""
+        """Return the bytes at `layout.span(index)`."""
 
     def read(self, indices: Sequence[int]) -> Iterator[Image]:
         marker = self.layout.marker_bytes
@@ -113,7 +113,7 @@ class RawClip(Clip):
         return hashlib.sha256(self.stored_frame(index)[self.layout.marker_bytes :]).hexdigest()
 
     def _decode(self, pixels: bytes) -> tuple[av.VideoFrame, float | None]:
-        """As a one-frame file, so that range, siting and fields mean what they do to FFmpeg."""
+        """Decode the pixels as a one-frame y4m file, so that FFmpeg interprets the header."""
         single = io.BytesIO(self.layout.header + b"FRAME\n" + pixels)
         try:
             with av.open(single, "r", format="yuv4mpegpipe", buffer_size=1 << 20) as container:

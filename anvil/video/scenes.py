@@ -36,7 +36,7 @@ class Layer:
 
 
 def render(layers: list[Layer], size: tuple[int, int], time: float) -> Floats:
-    """The layers, back to front, at `time`: RGB floats in 0..255."""
+    """Draw the layers, back to front, as they are at `time`, in RGB floats from 0 to 255."""
     frame: Floats = np.zeros((size[1], size[0], 3), np.float32)
     for layer in layers:
         photograph = _photograph(layer.photograph)
@@ -56,7 +56,7 @@ def render(layers: list[Layer], size: tuple[int, int], time: float) -> Floats:
 
 
 def random_pair(seed: int, size: tuple[int, int], zoom: float, speed: float) -> tuple[Image, Image]:
-    """Two frames of a random scene whose fastest layer moves `speed` pixels between them."""
+    """Return two frames of a random scene whose fastest layer moves `speed` pixels."""
     random = np.random.default_rng(seed)
 
     def layer(index: int, pace: float, radii: tuple[int, int] | None) -> Layer:

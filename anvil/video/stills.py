@@ -85,7 +85,7 @@ def _to_rgb(image: PIL.Image.Image, path: Path) -> Image:
 
 
 def open_member(root: Path, name: str) -> IO[bytes]:
-    """A file inside a folder or a zip archive. Archives are never unpacked."""
+    """Open a file inside a folder or a zip archive. Archives are never unpacked."""
     if root.is_dir():
         return (root / name).open("rb")
     archive = open_archive(root)

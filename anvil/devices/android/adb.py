@@ -1,4 +1,4 @@
-"""The `adb` executable. Its exit status proves little, so nothing here rests on it alone."""
+"""Running `adb`. Its exit status is unreliable, so its output is always checked too."""
 
 import os
 import re
@@ -37,8 +37,8 @@ class Attached:
         return f"the phone {self.serial} {step}"
 
 
-def patience_s() -> float:
-    """How long one transfer, or one run on the phone, may take."""
+def time_limit_s() -> float:
+    """Return how many seconds one transfer, or one run on the phone, may take."""
     text = os.environ.get("ANVIL_EVAL_PHONE_TIMEOUT") or "300"
     if not re.fullmatch(r"[1-9]\d{0,5}", text):
         raise AnvilError(f"ANVIL_EVAL_PHONE_TIMEOUT is '{text}', not a whole number of seconds.")
@@ -74,7 +74,7 @@ def connect(address: str) -> None:
 
 
 def shell(serial: str, script: str, timeout_s: float) -> tuple[int, str]:
-    """The status and all the output. Build `script` with `command`, which quotes."""
+    """Run a script, built with `command`, and return its status and all its output."""
     marker = f"__END_{uuid4().hex}"
     wrapped = f"( {script} ) 2>&1; printf '\\n{marker}:%d\\n' $?"
     _, text = _adb("-s", serial, "shell", wrapped, timeout_s=timeout_s)
@@ -89,8 +89,8 @@ def command(*words: object) -> str:
 
 
 def transfer(serial: str, direction: str, *paths: object) -> None:
-    """`push` or `pull`."""
-    status, text = _adb("-s", serial, direction, *map(str, paths), timeout_s=patience_s())
+    """Copy files to or from the phone. `direction` is `push` or `pull`."""
+    status, text = _adb("-s", serial, direction, *map(str, paths), timeout_s=time_limit_s())
     if direction == "push":
         refuse_if_full(serial, text)
     if status and re.search(_LOST, text):

@@ -14,7 +14,7 @@ _SKIN = 3
 class Handset:
     serial: str
     identity: str
-    """The same by cable and by Wi-Fi, unlike `serial`."""
+    """Unlike `serial`, this is the same by cable and by Wi-Fi."""
     model: str
     soc: str
     android: str
@@ -47,7 +47,7 @@ def identify(serial: str) -> Handset:
 
 
 def take_readings(serial: str) -> Readings:
-    """The skin's temperature where the phone has such a sensor, and else the battery's."""
+    """Read the battery level and the temperature: the skin's, or else the battery's."""
     _, text = adb.shell(serial, "dumpsys battery; dumpsys thermalservice", adb.QUICK_S)
     # The block before this one is a cache, which goes stale.
     current = text.partition("Current temperatures from HAL")[2]

@@ -27,14 +27,14 @@ _CHECKED_AT_MOST = 8
 class Phone(Npu):
     is_phone = True
     kind: ClassVar[str]
-    """Its name before the serial."""
+    """The device's name without the serial."""
     maker: ClassVar[str]
     soc_prefix: ClassVar[str]
     timing: ClassVar[str]
-    """What its times cover."""
+    """What the times that it reports include."""
 
     def __init__(self, serial: str = "", soc: str = "", handset: Handset | None = None) -> None:
-        """Until it is `located`, it can only describe itself and compile."""
+        """Until `located` has found the phone, this can only describe itself and compile."""
         self.name = f"{self.kind}:{serial}" if serial else self.kind
         self.serial, self.soc, self._handset = serial, soc, handset
 
@@ -108,11 +108,11 @@ class Phone(Npu):
 
     @abstractmethod
     def missing_tools(self) -> str | None:
-        """What the user has yet to supply, and how."""
+        """Say which vendor tools the user has yet to install, and how, or return None."""
 
     @abstractmethod
     def measure(self, file: Deployable, inputs: Raw, count: int) -> list[float]:
-        """As `Engine.time`."""
+        """Return the milliseconds of each of `count` runs on the same inputs."""
 
 
 class _PhoneEngine(NpuEngine):
@@ -130,17 +130,17 @@ class _PhoneEngine(NpuEngine):
             shape = next(iter(inputs.values())).shape
             with self._checking:
                 if left := self._checks_left.get(shape, _CHECKED_AT_MOST):
-                    self._checks_left[shape] = 0 if self._is_proved(inputs, outputs) else left - 1
+                    self._checks_left[shape] = 0 if self._verify(inputs, outputs) else left - 1
             yield outputs, time_ms
 
     def time(self, inputs: Tensors, count: int) -> list[float]:
         file = self._file_for(inputs)
         return self._phone.measure(file, encoded(file, inputs), count)
 
-    def _is_proved(self, inputs: Tensors, outputs: Tensors) -> bool:
-        """A wrong layout has the right number of bytes, so only the values can betray it.
+    def _verify(self, inputs: Tensors, outputs: Tensors) -> bool:
+        """Raise if the outputs differ from the CPU's, as they would with a wrong layout.
 
-        False if this frame, being flat or still, would have passed with any layout.
+        Return False if this frame proves nothing, being so flat that any layout would pass.
         """
         program, precision, samples = self._job
         name = program.outputs[0]

@@ -46,7 +46,7 @@ class PhoneFolder:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Any thread of this process may enter, and the last to leave lets the phone go."""
+        """Reserve the phone. Any thread may enter, and the last to leave releases it."""
         with self._state:
             if not self._holders:
                 self._release = self._take()
@@ -60,7 +60,7 @@ class PhoneFolder:
                     self._release.close()
 
     def _take(self) -> ExitStack:
-        """A lock keeps out this machine's other runs, and a lease those of other machines."""
+        """Take a lock against this machine's other runs, and a lease against other machines."""
         with ExitStack() as stack:
             lock = FileLock(writable_folder("phones") / f"{self._key}.held", thread_local=False)
             try:
@@ -98,7 +98,7 @@ class PhoneFolder:
             self.shell(f"{self._is_ours} && {script}")
 
     def shell(self, script: str) -> str:
-        """A short command that has to succeed."""
+        """Run a short command and return its output, or raise `AnvilError` if it fails."""
         status, output = adb.shell(self.serial, script, adb.QUICK_S)
         adb.refuse_if_full(self.serial, output)
         if status == _TAKEN:
@@ -111,8 +111,8 @@ class PhoneFolder:
         return output
 
     def run(self, folder: str, *words: object, extra_s: float = 0) -> tuple[int, str]:
-        """A runner, alone on the NPU. The phone stops it if it hangs, so that none is left."""
-        limit_s = round(adb.patience_s() + extra_s)
+        """Run a vendor's program, one at a time. The phone kills it if it hangs."""
+        limit_s = round(adb.time_limit_s() + extra_s)
         script = f"{command('cd', folder)} && {command('timeout', '-s', 'KILL', limit_s, *words)}"
         with self._running:
             status, output = adb.shell(self.serial, script, limit_s + _GRACE_S)
@@ -164,7 +164,7 @@ class PhoneFolder:
 
     @contextmanager
     def batch(self, files: dict[str, bytes], room: int) -> Iterator[str]:
-        """A folder with these files and an empty `out`, which has `room` bytes to grow."""
+        """Create a folder with these files and an empty `out`, with `room` bytes to spare."""
         folder = f"{_WORK}/{uuid4().hex}"
         with self.held():
             try:
@@ -187,7 +187,7 @@ class PhoneFolder:
 
     @contextmanager
     def pulled(self, folder: str) -> Iterator[Path]:
-        """A local copy of that batch's `out`."""
+        """Copy that batch's `out` folder to a temporary one on this machine."""
         with scratch_folder() as local:
             adb.transfer(self.serial, "pull", f"{folder}/out", local)
             yield Path(local, "out")
@@ -206,5 +206,5 @@ _folders: dict[Handset, PhoneFolder] = {}
 
 
 def folder_on(handset: Handset) -> PhoneFolder:
-    """One for each phone, which all the candidates of a run share."""
+    """Return the phone's one folder object, which all the candidates of a run share."""
     return _folders.setdefault(handset, PhoneFolder(handset))

@@ -15,7 +15,7 @@ from anvil.quantisation.ranges import PERCENTILE
 from anvil.system.machine import processor, usable_cores
 
 _EMULATION_COST = 1.5
-"""Rounding by hand holds more copies of each tensor."""
+"""Emulating a precision takes this much more memory, for its extra copies of each tensor."""
 
 
 class Cpu(Device):

@@ -83,7 +83,7 @@ class OnnxEngine(Engine):
 
 
 def session_options(threads: int) -> ort.SessionOptions:
-    """Settings for a dozen sessions that take turns on the same cores and the same memory."""
+    """Return settings that let many sessions take turns on the same cores and memory."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -19,7 +19,7 @@ RUNS = 3
 
 
 def profile_operators(program: Program, inputs: Tensors) -> dict[str, float]:
-    """Each type's milliseconds in FP32: the median of a few runs, after one to warm up.
+    """Return each operator type's milliseconds in FP32, as the median of a few warm runs.
 
     The types are those left after the runtime's own fusions, so a ReLU may be inside its Conv.
     """

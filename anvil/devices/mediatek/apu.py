@@ -23,7 +23,7 @@ from anvil.system.cache import cached_as
 from anvil.system.code import checked
 
 _CONVERTER, _LIBRARY = "anvil.devices.mediatek.converter", "anvil.devices.mediatek.library"
-_PATIENCE_S = 1800
+_TIMEOUT_S = 1800
 _LARGEST_TILE = 576, 384
 _WARPS = (
     "flow networks do not fit an APU. In ANVIL's published tests it could not run GridSample, left "
@@ -56,7 +56,7 @@ class Apu(Npu):
     def compile(
         self, program: Program, precision: str, samples: Samples | None, size: Size
     ) -> Deployable:
-        call = partial(Isolated("LiteRT's converter").call, timeout_s=_PATIENCE_S)
+        call = partial(Isolated("LiteRT's converter").call, timeout_s=_TIMEOUT_S)
         convert = partial(call, f"{_CONVERTER}:convert", program.build(), program.outputs)
         ranges = None
         if samples:
@@ -111,7 +111,7 @@ class ApuSimulator(Apu):
     }
 
     def __init__(self, soc: str = "") -> None:
-        """The file is the same for every SoC."""
+        """The SoC is ignored, because the file is the same for all of them."""
 
     def precision_refusal(self, precision: str) -> str | None:
         if precision == "fp16":
@@ -124,4 +124,4 @@ class ApuSimulator(Apu):
     def execute(self, file: Deployable, batch: list[Raw]) -> Iterator[tuple[Raw, float]]:
         for inputs in batch:
             job = f"{_LIBRARY}:interpret", file.to_bytes(), inputs
-            yield call_pooled("LiteRT", *job, timeout_s=_PATIENCE_S)
+            yield call_pooled("LiteRT", *job, timeout_s=_TIMEOUT_S)

@@ -36,7 +36,7 @@ def convert(network: torch.nn.Module, outputs: tuple[str, ...], size: tuple[int,
 
 
 def finish(graph: bytes, ranges: Ranges | None) -> Deployable:
-    """In INT8 if there are ranges: they are by tensor name, which no frame size changes."""
+    """Package the graph. If ranges are given, by tensor name, quantise it to INT8 first."""
     details = {}
     if ranges:
         tool = quantizer.Quantizer(bytearray(graph))

@@ -27,7 +27,7 @@ def _loaded(stored: bytes) -> tuple[Deployable, Interpreter]:
 
 
 def observe(graph: bytes, feed: Tensors, count: int) -> dict[str, Floats]:
-    """For every activation: its lowest value, its highest, and `count` others."""
+    """Return each activation's lowest value, its highest, and `count` random others."""
     interpreter = Interpreter(model_content=graph, experimental_preserve_all_tensors=True)
     interpreter.get_signature_runner()(**{n: x.transpose(CHANNELS_LAST) for n, x in feed.items()})
     made = {index for item in interpreter._get_ops_details() for index in item["outputs"]}

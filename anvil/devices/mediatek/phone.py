@@ -68,7 +68,7 @@ class ApuPhone(Phone, Apu):
             raise fault
 
     def measure(self, file: Deployable, inputs: Raw, count: int) -> list[float]:
-        """The runner reports no single times but those of a single run, so each is one."""
+        """Start the runner once for each time, because it reports only the mean of its runs."""
         room = sum(edge.byte_count for edge in file.outputs)
         with self.folder.batch(_input_files(file, [inputs]), room) as folder:
             return [self._benchmark(file, folder, 0) for _ in range(count)]
@@ -118,7 +118,7 @@ class ApuPhone(Phone, Apu):
         return float(timed[1]) / 1000
 
     def _apu_among(self, log: str) -> str:
-        """Only the MDLA is sure to be the APU: the `neuron` driver may hand work to the GPU."""
+        """Pick the MDLA from NNAPI's list. The `neuron` driver might hand work to the GPU."""
         if "STARTING" not in log:
             raise self._failure(log)
         listed = re.search(r"NNAPI accelerators available: \[(.*)\]", log)

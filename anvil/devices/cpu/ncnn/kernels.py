@@ -6,7 +6,7 @@ from anvil.images import Floats
 
 
 def transposed_as_plain(kernel: Floats, folded: int) -> Floats:
-    """A 4x4 transposed convolution of stride 2, as a 3x3 one that makes four pixels per pixel.
+    """Rewrite a 4x4 transposed convolution of stride 2 as a 3x3 one with four times the outputs.
 
     Its input holds `folded` x `folded` pixels in its channels, in DepthToSpace's CRD order, and
     its output twice as many each way.
@@ -24,7 +24,7 @@ def transposed_as_plain(kernel: Floats, folded: int) -> Floats:
 
 
 def large_as_small(kernel: Floats, stride: int) -> tuple[Floats, int]:
-    """A large kernel as a 3x3 one of stride 1, and how many shifted copies it needs each way.
+    """Rewrite a large kernel as a 3x3 one of stride 1, and count the shifted copies it needs.
 
     Its input has `stride` x `stride` pixels in its channels, and is then joined to copies of itself
     that begin 3, 6, ... pixels further on.

@@ -39,12 +39,12 @@ class _Blob:
     """Where each channel lies. The others are padding, and hold finite values that nothing uses."""
     stored: int
     folded: int = 1
-    """So many pixels each way are still in the channels, awaiting a PixelShuffle."""
+    """The factor of a PixelShuffle that has yet to be applied."""
     is_grid: bool = False
-    """It stands for its own transpose, 1 x H x W x 2."""
+    """Whether it is a sampling grid, which the graph sees as 1 x H x W x 2."""
 
     def spread(self, values: Floats, axis: int = 0) -> Floats:
-        """Per-channel values, with zeros for the padding."""
+        """Place per-channel values as the channels are stored, with zeros for the padding."""
         shape = list(values.shape)
         shape[axis] = self.stored
         result = np.zeros(shape, np.float32)
@@ -168,7 +168,7 @@ _Settings = dict[str, Any]
 
 
 def _window(node: onnx.NodeProto, settings: _Settings) -> tuple[int, int, int]:
-    """The side, stride and padding of a square window."""
+    """Return the side, stride and padding of a square window."""
     _require(settings.get("group", 1) == 1 and set(settings.get("dilations", [1])) == {1})
     _require(not any(settings.get("output_padding", ())) and "output_shape" not in settings)
     values = (

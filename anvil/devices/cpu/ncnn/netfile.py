@@ -42,7 +42,7 @@ class NetFile:
         return name
 
     def finish(self, outputs: list[str]) -> tuple[str, bytes, list[str]]:
-        """The text, the weights, and the names to extract the outputs by."""
+        """Return the text, the weights, and the names to extract the outputs by."""
         readers = Counter(outputs)
         for name, layer in reversed(self.layers.items()):
             if readers[name]:

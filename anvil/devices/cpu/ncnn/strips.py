@@ -27,13 +27,13 @@ class _Reach:
     growth: int = 1
 
     def source(self, rows: Rows) -> Rows:
-        """The input rows behind these, which may lie outside the input."""
+        """Return the input rows that these output rows need. They may lie outside the input."""
         top, last = rows[0] // self.growth, (rows[1] - 1) // self.growth
         return top * self.stride - self.pad, last * self.stride - self.pad + self.side
 
 
 def _reach(layer: Layer) -> _Reach | None:
-    """None if it may look anywhere."""
+    """Return which input rows a layer reads for each output row, or None if it may read any."""
     settings = layer.settings
     match layer.kind, settings.get(0), settings.get(1), settings.get(3), settings.get(4):
         case "Convolution", _, int(side), int(stride), int(pad):
@@ -80,7 +80,7 @@ class _Cutter:
         return self.result, [self.names[name] for name in self.outputs]
 
     def _chains(self) -> list[list[str]]:
-        """All the layers in an order to run them. Those that can share strips stand together."""
+        """Order the layers for running, and group those that can share strips."""
         crowded = {self.heights[name] for name in self.large}
         turns: dict[str, int] = {}
         for name, layer in self.layers.items():
@@ -102,7 +102,7 @@ class _Cutter:
         )
 
     def _ends(self, chain: list[str], strip: int, count: int) -> dict[str, Rows]:
-        """That strip's share of each tensor that is read outside the chain."""
+        """Return that strip's rows of each tensor that is read outside the chain."""
         return {
             name: list(pairwise(self.heights[name] * k // count for k in range(count + 1)))[strip]
             for name in chain
