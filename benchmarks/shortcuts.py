@@ -12,7 +12,7 @@ from anvil.devices import CPU
 from anvil.methods import parse_method
 from anvil.methods.interpolator import Interpolator
 from anvil.motion.pair import Pair
-from anvil.motion.trust import Witness
+from anvil.motion.trust import VectorChecker
 from anvil.motion.vectors import coded_frames, vector_rows
 from anvil.weights import starter_weights
 from evaluation.metrics.psnr import psnr
@@ -50,10 +50,10 @@ def vectors(sequences: list[Sequence], limit: int) -> Iterator[dict]:
     for sequence in sequences:
         frames = list(sequence.open().read(range(2 * min(limit, sequence.available) + 1)))
         for kind, options in STREAMS.items():
-            witness, first = Witness(), None
+            checker, first = VectorChecker(), None
             for index, frame in enumerate(coded_frames(frames[::2], 25, options)):
                 last = frame.to_ndarray(format="rgb24")
-                trusted = witness.trusted_vectors(frame, cv2.cvtColor(last, cv2.COLOR_RGB2GRAY))
+                trusted = checker.trusted_vectors(frame, cv2.cvtColor(last, cv2.COLOR_RGB2GRAY))
                 if frame.pict_type != PictureType.I:
                     pairs = Pair(first, last, vector_rows(frame, -1)), Pair(first, last)
                     row = {"group": f"{kind}, {'refused' if trusted is None else 'trusted'}"}
