@@ -19,13 +19,8 @@ from anvil.transcode.overlap import ahead
 from anvil.transcode.reading import Footage, Picture
 from anvil.transcode.writing import Writer
 
-STAGES = DECODE, ALIGN, TRANSFER, NETWORK, OUTPUT = (
-    "decode",
-    "align",
-    "transfer",
-    "network",
-    "output",
-)
+STAGES = "decode", "align", "transfer", "network", "output"
+DECODE, ALIGN, TRANSFER, NETWORK, OUTPUT = STAGES
 STREAM, ENCODE, NONE = "stream", "encode", "none"
 """Where a made frame's vectors came from."""
 CUT, FAILED = "cut", "failed"
