@@ -7,11 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from anvil.messages import as_flags
+from anvil.methods import DEFAULT_METHODS
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.levels import level_table
 from evaluation.analysis.results import load_results
-from evaluation.records.request import DEFAULT_METHODS, Names, Paths, PathText, Size, parse_request
+from evaluation.records.request import Names, Paths, PathText, Size, parse_request
 from evaluation.runs.cluster import check_address
 from evaluation.runs.plan import make_plan
 from evaluation.runs.runner import OnProgress, execute, store

@@ -18,7 +18,7 @@ from anvil.motion.vectors import Vectors
 
 
 def smooth_field(cells: Floats, width: int, height: int) -> Floats:
-    """The author's smoothing. Cells without a vector count as still."""
+    """Smooth the field as ANVIL's author does. Cells without a vector count as still."""
     return enlarge(cv2.GaussianBlur(median(np.nan_to_num(cells)), (0, 0), 2), width, height)
 
 
@@ -43,7 +43,6 @@ def _align(
     return align_at(first, last, to_field(cells, width, height), t)
 
 
-DEFAULT_PREALIGNMENT = "paper"
 PREALIGNMENTS: dict[str, Callable[[Image, Image, Vectors, float], tuple[Image, Image]] | None] = {
     "none": None,
     "hold": partial(_align, _held_field, False),

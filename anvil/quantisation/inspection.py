@@ -1,14 +1,13 @@
 """What each layer costs, and what INT8 does to it, measured on real inputs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
 
 from anvil.graphs.activations import activations
-from anvil.graphs.layers import CONVOLUTIONS, Layer, layers_of
+from anvil.graphs.layers import Layer, convolution_multiply_adds, layers_of
 from anvil.graphs.probes import probe
 from anvil.graphs.program import Tensors
 from anvil.images import Floats
@@ -19,7 +18,7 @@ from anvil.quantisation.int8 import Grid
 class Cost:
     multiply_adds: int
     values_moved: int
-    """Read and written, weights included, if no operator is fused with another."""
+    """The values read and written, weights included, if no operators are fused."""
 
 
 @dataclass(frozen=True)
@@ -32,20 +31,10 @@ class Signal:
     step: float
     clipped: float
     own_snr_db: float
-    """If only this tensor were rounded."""
+    """The signal-to-noise ratio if only this tensor were rounded."""
     snr_db: float
     error_rms: float
-    """With the error of all the layers before it."""
-
-
-def convolution_multiply_adds(
-    node: onnx.NodeProto, sizes: Mapping[str, int], shapes: Mapping[str, Sequence[int]]
-) -> int:
-    """0 for any other node. Of `shapes`, only the kernel's is needed."""
-    if node.op_type not in CONVOLUTIONS or node.input[1] not in shapes:
-        return 0
-    sliding = node.output[0] if node.op_type == "Conv" else node.input[0]
-    return sizes[sliding] * int(np.prod(shapes[node.input[1]][1:]))
+    """These two include the error of all the earlier layers."""
 
 
 def layer_costs(model: onnx.ModelProto, feed: Tensors) -> dict[int, Cost]:
@@ -104,11 +93,11 @@ class Signals:
         return self.of([name for node in layer.nodes for name in node.output if name in self._ends])
 
     def shrinkage(self, name: str, full_size: str) -> float:
-        """How many times smaller each side of one tensor is than another's of equal depth."""
+        """Return how many times shorter one tensor's sides are than another's of equal depth."""
         return float(np.sqrt(self._sizes[full_size] / self._sizes[name]))
 
     def stage_flows(self) -> list[str]:
-        """The flow that each round of warps is made with, in order."""
+        """Name the flow tensor that each round of warps uses, in order."""
         producers = {name: node for node in self._exact.graph.node for name in node.output}
 
         def is_one_direction(name: str) -> bool:

@@ -4,15 +4,9 @@ import re
 from dataclasses import dataclass
 
 from anvil.errors import AnvilError, unknown_name
+from anvil.graphs import OPERATOR_GROUPS
 
 PRECISIONS = "fp32", "fp16", "int8"
-OPERATOR_GROUPS = {
-    "conv": {"Conv", "ConvTranspose"},
-    "act": {"Relu", "PRelu", "LeakyRelu", "Sigmoid", "Clip"},
-    "add": {"Add", "Sub"},
-    "resize": {"Resize"},
-    "warp": {"GridSample"},
-}
 _GROUP = f"(?:{'|'.join(OPERATOR_GROUPS)})"
 
 
@@ -68,5 +62,5 @@ def parse_scheme(precision: str) -> Scheme:
 
 
 def layer_precision(network: str, how: str, numbers: list[int]) -> str:
-    """The name of the scheme that quantises `only`, or will `keep`, those layers."""
+    """Name the scheme that quantises `only` those layers, or will `keep` them in FP16."""
     return "-".join([f"int8:{network.lower()}", how, *map(str, sorted(numbers))])

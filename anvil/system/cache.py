@@ -7,14 +7,20 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
+from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from anvil.system.drafts import draft_in, process_folder, remove_abandoned, write_whole
 
 CHECKSUM_BYTES = 32
+T = TypeVar("T")
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def cache_root() -> Path:
@@ -22,19 +28,19 @@ def cache_root() -> Path:
 
 
 def cache_folder(kind: str) -> Path:
-    """It may not exist yet, and it may be read-only."""
+    """Return the folder for this kind of file. It may not exist yet, and may be read-only."""
     return cache_root() / kind
 
 
 def writable_folder(kind: str) -> Path:
-    """Where new files of this kind go."""
+    """Return the folder for new files of this kind, creating it if necessary."""
     folder = cache_folder(kind) if is_writable(cache_folder(kind)) else process_folder() / kind
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
 def cache_path(kind: str, name: str) -> Path:
-    """Where that file is, or else where it can be put."""
+    """Return the path of that file if it exists, or else a path where it can be written."""
     path = cache_folder(kind) / name
     return path if os.path.exists(path) else writable_folder(kind) / name
 
@@ -52,7 +58,7 @@ def is_writable(folder: Path) -> bool:
 
 
 def digest_of(*parts: object) -> str:
-    """A key for plain values: strings, numbers and tuples of them."""
+    """Hash plain values, such as strings, numbers and tuples of them, into a key."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
@@ -66,7 +72,7 @@ def forget(kind: str, key: str) -> None:
 
 
 def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
-    """The bytes kept under `key`. They are made, once, if they are absent or damaged."""
+    """Return the bytes kept under `key`. They are made, once, if they are absent or damaged."""
     if (data := read_entry(cache_folder(kind) / key)) is not None:
         return data
     path = writable_folder(kind) / key
@@ -78,8 +84,13 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
     return data
 
 
+def cached_as(form: type[T], kind: str, key: str, make: Callable[[], T]) -> T:
+    """Do as `cached` does for a value of the type `form`, which is stored as JSON."""
+    return _adapter(form).validate_json(cached(kind, key, lambda: to_json(make())))
+
+
 def read_entry(path: Path) -> bytes | None:
-    """What `cached` put in this file. None if the file is absent, damaged or not one of those."""
+    """Return what `cached` put in this file, or None if it is absent, damaged or not ours."""
     try:
         stored = path.read_bytes()
     except OSError:

@@ -7,13 +7,15 @@ from queue import Queue
 from threading import Event
 from typing import TypeVar
 
+from anvil.system.cancellation import in_this_context
+
 T = TypeVar("T")
 DEPTH = 2
 
 
 @contextmanager
 def ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
-    """The same items, made on a thread of their own. Its error is raised in its turn."""
+    """Produce the items on a background thread. An error there is raised in its item's place."""
     queue: Queue[T | None] = Queue(DEPTH)
     unwanted = Event()
 
@@ -33,7 +35,7 @@ def ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
         producer.result()
 
     with ThreadPoolExecutor(1) as pool:
-        producer = pool.submit(produce)
+        producer = pool.submit(in_this_context(produce))
         try:
             yield consume()
         finally:

@@ -43,9 +43,10 @@ def method_caveats(results: Results) -> list[Notice]:
             notes.append(f"The weights of {candidate.method} are a third party's copy.")
         if candidate.device == IMPORTED:
             notes.append("An imported result's scores include any compression of its file.")
-        elif candidate.arithmetic != "native":
-            device = describe_device(candidate.device)
-            notes.append(device.arithmetic(candidate.precision).explanation)
+        elif not (
+            way := describe_device(candidate.device).arithmetic(candidate.precision)
+        ).is_native:
+            notes.append(way.explanation)
         if candidate.qualifier == STAND_IN:
             notes.append(
                 f"{candidate.device} is a stand-in or an emulator, not a phone: its scores and "

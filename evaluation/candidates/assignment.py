@@ -3,16 +3,17 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from anvil.devices import CPU, DEVICES, device_name, find_device, passed_over, placement
+from anvil.devices import CPU, device_name, devices_of, find_device, passed_over, placement
 from anvil.devices.base import Device
 from anvil.errors import AnvilError
 from anvil.messages import Notice, option
+from anvil.methods import DEFAULT_METHODS
 from anvil.models.networks import Network
 from anvil.quantisation.schemes import family, parse_scheme
 from evaluation.candidates.resolve import resolve_methods
 from evaluation.candidates.weights import method_of
 from evaluation.records.candidate import Candidate
-from evaluation.records.request import DEFAULT_METHODS, Request, Size, size_text
+from evaluation.records.request import Request, Size, size_text
 from evaluation.sources.sequence import Sequence
 from evaluation.wording import duration
 
@@ -156,4 +157,5 @@ class Assignment:
 
 
 def has_npu(request: Request) -> bool:
-    return not {AUTO, *DEVICES}.issuperset(map(device_name, request.devices))
+    local = {AUTO, *(device.name for device in devices_of("local"))}
+    return not local.issuperset(map(device_name, request.devices))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from anvil.errors import AnvilError
 from anvil.messages import option
-from anvil.methods import Method, parse_method
+from anvil.methods import NETWORKS, Method, parse_method
 from anvil.methods.onnx_file import graph_method, is_graph_file
 from anvil.weights import AUTO, STARTER, starter_weights, user_weights
 from evaluation.candidates.weights import WeightsChoice, parse_weights
@@ -44,7 +44,7 @@ def resolve_methods(
         unused -= set(choice.files_for(method))
         paths = [text] if is_graph_file(text) else [path for _, path in choice.files_for(method)]
         for path in dict.fromkeys(paths):
-            found = user_weights(method.network, Path(path))
+            found = user_weights(method.network, Path(path), NETWORKS.values())
             origin = Origin(path, graph=is_graph_file(text))
             candidates.append(
                 Candidate(

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from anvil.errors import AnvilError
+from anvil.methods import DEFAULT_METHODS
 from evaluation.wording import first_few
 
-DEFAULT_METHODS = "blend", "mv-blend", "anvil-s", "anvil-m", "rife", "ifrnet"
 Size = tuple[int, int]
 PathText = str | os.PathLike[str]
 Paths = PathText | Iterable[PathText]

@@ -7,16 +7,16 @@ import streamlit as st
 
 from anvil.devices import CPU, describe_device
 from anvil.devices.base import Device
-from anvil.methods import Method, all_methods, parse_method
+from anvil.methods import DEFAULT_METHODS, NETWORKS, Method, all_methods, parse_method
 from anvil.methods.onnx_file import is_graph_file
-from anvil.models.networks import NETWORKS, Network
+from anvil.models.networks import Network
 from anvil.quantisation.schemes import PRECISIONS
 from anvil.system.cancellation import in_background
 from anvil.weights import can_be_had, has_starter
 from evaluation.candidates.assignment import QUICK_CROP, Assignment, has_npu
 from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.metrics import default_choices, metric_choices
-from evaluation.records.request import DEFAULT_METHODS, Request, parse_request, size_text
+from evaluation.records.request import Request, parse_request, size_text
 from evaluation.report.inventory import next_steps
 from evaluation.sources.sequence import Sequence
 from evaluation.ui import blocks, inventory, uploads

@@ -4,12 +4,13 @@ from functools import cache, lru_cache
 
 from filelock import FileLock
 
+from anvil.methods import DEFAULT_METHODS
 from anvil.quantisation.schemes import PRECISIONS
 from evaluation.analysis.results import Results, load_results
 from evaluation.frames.remake import Frames
 from evaluation.jobs import spawn
 from evaluation.layout import workspace_folder
-from evaluation.records.request import DEFAULT_METHODS, Request
+from evaluation.records.request import Request
 from evaluation.runs.plan import make_plan
 from evaluation.runs.runner import store
 from evaluation.workspace import Workspace
