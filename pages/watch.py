@@ -2,7 +2,6 @@
 
 import streamlit as st
 
-from anvil.errors import AnvilError
 from evaluation.conversion.records import Conversion
 from evaluation.ui import address, blocks, footage, services, uploads, watching
 
@@ -15,13 +14,11 @@ with st.expander("Double a video's frame rate", expanded=not listed):
     with method_column:
         choices = watching.choose_method()
         if st.button("Start", type="primary", disabled=not source, width=120) and source:
-            try:
+            with blocks.refusing("start_error"):
                 with st.spinner("Checking the choices"), uploads.stored([source]):
                     started = watching.start(source, choices)
                 st.query_params["video"] = str(started.id)
                 st.rerun()
-            except AnvilError as error:
-                blocks.refuse("start_error", error)
 
 if listed:
     shown = address.chosen("video", {job.id: "" for job in listed})

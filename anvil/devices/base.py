@@ -14,7 +14,6 @@ from anvil.quantisation.schemes import family, parse_scheme
 Qualifier = Literal["", "emulated", "simulated", "stand-in"]
 SIMULATED: Final = "simulated"
 STAND_IN: Final = "stand-in"
-QUALIFIERS = "emulated", SIMULATED, STAND_IN
 
 
 @dataclass(frozen=True)

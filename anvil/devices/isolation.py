@@ -21,6 +21,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from anvil.errors import AnvilError, one_line
+from anvil.messages import option
 from anvil.system.cancellation import CancelledError, interruptible
 from anvil.system.processes import start_python
 
@@ -79,7 +80,7 @@ class Isolated:
         if status == -signal.SIGALRM:
             return f"gave no answer in {timeout_s:.0f} s, and was stopped."
         if status == -signal.SIGKILL:
-            return "was killed, probably for lack of memory. Try a smaller --crop."
+            return f"was killed, probably for lack of memory. Try a smaller {option('crop')}."
         cause = signal.strsignal(-status) if status < 0 else f"status {status}"
         return f"crashed ({cause}). {last_lines(self._logged())}"
 

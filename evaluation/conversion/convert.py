@@ -177,8 +177,8 @@ def _open_log(
         context.note("No timing log is written, because the workspace is read-only.")
         return None
     method, device = interpolator.method, interpolator.device
-    names = [stages.DECODE, *[stages.ALIGN] * method.uses_vectors]
-    names += [*[stages.TRANSFER, stages.NETWORK] * bool(method.network), stages.OUTPUT]
+    names = [stages.DECODE, stages.ALIGN] if method.uses_vectors else [stages.DECODE]
+    names += [stages.TRANSFER, stages.NETWORK, stages.OUTPUT] if method.network else [stages.OUTPUT]
     vectors = stages.ENCODE if method.uses_vectors else stages.NONE
     if method.uses_vectors and footage.has_vectors:
         vectors = f"{stages.STREAM} where trusted, else {stages.ENCODE}"

@@ -98,7 +98,7 @@ def _bound(name: str, value: object) -> dict[str, Any]:
         new = st.session_state[key]
         query = {other: st.query_params.get_all(other) for other in st.query_params}
         query["run"] = query.get("run") or list(map(str, st.session_state.get("shown_runs", [])))
-        query[name] = list(map(str, new)) if isinstance(new, list) else [str(new)] * bool(new)
-        st.query_params.from_dict({other: values for other, values in query.items() if values})
+        query[name] = list(map(str, new)) if isinstance(new, list) else [str(new or "")]
+        st.query_params.from_dict({other: values for other, values in query.items() if any(values)})
 
     return {"key": key, "on_change": write}

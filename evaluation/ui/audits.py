@@ -5,7 +5,6 @@ from functools import lru_cache
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from anvil.errors import AnvilError
 from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.audit import BYTES_PER_VALUE, Audit, audit
 from evaluation.profiling.plan import networks_to_profile, profile_request
@@ -40,16 +39,13 @@ def show_audits(controls: DeltaGenerator) -> None:
 
     audits = []
     for number, candidate in enumerate(networks):
-        try:
+        with blocks.refusing(f"audit_error_{number}"):
             with st.spinner("Reading the graph"):
                 audits.append(_audit(to_json(candidate), size, precision))
-        except AnvilError as error:
-            blocks.refuse(f"audit_error_{number}", error)
-        else:
             _show(number, audits[-1], newest.get(_network(audits[-1].candidate)))
     profiles = [timed for found in audits if (timed := newest.get(_network(found.candidate)))]
     with controls:
-        profiling.download("operators", lambda: operators.audit_frame(audits, profiles))
+        blocks.download_csv("operators", lambda: operators.audit_frame(audits, profiles))
     notes = operators.profile_notes(profiles)
     blocks.show("audit_notes", "notes", [*operators.audit_notes(), *notes])
 

@@ -4,14 +4,17 @@ Streamlit renders Markdown in most of its elements, and would fetch an image nam
 Whatever may hold a user's text therefore goes through `show`, whose templates escape it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 import streamlit as st
 
-from anvil.errors import one_line
+from anvil.errors import AnvilError, one_line
 from anvil.messages import Notice, as_fields
+from evaluation.outputs.tables import csv_bytes
 from evaluation.report.markup import TEMPLATES, block
 from evaluation.ui.server import ASSETS
 
@@ -51,8 +54,22 @@ def say(key: str, lines: Sequence[str | Notice], kind: str = "plain") -> None:
         show(key, "messages", lines, kind)
 
 
-def refuse(key: str, error: Exception) -> None:
-    say(key, [one_line(error)], "error")
+@contextmanager
+def refusing(key: str) -> Iterator[None]:
+    """If the block is refused, say why in its place, and go on with the page."""
+    try:
+        yield
+    except AnvilError as error:
+        say(key, [one_line(error)], "error")
+
+
+def download(title: str, make: Callable[[], bytes], name: str, **looks: Any) -> None:
+    """A button whose file is made only when it is pressed."""
+    st.download_button(title, make, name, on_click="ignore", **looks)
+
+
+def download_csv(stem: str, table: Callable[[], pd.DataFrame]) -> None:
+    download("Download CSV", lambda: csv_bytes(table()), f"{stem}.csv", mime="text/csv")
 
 
 def chart(key: str, drawn: "Chart | None", if_empty: str, leads_to: Callable[..., str]) -> None:

@@ -107,7 +107,9 @@ def _why_not(refusals: dict[str, str | None], device: Device) -> list[str]:
         if reason:
             refused.setdefault(reason, {})[name.partition(":")[0]] = None
     lines = [f"No {', '.join(names)}: {reason}." for reason, names in refused.items()]
-    return lines + ["FP32 on this machine is added, to show the loss."] * (not device.is_local)
+    return (
+        lines if device.is_local else [*lines, "FP32 on this machine is added, to show the loss."]
+    )
 
 
 def offer_a_crop(request: Request, sequences: list[Sequence]) -> None:

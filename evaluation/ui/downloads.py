@@ -1,6 +1,7 @@
-"""The download buttons. A file is made only when it is asked for."""
+"""The download buttons. They export what the page shows."""
 
 import re
+from functools import partial
 
 import streamlit as st
 
@@ -8,7 +9,7 @@ from anvil.devices import describe_device
 from evaluation.analysis.levels import LEVELS
 from evaluation.candidates.export import deploy
 from evaluation.report.export import FORMATS, export
-from evaluation.ui import services
+from evaluation.ui import blocks, services
 from evaluation.ui.selection import Selection
 
 _TITLES = {"csv": "CSV", "parquet": "Parquet", "markdown": "Markdown", "latex": "LaTeX"}
@@ -17,29 +18,21 @@ _TITLES = {"csv": "CSV", "parquet": "Parquet", "markdown": "Markdown", "latex": 
 def download_controls(selection: Selection, level: str) -> None:
     with selection.controls:
         st.space("stretch")
-        _button("Download CSV", selection, level, "csv", primary=True)
+        _button("Download CSV", selection, level, "csv", type="primary")
         with st.popover("Export", key="export_menu"):
             st.caption("Exports follow the dataset, the filter and the baseline chosen here.")
             chosen = st.segmented_control("Level", list(LEVELS), default="summary", required=True)
             with st.container(horizontal=True):
                 for name, title in _TITLES.items():
                     _button(title, selection, chosen, name)
-            _button(
-                "Report: one HTML file with tables, charts and worst crops",
-                selection,
-                chosen,
-                "html",
-            )
+            title = "Report: one HTML file with tables, charts and worst crops"
+            _button(title, selection, chosen, "html")
             _deployable(selection)
 
 
 def _deployable(selection: Selection) -> None:
     workspace, results = services.workspace(), selection.results
-    networks = [
-        id
-        for id, candidate in results.candidates.items()
-        if candidate.weights and not candidate.is_unpacked
-    ]
+    networks = [id for id, c in results.candidates.items() if c.weights and not c.is_unpacked]
     if not networks:
         return
     chosen = st.selectbox(
@@ -50,23 +43,12 @@ def _deployable(selection: Selection) -> None:
     )
     candidate = results.candidates[chosen]
     stem = re.sub(r"[^\w.]+", "-", f"{results.labels[chosen]} {candidate.soc}").strip("-")
-    st.download_button(
-        f"Download the {describe_device(candidate.device).file_format}",
-        lambda: deploy(workspace, candidate).zipped(stem),
-        f"{stem}.zip",
-        "application/zip",
-        on_click="ignore",
-    )
+    title = f"Download the {describe_device(candidate.device).file_format}"
+    blocks.download(title, lambda: deploy(workspace, candidate).zipped(stem), f"{stem}.zip")
 
 
-def _button(title: str, selection: Selection, level: str, name: str, primary: bool = False) -> None:
+def _button(title: str, selection: Selection, level: str, name: str, **looks: str) -> None:
     workspace, results, file_format = services.workspace(), selection.results, FORMATS[name]
     stem = "-".join(["run", *map(str, results.runs), level if file_format.write else "report"])
-    st.download_button(
-        title,
-        lambda: export(workspace, results, level, name, selection.baseline),
-        stem + file_format.suffix,
-        file_format.mime,
-        on_click="ignore",
-        type="primary" if primary else "secondary",
-    )
+    make = partial(export, workspace, results, level, name, selection.baseline)
+    blocks.download(title, make, stem + file_format.suffix, mime=file_format.mime, **looks)

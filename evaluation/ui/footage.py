@@ -3,7 +3,6 @@
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import streamlit as st
 from rich.filesize import decimal
@@ -11,9 +10,7 @@ from rich.filesize import decimal
 from anvil.errors import AnvilError
 from anvil.images import thumbnail
 from anvil.system.cancellation import in_background
-from anvil.video.compressed import VideoFile
 from evaluation.layout import catalogue
-from evaluation.records.address import Address
 from evaluation.records.request import Size
 from evaluation.report.grid import Card
 from evaluation.report.markup import data_uri
@@ -25,7 +22,7 @@ from evaluation.sources.catalogued import (
     transfers,
     vimeo_path,
 )
-from evaluation.sources.clips import open_clip
+from evaluation.sources.clips import sample_path
 from evaluation.sources.locations import location, set_location
 from evaluation.sources.sequence import Found, Sequence
 from evaluation.ui import blocks, uploads
@@ -42,9 +39,8 @@ def choose_sources() -> list[str]:
     )
     if kind == _PATH:
         hint = "A video, a folder of frames or of videos, or a Vimeo90K tree or zip. One per line."
-        return paths_in(
-            st.text_area("Paths", help=hint, placeholder="~/Videos/clip.mp4", height=68)
-        )
+        typed = st.text_area("Paths", help=hint, placeholder="~/Videos/clip.mp4", height=68)
+        return paths_in(typed)
     if kind == _UPLOAD:
         label = "Videos, a zip archive, or the frames of one sequence"
         return uploads.offer("footage", st.file_uploader(label, accept_multiple_files=True))
@@ -65,19 +61,13 @@ def choose_video() -> str | None:
         paths = uploads.offer("video", [upload] if upload else [])
     else:
         files = dict.fromkeys(clip["file"] for clip in catalogue("sample")["clips"].values())
-        paths = [str(_sample_path(st.selectbox("Clip", list(files))))]
+        paths = [str(sample_path(st.selectbox("Clip", list(files))))]
     return next(iter(paths), None)
 
 
 def paths_in(text: str) -> list[str]:
     """File managers copy a path with quotes around it."""
     return [line.strip().strip("\"'") for line in text.splitlines() if line.strip()]
-
-
-def _sample_path(file: str) -> Path:
-    clip = open_clip(Address("sample", name=file))
-    assert isinstance(clip, VideoFile)
-    return clip.path
 
 
 def _describe_dataset(name: str) -> None:
@@ -125,9 +115,8 @@ def preview(sources: list[str], yuv_size: Size | None) -> Found | None:
         _await(future)
         return None
     blocks.show("previews", "gallery", cards, 3)
-    more = [f"And {len(found.sequences) - len(cards):,} more."] * (
-        len(found.sequences) > len(cards)
-    )
+    unseen = len(found.sequences) - len(cards)
+    more = [f"And {unseen:,} more."] if unseen else []
     notes = dict.fromkeys(note for sequence in found.sequences for note in sequence.notes)
     blocks.show("preview_notes", "notes", [*more, *notes])
     blocks.say("preview_notices", found.notices, "warning")
@@ -166,5 +155,5 @@ def _card(sequence: Sequence) -> Card:
     if not clip.bytes_to_fetch([sequence.first_frame]):
         with suppress(AnvilError):  # the run will report it
             image = data_uri(thumbnail(next(clip.read([sequence.first_frame]))))
-    count = f"{sequence.available:,} triplet{'s' * (sequence.available > 1)}"
+    count = "1 triplet" if sequence.available == 1 else f"{sequence.available:,} triplets"
     return Card(image, sequence.name, f"{sequence.width}×{sequence.height} · {count}")

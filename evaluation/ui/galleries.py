@@ -44,13 +44,8 @@ def loss_cards(results: Results, metric: MetricDescription) -> list[Card]:
     cards = []
     for found in worst_losses(results, metric, LOSS_CARDS):
         (candidate,) = found.candidates
-        card = _card(
-            results,
-            found,
-            f"{results.labels[candidate]}: {_amount(found, metric)}",
-            candidate=candidate,
-            view="difference",
-        )
+        detail = f"{results.labels[candidate]}: {_amount(found, metric)}"
+        card = _card(results, found, detail, candidate=candidate, view="difference")
         name = results.sequences[results.triplets["sequence"][found.triplet]].name
         cards.append(replace(card, title=f"{name}, {card.title.lower()}"))
     return cards
@@ -63,9 +58,5 @@ def _amount(highlight: Highlight, metric: MetricDescription) -> str:
 def _card(results: Results, highlight: Highlight, detail: str, **view: object) -> Card:
     row = results.triplets.loc[highlight.triplet].to_dict()
     address = link("frames", sequence=row["sequence"], frame=row["frame"], **view)
-    return Card(
-        image_address(highlight.triplet, "truth", THUMBNAIL),
-        f"Frame {row['frame']}",
-        detail,
-        address,
-    )
+    image = image_address(highlight.triplet, "truth", THUMBNAIL)
+    return Card(image, f"Frame {row['frame']}", detail, address)

@@ -4,7 +4,6 @@ import streamlit as st
 
 from anvil.devices.android import adb
 from anvil.devices.inventory import Listing, list_devices
-from anvil.errors import AnvilError
 from evaluation.report.inventory import inventory_grid
 from evaluation.ui import blocks
 
@@ -21,10 +20,8 @@ def show() -> None:
         with st.popover("Connect over Wi-Fi"), st.form("connect", border=False):
             address = st.text_input("The phone's address", placeholder="192.168.1.20:5555")
             if st.form_submit_button("Connect"):
-                try:
+                with blocks.refusing("connect_error"):
                     adb.connect(address.strip())
                     listings.clear()
-                except AnvilError as error:
-                    blocks.refuse("connect_error", error)
     with table:
         blocks.show("inventory", "table", inventory_grid(listings(), with_steps=True), "prose")

@@ -1,6 +1,7 @@
 """One row for a job of any kind: its state and progress, with Cancel, Resume and Repeat."""
 
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 
 import streamlit as st
@@ -12,7 +13,7 @@ from evaluation.report.runs import progress_text
 from evaluation.ui import blocks, services
 from evaluation.worker import repeat, resume
 
-_POLL_SECONDS = 1
+_POLL_SECONDS, _DOUBLE_CLICK_SECONDS = 1, 1.5
 _REDRAW_SECONDS = 4
 """Drawing a whole page takes CPU from the job that it is watching."""
 
@@ -31,12 +32,12 @@ def show_job(
     `shown_by` is the part of the address that chooses the job which the page shows. `detail` stands
     where an active job shows its activity. `buttons` adds those of one kind of job.
     """
-    key, drawn = f"{job.kind}_{job.id}", monotonic()
+    workspace, key, drawn = services.workspace(), f"{job.kind}_{job.id}", monotonic()
 
     @st.fragment(run_every=_POLL_SECONDS if job.is_active else None)
     def follow() -> None:
         try:
-            now = services.workspace().jobs.get(type(job), job.id)
+            now = workspace.jobs.get(type(job), job.id)
         except AnvilError:  # it has been deleted
             st.rerun()
         is_due = not results(job) or monotonic() - drawn > _REDRAW_SECONDS
@@ -48,13 +49,9 @@ def show_job(
         with st.container(horizontal=True, vertical_alignment="center"):
             blocks.show(key, "job", *facts, now.progress.share, link)
             if now.is_active:
-                st.button(
-                    "Cancel",
-                    f"cancel_{key}",
-                    on_click=services.workspace().jobs.cancel,
-                    args=[now],
-                    disabled=now.state == "cancelling" or _is_read_only(),
-                )
+                is_off = now.state == "cancelling" or workspace.database.is_read_only
+                cancel = partial(workspace.jobs.cancel, now)
+                st.button("Cancel", f"cancel_{key}", on_click=cancel, disabled=is_off)
 
     with st.container(key=f"job_{key}"):
         with st.container(horizontal=True, vertical_alignment="center", key=f"row_{key}"):
@@ -68,23 +65,22 @@ def show_job(
 def _offer_to_start_again(job: Job, key: str, shown_by: str) -> list[str]:
     """Returns why the button that was pressed did nothing, if that is so."""
     workspace = services.workspace()
-    if job.why_not_again() or _is_read_only():
+    if job.why_not_again() or workspace.database.is_read_only:
         return []
     is_resumed = job.is_resumable and job.state != "done" and st.button("Resume", f"resume_{key}")
     hint = f"Start a new {job.noun} with the same settings."
     if not (st.button("Repeat", f"repeat_{key}", help=hint, type="tertiary") or is_resumed):
         return []
     try:
+        if monotonic() < st.session_state.get(f"started_{key}", 0) + _DOUBLE_CLICK_SECONDS:
+            st.rerun()
         if is_resumed:
             resume(workspace, job)
         else:
             job = repeat(workspace, job)
             st.query_params.pop(shown_by, None)  # the page then shows the newest
         spawn(workspace, job)
+        st.session_state[f"started_{key}"] = monotonic()
         st.rerun()
     except AnvilError as error:
         return [one_line(error)]
-
-
-def _is_read_only() -> bool:
-    return services.workspace().database.is_read_only

@@ -1,5 +1,7 @@
 """Measuring latency on the Devices page."""
 
+from typing import Any
+
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -24,23 +26,15 @@ def show_latency(controls: DeltaGenerator) -> None:
             "Precisions", PRECISIONS, selection_mode="multi", default=[DEFAULT_PRECISION]
         )
         device = st.selectbox("Device", _timeable(), width=220)
-        minutes = st.number_input(
-            "Sustain (minutes)",
-            0.0,
-            float(MAX_MINUTES),
-            None,
-            1.0,
-            "%g",
-            help=_SUSTAIN_HINT,
-            placeholder="no",
-            width=150,
-        )
+        looks: dict[str, Any] = {"help": _SUSTAIN_HINT, "placeholder": "no", "width": 150}
+        longest = float(MAX_MINUTES)
+        minutes = st.number_input("Sustain (minutes)", 0.0, longest, None, 1.0, "%g", **looks)
         pressed = st.button("Measure", type="primary")
         if made:
             st.space("stretch")
             titles = {id: f"{id}: {m.subject}" for id, m in made.items()}
             shown = made[address.select("Result", "measurement", titles, width=330)]
-            profiling.download(f"latency-{shown.id}", lambda: latency.latency_frame([shown]))
+            blocks.download_csv(f"latency-{shown.id}", lambda: latency.latency_frame([shown]))
     with st.container():
         if pressed:
             kind: Kind = "sustained" if minutes else "latency"
@@ -49,10 +43,8 @@ def show_latency(controls: DeltaGenerator) -> None:
     if made:
         _show(shown)
     else:
-        blocks.say(
-            "no_latency",
-            ["Nothing is timed yet. A simulator has no time: to judge a phone, connect one."],
-        )
+        advice = "Nothing is timed yet. A simulator has no time: to judge a phone, connect one."
+        blocks.say("no_latency", [advice])
     detail = latency.published_latency_detail()
     blocks.show("published_title", "heading", "Published latencies", detail)
     blocks.show("published_latency", "table", latency.published_latency_grid())

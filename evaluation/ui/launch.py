@@ -22,9 +22,6 @@ def launch(port: int | None, open_browser: bool) -> None:
 def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in table.items():
-        flat |= (
-            _dotted(value, f"{prefix}{name}.")
-            if isinstance(value, dict)
-            else {prefix + name: value}
-        )
+        key = prefix + name
+        flat |= _dotted(value, f"{key}.") if isinstance(value, dict) else {key: value}
     return flat

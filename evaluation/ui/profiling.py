@@ -1,14 +1,8 @@
 """What the parts of the Devices page share: their choices, and latency tests under way."""
 
-from collections.abc import Callable
-
-import pandas as pd
 import streamlit as st
 
-from anvil.errors import AnvilError
 from anvil.methods import all_methods
-from evaluation.jobs import spawn
-from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling import DEFAULT_METHODS, DEFAULT_SIZE
 from evaluation.profiling.plan import plan_latency_test
 from evaluation.profiling.records import LatencyRequest, LatencyTest
@@ -37,11 +31,8 @@ def choose_networks_and_size() -> tuple[list[str], list[str], Size]:
         weights = st.text_area(
             "Your weights", key="fit_weights", placeholder="rife4=~/flownet.pkl", height=68
         )
-    return (
-        [*paths_in(graphs), *methods],
-        paths_in(weights),
-        parse_size(size.strip()) or DEFAULT_SIZE,
-    )
+    frame_size = parse_size(size.strip()) or DEFAULT_SIZE
+    return [*paths_in(graphs), *methods], paths_in(weights), frame_size
 
 
 def choose_budget() -> float:
@@ -52,12 +43,8 @@ def choose_budget() -> float:
 
 
 def start(request: LatencyRequest) -> None:
-    workspace = services.workspace()
-    try:
-        spawn(workspace, workspace.jobs.add(plan_latency_test(request)))
-    except AnvilError as error:
-        blocks.refuse("measurement_refused", error)
-    else:
+    with blocks.refusing("measurement_refused"):
+        services.start_job(plan_latency_test(request))
         st.query_params.pop("measurement", None)
         st.rerun()
 
@@ -65,12 +52,6 @@ def start(request: LatencyRequest) -> None:
 def show_progress(test: LatencyTest) -> None:
     show_job(test, shown_by="measurement", results=_finished)
     blocks.say("measurement_warnings", test.notices, "warning")
-
-
-def download(name: str, table: Callable[[], pd.DataFrame]) -> None:
-    st.download_button(
-        "Download CSV", lambda: csv_bytes(table()), f"{name}.csv", "text/csv", on_click="ignore"
-    )
 
 
 def _finished(test: LatencyTest) -> int:

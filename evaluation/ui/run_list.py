@@ -88,11 +88,8 @@ def _buttons(run: RunRecord) -> None:
 
 def _attempt(action: Callable[[], str]) -> None:
     """Close the dialog and say what was done, or stay and say why it was not."""
-    try:
+    with blocks.refusing("dialog_error"):
         st.session_state[_DONE] = [action()]
-    except AnvilError as error:
-        blocks.refuse("dialog_error", error)
-    else:
         _sizes.clear()
         st.rerun()
 
@@ -123,18 +120,15 @@ def _name(run: RunRecord) -> None:
 @st.dialog("Delete this run?")
 def _delete(run: RunRecord) -> None:
     workspace = services.workspace()
-    try:
+    with blocks.refusing("delete_refusal"):
         deletion = plan_deletion(workspace, [run.id])
-    except AnvilError as error:
-        blocks.refuse("delete_refusal", error)
-        return
-    blocks.say("deletion", deletion_lines(deletion))
-    with st.container(horizontal=True):
-        pressed = st.button("Delete for good", type="primary")
-        if st.button("Keep it"):
-            st.rerun()
-    if pressed:
-        _attempt(lambda: f"Deleted, with {decimal(delete(workspace, deletion))} of frames.")
+        blocks.say("deletion", deletion_lines(deletion))
+        with st.container(horizontal=True):
+            pressed = st.button("Delete for good", type="primary")
+            if st.button("Keep it"):
+                st.rerun()
+        if pressed:
+            _attempt(lambda: f"Deleted, with {decimal(delete(workspace, deletion))} of frames.")
 
 
 @st.dialog("Pack this run")
@@ -149,17 +143,13 @@ def _pack(run: RunRecord) -> None:
         return
     folder = process_folder() if workspace.database.is_read_only else workspace.folder
     path = folder / APP_PACKS / f"run-{run.id}{SUFFIX}"
-    try:
+    with blocks.refusing("pack_error"):
         path.parent.mkdir(parents=True, exist_ok=True)
         packed = write_pack(workspace, run.id, path, limit, overwrite=True, on_triplet=_progress())
-    except AnvilError as error:
-        blocks.refuse("pack_error", error)
-        return
-    size = packed.byte_count
-    blocks.say("pack_problems", packed.problems, "warning")
-    blocks.say("packed", [f"{packed.frames:,} frames, {decimal(size)}, in {path}"])
-    if size <= _LARGEST_DOWNLOAD:
-        st.download_button("Download", path.read_bytes, path.name, on_click="ignore")
+        blocks.say("pack_problems", packed.problems, "warning")
+        blocks.say("packed", [f"{packed.frames:,} frames, {decimal(packed.byte_count)}, in {path}"])
+        if packed.byte_count <= _LARGEST_DOWNLOAD:
+            blocks.download("Download", path.read_bytes, path.name)
 
 
 @st.dialog("Open a pack")

@@ -49,23 +49,12 @@ def show_sequence_list(selection: Selection, candidate: int) -> Focus:
 
     grid = heat_grid(results, metric, listed, baseline, address.link)
     column = len(grid.columns) - len(labels) + list(labels).index(candidate)
-    blocks.show(
-        "heat",
-        "table",
-        grid,
-        "heat",
-        listed.index(sequence) if sequence in listed else None,
-        column,
-    )
+    row = listed.index(sequence) if sequence in listed else None
+    blocks.show("heat", "table", grid, "heat", row, column)
     if is_long:
         first = (page - 1) * PAGE_ROWS
-        count = (
-            f"{first + 1:,} to {first + len(listed):,} of {len(matching):,}"
-            if listed
-            else "No match"
-        )
-        steps = [
-            address.link("sequences", part=to) if to in pages else "" for to in (page - 1, page + 1)
-        ]
+        shown = f"{first + 1:,} to {first + len(listed):,} of {len(matching):,}"
+        count, neighbours = shown if listed else "No match", (page - 1, page + 1)
+        steps = [address.link("sequences", part=to) if to in pages else "" for to in neighbours]
         blocks.show("pager", "links", [("← Previous", steps[0]), (count, ""), ("Next →", steps[1])])
     return Focus(sequence, baseline)

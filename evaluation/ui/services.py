@@ -10,6 +10,7 @@ from evaluation.analysis.results import Results, load_results
 from evaluation.frames.remake import Frames
 from evaluation.jobs import spawn
 from evaluation.layout import workspace_folder
+from evaluation.records.job import Job
 from evaluation.records.request import Request
 from evaluation.runs.plan import make_plan
 from evaluation.runs.runner import store
@@ -40,11 +41,15 @@ def _load(source: Workspace, versions: tuple[tuple[int, int, str], ...]) -> Resu
     return load_results(source, [run_id for run_id, _, _ in versions])
 
 
-def start(request: Request) -> None:
+def start_job(job: Job) -> None:
+    spawn(workspace(), workspace().jobs.add(job))
+
+
+def start_run(request: Request) -> None:
     spawn(workspace(), store(workspace(), make_plan(request)))
 
 
 def start_sample_if_empty() -> None:
     with FileLock(workspace().folder / "sample.lock"):
         if not workspace().runs():
-            start(SAMPLE)
+            start_run(SAMPLE)

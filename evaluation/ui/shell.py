@@ -6,7 +6,7 @@ from uuid import uuid4
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from evaluation.ui import blocks
 from evaluation.ui.address import HOME, link
 from evaluation.ui.server import ASSETS
@@ -38,4 +38,4 @@ def show(page: StreamlitPage) -> None:
     except Exception as error:
         if os.environ.get("ANVIL_EVAL_DEBUG") and not isinstance(error, AnvilError):
             raise
-        blocks.refuse("page_error", error)
+        blocks.say("page_error", [one_line(error)], "error")

@@ -4,11 +4,8 @@ from functools import partial
 
 import streamlit as st
 
-from anvil.errors import AnvilError
 from evaluation.candidates.export import deploy
 from evaluation.candidates.weights import WEIGHT_POLICIES
-from evaluation.jobs import spawn
-from evaluation.outputs.tables import csv_bytes
 from evaluation.report.charts.studies import table_chart
 from evaluation.report.findings import findings_frame, row_link, table_grid
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
@@ -29,16 +26,12 @@ def show_study(name: str) -> None:
     study = STUDIES[name]
     records = {r.id: r for r in services.workspace().jobs.all(StudyRecord) if r.study == name}
     blocks.show("question", "heading", study.question)
-    with st.expander(
-        "Run it again, or on other footage" if records else "Run it", expanded=not records
-    ):
+    invitation = "Run it again, or on other footage" if records else "Run it"
+    with st.expander(invitation, expanded=not records):
         _form(study)
     if not records:
         return
-    titles = {
-        id: f"{id}: {r.request.footage} with {', '.join(r.request.methods)}"
-        for id, r in records.items()
-    }
+    titles = {id: f"{id}: {record.subject}" for id, record in records.items()}
     record = records[address.chosen("result", titles)]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         address.select("Result", "result", titles, width=420)
@@ -67,36 +60,20 @@ def _form(study: Study) -> None:
             budget = st.number_input("Budget (dB)", 0.01, value=budget, step=0.05, width=150)
         pressed = st.button("Start the study", type="primary")
     if pressed:
-        try:
-            choices = (
-                methods,
-                [weights, *paths_in(own)],
-                "".join(paths_in(calibrate)),
-                limit,
-                crop.strip(),
-            )
-            planned = plan_study(study, paths_in(source), *choices, budget)
-            spawn(services.workspace(), services.workspace().jobs.add(planned))
-        except AnvilError as error:
-            blocks.refuse("form_error", error)
-        else:
+        with blocks.refusing("form_error"):
+            networks = methods, [weights, *paths_in(own)], "".join(paths_in(calibrate))
+            extent = limit, crop.strip(), budget
+            services.start_job(plan_study(study, paths_in(source), *networks, *extent))
             st.query_params.pop("result", None)
             st.rerun()
 
 
 def _downloads(record: StudyRecord, findings: Findings) -> None:
     stem = f"study-{record.id}-{record.study}"
-    st.download_button(
-        "Download CSV",
-        lambda: csv_bytes(findings_frame(findings)),
-        f"{stem}.csv",
-        "text/csv",
-        on_click="ignore",
-    )
+    blocks.download_csv(stem, partial(findings_frame, findings))
     for number, candidate in enumerate(findings.graphs, 1):
         title = "Download the ONNX graph" + (f" ({number})" if len(findings.graphs) > 1 else "")
-        graph = partial(_graph, candidate)
-        st.download_button(title, graph, f"{stem}-{number}.onnx", on_click="ignore")
+        blocks.download(title, partial(_graph, candidate), f"{stem}-{number}.onnx")
 
 
 def _graph(candidate_id: int) -> bytes:
@@ -107,18 +84,15 @@ def _findings(findings: Findings) -> None:
     blocks.say("conclusion", findings.conclusion, "verdict")
     starter = [notice for notice in findings.caveats if notice.topic == "starter weights"]
     blocks.say("study_starter", starter, "warning")
+    leads_to = partial(row_link, address.link)
     for number, table in enumerate(findings.tables):
         blocks.show(f"study_title_{number}", "heading", table.title)
         grid = table_grid(table, address.link)
         is_narrow = len(grid.columns) <= _SIDE_BY_SIDE_COLUMNS
-        chart_place, table_place = (
-            st.columns([3, 5]) if is_narrow else (st.container(), st.container())
-        )
-        with chart_place:
-            blocks.chart(
-                f"study_chart_{number}", table_chart(table), "", partial(row_link, address.link)
-            )
-        with table_place:
+        places = st.columns([3, 5]) if is_narrow else (st.container(), st.container())
+        with places[0]:
+            blocks.chart(f"study_chart_{number}", table_chart(table), "", leads_to)
+        with places[1]:
             blocks.show(f"study_table_{number}", "table", grid, "findings")
     others = [notice for notice in findings.caveats if notice not in starter]
     blocks.show("study_notes", "notes", [*findings.notes, *others])

@@ -43,7 +43,7 @@ def show_logs(controls: DeltaGenerator) -> None:
         if log.is_repeat.any():
             address.switch("Count repeated rows", "repeats")
         analysis = analyse(log, budget, "repeats" in st.query_params)
-        profiling.download(f"{Path(name).stem}-analysis", analysis.frame)
+        blocks.download_csv(f"{Path(name).stem}-analysis", analysis.frame)
     _show(analysis)
 
 
@@ -70,16 +70,13 @@ def _import_form() -> None:
         pressed = st.button("Import", type="primary")
     if not pressed:
         return
-    try:
+    with blocks.refusing("import_error"):
         if log is None:
             raise AnvilError("Upload a log, or give its path.")
         told = Subject(device.strip(), "", is_phone, leaves_out.strip())
         with uploads.stored([log, telemetry]):
             name = import_log(services.workspace().folder, log, telemetry, told)
         st.query_params["log"] = name
-    except AnvilError as error:
-        blocks.refuse("import_error", error)
-    else:
         st.rerun()
 
 

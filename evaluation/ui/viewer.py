@@ -23,7 +23,7 @@ def show_viewer(results: Results, focus: MetricDescription) -> None:
     ((sequence_id, sequence),) = results.sequences.items()
     triplets = results.triplets.reset_index()[["id", "frame", "flags"]]
     candidates = [_candidate(results, id) for id in results.candidates]
-    offered = {name for candidate in candidates for name in candidate["insides"]}
+    offered = {name for candidate in candidates for name in candidate["intermediates"]}
     data = {
         "pinned": {"run": list(results.runs), "sequence": [sequence_id]},
         "name": sequence.name,
@@ -68,7 +68,7 @@ def _candidate(results: Results, id: int) -> dict[str, Any]:
         "colour": method_colour(candidate.method),
         "precision": family(candidate.precision),
         "twin": fp32_twin(results, id),
-        "insides": offered_intermediates(candidate),
+        "intermediates": offered_intermediates(candidate),
         "scores": scores,
     }
 
@@ -83,7 +83,8 @@ def _views(results: Results, offered: set[str]) -> list[dict[str, Any]]:
             {
                 "name": metric.column,
                 "title": f"{metric.label} map",
-                "legend": f"{'1 − ' * metric.higher_is_better}{metric.label} around each pixel.",
+                "legend": ("1 − " if metric.higher_is_better else "")
+                + f"{metric.label} around each pixel.",
                 "gain": 2,
                 "full": 1,
                 "unit": "",
@@ -94,8 +95,8 @@ def _views(results: Results, offered: set[str]) -> list[dict[str, Any]]:
         {"name": "difference", "title": "Difference of two", "gain": 16, **levels},
         {"name": "inputs", "title": "The two inputs", "legend": ""},
         *(
-            {"name": name, "title": inside.title, "legend": inside.legend}
-            for name, inside in INTERMEDIATES.items()
+            {"name": name, "title": view.title, "legend": view.legend}
+            for name, view in INTERMEDIATES.items()
             if name in offered
         ),
     ]

@@ -48,7 +48,7 @@ export function panesOf(data, state, index, phase = "truth", holdingTruth = fals
     if (phase !== "truth") return { ...pane, scores: "input frame", url: address(phase, "picture") };
     const scores = scoresText(data, one, index);
     if (view.gain && name === view.name) return { ...pane, scores, url: address(id, name), gain };
-    if (name === "picture" || one.insides.includes(name)) return { ...pane, scores, url: address(id, name) };
+    if (name === "picture" || one.intermediates.includes(name)) return { ...pane, scores, url: address(id, name) };
     return { ...pane, scores: `has no such view: this is its picture`, url: address(id, "picture") };
   };
 
@@ -72,7 +72,7 @@ export function panesOf(data, state, index, phase = "truth", holdingTruth = fals
   if (state.layout === "flip") return [made(holdingTruth ? TRUTH : a)];
   if (state.layout === "wipe") return [made(a), made(holdingTruth ? TRUTH : b)];
   const shown = shownCandidates(data, state);
-  const offering = shown.filter((one) => one.insides.includes(view.name));
+  const offering = shown.filter((one) => one.intermediates.includes(view.name));
   const ids = (offering.length ? offering : shown).map((one) => one.id);
   const truth = made(TRUTH);
   return [truth, ...ids.map((id) => (holdingTruth ? truth : made(id)))];
