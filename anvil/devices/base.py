@@ -30,7 +30,8 @@ class Arithmetic:
 
     @property
     def is_native(self) -> bool:
-        return not self.qualifier
+        """Whether it is the device's own floating point, which needs no explanation."""
+        return not (self.qualifier or self.is_calibrated)
 
 
 _MIXED = Arithmetic(

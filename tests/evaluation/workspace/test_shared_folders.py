@@ -100,7 +100,7 @@ def test_a_change_to_a_read_only_workspace_is_refused_plainly(command, clip, hom
 def test_a_read_only_workspace_shows_whether_a_run_is_running(clip, home):
     evaluate(clip, **QUICK)
     workspace = Workspace()
-    workspace.database.query("UPDATE runs SET state = 'running'")
+    workspace.database.query("UPDATE jobs SET state = 'running'")
     with workspace.jobs.claim(workspace.run(1)):
         assert "running" in run_with_read_only([home], COMMAND, "runs").stdout
     assert "interrupted" in run_with_read_only([home], COMMAND, "runs").stdout

@@ -130,7 +130,7 @@ def test_clearing_the_cache_leaves_all_that_cannot_be_made_again(tmp_path, home,
     assert cli("clear-cache").out == "The cache was already empty.\n"
     assert cli("clear-cache", "--downloads").out == "Freed 2.0 kB: downloaded weights 2.0 kB.\n"
     assert Frames(Workspace()).image(1, 1).shape == (64, 96, 3)
-    Workspace().reopen(1)
+    Workspace().jobs.reopen(Workspace().run(1))
     assert "may be reading the downloads" in cli("clear-cache", "--downloads").err
 
 
@@ -150,7 +150,7 @@ def test_an_upload_stays_while_it_is_used_and_until_it_is_removed(clip, cli, wor
     assert "has no upload .." in cli("uploads", "--remove", "..").err
     workspace.jobs.reopen(workspace.run(1))
     assert "is being read by run 1" in cli("uploads", "--remove", id).err
-    workspace.database.query("UPDATE runs SET state = 'done'")
+    workspace.database.query("UPDATE jobs SET state = 'done'")
     assert cli("uploads", "--remove", "mine.mkv").out.startswith("Removed mine.mkv")
     assert "its upload (mine.mkv) was removed" in cli("resume").err
     assert files(home / "uploads") == {}
