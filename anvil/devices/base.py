@@ -12,6 +12,7 @@ from anvil.models.networks import Network
 from anvil.quantisation.schemes import family, parse_scheme
 
 Qualifier = Literal["", "emulated", "simulated", "stand-in"]
+NATIVE: Final = "native"
 SIMULATED: Final = "simulated"
 STAND_IN: Final = "stand-in"
 
@@ -30,8 +31,8 @@ class Arithmetic:
 
     @property
     def is_native(self) -> bool:
-        """Whether it is the device's own floating point, which needs no explanation."""
-        return not (self.qualifier or self.is_calibrated)
+        """Whether it is this machine's own floating point, which needs no explanation."""
+        return self.label == NATIVE
 
 
 _MIXED = Arithmetic(

@@ -6,7 +6,7 @@ import warnings
 from functools import cache
 from typing import ClassVar
 
-from anvil.devices.base import Arithmetic, Device, Engine
+from anvil.devices.base import NATIVE, Arithmetic, Device, Engine
 from anvil.graphs.program import Program, Samples
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
@@ -27,8 +27,8 @@ class TorchDevice(Device):
 class Cuda(TorchDevice):
     name = torch_name = "cuda"
     precisions: ClassVar = {
-        "fp32": Arithmetic("native", "FP32 in torch, with TF32 off."),
-        "fp16": Arithmetic("native", "FP16 in torch. Sampling coordinates stay FP32."),
+        "fp32": Arithmetic(NATIVE, "FP32 in torch, with TF32 off."),
+        "fp16": Arithmetic(NATIVE, "FP16 in torch. Sampling coordinates stay FP32."),
     }
 
     def refusal(self) -> str | None:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import onnxruntime as ort
 
-from anvil.devices.base import Arithmetic, Device, Engine
+from anvil.devices.base import NATIVE, Arithmetic, Device, Engine
 from anvil.devices.cpu.engines import NCNN_VERSION, Fp32Engine, MemoryGuard, OnnxEngine
 from anvil.graphs.export import disabled_optimizers
 from anvil.graphs.program import Program, Samples
@@ -22,7 +22,7 @@ class Cpu(Device):
     name = "cpu"
     takes_onnx = True
     precisions: ClassVar = {
-        "fp32": Arithmetic("native", "FP32 on the CPU."),
+        "fp32": Arithmetic(NATIVE, "FP32 on the CPU."),
         "fp16": Arithmetic(
             "emulated",
             "FP16 on a CPU is emulated: weights and activations are rounded to half at each "

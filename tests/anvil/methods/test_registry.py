@@ -61,7 +61,6 @@ def test_a_device_agrees_with_its_entry(name):
 def test_an_arithmetic_says_whether_real_hardware_computes_it(device, precision, qualifier):
     arithmetic = describe_device(device).arithmetic(precision)
     assert arithmetic.qualifier == qualifier
-    assert arithmetic.is_native == (arithmetic.label == "native")
 
 
 @pytest.mark.parametrize(
