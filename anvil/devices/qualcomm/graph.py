@@ -2,6 +2,11 @@
 
 INT8 has the CPU's ranges and weights, so that the two differ by their arithmetic alone. Whatever is
 left in floating point, such as sampling coordinates, runs in FP16.
+
+Note [INT8 on the HTP]: given the same inputs, each layer is within 0.64 of a level of the CPU's
+unrounded result (a warp, 3). But near ties go the other way in 2% of a convolution's values, and
+there is no rounding before its PReLU or LeakyReLU. A flow network amplifies any such change: as
+many flips on the CPU alone move RIFE 4's score on one crop over 5 dB. So compare layers, or means.
 """
 
 from dataclasses import dataclass

@@ -4,6 +4,9 @@ import json
 import os
 import signal
 import sys
+from collections import defaultdict
+from copy import deepcopy
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.util import find_spec
 
@@ -13,11 +16,17 @@ import onnxruntime as ort
 import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
-from anvil.devices import npu
+from anvil.devices import find_device, npu
+from anvil.devices.cpu.engines import OnnxEngine
 from anvil.devices.deployable import Edge
 from anvil.devices.isolation import Isolated
-from anvil.methods import DEFAULT_METHODS
+from anvil.devices.qualcomm.graph import static_graph
+from anvil.graphs.activations import activations
+from anvil.methods import DEFAULT_METHODS, parse_method
+from anvil.methods.interpolator import Interpolator
 from anvil.motion.pair import Pair
+from anvil.quantisation.building import calibrated_grids, exact_graph, graph_bytes
+from anvil.weights import starter_weights, user_weights
 from evaluation import AnvilError, Run, evaluate
 from evaluation.records.request import Request
 from evaluation.runs.plan import make_plan
@@ -30,6 +39,13 @@ needs_extras = pytest.mark.skipif(
 )
 QUICK = {"methods": "anvil-s", "metrics": "psnr", "weights": "starter"}
 FRAMES = pan(5, (48, 32), 1)
+RIFE4 = third_party_weights.FOLDER / "rife-v4.pkl"
+INT8_GAP_DB = {"anvil-s": 0.02, "anvil-m": 0.02, "rife": 0.5, "ifrnet": 0.5, "rife4": 1.5}
+"""Over calibrations one level apart, the flow networks' gaps reach 0.31, 0.32 and 0.89 dB."""
+LEVELS = {"GridSample": 4, "Concat": 2, "others": 0.75}
+"""Perfect rounding gives 0.5, and the HTP up to 3.0, 1.3 (when fused with a warp) and 0.64."""
+FUSED = {("Conv", "LeakyRelu"), ("Conv", "PRelu"), ("GridSample", "Concat"), ("PRelu", "Concat")}
+"""The compiler does not round between these."""
 
 
 @pytest.fixture
@@ -112,18 +128,113 @@ def test_each_soc_has_scores_of_its_own_and_repeats_with_it(clip, workspace):
 
 @needs_extras
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["anvil-m", "rife", "rife4", "ifrnet"])
-def test_the_htp_runs_every_network_as_the_cpu_does(method, clip):
-    path = third_party_weights.FOLDER / "rife-v4.pkl"
-    weights = f"rife4={existing(path)}" if method == "rife4" else "starter"
-    choices = {"methods": method, "weights": weights, "metrics": "psnr", "limit": 1}
-    run = evaluate(clip, device="cpu,htp-sim", precision="fp16,int8", **choices)
-    assert run.problems == []
-    scores = run.summary.set_index(["precision", "device"])["psnr"]
-    assert scores["fp16", "htp-sim"] == pytest.approx(scores["fp32", "cpu"], abs=0.1)
-    # RIFE 4 amplifies rounding: on real frames two INT8 runtimes differ by dBs, either way.
-    tolerance = 4 if method == "rife4" else 1.5
-    assert scores["int8", "htp-sim"] == pytest.approx(scores["int8", "cpu"], abs=tolerance)
+@pytest.mark.parametrize("method", INT8_GAP_DB)
+def test_the_htp_scores_every_network_as_the_cpu_does(method, clip, tmp_path):
+    weights = f"rife4={existing(RIFE4)}" if method == "rife4" else "starter"
+    choices = {"methods": method, "weights": weights, "metrics": "psnr", "device": "cpu,htp-sim"}
+
+    def scores(footage, precision, limit):
+        run = evaluate(footage, precision=precision, limit=limit, **choices)
+        assert run.problems == []
+        return run.summary.set_index(["precision", "device"])["psnr"]
+
+    half = scores(clip, "fp16", 1)
+    assert half["fp16", "htp-sim"] == pytest.approx(half["fp32", "cpu"], abs=0.1)
+    # One frame's gap is mostly chance: see Note [INT8 on the HTP].
+    int8 = scores(write_video(tmp_path / "long.mkv", pan(13, (64, 64), 1)), "int8", 6)
+    assert int8["int8", "htp-sim"] == pytest.approx(int8["int8", "cpu"], abs=INT8_GAP_DB[method])
+
+
+def on_the_htp(name):
+    """The program, its calibration, and a frame's inputs."""
+    method = parse_method(name)
+    network = method.network
+    weights = (
+        user_weights(network, existing(RIFE4)) if name == "rife4" else starter_weights(network)
+    )
+    interpolator = Interpolator(method, weights, "int8", find_device("htp-sim"))
+    pair = Pair(FRAMES[0], FRAMES[2])
+    return interpolator.program(), interpolator.samples(pair.size), interpolator.inputs(pair)
+
+
+def opened(program, label="opened"):
+    """With each tensor that the HTP stores as an output. See Note [INT8 on the HTP]."""
+    model = deepcopy(exact_graph(program))
+    makers = {name: node.op_type for node in model.graph.node for name in node.output}
+    fused = {
+        x for node in model.graph.node for x in node.input if (makers.get(x), node.op_type) in FUSED
+    }
+    names = [name for name in activations(model) if name in makers and name not in fused]
+    del model.graph.output[:]
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
+    return replace(program, key=f"{program.key} {label}", build=lambda: model, outputs=tuple(names))
+
+
+def layer_errors(program, samples, inputs, stored):
+    """By operator, the most levels between the HTP's result and the CPU's before it is rounded.
+
+    Each layer on the CPU reads the HTP's own tensors, so no error is inherited or amplified.
+    """
+    model = onnx.load_from_string(graph_bytes(program, "int8", samples))
+    grids, errors = calibrated_grids(program, samples), defaultdict(float)
+    sources = {node.output[0]: node.input[0] for node in model.graph.node}
+    # Two nodes back is before the QuantizeLinear and the DequantizeLinear.
+    unrounded = {name: sources[sources[name]] for name in grids.keys() - inputs.keys()}
+    instead = unrounded | {name: f"HTP {name}" for name in stored}
+    for node in model.graph.node:
+        node.input[:] = [instead.get(name, name) for name in node.input]
+    for item in model.graph.output:
+        item.name = unrounded[item.name]
+    given = {instead[name]: tensor for name, tensor in stored.items()}
+    model.graph.input.extend(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in given
+    )
+    exact, _ = OnnxEngine(model.SerializeToString(), [], 1).run(inputs | given)
+    for node in exact_graph(program).graph.node:
+        for name in stored.keys() & node.output:
+            error = np.abs(stored[name] - exact[unrounded[name]].clip(*grids[name].limits)).max()
+            errors[node.op_type] = max(errors[node.op_type], error / grids[name].step)
+    return errors
+
+
+def operators_astray(errors):
+    return {name: x for name, x in errors.items() if not x <= LEVELS.get(name, LEVELS["others"])}
+
+
+@needs_extras
+@pytest.mark.slow
+@pytest.mark.parametrize("method", INT8_GAP_DB)
+def test_each_int8_layer_on_the_htp_differs_from_the_cpu_s_by_rounding_alone(method):
+    (program, samples, inputs), htp = on_the_htp(method), find_device("htp-sim")
+    stored, _ = htp.open(opened(program), "int8", samples).run(inputs)
+    assert operators_astray(layer_errors(opened(program), samples, inputs, stored)) == {}
+    # So those are the layers of the file that is scored, too.
+    for name, scored in htp.open(program, "int8", samples).run(inputs)[0].items():
+        np.testing.assert_array_equal(scored, stored[name])
+
+
+@needs_extras
+@pytest.mark.slow
+def test_faults_in_what_the_htp_is_given_are_traced_to_their_operators(monkeypatch):
+    faults = {
+        "GridSample": ("align_corners", 0),
+        "LeakyRelu": ("alpha", 0.19),
+        "Resize": ("coordinate_transformation_mode", "align_corners"),
+    }
+
+    def faulty(*job):
+        graph = static_graph(*job)
+        for operator, (name, value) in faults.items():
+            node = next(x for x in reversed(graph.model.graph.node) if x.op_type == operator)
+            setting = next(x for x in node.attribute if x.name == name)
+            setting.CopyFrom(onnx.helper.make_attribute(name, value))
+        return graph
+
+    monkeypatch.setattr("anvil.devices.qualcomm.htp.static_graph", faulty)
+    program, samples, inputs = on_the_htp("rife4")
+    program = opened(program, "faulty")
+    stored, _ = find_device("htp-sim").open(program, "int8", samples).run(inputs)
+    assert operators_astray(layer_errors(program, samples, inputs, stored)).keys() == faults.keys()
 
 
 @needs_extras
