@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic
@@ -17,7 +16,7 @@ from evaluation.profiling.plan import plan_latency_test
 from evaluation.profiling.records import LatencyTest
 from evaluation.records.job import Job
 from evaluation.runs.plan import make_plan
-from evaluation.runs.runner import execute, store
+from evaluation.runs.runner import check_resumable, execute, store
 from evaluation.studies.lab import conduct
 from evaluation.training.records import Training
 from evaluation.uploads import check_not_removed
@@ -89,10 +88,12 @@ def resume(workspace: Workspace, job: Job) -> None:
     """Make a job that has stopped ready to be carried on."""
     if not job.is_resumable:
         raise AnvilError(f"A {job.noun} cannot be resumed, but it can be repeated.")
-    # A run that is done may still lack a metric whose backbone can be downloaded by now.
-    if job.state == "done" and not isinstance(job, RunRecord):
-        raise AnvilError(f"{job.label} is done. It can be repeated.")
     _check_again(workspace, job, "go on with")
+    # A run that is done may still lack a metric whose backbone can be downloaded by now.
+    if isinstance(job, RunRecord):
+        check_resumable(workspace, job)
+    elif job.state == "done":
+        raise AnvilError(f"{job.label} is done. It can be repeated.")
     workspace.jobs.reopen(job)
 
 
@@ -106,9 +107,7 @@ def _check_again(workspace: Workspace, job: Job, verb: str) -> None:
 def _work(folder: str, kind: str, id: str) -> None:
     keep_freed_memory()
     workspace = Workspace(Path(folder))
-    job = find_job(workspace, kind, int(id))
-    with suppress(AnvilError):  # it is among the job's problems
-        KINDS[kind].carry_out(workspace, job)
+    KINDS[kind].carry_out(workspace, find_job(workspace, kind, int(id)))
 
 
 if __name__ == "__main__":

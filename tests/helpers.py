@@ -148,3 +148,27 @@ def peak_memory(*arguments):
     return int(
         subprocess.check_output([sys.executable, "-c", measure, COMMAND, *map(str, arguments)])
     )
+
+
+class SourceCopy:
+    """The project's source in a folder of its own, to be edited and run."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        for name in ("anvil", "evaluation", "datasets"):
+            shutil.copytree(
+                ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")
+            )
+
+    def edit(self, path, old, new):
+        text = (self.folder / path).read_text()
+        assert text.count(old) == 1
+        (self.folder / path).write_text(text.replace(old, new))
+
+    def run(self, program, *arguments, status=0):
+        """`program` is `python` or `anvil-eval`. Returns its standard error."""
+        main = [] if program == "python" else ["-c", "from evaluation.cli import main; main()"]
+        command = sys.executable, *main, *arguments
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == status, (arguments, done.stderr)
+        return done.stderr

@@ -3,6 +3,7 @@
 import platform
 from importlib.metadata import version
 
+from anvil.system.code import fingerprint
 from anvil.system.distribution import release
 from anvil.system.machine import processor, usable_cores
 from evaluation.protocol import PROTOCOL_VERSION
@@ -18,11 +19,17 @@ _PACKAGES = (
 )
 
 
+def code_hash() -> str:
+    """A short hash of all our code that makes or scores frames."""
+    return fingerprint("anvil", "evaluation.metrics")[:12]
+
+
 def provenance() -> dict[str, str]:
     return {
         "protocol": str(PROTOCOL_VERSION),
         "processor": f"{processor()}, {usable_cores()} cores",
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "anvil-eval": release(),
+        "code": code_hash(),
         **{package: version(package) for package in _PACKAGES},
     }

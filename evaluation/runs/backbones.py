@@ -24,12 +24,11 @@ class PendingMetrics:
         self._ready = {PSNR.column: PSNR}  # always stored, since it proves a frame that is remade
         self.downloads: dict[str, Future[tuple[Metric, list[str]]]] = {}
         """By the choice that waits for it."""
-        self.options: dict[str, list[Metric]] = {}
-        for choice, column in self._setup.metrics.items():
-            if not (options := metric_choices().get(column or choice)):
-                context.job.progress.problems.append(f"There is no metric {choice} any more.")
-                continue
-            self.options[choice] = options
+        choices = metric_choices()
+        self.options = {
+            name: choices[column or name] for name, column in self._setup.metrics.items()
+        }
+        for choice, options in self.options.items():
             if options[0].fetch:
                 self.downloads[choice] = in_background(partial(self._first_to_be_had, options))
             else:
@@ -58,7 +57,7 @@ class PendingMetrics:
 
     def drop(self, column: str, reason: str) -> None:
         if metric := self._ready.pop(column, None):
-            self._lack(f"{metric.label} is left empty. {reason}")
+            self._lack(f"{metric.label} is left empty from here on. {reason}")
 
     def _lack(self, message: str) -> None:
         """A default metric that cannot be served is a notice; one asked for by name, a problem."""

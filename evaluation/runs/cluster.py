@@ -29,11 +29,11 @@ from anvil.methods.interpolator import Interpolator
 from anvil.motion.pair import Pair
 from anvil.quantisation.calibration import Calibration
 from anvil.system.cache import digest_of, file_sha256, writable_folder
-from anvil.system.code import fingerprint
 from anvil.system.distribution import install_command, release
 from anvil.system.drafts import write_whole
 from anvil.system.heap import keep_freed_memory
 from anvil.weights import Weights
+from evaluation.protocol.provenance import code_hash
 from evaluation.runs.executors import Executor
 from evaluation.runs.scorer import Outcome, Scorer, Task
 
@@ -214,7 +214,7 @@ _scorers: dict[str, Scorer] = {}
 
 def _software() -> str:
     """Keys are made on this machine and hold its code, so every node must run the same."""
-    return f"{release()} (code {fingerprint('anvil', 'evaluation.metrics')[:8]})"
+    return f"{release()} (code {code_hash()})"
 
 
 def _carry_out(parcel: _Parcel) -> list[Outcome]:

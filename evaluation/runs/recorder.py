@@ -35,32 +35,22 @@ class Recorder:
         downloads: list[Future[Any]] = [self.weights.choice, *self.metrics.downloads.values()]
         wait(downloads, _MOMENT_SECONDS)
         self.eta = Eta()
-        self.codes: dict[int, str] = {}
-        """For each candidate that is open, the hash of its method's code."""
         self._given_up: set[tuple[int, Size | None]] = set()
         """Candidates that failed at one frame size, such as for lack of memory, or at all sizes."""
         self._failed_frames: set[tuple[int, int, int]] = set()
         self._dropped: set[int] = set()
 
     def missing(self) -> dict[int, set[tuple[int, int]]]:
-        """By sequence, the (candidate, frame) scores that are still to be made.
-
-        A score by a method or a metric that has been edited since is among them, so that one mean
-        never mixes two versions. Where the code was not recorded, the score stands.
-        """
+        """By sequence, the (candidate, frame) scores that are still to be made."""
         request, lacking = self._run.request, {}
         stored = self._workspace.scores.descriptions()
         self._run.progress.done = 0
         self.eta.pixels_left.clear()
         for id, sequence in self.sequences.items():
             width, height = size = sequence.size(request.crop)
-            codes = {metric.column: ("", metric.code) for metric in self.metrics.ready(size)}
-            valid = [id for id, m in stored.items() if m.code in codes.get(m.column, ())]
-            finished = {
-                (candidate, frame)
-                for candidate, frame, code in self._workspace.scores.finished(id, valid, len(codes))
-                if code in ("", self.codes.get(candidate, code))
-            }
+            columns = [metric.column for metric in self.metrics.ready(size)]
+            ids = [id for id, metric in stored.items() if metric.column in columns]
+            finished = self._workspace.scores.finished(id, ids, len(columns))
             self._run.progress.done += len(finished)
             missing = {
                 (candidate.id, frame)
@@ -87,7 +77,7 @@ class Recorder:
 
     def enter(self, outcome: Outcome, keep_frames: bool = False) -> None:
         candidate = next(item for item in self.candidates if item.id == outcome.candidate)
-        scores, code = self._workspace.scores, self.codes.get(candidate.id, "")
+        scores = self._workspace.scores
         details = _merged(candidate.details, outcome.details)
         if outcome.rows and details != candidate.details:
             candidate.details = details
@@ -95,9 +85,8 @@ class Recorder:
         for row in outcome.rows:
             if row.png:  # first, so that a score never stands without its frame
                 self._workspace.frames.put_png(row.score.key, row.png, keep_frames)
-            self._context.defer(
-                partial(scores.put, candidate.id, row.triplet, row.score, self.metric_ids, code)
-            )
+            place = candidate.id, row.triplet
+            self._context.defer(partial(scores.put, *place, row.score, self.metric_ids))
             seconds = outcome.seconds / len(outcome.rows)
             self.eta.tick(candidate.id, outcome.size[0] * outcome.size[1], seconds)
             if not row.score.error:

@@ -14,8 +14,9 @@ from anvil.devices.cuda import TorchDevice
 from anvil.errors import AnvilError, one_line
 from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.jobs import POLL_SECONDS, JobContext, carry_out
+from evaluation.metrics import METRICS, metric_choices
 from evaluation.protocol.flags import screen
-from evaluation.protocol.provenance import provenance
+from evaluation.protocol.provenance import code_hash, provenance
 from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size
 from evaluation.runs.cluster import joined
@@ -32,6 +33,26 @@ OnProgress = Callable[[RunRecord], None]
 
 def store(workspace: Workspace, plan: Plan) -> RunRecord:
     return workspace.add_run(plan, provenance())
+
+
+def check_resumable(workspace: Workspace, run: RunRecord) -> None:
+    """Refuse to go on with other code, because one mean would then mix two versions.
+
+    A run that is older than such hashes is taken on trust.
+    """
+    choices = metric_choices()
+    for name in (column or choice for choice, column in run.setup.metrics.items()):
+        if name not in choices:
+            raise AnvilError(
+                f"{run.label} cannot go on, because there is no metric {name} any more."
+            )
+    known = {"", *(metric.code for metric in METRICS.values())}
+    metrics_differ = any(metric.code not in known for metric in workspace.scores.metrics_of(run.id))
+    if metrics_differ or run.provenance.get("code", code_hash()) != code_hash():
+        raise AnvilError(
+            f"{run.label} cannot go on, because the code of its methods or metrics has changed "
+            "since it began. Its scores are kept. Repeat it to get scores from the present code."
+        )
 
 
 def execute(
@@ -249,8 +270,6 @@ class _Runner:
                     opened = open_candidate(candidate, self.run, self.workers)
                     if opened.device:
                         self.held.enter_context(opened.device.held())
-                    if opened.interpolator:
-                        self.recorder.codes[candidate.id] = opened.interpolator.method.code
                     self.opened[candidate.id] = opened
             except AnvilError as error:
                 self.recorder.give_up(candidate, None, one_line(error))

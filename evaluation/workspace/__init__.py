@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 
@@ -16,6 +17,8 @@ from evaluation.workspace.frames import FrameStore
 from evaluation.workspace.jobs import JobStore
 from evaluation.workspace.records import SCORES, Plan, RunRecord
 from evaluation.workspace.scores import ScoreStore
+
+T = TypeVar("T")
 
 
 class Workspace:
@@ -47,7 +50,7 @@ class Workspace:
 
     def sequences(self, run_id: int) -> dict[int, Sequence]:
         sql = "SELECT id, sequence FROM sequences WHERE run = ? ORDER BY id"
-        return {id: from_json(Sequence, text) for id, text in self.database.query(sql, run_id)}
+        return {id: self._read(Sequence, text) for id, text in self.database.query(sql, run_id)}
 
     def footage_paths(self, run_id: int) -> list[str]:
         """The videos, archives and folders of frames that the run's sequences are read from."""
@@ -58,16 +61,16 @@ class Workspace:
 
     def sequence(self, sequence_id: int) -> tuple[Sequence, RunRecord]:
         text, run_id = self._row("sequence", sequence_id)
-        return from_json(Sequence, text), self.run(run_id)
+        return self._read(Sequence, text), self.run(run_id)
 
     def candidates(self, run_id: int) -> list[Candidate]:
         sql = "SELECT id, candidate FROM candidates WHERE run = ? ORDER BY id"
         rows = self.database.query(sql, run_id)
-        return [replace(from_json(Candidate, text), id=id, run=run_id) for id, text in rows]
+        return [replace(self._read(Candidate, text), id=id, run=run_id) for id, text in rows]
 
     def candidate(self, candidate_id: int) -> Candidate:
         text, run_id = self._row("candidate", candidate_id)
-        return replace(from_json(Candidate, text), id=candidate_id, run=run_id)
+        return replace(self._read(Candidate, text), id=candidate_id, run=run_id)
 
     def save_candidate(self, candidate: Candidate) -> None:
         sql = "UPDATE candidates SET candidate = ? WHERE id = ?"
@@ -77,6 +80,13 @@ class Workspace:
         """The lock that is held while runs come or go together with their frames."""
         self.database.check_writable()
         return FileLock(self.folder / "upkeep.lock")
+
+    def _read(self, kind: type[T], text: str) -> T:
+        try:
+            return from_json(kind, text)
+        except ValueError as error:
+            noun = kind.__name__.lower()
+            raise AnvilError(f"{self.folder}: the record of a {noun} is damaged.") from error
 
     def _row(self, noun: str, id: int) -> tuple[str, int]:
         for row in self.database.query(f"SELECT {noun}, run FROM {noun}s WHERE id = ?", id):

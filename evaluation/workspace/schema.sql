@@ -47,7 +47,6 @@ CREATE TABLE scores (
     time_ms REAL,
     prepare_ms REAL,
     clipped REAL,
-    code TEXT NOT NULL DEFAULT '',  -- a hash of the method's code, where that is known
     PRIMARY KEY (candidate, triplet)
 ) WITHOUT ROWID;
 -- An edited metric gets a new row, so that its old values are never taken for new ones.

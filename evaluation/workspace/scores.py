@@ -37,8 +37,8 @@ class ScoreStore:
     def describe(self, metrics: Iterable[MetricDescription]) -> dict[str, int]:
         """Store these descriptions, unless they are there, and return their `MetricIds`."""
         sql = "INSERT INTO metrics VALUES (NULL, ?) ON CONFLICT DO UPDATE SET id = id RETURNING id"
-        with self._database.transaction():
-            return {m.column: self._database.query(sql, _described(m))[0][0] for m in metrics}
+        texts = {metric.column: to_json(metric, MetricDescription) for metric in metrics}
+        return {column: self._database.query(sql, text)[0][0] for column, text in texts.items()}
 
     def descriptions(self) -> dict[int, MetricDescription]:
         rows = self._database.query("SELECT id, description FROM metrics")
@@ -75,14 +75,13 @@ class ScoreStore:
         sql = "SELECT * FROM triplets WHERE sequence IN (SELECT id FROM sequences WHERE run = ?)"
         return self._database.query(sql, run_id)
 
-    def finished(self, sequence: int, metrics: list[int], count: int) -> list[tuple[int, int, str]]:
-        """The candidate, frame and code of each score that has `count` of these metrics."""
-        sql = f"""SELECT candidate, frame, code
-                  FROM triplets JOIN scores ON triplet = triplets.id
+    def finished(self, sequence: int, metrics: list[int], count: int) -> set[tuple[int, int]]:
+        """The candidate and frame of each score that has `count` of these metrics."""
+        sql = f"""SELECT candidate, frame FROM triplets JOIN scores ON triplet = triplets.id
                   JOIN metric_values USING (candidate, triplet)
                   WHERE sequence = ? AND metric IN ({_slots(metrics)})
                   GROUP BY candidate, triplet HAVING count(*) = ?"""
-        return self._database.query(sql, sequence, *metrics, count)
+        return set(self._database.query(sql, sequence, *metrics, count))
 
     def score(self, candidate: int, triplet: int) -> Score | None:
         sql = """SELECT key, time_ms, prepare_ms, clipped, error,
@@ -104,12 +103,10 @@ class ScoreStore:
         known = {column: values[id] for column, id in metrics.items() if id in values}
         return Score(key, known, *rows[0][:3])
 
-    def put(
-        self, candidate: int, triplet: int, score: Score, metrics: MetricIds, code: str = ""
-    ) -> None:
-        """Replace that score, and all its values. `code` is the hash of the method's code."""
+    def put(self, candidate: int, triplet: int, score: Score, metrics: MetricIds) -> None:
+        """Replace that score, and all its values."""
         times = score.time_ms, score.prepare_ms
-        row = candidate, triplet, score.key, score.error, *times, score.clipped, code
+        row = candidate, triplet, score.key, score.error, *times, score.clipped
         measured = [item for item in score.values.items() if not math.isnan(item[1])]
         values = [(candidate, triplet, metrics[column], value) for column, value in measured]
         with self._database.transaction() as connection:
@@ -133,10 +130,6 @@ class ScoreStore:
     def _triplet(self, condition: str, *values: object) -> TripletRecord | None:
         sql = f"SELECT id, sequence, frame, pixels FROM triplets WHERE {condition} LIMIT 1"
         return next((TripletRecord(*row) for row in self._database.query(sql, *values)), None)
-
-
-def _described(metric: MetricDescription) -> str:
-    return to_json(metric, MetricDescription)
 
 
 def _slots(values: Iterable[object]) -> str:

@@ -38,16 +38,26 @@ def is_up_to_date(connection: sqlite3.Connection) -> bool:
 
 def bring_up_to_date(connection: sqlite3.Connection, folder: Path, is_copy: bool = False) -> None:
     """Create or migrate the database. For a private copy of it, the folder is left as it is."""
-    if not is_copy and _marked(folder) != FORMAT_VERSION:
+    marked = FORMAT_VERSION if is_copy else _marked(folder)
+    if marked != FORMAT_VERSION:
         if any(map(is_locked, (folder / WORKERS).glob("*.lock"))):
             raise AnvilError(
                 f"{folder}: an earlier release is still running a job here, so the workspace "
                 "cannot be upgraded yet. Wait for that job, or stop it."
             )
-        write_whole(folder / MARKER, json.dumps({"format": FORMAT_VERSION}).encode())
-    if is_up_to_date(connection):
-        return
-    absorbed: list[Path] = []
+        _mark(folder, FORMAT_VERSION)
+    try:
+        absorbed = [] if is_up_to_date(connection) else _migrate(connection, folder)
+    except Exception:
+        if 0 < marked < FORMAT_VERSION:  # so that the earlier release can still open it
+            _mark(folder, marked)
+        raise
+    for path in [] if is_copy else absorbed:
+        remove(path)
+
+
+def _migrate(connection: sqlite3.Connection, folder: Path) -> list[Path]:
+    absorbed = []
     with connection:
         connection.execute("BEGIN EXCLUSIVE")
         if version := _version(connection):
@@ -57,8 +67,11 @@ def bring_up_to_date(connection: sqlite3.Connection, folder: Path, is_copy: bool
             for statement in _SCHEMA.read_text(encoding="utf-8").split(";\n"):
                 connection.execute(statement)
         connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    for path in [] if is_copy else absorbed:
-        remove(path)
+    return absorbed
+
+
+def _mark(folder: Path, version: int) -> None:
+    write_whole(folder / MARKER, json.dumps({"format": version}).encode())
 
 
 def _marked(folder: Path) -> int:

@@ -35,6 +35,7 @@ INSERT INTO job_numbers SELECT iif(name = 'runs', 'run', 'study'), seq FROM sqli
     WHERE name IN ('runs', 'studies')
 """
 _NOT_METRICS = "candidate", "triplet", "key", "error", "time_ms", "prepare_ms", "clipped"
+_UNREADABLE = OSError, ValueError, KeyError, TypeError, AttributeError
 _DAMAGED = "Its record was damaged, so only its files are left."
 
 
@@ -91,7 +92,6 @@ def _move_values(connection: sqlite3.Connection) -> None:
                 WHERE "{column}" IS NOT NULL"""
         )
         connection.execute(f'ALTER TABLE scores DROP COLUMN "{column}"')
-    connection.execute("ALTER TABLE scores ADD COLUMN code TEXT NOT NULL DEFAULT ''")
 
 
 def _move_runs(connection: sqlite3.Connection) -> None:
@@ -135,7 +135,7 @@ def _move_latency_tests(connection: sqlite3.Connection, folder: Path) -> list[Pa
                 record["progress"] = {"notices": _notices(old["warnings"])}
                 _add(connection, "latency", int(path.stem), old["state"], record)
                 moved += [path, path.with_suffix(".cancel")]
-            except (ValueError, KeyError, TypeError, AttributeError):
+            except _UNREADABLE:
                 continue  # it could not be shown before either, and it may be the user's own file
     return moved
 
@@ -155,9 +155,9 @@ def _move_videos(connection: sqlite3.Connection, folder: Path) -> list[Path]:
             record["progress"] |= {"notices": _notices(made["notices"])}
             record["progress"] |= {"problems": made["problems"]}
             moved += [path, path.with_name("cancel")]
-        except (ValueError, KeyError, TypeError):
+        except _UNREADABLE:
             record = {"source": "", "choices": {}, "progress": {"problems": [_DAMAGED]}}
-            record["created"], state = path.stat().st_mtime, "incomplete"
+            record["created"], state = path.lstat().st_mtime, "incomplete"
         _add(connection, "video", id, state, record)
     return moved
 

@@ -1,9 +1,5 @@
 """A metric is one entry of the registry, and its values outlive it."""
 
-import shutil
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +8,7 @@ from evaluation import AnvilError, Run, evaluate
 from evaluation.metrics import METRICS
 from evaluation.metrics.base import Metric, on_any_device
 from evaluation.report.export import FORMATS
-from tests.helpers import ROOT, pan
+from tests.helpers import SourceCopy, pan
 
 
 def largest_error(truth, made):
@@ -40,7 +36,7 @@ def test_any_name_is_stored_and_read_without_the_metric(column, clip, cli, tmp_p
     assert cli("pack", "-o", tmp_path / "run.anvilpack").status == 0
     assert cli("unpack", tmp_path / "run.anvilpack").status == 0
     assert Run(2).summary[column].tolist() == summary[column].tolist()
-    assert f"There is no metric {column} any more" in cli("resume", 1).err
+    assert f"there is no metric {column} any more" in cli("resume", 1).err
     assert Run(1).summary[column].tolist() == summary[column].tolist()
 
 
@@ -50,42 +46,32 @@ def test_a_name_that_would_spoil_a_table_is_refused(column):
         metric(column)
 
 
-def test_a_resumed_run_never_mixes_two_versions_of_a_metric(clip, cli, workspace, monkeypatch):
+def test_an_edited_metric_is_measured_again_and_never_mixed(clip, cli, workspace, monkeypatch):
     monkeypatch.setitem(METRICS, "mine", metric("mine", lambda *_: 1, code="before"))
     times = evaluate(clip, methods="anvil-s", metrics="mine").frames["time_ms"].tolist()
     workspace.database.query("DELETE FROM scores WHERE triplet = 3")
     monkeypatch.setitem(METRICS, "mine", metric("mine", lambda *_: 2, code="after"))
-    assert cli("resume").status == 0
-    assert Run().frames["mine"].tolist() == [2, 2, 2]
-    assert Run().frames["time_ms"].tolist()[:2] == times[:2]  # the frames were not made again
+    assert "the code of its methods or metrics has changed" in cli("resume").err
+    assert cli("repeat").status == 0
+    assert Run(1).frames["mine"].tolist() == [1, 1]
+    assert Run(2).frames["mine"].tolist() == [2, 2, 2]
+    assert Run(2).frames["time_ms"].tolist()[:2] == times[:2]  # the frames were not made again
 
 
-def test_edited_code_gives_new_scores(clip, tmp_path, workspace):
-    """In one workspace and with one cache, both for a new run and for one that is resumed."""
-    copy = tmp_path / "copy"
-    for name in ("anvil", "evaluation", "datasets"):
-        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+def test_edited_code_gives_new_scores_in_the_same_workspace_and_cache(clip, tmp_path):
+    source = SourceCopy(tmp_path / "copy")
 
-    def command(*words):
-        program = sys.executable, "-c", "from evaluation.cli import main; main()"
-        subprocess.run([*program, *words], cwd=copy, check=True, capture_output=True)
+    def scores():
+        source.run("anvil-eval", "run", clip, "--methods", "anvil-s", "--metrics", "psnr,psnr_y")
         return Run().frames
 
-    def edit(path, old, new):
-        text = (copy / path).read_text()
-        assert text.count(old) == 1
-        (copy / path).write_text(text.replace(old, new))
-
-    run = "run", clip, "--methods", "blend", "--metrics", "psnr,psnr_y"
-    before = command(*run)
-    edit(
-        "evaluation/metrics/psnr.py",
-        "return _decibels(cv2.norm(error,",
-        "return 1 + _decibels(cv2.norm(error,",
-    )
-    assert command(*run)["psnr_y"].tolist() == pytest.approx((before["psnr_y"] + 1).tolist())
-    edit("anvil/methods/baselines.py", "cv2.addWeighted(first,", "cv2.addWeighted(first // 2,")
-    assert (command("resume")["psnr"] < before["psnr"] - 3).all()
+    before = scores()
+    luma = "_decibels(cv2.norm(error,"
+    source.edit("evaluation/metrics/psnr.py", luma, f"1 + {luma}")
+    assert scores()["psnr_y"].tolist() == pytest.approx((before["psnr_y"] + 1).tolist())
+    source.edit("anvil/models/anvil.py", "(self.out_conv(x),)", "(self.out_conv(x) + 0.5,)")
+    assert "has changed since it began" in source.run("anvil-eval", "resume", status=1)
+    assert (scores()["psnr"] < 10).all()
 
 
 def test_an_unknown_level_is_a_clear_error(clip):

@@ -208,6 +208,17 @@ def test_damaged_records_hide_nothing_else(old):
     assert (old / "latency/2.json").read_text() == "[]"
 
 
+def test_a_migration_that_fails_leaves_the_workspace_to_the_earlier_release(old):
+    with closing(sqlite3.connect(old / "workspace.sqlite")) as connection, connection:
+        connection.execute("UPDATE candidates SET candidate = '{' WHERE id = 9")
+    before = dump(old)
+    with pytest.raises(AnvilError, match="cannot be opened as a workspace"):
+        Workspace(old)
+    assert dump(old) == before
+    assert json.loads((old / "workspace.json").read_text()) == {"format": 1}
+    assert (old / "latency/1.json").exists()
+
+
 def test_it_waits_for_an_earlier_releases_worker(old):
     with FileLock(old / "workers" / "3.lock"), pytest.raises(AnvilError, match="still running"):
         Workspace(old)
