@@ -14,6 +14,7 @@ import numpy as np
 
 from anvil.system.machine import processor
 from evaluation import evaluate
+from evaluation.records.address import Address
 from evaluation.records.request import parse_size
 from evaluation.sources import find_sources
 from evaluation.sources.clips import open_clip
@@ -25,7 +26,7 @@ TOLERANCES = [0.01, 1e-4, 1e-3]
 
 
 def write_footage(folder: Path, source: str | None, size: tuple[int, int], count: int) -> None:
-    whole_bunny = {"kind": "sample", "file": "bigbuckbunny.mp4"}
+    whole_bunny = Address("sample", name="bigbuckbunny.mp4")
     clip = find_sources([source]).sequences[0].open() if source else open_clip(whole_bunny)
     frames = clip.read(range(8, 8 + 2 * count + 1))
     write_frames(
