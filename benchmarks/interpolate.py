@@ -21,18 +21,19 @@ from anvil.system.machine import processor
 from anvil.transcode.reading import Footage
 from anvil.transcode.stages import STAGES, double
 from anvil.transcode.writing import writing
+from anvil.video.files import open_file
 from anvil.weights import starter_weights
 from evaluation import interpolate
 from evaluation.conversion.records import DEFAULT_CRF
 from evaluation.records.request import parse_size
-from evaluation.sources.clips import open_clip
+from evaluation.sources.clips import sample_path
 from tests.helpers import write_video
 
 ALLOWED = 1.15
 
 
 def write_footage(path: Path, size: tuple[int, int], count: int, b_frames: int) -> Path:
-    clip = open_clip({"kind": "sample", "file": "bigbuckbunny.mp4"})
+    clip = open_file(sample_path("bigbuckbunny.mp4"), None)
     frames = [cv2.resize(f, size, interpolation=cv2.INTER_CUBIC) for f in clip.read(range(count))]
     simple = {} if b_frames else {"refs": "1"}
     return write_video(path, frames, "libx264", "yuv420p", bf=str(b_frames), **simple)
@@ -50,7 +51,7 @@ def stages_alone(source: Path, output: Path, name: str, precision: str, device: 
         seconds.update({stage: ms / 1000 for stage, ms in gap.ms.items()})
 
     start = process_time()
-    with writing(output, footage, 2 * footage.timeline.rate, DEFAULT_CRF, True) as writer:
+    with writing(output, output, footage, 2 * footage.timeline.rate, DEFAULT_CRF) as writer:
         double(footage, interpolator, writer, add, link=nullcontext)
     seconds["cpu"] = process_time() - start
     return seconds

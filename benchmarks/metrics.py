@@ -7,10 +7,11 @@ import cv2
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from anvil.system.machine import usable_cores
+from anvil.video.files import open_file
 from evaluation.metrics.psnr import psnr
 from evaluation.metrics.ssim import ssim
 from evaluation.records.request import parse_size
-from evaluation.sources.clips import open_clip
+from evaluation.sources.clips import sample_path
 
 WINDOW = {"channel_axis": 2, "gaussian_weights": True, "sigma": 1.5, "data_range": 255}
 
@@ -19,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", default="1920x1080", type=parse_size)
     size = parser.parse_args().size
-    bunny = open_clip({"kind": "sample", "file": "bigbuckbunny.mp4"})
+    bunny = open_file(sample_path("bigbuckbunny.mp4"), None)
     pair = [cv2.resize(frame, size, interpolation=cv2.INTER_CUBIC) for frame in bunny.read([8, 9])]
     sides = {
         "scikit-image": lambda: (

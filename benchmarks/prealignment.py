@@ -12,8 +12,9 @@ from anvil.motion.pair import ms_since
 from anvil.motion.prealign import PREALIGNMENTS
 from anvil.motion.vectors import motion_vectors
 from anvil.system.heap import keep_freed_memory
+from anvil.video.files import open_file
 from evaluation.records.request import parse_size
-from evaluation.sources.clips import open_clip
+from evaluation.sources.clips import sample_path
 
 
 def main() -> None:
@@ -21,7 +22,7 @@ def main() -> None:
     parser.add_argument("--size", default="1920x1080", type=parse_size)
     keep_freed_memory()  # as in a run
     size = parser.parse_args().size
-    frames = open_clip({"kind": "sample", "file": "bigbuckbunny.mp4"}).read(range(8, 50, 2))
+    frames = open_file(sample_path("bigbuckbunny.mp4"), None).read(range(8, 50, 2))
     times = defaultdict(list)
     for pair in pairwise(cv2.resize(x, size, interpolation=cv2.INTER_CUBIC) for x in frames):
         start = perf_counter()
