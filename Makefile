@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --fork-strategy fewest \
 	--no-annotate --custom-compile-command "make pins"
 
-.PHONY: run test test-slow lint pins
+.PHONY: run test test-slow lint pins screenshots
 
 run: $(VENV)/.installed
 	$(BIN)/anvil-eval app
@@ -21,6 +21,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# With the tests' copy of AlexNet, the pictures have LPIPS whether or not it can be downloaded.
+screenshots: $(VENV)/.installed-dev .test-weights/.fetched $(VENV)/.browser
+	TORCH_HOME=.test-weights/torch $(BIN)/python -m docs.screenshots
 
 # Versions that still fit pyproject.toml stay, unless you run `make pins UPGRADE=1`.
 pins: | $(BIN)/python
