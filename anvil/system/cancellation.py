@@ -61,6 +61,8 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 def interruptible(work: Callable[[], T]) -> T:
     """The result of `work`. On cancellation this raises at once, and leaves `work` to end alone."""
+    if not _events.get():
+        return work()
     check_cancelled()
     future = in_background(work)
     while not wait([future], POLL_SECONDS).done:

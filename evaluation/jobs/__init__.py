@@ -95,10 +95,12 @@ def carry_out(
         if job.id:
             stack.enter_context(workspace.jobs.claim(job))
         stack.enter_context(kept_heap())
+        watcher = threading.Thread(target=_watch, args=[context], daemon=True)
+        stack.callback(lambda: watcher.is_alive() and watcher.join(1))
         context.stopping = stack.enter_context(cancellable())
         job.state, job.progress = "running", Progress(0, job.progress.total, job.progress.unit)
         try:
-            threading.Thread(target=_watch, args=[context], daemon=True).start()
+            watcher.start()
             context.report("Starting")
             work(context)
             job.state = "incomplete" if job.problems else "done"

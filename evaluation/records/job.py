@@ -31,8 +31,11 @@ class Progress:
 
     def text(self, is_active: bool = True) -> str:
         """Such as `12 of 48 scores · 3.1 per second · about 12 s left`."""
-        counted = f"{self.done:,} of {self.total:,} {self.unit}"
-        parts = [counted if self.unit else f"{self.share:.0%}"] if self.total else []
+        parts = []
+        if self.total and self.unit:
+            parts.append(f"{self.done:,} of {self.total:,} {self.unit}")
+        elif self.total and is_active:
+            parts.append(f"{self.share:.0%}")
         if is_active and (rate := self.per_second):
             parts.append(f"{rate:.1f} per second" if rate >= 1 else f"{1 / rate:.1f} s each")
         if is_active and self.seconds_left:

@@ -68,8 +68,7 @@ def _offer_to_start_again(job: Job, key: str, shown_by: str) -> list[str]:
     if job.why_not_again() or workspace.database.is_read_only:
         return []
     is_resumed = job.is_resumable and job.state != "done" and st.button("Resume", f"resume_{key}")
-    hint = f"Start a new {job.noun} with the same settings."
-    if not (st.button("Repeat", f"repeat_{key}", help=hint, type="tertiary") or is_resumed):
+    if not (st.button("Repeat", f"repeat_{key}", type="tertiary") or is_resumed):
         return []
     try:
         if monotonic() < st.session_state.get(f"started_{key}", 0) + _DOUBLE_CLICK_SECONDS:

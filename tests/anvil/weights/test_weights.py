@@ -148,7 +148,7 @@ def test_without_the_hub_auto_falls_back_and_official_fails(server, clip):
         run = evaluate(clip, metrics="psnr", **options)
         assert run.state == "incomplete"
         assert set(run.frames["method"]) == {"blend"}
-        assert "official weights cannot be had" in run.problems[0]
+        assert "weights of anvil-s cannot be had" in run.problems[0]
 
 
 def test_rife4_can_be_had_only_when_the_hub_has_it(server):

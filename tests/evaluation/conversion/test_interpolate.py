@@ -299,7 +299,7 @@ def test_nothing_is_replaced_unasked(cli, clip, out):
 
 def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_video(clip, out):
     with pytest.raises(AnvilError, match="appeared meanwhile"):
-        blend(clip, out, on_progress=lambda now: now.done and out.write_bytes(b"mine"))
+        blend(clip, out, on_progress=lambda now: now.progress.done and out.write_bytes(b"mine"))
     (kept,) = set(out.parent.iterdir()) - {out}
     assert (out.read_bytes(), len(times(kept))) == (b"mine", 14)
 
@@ -330,7 +330,7 @@ def test_a_stop_leaves_no_file_and_no_thread(tmp_path, out):
         ("pan.mkv", "absent/a.mp4", (), "folder does not exist"),
         ("pan.mkv", "a.mp4", ("--crf", 60), "from 0 to 51"),
         ("pan.mkv", "a.mp4", ("--method", "rife:adaptive"), "Unknown variant"),
-        ("pan.mkv", "a.mp4", ("--weights", "official"), "official weights cannot be had"),
+        ("pan.mkv", "a.mp4", ("--weights", "official"), "official weights of anvil-s cannot be had"),
     ],
 )
 def test_refusals(source, output, options, message, cli, clip, tmp_path, out):

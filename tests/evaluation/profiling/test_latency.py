@@ -171,10 +171,7 @@ def test_warm_up_is_kept_apart_from_the_median_and_the_tail(cli, scripted, tmp_p
     row = pd.read_csv(tmp_path / "l.csv").iloc[0]
     figures = ["first_run_ms", "warm_up_runs", "frames", "median_ms", "p95_ms", "max_ms", "misses"]
     assert list(row[figures]) == [900, 2, 100, 50.5, 95.05, 100, 5]
-    assert (
-        json.loads((home / "latency" / "1.json").read_text())["candidates"][0]["times_ms"] == times
-    )
-    (home / "latency" / "2.json").write_text("{")
+    assert Workspace(home).jobs.get(LatencyTest).candidates[0].times_ms == times
     assert cli("latencies", 1).out == done.out
     assert "anvil-s at 64x48 on cpu" in cli("latencies").out
     assert "damaged" in cli("latencies", 2).err

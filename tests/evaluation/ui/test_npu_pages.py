@@ -43,7 +43,7 @@ def test_only_what_can_run_is_offered_and_its_file_is_exported(
         expect(page.get_by_text("fp16", exact=True)).to_have_count(0)
         choose(page, "Device", "htp-sim")
         page.get_by_role("button", name="Crop to 256x256").click()
-        expect(page.get_by_text("A lower --limit shortens that")).to_be_visible()
+        expect(page.get_by_text("A lower “Triplets per sequence” shortens that")).to_be_visible()
         choose(page, "SoC", "SM7475")
         expect(page.get_by_text("No fp16: the HTP of the SM7475 has no FP16")).to_be_visible()
 
