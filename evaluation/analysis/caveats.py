@@ -1,10 +1,10 @@
-"""What a reader has to be told beside a table of these results."""
+"""The caveats that must be shown beside a table of results."""
 
 from anvil.devices import describe_device
 from anvil.devices.base import STAND_IN
 from anvil.messages import Notice, option
 from anvil.weights import OFFICIAL, STARTER
-from evaluation.analysis.results import FAILED, Results
+from evaluation.analysis.results import Results
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.records.candidate import IMPORTED
@@ -43,19 +43,18 @@ def method_caveats(results: Results) -> list[Notice]:
             notes.append(f"The weights of {candidate.method} are a third party's copy.")
         if candidate.device == IMPORTED:
             notes.append("An imported result's scores include any compression of its file.")
-        elif not (
-            way := describe_device(candidate.device).arithmetic(candidate.precision)
-        ).is_native:
-            notes.append(way.explanation)
+        else:
+            arithmetic = describe_device(candidate.device).arithmetic(candidate.precision)
+            if not arithmetic.is_native:
+                notes.append(arithmetic.explanation)
         if candidate.qualifier == STAND_IN:
             notes.append(
                 f"{candidate.device} is a stand-in or an emulator, not a phone: its scores and "
                 "times say nothing about one."
             )
     clipped = results.counted.values["clipped"].mean()
-    clipping = clipped[clipped > CLIPPING_LIMIT]
-    if len(clipping):
-        most = clipping.sort_values(ascending=False)
+    most = clipped[clipped > CLIPPING_LIMIT].sort_values(ascending=False)
+    if len(most):
         named = first_few([f"{results.labels[id]} {most[id]:.1%}" for id in most.index])
         notes.append(
             f"Clipped output ({named}): the calibration is too tame for this "
@@ -71,17 +70,15 @@ def footage_caveats(results: Results) -> list[Notice]:
         counts = unfair.str.split().explode().value_counts()
         kinds = ", ".join(f"{count:,} {_FLAG_WORDS[str(flag)]}" for flag, count in counts.items())
         fate = "counted in" if results.include_flagged else "left out of"
-        notes.append(
-            f"{len(unfair):,} of {len(results.triplets):,} triplets are {fate} the means: {kinds}."
-        )
+        share = f"{len(unfair):,} of {len(results.triplets):,} triplets"
+        notes.append(f"{share} are {fate} the means: {kinds}.")
     if exact := int((results.counted.values[PSNR.column] == IDENTICAL_DB).to_numpy().sum()):
-        notes.append(
-            f"Made frames that equal the truth count as 100 dB in the means: {exact:,} here."
-        )
+        rule = "Made frames that equal the truth count as 100 dB in the means"
+        notes.append(f"{rule}: {exact:,} here.")
     notices = list(map(Notice, notes))
     for dataset in results.datasets:
         part = results.of_dataset(dataset)
-        scored = (part.values[FAILED] == 0).sum()
+        scored = part.is_scored.sum()
         if any(scored[id] < part.available(candidate) for id, candidate in part.candidates.items()):
             notices.append(Notice(f"Partial: not every triplet of {dataset} is scored.", "partial"))
         if part.counted.values[PSNR.column].dropna(axis=1, how="all").isna().any(axis=None):

@@ -18,7 +18,7 @@ def difference(
 
 
 def ranking(results: Results, metric: MetricDescription) -> list[int]:
-    """Best first. One that lacks some triplets is not flattered by having met only easy ones."""
+    """Return the candidates, best first, by their means on the triplets that all of them have."""
     scores = results.counted.values[metric.column].dropna(axis=1, how="all")
     common = scores.dropna()
     # Rounded as shown, so that FP16 does not pass its FP32 twin on a digit that nobody sees.
@@ -27,7 +27,7 @@ def ranking(results: Results, metric: MetricDescription) -> list[int]:
 
 
 def verdict(results: Results, metric: MetricDescription) -> str:
-    """One plain sentence on the best candidate and the best one of another method."""
+    """Compare the best candidate with the best one of another method, in one sentence."""
     ranked = ranking(results, metric)
     if not ranked:
         return f"There are no {metric.label} scores to compare."
@@ -46,40 +46,32 @@ def verdict(results: Results, metric: MetricDescription) -> str:
 
     first, second = results.labels[leader], results.labels[rival]
     amount = f"{abs(gap.mean):.{metric.decimals}f} {metric.unit}".strip()
-    triplets = f"{gap.count:,} triplet{'s' * (gap.count > 1)}"
+    triplets = "1 triplet" if gap.count == 1 else f"{gap.count:,} triplets"
+    lead = f"{first} is ahead of {second} by {amount}"
     if math.isnan(gap.low):
-        return (
-            f"{first} is ahead of {second} by {amount} in {metric.label}, "
-            f"but on only {triplets}: too few to tell whether that is real."
-        )
+        doubt = f"but on only {triplets}: too few to tell whether that is real."
+        return f"{lead} in {metric.label}, {doubt}"
     low, high = sorted(bound * metric.sign for bound in (gap.low, gap.high))
-    evidence = (
-        f"(95% interval {low:.{metric.decimals}f} to {high:.{metric.decimals}f}), "
-        f"and wins {gap.win_rate:.0%} of {triplets}."
-    )
+    interval = f"95% interval {low:.{metric.decimals}f} to {high:.{metric.decimals}f}"
+    evidence = f"({interval}), and wins {gap.win_rate:.0%} of {triplets}."
     if gap.is_clear:
         return f"{first} leads in {metric.label}: it beats {second} by {amount} {evidence}"
-    return (
-        f"Too close to call in {metric.label}: {first} is ahead of {second} by {amount} {evidence}"
-    )
+    return f"Too close to call in {metric.label}: {lead} {evidence}"
 
 
 def fp32_twin(results: Results, candidate_id: int) -> int | None:
-    """The same method and weights in FP32, on the same device and in the same run if possible."""
+    """Find the same method and weights in FP32, preferring the same run and the same device."""
     candidate = results.candidates[candidate_id]
-    wanted = candidate.method, candidate.weights_sha256, "fp32"
-    twins = [
-        c
-        for c in results.candidates.values()
-        if (c.method, c.weights_sha256, c.precision) == wanted
-    ]
+    wanted = candidate.method, candidate.weights_sha256
+    exact = [c for c in results.candidates.values() if c.precision == "fp32"]
+    twins = [c for c in exact if (c.method, c.weights_sha256) == wanted]
     if candidate.precision == "fp32" or not twins:
         return None
     return min(twins, key=lambda c: (c.run != candidate.run, c.device != candidate.device)).id
 
 
 def find_baseline(results: Results, text: str | None) -> int:
-    """The candidate with that label, or else the first of that method. By default, the first."""
+    """Find a candidate by its label, or else by its method. Without `text`, take the first."""
     if text is None:
         return next(iter(results.candidates))
     wanted = " ".join(text.lower().split())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evaluation.analysis.results import FAILED, Results
+from evaluation.analysis.results import Results
 from evaluation.records.metric import MetricDescription
 
 MOTION_EDGES = [0, 1, 2, 5, 10, 20, 40, np.inf]
@@ -17,7 +17,7 @@ MOTION_BINS = ["0-1", "1-2", "2-5", "5-10", "10-20", "20-40", "40+"]
 class Highlight:
     triplet: int
     candidates: list[int]
-    """The candidate meant; for a disagreement, the best and then the worst."""
+    """The candidate that it is about. For a disagreement, the best and then the worst."""
     value: float
 
 
@@ -30,11 +30,10 @@ def worst_frames(
 
 
 def disagreements(results: Results, metric: MetricDescription, count: int) -> list[Highlight]:
-    """Where candidates lie furthest apart. Baselines, which always trail, count only if needed."""
+    """Find where candidates differ most. Baselines always trail, so they count only if needed."""
     gains = results.counted.values[metric.column].round(metric.decimals) * metric.sign
-    contenders = [
-        id for id, c in results.candidates.items() if not c.is_baseline and gains[id].count()
-    ]
+    candidates = results.candidates.items()
+    contenders = [id for id, c in candidates if not c.is_baseline and gains[id].count()]
     gains = gains[contenders] if len(contenders) > 1 else gains
     spread = (gains.max(axis=1) - gains.min(axis=1)).loc[lambda gap: gap > 0].nlargest(count)
     return [
@@ -44,19 +43,13 @@ def disagreements(results: Results, metric: MetricDescription, count: int) -> li
 
 
 def by_motion(results: Results, baseline: int) -> pd.DataFrame:
-    """Each candidate's means in each bin of motion (pixels from the first frame to the last)."""
+    """Return each candidate's means in each bin of motion, in pixels between the two inputs."""
     counted = results.counted
     bins = _motion_bins(counted)
-    matrices = {
-        metric.column: (counted.values[metric.column], "mean") for metric in results.metrics
-    }
-    for column, (scores, how) in list(matrices.items()):
-        matrices[f"{column}_delta"] = scores.sub(scores[baseline], axis=0), how
-    matrices["triplets"] = counted.values[FAILED] == 0, "sum"
-    columns = {
-        name: matrix.groupby(bins, observed=True).agg(how).stack()
-        for name, (matrix, how) in matrices.items()
-    }
+    scores = {metric.column: counted.values[metric.column] for metric in results.metrics}
+    scores |= {f"{column}_delta": counted.scores(column, baseline) for column in scores}
+    columns = {name: x.groupby(bins, observed=True).mean().stack() for name, x in scores.items()}
+    columns["triplets"] = counted.is_scored.groupby(bins, observed=True).sum().stack()
     table = pd.DataFrame(columns).rename_axis(["motion", "candidate"]).reset_index()
     return table[table["triplets"] > 0]
 
@@ -64,7 +57,7 @@ def by_motion(results: Results, baseline: int) -> pd.DataFrame:
 def typical_of(
     results: Results, metric: MetricDescription, candidate: int, motion_bin: str
 ) -> dict[str, int]:
-    """The `sequence` and `frame` on which the candidate has its median score in that bin."""
+    """Return the `sequence` and `frame` of the candidate's median score in that bin of motion."""
     counted = results.counted
     scores = counted.values[metric.column][candidate][_motion_bins(counted) == motion_bin].dropna()
     triplet = (scores - scores.median()).abs().idxmin()

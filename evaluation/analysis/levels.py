@@ -1,6 +1,7 @@
 """The exported tables. Users' scripts rely on their column names: add, never rename."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,70 +18,45 @@ from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.records.request import size_text
 
 _WHO = ["method", "weights", "precision", "device"]
+_COUNTS = ["triplets", "scored", "available", "partial"]
 _TIMES = ["time_ms", "prepare_ms"]
 
 
 def frames_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
-    """One row per candidate and triplet."""
+    """Return one row per candidate and triplet."""
     rows, columns = np.nonzero(results.values[FAILED].notna().to_numpy())
     triplets = results.triplets.iloc[rows].reset_index(drop=True)
     table = _candidate_columns(results).iloc[columns].reset_index(drop=True)
     table["dataset"], table["frame"] = triplets["dataset"], triplets["frame"]
-    table["sequence"] = triplets["sequence"].map(
-        {id: s.name for id, s in results.sequences.items()}
-    )
+    names = {id: sequence.name for id, sequence in results.sequences.items()}
+    table["sequence"] = triplets["sequence"].map(names)
     for name, matrix in results.values.items():
         table[name] = matrix.to_numpy()[rows, columns]
-    own_flags = np.select(
-        [table[FAILED] == 1, table[PSNR.column] == IDENTICAL_DB], [FAILED, "exact"], ""
-    )
+    has_failed, is_exact = table[FAILED] == 1, table[PSNR.column] == IDENTICAL_DB
+    own_flags = np.select([has_failed, is_exact], [FAILED, "exact"], "")
     table["flags"] = (triplets["flags"] + " " + pd.Series(own_flags, dtype=str)).str.strip()
     table["motion"] = triplets["motion"]
     table["counted"] = (~triplets["unfair"] | results.include_flagged) & (table[FAILED] == 0)
 
-    scored = (results.values[FAILED] == 0).groupby(results.triplets["dataset"]).sum()
-    available = pd.DataFrame(
-        {id: results.runs[c.run].setup.available for id, c in results.candidates.items()}
-    )
-    partial = (scored < available.reindex(scored.index)).to_numpy()
-    table["partial"] = partial[scored.index.get_indexer(pd.Index(table["dataset"])), columns]
+    scored = results.is_scored.groupby(results.triplets["dataset"]).sum()
+    available = {id: results.runs[c.run].setup.available for id, c in results.candidates.items()}
+    is_partial = (scored < pd.DataFrame(available).reindex(scored.index)).to_numpy()
+    table["partial"] = is_partial[scored.index.get_indexer(pd.Index(table["dataset"])), columns]
     metrics = [metric.column for metric in results.metrics]
-    return table[
-        [
-            *(
-                "run",
-                "dataset",
-                "sequence",
-                "frame",
-                *_WHO,
-                *metrics,
-                *_TIMES,
-                "soc",
-                "crop",
-                "flags",
-            ),
-            *("arithmetic", "clipped", "motion", "counted", "partial"),
-        ]
-    ]
+    details = ["soc", "crop", "flags", "arithmetic", "clipped", "motion", "counted", "partial"]
+    return table[["run", "dataset", "sequence", "frame", *_WHO, *metrics, *_TIMES, *details]]
 
 
 def sequence_means(results: Results, column: str, baseline: int | None = None) -> pd.DataFrame:
-    """Sequences by candidates: the mean score, or the mean paired difference from `baseline`."""
+    """Return mean scores, or mean paired differences from `baseline`, by sequence and candidate."""
     counted = results.counted
-    scores = counted.values[column]
-    if baseline is not None:
-        scores = scores.sub(scores[baseline], axis=0)
-    return scores.groupby(counted.triplets["sequence"]).mean().reindex(list(results.sequences))
-
-
-def sequences_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
-    """One row per candidate and sequence."""
-    return pd.concat(
-        [_sequence_rows(*part) for part in by_dataset(results, baseline)], ignore_index=True
-    )
+    grouped = counted.scores(column, baseline).groupby(counted.triplets["sequence"])
+    return grouped.mean().reindex(list(results.sequences))
 
 
 def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
+    """Return one row per candidate and sequence of one dataset."""
+
     def per_sequence(source: Results, matrix: pd.DataFrame, how: str) -> Any:
         grouped = matrix.groupby(source.triplets["sequence"]).agg(how)
         filler = 0 if how == "sum" else np.nan
@@ -93,8 +69,8 @@ def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
         for s in results.sequences.values()
     )
     table = about.merge(_candidate_columns(results), how="cross")
-    table["triplets"] = per_sequence(counted, counted.values[FAILED] == 0, "sum")
-    table["scored"] = per_sequence(results, results.values[FAILED] == 0, "sum")
+    table["triplets"] = per_sequence(counted, counted.is_scored, "sum")
+    table["scored"] = per_sequence(results, results.is_scored, "sum")
     table["partial"] = table["scored"] < table["available"]
     scores = {}
     for column in (metric.column for metric in results.metrics):
@@ -104,13 +80,8 @@ def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
     for name in _TIMES:
         table[name] = per_sequence(results, results.values[name], "median")
     table["motion"] = np.repeat(sequence_motion(results).to_numpy(), len(results.candidates))
-    return table[
-        [
-            *("run", "dataset", "sequence", *_WHO, *scores, "baseline", *_TIMES),
-            *("triplets", "scored", "available", "partial", "motion"),
-            *("width", "height", "soc", "crop", "arithmetic", "notes"),
-        ]
-    ]
+    details = [*_TIMES, *_COUNTS, "motion", "width", "height", "soc", "crop", "arithmetic", "notes"]
+    return table[["run", "dataset", "sequence", *_WHO, *scores, "baseline", *details]]
 
 
 def sequence_motion(results: Results) -> "pd.Series[float]":
@@ -118,15 +89,8 @@ def sequence_motion(results: Results) -> "pd.Series[float]":
     return motion.reindex(list(results.sequences))
 
 
-def summary_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
-    """One row per candidate and dataset. Datasets are never pooled."""
-    return pd.concat(
-        [summarise(*part) for part in by_dataset(results, baseline)], ignore_index=True
-    )
-
-
 def summarise(results: Results, baseline: int) -> pd.DataFrame:
-    """One dataset's summary, by candidate id. Means are over triplets, and times are medians."""
+    """Summarise one dataset, by candidate id. Means are over triplets, and times are medians."""
     counted, who = results.counted, _candidate_columns(results)
     from_fp32, rows = changes_from_fp32(results), {}
     for id, candidate in results.candidates.items():
@@ -140,8 +104,7 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
             for name, other in (("delta", baseline), ("vs_fp32", twin)):
                 gap = difference(results, metric, id, other) if other and other != id else None
                 row |= _difference_columns(f"{metric.column}_{name}", gap)
-        changes = from_fp32[id] if twin else pd.Series(dtype=float)
-        row |= shares_losing(changes)
+        row |= shares_losing(from_fp32[id] if twin else pd.Series(dtype=float))
         row["baseline"] = results.labels[baseline]
         row |= {name: results.values[name][id].dropna().median() for name in _TIMES}
         row["clipped"] = counted.values["clipped"][id].mean()
@@ -155,28 +118,23 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
         rows[id] = row | {"error": as_flags(candidate.error)}
     table = who.join(pd.DataFrame.from_dict(rows, orient="index"))
     front = ["run", "dataset", *_WHO, *(metric.column for metric in results.metrics), *_TIMES]
-    front += ["triplets", "scored", "available", "partial", "baseline"]
+    front += [*_COUNTS, "baseline"]
     return table[front + [column for column in table if column not in front]]
 
 
 def _difference_columns(prefix: str, gap: Difference | None) -> dict[str, float]:
     fields = {"": "mean", "_low": "low", "_high": "high", "_win_rate": "win_rate"}
     fields |= {"_worst5": "worst5", "_triplets": "count"}
-    return {
-        prefix + suffix: getattr(gap, name) if gap else np.nan for suffix, name in fields.items()
-    }
+    return {prefix + end: getattr(gap, name) if gap else np.nan for end, name in fields.items()}
 
 
 def by_dataset(results: Results, baseline: int | None) -> list[tuple[Results, int]]:
-    """Each dataset, with the baseline if that was run on it, and else with its first candidate."""
-    parts = [part for name in results.datasets if (part := results.of_dataset(name)).candidates]
-    return [
-        (
-            part,
-            baseline if baseline and baseline in part.candidates else next(iter(part.candidates)),
-        )
-        for part in parts
-    ]
+    """Pair each dataset with the baseline, or with its first candidate if it lacks the baseline."""
+    parts = []
+    for part in map(results.of_dataset, results.datasets):
+        if ids := list(part.candidates):
+            parts.append((part, baseline if baseline in ids else ids[0]))
+    return parts
 
 
 def _candidate_columns(results: Results) -> pd.DataFrame:
@@ -188,22 +146,26 @@ def _candidate_columns(results: Results) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def motion_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
-    """One row per candidate, dataset and bin of motion."""
-    parts = []
-    for part, base in by_dataset(results, baseline):
-        table = by_motion(part, base).assign(dataset=part.datasets[0], baseline=part.labels[base])
-        parts.append(table.join(_candidate_columns(part), on="candidate"))
-    metrics = [metric.column + part for metric in results.metrics for part in ("", "_delta")]
-    columns = ["run", "dataset", "motion", *_WHO, *metrics, "baseline", "triplets", "arithmetic"]
-    return pd.concat(parts, ignore_index=True)[columns]
+def _motion_rows(results: Results, baseline: int) -> pd.DataFrame:
+    """Return one row per candidate and bin of motion of one dataset."""
+    table = by_motion(results, baseline).join(_candidate_columns(results), on="candidate")
+    table = table.assign(dataset=results.datasets[0], baseline=results.labels[baseline])
+    scores = [metric.column + suffix for metric in results.metrics for suffix in ("", "_delta")]
+    return table[["run", "dataset", "motion", *_WHO, *scores, "baseline", "triplets", "arithmetic"]]
+
+
+def _each_dataset(
+    rows_of: Callable[[Results, int], pd.DataFrame], results: Results, baseline: int | None
+) -> pd.DataFrame:
+    """Stack the rows of each dataset. Datasets are never pooled."""
+    return pd.concat([rows_of(*part) for part in by_dataset(results, baseline)], ignore_index=True)
 
 
 LEVELS: dict[str, Callable[[Results, int | None], pd.DataFrame]] = {
     "frames": frames_level,
-    "sequences": sequences_level,
-    "summary": summary_level,
-    "motion": motion_level,
+    "sequences": partial(_each_dataset, _sequence_rows),
+    "summary": partial(_each_dataset, summarise),
+    "motion": partial(_each_dataset, _motion_rows),
 }
 
 

@@ -12,7 +12,7 @@ THRESHOLDS_DB = 1, 3
 
 
 def changes_from_fp32(results: Results, metric: MetricDescription = PSNR) -> pd.DataFrame:
-    """Triplets by the candidates that have an FP32 twin."""
+    """Return each triplet's change from FP32, with a column for each candidate that has a twin."""
     scores = results.counted.values[metric.column]
     twins = {id: twin for id in results.candidates if (twin := fp32_twin(results, id))}
     return pd.DataFrame({id: scores[id] - scores[twin] for id, twin in twins.items()}, scores.index)
@@ -24,7 +24,7 @@ def shares_losing(changes: "pd.Series[float]") -> dict[str, float]:
 
 
 def worst_losses(results: Results, metric: MetricDescription, count: int) -> list[Highlight]:
-    """The largest losses, each on a different triplet."""
+    """Return the largest losses from FP32, each on a different triplet."""
     gains = changes_from_fp32(results, metric).dropna(how="all") * metric.sign
     if gains.empty:
         return []

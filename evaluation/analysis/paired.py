@@ -22,7 +22,7 @@ _FEWEST_GROUPS = 3
 
 @dataclass(frozen=True)
 class Difference:
-    """Of one candidate less another, in the metric's own units and direction."""
+    """One candidate's scores minus another's, in the metric's own units and direction."""
 
     count: int
     mean: float
@@ -40,7 +40,7 @@ class Difference:
 
 
 def compare(first: Floats, second: Floats, sequences: Floats, sign: int) -> Difference | None:
-    """Scores in playing order, NaN where missing; `sign` is -1 if lower is better."""
+    """Compare scores given in playing order, NaN where missing. `sign` is -1 if lower is better."""
     differences = first - second
     both = ~np.isnan(differences)
     differences = differences[both]
@@ -49,18 +49,17 @@ def compare(first: Floats, second: Floats, sequences: Floats, sign: int) -> Diff
     mean = float(differences.mean())
     margin = _margin(differences, _groups(sequences[both]))
     win_rate = float((np.sign(differences * sign).mean() + 1) / 2)
-    return Difference(
-        len(differences), mean, mean - margin, mean + margin, win_rate, worst5(differences, sign)
-    )
+    worst = worst5(differences, sign)
+    return Difference(len(differences), mean, mean - margin, mean + margin, win_rate, worst)
 
 
 def worst5(values: Floats, sign: int) -> float:
-    """The 5th percentile, counted from the bad end."""
+    """Return the 5th percentile, counted from the bad end."""
     return float(np.percentile(values, 5 if sign > 0 else 95))
 
 
 def _groups(sequences: Floats) -> Floats:
-    """The position at which each group starts."""
+    """Return the position at which each group starts. See Note [Intervals]."""
     starts = np.flatnonzero(np.r_[True, sequences[1:] != sequences[:-1]])
     if len(starts) >= ENOUGH_SEQUENCES:
         return starts

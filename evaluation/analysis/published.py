@@ -1,8 +1,8 @@
-"""Published figures, and whether one of ours may stand beside them."""
+"""Published figures, and the test of whether a result here can be compared with one."""
 
 from dataclasses import dataclass, field
 
-from evaluation.analysis.results import FAILED, Results
+from evaluation.analysis.results import Results
 from evaluation.layout import catalogue
 from evaluation.records.candidate import Candidate
 
@@ -16,7 +16,7 @@ class Figure:
     conditions: str
     source: str
     values: dict[str, str] = field(default_factory=dict)
-    """By metric column, as printed."""
+    """The values by metric column, with the digits that the source prints."""
     text: str = ""
     method: str | None = None
     weights: str | None = None
@@ -28,13 +28,13 @@ def figures() -> list[Figure]:
 
 
 def comparable(figure: Figure, results: Results) -> Candidate | None:
-    """Our candidate with the same dataset, weights and protocol, in one dataset's results."""
+    """Find a candidate with the figure's dataset, weights and protocol in one dataset's results."""
     benchmarks = {sequence.benchmark for sequence in results.sequences.values()}
     if figure.protocol != "anvil" or benchmarks != {figure.dataset}:
         return None
     for id, candidate in results.candidates.items():
         is_same = (candidate.method, candidate.weights) == (figure.method, figure.weights)
-        is_whole = (results.values[FAILED][id] == 0).sum() == _TRIPLETS_IN_THE_PAPER[figure.dataset]
+        is_whole = results.is_scored[id].sum() == _TRIPLETS_IN_THE_PAPER[figure.dataset]
         is_plain = candidate.precision == "fp32" and not results.runs[candidate.run].request.crop
         if is_same and is_whole and is_plain:
             return candidate

@@ -25,7 +25,7 @@ FAILED = "failed"
 
 @dataclass(frozen=True)
 class Results:
-    """Runs that read the same pixels share rows, under the ids that the first of them gave."""
+    """Scores by triplet and candidate. Runs on the same pixels share the first run's rows."""
 
     runs: dict[int, RunRecord]
     candidates: dict[int, Candidate]
@@ -38,7 +38,7 @@ class Results:
     values: dict[str, pd.DataFrame]
     """Triplets by candidates, for each metric, measurement and `failed`; NaN if unmeasured."""
     originals: dict[Any, Sequence]
-    """Uncropped, as they are needed to read them again."""
+    """The sequences before cropping, by id, from which their frames can be read again."""
     include_flagged: bool = False
 
     @property
@@ -47,8 +47,17 @@ class Results:
 
     @cached_property
     def counted(self) -> "Results":
-        """The triplets that enter the means."""
+        """These results, narrowed to the triplets that enter the means."""
         return self if self.include_flagged else self.with_triplets(~self.triplets["unfair"])
+
+    @property
+    def is_scored(self) -> pd.DataFrame:
+        return self.values[FAILED] == 0
+
+    def scores(self, column: str, baseline: int | None = None) -> pd.DataFrame:
+        """Return one matrix of `values`, minus the baseline's column if one is given."""
+        scores = self.values[column]
+        return scores if baseline is None else scores.sub(scores[baseline], axis=0)
 
     def with_triplets(self, keep: "pd.Series[bool]") -> "Results":
         if keep.all():
@@ -66,9 +75,8 @@ class Results:
 
     def of_dataset(self, dataset: str) -> "Results":
         sequences = {id: s for id, s in self.sequences.items() if s.dataset == dataset}
-        have_it = [
-            id for id, c in self.candidates.items() if dataset in self.runs[c.run].setup.available
-        ]
+        runs = {run.id for run in self.runs.values() if dataset in run.setup.available}
+        have_it = [id for id, candidate in self.candidates.items() if candidate.run in runs]
         narrowed = replace(self, sequences=sequences).with_candidates(have_it)
         return narrowed.with_triplets(self.triplets["dataset"] == dataset)
 
@@ -81,7 +89,7 @@ class Results:
         return sum(available.get(dataset, 0) for dataset in self.datasets)
 
     def full_label(self, candidate_id: int) -> str:
-        """With what must be said wherever its scores show."""
+        """Return the label with its caveat, which must be shown wherever its scores are."""
         return ", ".join(filter(None, [self.labels[candidate_id], self.caveat(candidate_id)]))
 
     def caveat(self, candidate_id: int) -> str:
@@ -120,15 +128,14 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
         for name, matrix in zip(names, cube, strict=True)
     }
     readable = {id: sequence for own in originals.values() for id, sequence in own.items()}
-    return Results(
-        runs, candidates, _labels(candidates), metrics, sequences, shared, values, readable
-    )
+    labels = _labels(candidates)
+    return Results(runs, candidates, labels, metrics, sequences, shared, values, readable)
 
 
 def _asked_metrics(
     runs: Iterable[RunRecord], stored: dict[str, MetricDescription]
 ) -> list[MetricDescription]:
-    """As they were described with their values. One that has none is looked up in the registry."""
+    """Describe the runs' metrics as stored, or from the registry for those that have no values."""
     known = {choice: options[0] for choice, options in metric_choices().items()} | stored
     asked = [column or choice for run in runs for choice, column in run.setup.metrics.items()]
     metrics = {known[name].column: known[name] for name in asked if name in known}
@@ -136,7 +143,7 @@ def _asked_metrics(
 
 
 def _name_the_crop(run: RunRecord, sequences: dict[int, Sequence]) -> None:
-    """Another crop is other pixels, so it must not share a table with them."""
+    """Add the crop to the run's dataset names, so that different crops never share a table."""
     ending = f" ({size_text(run.request.crop)})" if run.request.crop else ""
     run.setup.available = {name + ending: count for name, count in run.setup.available.items()}
     sequences |= {id: replace(s, dataset=s.dataset + ending) for id, s in sequences.items()}
@@ -145,7 +152,7 @@ def _name_the_crop(run: RunRecord, sequences: dict[int, Sequence]) -> None:
 def _triplets(
     workspace: Workspace, runs: Iterable[RunRecord], originals: dict[int, dict[int, Sequence]]
 ) -> tuple[dict[int, Sequence], pd.DataFrame]:
-    """Every run's triplets, with `shared`: the id of the first that has the same pixels."""
+    """Gather all the runs' triplets. `shared` is the id of the first one with the same pixels."""
     sequences: dict[int, Sequence] = {}
     first_ids: dict[object, int] = {}
     merged: dict[int, int] = {}
@@ -175,9 +182,8 @@ def _labels(candidates: dict[int, Candidate]) -> dict[int, str]:
     labels = {}
     several_runs = len({candidate.run for candidate in candidates.values()}) > 1
     for id, candidate in candidates.items():
-        kin = [
-            c for c in candidates.values() if (c.method, c.run) == (candidate.method, candidate.run)
-        ]
+        group = candidate.method, candidate.run
+        kin = [other for other in candidates.values() if (other.method, other.run) == group]
         words = [candidate.method]
         if candidate.has_network:
             words.append(candidate.precision)
