@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from anvil.errors import AnvilError, unknown_name
-from anvil.messages import as_flags
+from anvil.messages import as_flags, option
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.levels import level_table
 from evaluation.analysis.results import Results
@@ -29,18 +29,14 @@ class Format:
     kind: Kind
     mime: str
     write: Callable[[pd.DataFrame, list[str]], bytes] | None
-    """From a level and its caveats. None for the report, which is more than a table."""
+    """Encodes a table and its caveats. It is None for the report, which is more than a table."""
 
 
 def export(
-    workspace: Workspace,
-    results: Results,
-    level: str,
-    format_name: str,
-    baseline: int | None = None,
+    workspace: Workspace, results: Results, level: str, format: str, baseline: int | None = None
 ) -> bytes:
     table = level_table(level, results, baseline)
-    if write := find_format(format_name).write:
+    if write := find_format(format).write:
         return write(table, list(map(str, caveats(results))))
     from evaluation.report.page import html_report
 
@@ -48,11 +44,12 @@ def export(
 
 
 def format_of(path: Path | None) -> str:
-    """By the file's ending. With none, CSV."""
+    """Return the name of the format that the file's suffix implies, or `csv` if it has none."""
     names = {known.suffix: name for name, known in FORMATS.items()}
     suffix = (path.suffix.lower() if path else "") or ".csv"
     if suffix not in names:
-        raise AnvilError(f"{path}: end its name with one of {', '.join(names)}, or give --format.")
+        endings = ", ".join(names)
+        raise AnvilError(f"{path}: end its name with one of {endings}, or give {option('format')}.")
     return names[suffix]
 
 
@@ -63,7 +60,7 @@ def find_format(name: str) -> Format:
 
 
 def csv_output(path: Path | None, inputs: Sequence[str | Path]) -> Output | None:
-    """The file that `--csv` names, if it names one, once it is known that it may be written."""
+    """Return the file that `--csv` names, if any, after checking that it may be written."""
     return Output(path, kinds.CSV, inputs).check() if path else None
 
 
@@ -99,7 +96,7 @@ def _latex(table: pd.DataFrame, notes: list[str]) -> bytes:
 
 
 def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
-    """For a page: no empty columns, and a summary as several tables, the means first."""
+    """Fit a table to a page: drop empty columns, and split a summary up, with the means first."""
     columns = table.columns
     table = table.loc[:, table.replace("", None).notna().any()] if len(table) else table
     if "left_out" not in table:

@@ -13,18 +13,12 @@ from evaluation.workspace.studies import Findings, Table
 LINK_FIELDS = "run", "candidate"
 _FOLDED_IN = "low", "high"
 _UNITS = {"db": "dB", "ms": "ms", "mb": "MB", "px": "px"}
-_CAPITALS = {
-    "psnr": "PSNR",
-    "snr": "SNR",
-    "int8": "INT8",
-    "rms": "RMS",
-    "1db": "over 1 dB",
-    "3db": "over 3 dB",
-}
+_SPELLINGS = {word: word.upper() for word in ("psnr", "snr", "int8", "rms")}
+_SPELLINGS |= {"1db": "over 1 dB", "3db": "over 3 dB", "worst5": "worst 5%"}
 
 
 def findings_frame(findings: Findings) -> pd.DataFrame:
-    """All the tables as one, for export."""
+    """Join all of a study's tables into one, for export."""
     frames = [pd.DataFrame({"table": t.title} | row for row in t.rows) for t in findings.tables]
     return pd.concat(frames, ignore_index=True)
 
@@ -42,14 +36,10 @@ def row_link(link: Link, run: int, candidate: int) -> str:
 
 
 def named_column(name: str, numeric: bool) -> Column:
-    words = (
-        name.replace("worst5", "worst 5%")
-        .replace("share_of", "share of")
-        .removeprefix("share_")
-        .split("_")
-    )
+    """Make a heading and a unit from a column's exported name, such as `own_snr_db`."""
+    words = name.replace("share_of", "share of").removeprefix("share_").split("_")
     unit = _UNITS[words.pop()] if words[-1] in _UNITS else ""
-    title = " ".join(_CAPITALS.get(word, word) for word in words)
+    title = " ".join(_SPELLINGS.get(word, word) for word in words)
     return Column(title[0].upper() + title[1:], unit, numeric=numeric)
 
 
@@ -57,9 +47,8 @@ def _cell(name: str, row: dict[str, Any], link: Link) -> Cell:
     value = row[name]
     if isinstance(value, str):
         style = "warn" if (name, value) == ("weights", "starter") else ""
-        return Cell(
-            value, hint=value, swatch=method_colour(value) * (name == "method"), style=style
-        )
+        swatch = method_colour(value) if name == "method" else ""
+        return Cell(value, hint=value, swatch=swatch, style=style)
     detail = ""
     if isinstance(value, int):
         text = f"{value:,}"

@@ -1,6 +1,7 @@
-"""A table ready to be shown, by the app, the report or the terminal. Its text is only ever text."""
+"""Tables for the app, the report and the terminal. Their text is never read as markup."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
@@ -42,6 +43,19 @@ class Card:
     link: str = ""
 
 
+Rows = list[list[Cell | str]]
+
+
+def make_grid(columns: Iterable[Column | str], rows: Iterable[Iterable[Cell | str]]) -> Grid:
+    """Build a grid, in which a bare string stands for a plain column or cell."""
+    cells = [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    return Grid([Column(item) if isinstance(item, str) else item for item in columns], cells)
+
+
+def numeric(*titles: str, unit: str = "") -> list[Column]:
+    return [Column(title, unit, numeric=True) for title in titles]
+
+
 def number(value: float, decimals: int, signed: bool = False) -> str:
-    """What was not measured is empty. A change keeps its sign even where it rounds to zero."""
+    """Format a value, or return "" for NaN. A signed value keeps its sign if it rounds to zero."""
     return "" if math.isnan(value) else f"{value:{'+' if signed else 'z'},.{decimals}f}"

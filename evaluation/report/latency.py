@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import fields
-from datetime import datetime
+from functools import partial
 
 import pandas as pd
 
@@ -13,48 +13,30 @@ from evaluation.profiling.records import LatencyTest, Timed
 from evaluation.profiling.timing.budget import FAILS, RULE, Figures, verdict
 from evaluation.records.request import size_text
 from evaluation.report.colours import method_colour
-from evaluation.report.grid import Cell, Column, Grid, number
+from evaluation.report.grid import Cell, Column, Grid, Rows, make_grid, number, numeric
+from evaluation.report.runs import started
 from evaluation.report.tables import Link, no_link
-from evaluation.report.timing import within_cell
+from evaluation.report.timing import TIME_TITLES, within_cell
 
-_TEXTS = (
-    "method",
-    "weights",
-    "precision",
-    "device",
-    "hardware",
-    "is_phone",
-    "leaves_out",
-    "log",
-    "error",
-)
-_TIMES = {"median_ms": "Median", "p95_ms": "p95", "p99_ms": "p99", "max_ms": "Slowest"}
+_CANDIDATE = "method", "weights", "precision", "device"
+_CONDITIONS = "hardware", "is_phone", "leaves_out", "log", "error"
+_TIMES = {name: TIME_TITLES[name] for name in ("median_ms", "p95_ms", "p99_ms", "max_ms")}
 
 
 def latency_tests_grid(tests: list[LatencyTest]) -> Grid:
-    columns = [Column("Number", numeric=True), *map(Column, ("Started", "Kind", "State", "Of"))]
-    rows = [
-        (
-            str(m.id),
-            f"{datetime.fromtimestamp(m.created):%Y-%m-%d %H:%M}",
-            m.request.kind,
-            m.state,
-            m.subject,
-        )
-        for m in tests
-    ]
-    return Grid(columns, [list(map(Cell, row)) for row in rows])
+    rows = [(str(t.id), started(t), t.request.kind, t.state, t.subject) for t in tests]
+    return make_grid([*numeric("Number"), "Started", "Kind", "State", "Of"], rows)
 
 
 def verdicts(test: LatencyTest) -> list[str]:
-    request = test.request
-    return [
-        verdict(figures, request.budget_ms, timed.subject(request.size))
-        + f" The median leaves {request.budget_ms - figures.median_ms:.1f} ms for those."
-        * (timed.is_phone and figures.outcome != FAILS)
-        for timed in test.candidates
-        if (figures := timed.figures) and not timed.error
-    ]
+    budget_ms, sentences = test.request.budget_ms, []
+    for timed in test.candidates:
+        if (figures := timed.figures) and not timed.error:
+            text = verdict(figures, budget_ms, timed.subject(test.request.size))
+            if timed.is_phone and figures.outcome != FAILS:
+                text += f" The median leaves {budget_ms - figures.median_ms:.1f} ms for those."
+            sentences.append(text)
+    return sentences
 
 
 def latency_notes(test: LatencyTest) -> list[str]:
@@ -68,36 +50,31 @@ def latency_notes(test: LatencyTest) -> list[str]:
     if test.request.kind == "sustained" and len(timed) > 1:
         notes.append("Each candidate starts with the heat that the one before it has left.")
     for item in timed:
-        told = [f"{name}: {text}" for name, text in item.details.items() if isinstance(text, str)]
-        notes += [f"For {item.label}, {'; '.join(told).rstrip('.')}."] * bool(told)
+        facts = [f"{name}: {text}" for name, text in item.details.items() if isinstance(text, str)]
+        if facts:
+            notes.append(f"For {item.label}, {'; '.join(facts).rstrip('.')}.")
     return notes if timed else []
 
 
 def latency_grid(test: LatencyTest, link: Link = no_link) -> Grid:
-    columns = [
-        *map(Column, ("Candidate", "Weights", "Device")),
-        Column("First run", "ms", "It is part of the warm-up.", numeric=True),
-        Column("Warm-up", "runs", numeric=True),
-        Column("Timed", "runs", numeric=True),
-        *(Column(name, "ms", numeric=True) for name in _TIMES.values()),
-        Column("Within", f"{test.request.budget_ms:g} ms", numeric=True),
-        *[Column("Log")] * any(timed.log for timed in test.candidates),
-    ]
+    budget_ms, log_link = test.request.budget_ms, partial(link, "devices", part="logs")
+    columns = [Column("Candidate"), Column("Weights"), Column("Device")]
+    columns.append(Column("First run", "ms", "It is part of the warm-up.", numeric=True))
+    columns += numeric("Warm-up", "Timed", unit="runs") + numeric(*_TIMES.values(), unit="ms")
+    columns += numeric("Within", unit=f"{budget_ms:g} ms")
+    if any(timed.log for timed in test.candidates):
+        columns.append(Column("Log"))
     rows = [
         [
             Cell(f"{timed.method} {timed.precision}", swatch=method_colour(timed.method)),
-            Cell(timed.weights, style="warn" * (timed.weights == STARTER)),
-            Cell(timed.device, "stand-in" * timed.is_stand_in, hint=timed.hardware),
+            Cell(timed.weights, style="warn" if timed.weights == STARTER else ""),
+            Cell(timed.device, "stand-in" if timed.is_stand_in else "", hint=timed.hardware),
             Cell(number(_first_run(timed), 1)),
             Cell(f"{len(timed.warm_up_ms):,}"),
-            Cell(f"{figures.frames:,}", "then failed" * bool(timed.error)),
+            Cell(f"{figures.frames:,}", "then failed" if timed.error else ""),
             *(Cell(number(getattr(figures, name), 1)) for name in _TIMES),
             within_cell(figures.share_within),
-            Cell(
-                timed.log,
-                link=link("devices", part="logs", log=timed.log, budget=test.request.budget_ms),
-                style="link",
-            ),
+            Cell(timed.log, link=log_link(log=timed.log, budget=budget_ms), style="link"),
         ][: len(columns)]
         for timed in test.candidates
         if (figures := timed.figures)
@@ -106,10 +83,10 @@ def latency_grid(test: LatencyTest, link: Link = no_link) -> Grid:
 
 
 def latency_frame(tests: list[LatencyTest]) -> pd.DataFrame:
-    """A row for each candidate."""
+    """Return the exported table, which has a row for each candidate of each test."""
     rows = [
         {"measurement": m.id, "size": size_text(m.request.size), "budget_ms": m.request.budget_ms}
-        | {name: getattr(timed, name) for name in _TEXTS}
+        | {name: getattr(timed, name) for name in _CANDIDATE + _CONDITIONS}
         | {"error": as_flags(timed.error)}
         | {"first_run_ms": _first_run(timed), "warm_up_runs": len(timed.warm_up_ms)}
         | {"outcome": timed.figures.outcome if timed.figures and not timed.error else ""}
@@ -118,8 +95,8 @@ def latency_frame(tests: list[LatencyTest]) -> pd.DataFrame:
         for timed in m.candidates
     ]
     kinds = {item.name: "Int64" if item.type is int else float for item in fields(Figures)}
-    first = "measurement", "size", "budget_ms", "outcome", "first_run_ms", "warm_up_runs"
-    table = pd.DataFrame(rows, columns=[first[0], *_TEXTS[:4], *first[1:], *kinds, *_TEXTS[4:]])
+    about = "size", "budget_ms", "outcome", "first_run_ms", "warm_up_runs"
+    table = pd.DataFrame(rows, columns=["measurement", *_CANDIDATE, *about, *kinds, *_CONDITIONS])
     return table.astype(kinds).round(6)
 
 
@@ -131,18 +108,11 @@ def published_latency_detail() -> str:
 
 def published_latency_grid() -> Grid:
     published = catalogue("npus")["latency"]
-    columns = [
-        Column("Network"),
-        *(Column(chip, "ms", numeric=True) for chip in published["chips"]),
-    ]
-    rows = [
-        [
-            Cell(row["subject"], swatch=method_colour(row["method"])),
-            *(Cell(number(ms, 1)) for ms in row["ms"]),
-        ]
-        for row in published["rows"]
-    ]
-    return Grid(columns, rows)
+    rows: Rows = []
+    for row in published["rows"]:
+        name = Cell(row["subject"], swatch=method_colour(row["method"]))
+        rows.append([name, *(number(ms, 1) for ms in row["ms"])])
+    return make_grid(["Network", *numeric(*published["chips"], unit="ms")], rows)
 
 
 def _first_run(timed: Timed) -> float:

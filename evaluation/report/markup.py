@@ -21,7 +21,7 @@ ENVIRONMENT = Environment(
 
 
 def block(name: str, *values: object, **options: object) -> Markup:
-    """One of the macros of blocks.html."""
+    """Render the macro `name` of blocks.html with these arguments."""
     return Markup(getattr(ENVIRONMENT.get_template("blocks.html").module, name)(*values, **options))
 
 

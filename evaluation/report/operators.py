@@ -10,7 +10,7 @@ from evaluation.profiling.audit import SLOW_FROM, Audit, npus, profile_by_group,
 from evaluation.profiling.records import Timed
 from evaluation.records.request import size_text
 from evaluation.report.colours import heat
-from evaluation.report.grid import Cell, Column, Grid, number
+from evaluation.report.grid import Cell, Column, Grid, make_grid, number, numeric
 
 _LISTED_SHARE = 0.005
 
@@ -20,29 +20,16 @@ def audit_detail(audit: Audit) -> str:
 
 
 def audit_grid(audit: Audit) -> Grid:
-    columns = [
-        Column("Operator"),
-        Column("Count", numeric=True),
-        Column("GFLOP", numeric=True),
-        Column("Traffic", f"MB in {audit.precision.upper()}", numeric=True),
-        Column("Share", "of traffic", numeric=True),
-        *(Column(npu["title"], "published", npu["conditions"]) for npu in npus().values()),
-    ]
-    rows = [
-        [
-            Cell(row["operator"]),
-            Cell(f"{row['count']:,}"),
-            Cell(number(row["gflop"], 3)),
-            Cell(number(row["traffic_mb"], 1)),
-            _share(row["share_of_traffic"]),
-            *(
-                _published(row[f"{name}_published_cost"], row[f"{name}_published_block"])
-                for name in npus()
-            ),
-        ]
-        for row in audit.operators.to_dict("records")
-    ]
-    return Grid(columns, rows)
+    columns = [Column("Operator"), *numeric("Count", "GFLOP")]
+    columns += numeric("Traffic", unit=f"MB in {audit.precision.upper()}")
+    columns += numeric("Share", unit="of traffic")
+    columns += [Column(npu["title"], "published", npu["conditions"]) for npu in npus().values()]
+    rows = []
+    for row in audit.operators.to_dict("records"):
+        amounts = f"{row['count']:,}", number(row["gflop"], 3), number(row["traffic_mb"], 1)
+        published = [_published(row, npu) for npu in npus()]
+        rows.append((row["operator"], *amounts, _share(row["share_of_traffic"]), *published))
+    return make_grid(columns, rows)
 
 
 def audit_notes() -> list[str]:
@@ -60,13 +47,9 @@ def audit_notes() -> list[str]:
 
 
 def profile_grid(timed: Timed | None) -> Grid:
-    """Each group, then its larger types. With no profile, only what is published."""
-    columns = [
-        Column("Operators"),
-        Column("Time", "ms on this CPU", numeric=True),
-        Column("Share", "on this CPU", numeric=True),
-        Column("RIFE on HTP", "published share", numeric=True),
-    ]
+    """List each group and its larger operator types, or only published shares if not profiled."""
+    columns = [Column("Operators"), *numeric("Time", unit="ms on this CPU")]
+    columns += numeric("Share", unit="on this CPU") + numeric("RIFE on HTP", unit="published share")
     profile = timed.profile_ms if timed else {}
     types, rows = profile_by_type(profile), []
     for group in profile_by_group(profile).to_dict("records"):
@@ -74,34 +57,26 @@ def profile_grid(timed: Timed | None) -> Grid:
         rows.append([Cell(group["group"]), Cell(number(group["ms_here"], 1)), *shares])
         is_listed = (types["operator"] != group["group"]) & (types["share_here"] >= _LISTED_SHARE)
         for row in types[is_listed & (types["group"] == group["group"])].to_dict("records"):
-            texts = (
-                f"– {row['operator']}",
-                number(row["ms_here"], 1),
-                f"{row['share_here']:.1%}",
-                "",
-            )
-            rows.append([Cell(text, style="quiet") for text in texts])
+            texts = f"– {row['operator']}", number(row["ms_here"], 1), f"{row['share_here']:.1%}"
+            rows.append([Cell(text, style="quiet") for text in (*texts, "")])
     return Grid(columns, rows)
 
 
 def profile_notes(profiles: list[Timed]) -> list[str]:
     published = catalogue("npus")["profile"]
-    return [
-        *(
-            f"The profile is ONNX Runtime's profiler on this machine ({hardware}), in FP32, "
-            "after the runtime's own fusions. It says nothing of a phone's time."
-            for hardware in dict.fromkeys(timed.hardware for timed in profiles)
-        ),
-        f"The published shares are of the cycles of {published['subject']}, and leave some "
-        f"unnamed. They are from {published['source']}.",
+    notes = [
+        f"The profile is ONNX Runtime's profiler on this machine ({hardware}), in FP32, "
+        "after the runtime's own fusions. It says nothing of a phone's time."
+        for hardware in dict.fromkeys(timed.hardware for timed in profiles)
     ]
+    shares = f"The published shares are of the cycles of {published['subject']}"
+    return [*notes, f"{shares}, and leave some unnamed. They are from {published['source']}."]
 
 
 def audit_frame(audits: list[Audit], profiles: list[Timed]) -> pd.DataFrame:
     tables = [audit.frame().assign(table="operators") for audit in audits]
     for timed in profiles:
-        about = {"method": timed.method, "precision": timed.precision, "hardware": timed.hardware}
-        about |= {"weights": timed.weights}
+        about = {key: getattr(timed, key) for key in ("method", "precision", "hardware", "weights")}
         tables.append(profile_by_type(timed.profile_ms).assign(table="profile", **about))
         tables.append(profile_by_group(timed.profile_ms).assign(table="profile by group", **about))
     joined = pd.concat(tables) if tables else pd.DataFrame(columns=["table"])
@@ -112,7 +87,9 @@ def _share(share: float) -> Cell:
     return Cell("") if math.isnan(share) else Cell(f"{share:.1%}", background=heat(share, False))
 
 
-def _published(cost: float, block: Any) -> Cell:
+def _published(row: dict[Any, Any], npu: str) -> Cell:
+    cost, block = row[f"{npu}_published_cost"], row[f"{npu}_published_block"]
     if isinstance(block, str):
         return Cell(block, style="bad")
-    return Cell("" if math.isnan(cost) else f"{cost:.1f}×", style="warn" * (cost >= SLOW_FROM))
+    text = "" if math.isnan(cost) else f"{cost:.1f}×"
+    return Cell(text, style="warn" if cost >= SLOW_FROM else "")

@@ -29,9 +29,8 @@ def html_report(results: Results, baseline: int | None, frames: Frames) -> str:
     runs = []
     for run in results.runs.values():
         own = [candidate for candidate in results.candidates.values() if candidate.run == run.id]
-        runs.append(
-            (repeat_command(run, own), run.problems, provenance_grid(run, own, results.labels))
-        )
+        provenance = provenance_grid(run, own, results.labels)
+        runs.append((repeat_command(run, own), run.problems, provenance))
     return ENVIRONMENT.get_template("report.html").render(
         title="anvil-eval: " + "; ".join(dict.fromkeys(run.title for run in results.runs.values())),
         sections=[_section(part, base, frames) for part, base in by_dataset(results, baseline)],
@@ -48,6 +47,8 @@ def _section(results: Results, baseline: int, frames: Frames) -> dict[str, Any]:
     )
     means = sequence_means(results, metric.column).mean(axis=1) * metric.sign
     hardest = list(means.sort_values().index[:_SEQUENCES])
+    leaders = ranking(results, metric)
+    worst = worst_frames(results, metric, leaders[0], _WORST_FRAMES) if leaders else []
     return {
         "dataset": results.datasets[0],
         "verdict": verdict(results, metric),
@@ -58,19 +59,14 @@ def _section(results: Results, baseline: int, frames: Frames) -> dict[str, Any]:
         "legend": charts.legend(results),
         "heat": heat_grid(results, metric, hardest),
         "heat_detail": f"{metric.heading}, hardest first: {len(hardest)} of {len(means):,}",
-        "crops": [
-            _crops(results, metric, worst.triplet, frames)
-            for leader in ranking(results, metric)[:1]
-            for worst in worst_frames(results, metric, leader, _WORST_FRAMES)
-        ],
+        "crops": [_crops(results, metric, found.triplet, frames) for found in worst],
     }
 
 
 def _svg(chart: Chart) -> str:
     rows = json.loads(chart.data.to_json(orient="records"))
-    svg = vl_convert.vegalite_to_svg(
-        chart.spec | {"data": {"values": rows}, "width": 320, "height": 240}
-    )
+    spec = chart.spec | {"data": {"values": rows}, "width": 320, "height": 240}
+    svg = vl_convert.vegalite_to_svg(spec)
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 

@@ -1,4 +1,4 @@
-"""Runs in words: what each is, how far it has got, and where it came from."""
+"""Tables and sentences about jobs and runs: their progress, size and provenance."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -11,7 +11,7 @@ from evaluation.analysis.levels import by_dataset, summarise
 from evaluation.analysis.results import Results
 from evaluation.records.candidate import Candidate, Details
 from evaluation.records.job import Job
-from evaluation.report.grid import Cell, Column, Grid
+from evaluation.report.grid import Cell, Column, Grid, make_grid, numeric
 from evaluation.report.tables import summary_grid
 from evaluation.workspace.deleting import Deletion
 from evaluation.workspace.records import RunRecord
@@ -28,9 +28,8 @@ def progress_text(job: Job) -> str:
 
 
 def jobs_grid(jobs: list[Job]) -> Grid:
-    columns = list(map(Column, ("Job", "Started", "State", "Of", "Progress")))
     rows = [(f"{j.kind} {j.id}", started(j), j.state, j.title, progress_text(j)) for j in jobs]
-    return Grid(columns, [list(map(Cell, row)) for row in rows])
+    return make_grid(["Job", "Started", "State", "Of", "Progress"], rows)
 
 
 def frames_text(size: RunSize) -> str:
@@ -39,7 +38,7 @@ def frames_text(size: RunSize) -> str:
 
 
 def deletion_lines(deletion: Deletion) -> list[str]:
-    """What to tell somebody before they agree to it."""
+    """Describe what a deletion would remove, for the user to confirm."""
     lines = [f"Run {run.id}: {run.title}, {progress_text(run)}" for run in deletion.runs]
     lines += [
         f"The {study.study} study {study.id} goes too, as its findings rest on these runs."
@@ -47,53 +46,33 @@ def deletion_lines(deletion: Deletion) -> list[str]:
     ]
     size = deletion.size
     kept = f" Of that, {decimal(size.own_kept)} cannot be made again." if size.own_kept else ""
-    return [
-        *lines,
-        f"This frees {decimal(size.own)} of frames.{kept} Footage, and whatever other runs use, "
-        "stays. It cannot be undone.",
-    ]
+    rest = "Footage, and whatever other runs use, stays. It cannot be undone."
+    return [*lines, f"This frees {decimal(size.own)} of frames.{kept} {rest}"]
 
 
 def space_grid(parts: list[Part]) -> Grid:
-    columns = [Column("What"), Column("Size", numeric=True), Column("Freed by"), Column("Where")]
-    rows = [
-        [part.title, decimal(size), part.freed_by, str(part.folder)]
-        for part in parts
-        if (size := part.size())
-    ]
-    return Grid(columns, [[Cell(text) for text in row] for row in rows])
+    sized = ((part, part.size()) for part in parts)
+    rows = [(p.title, decimal(size), p.freed_by, str(p.folder)) for p, size in sized if size]
+    return make_grid(["What", *numeric("Size"), "Freed by", "Where"], rows)
 
 
 def freed_text(freed: dict[str, int]) -> str:
-    parts = [
-        f"{title[0].lower() + title[1:]} {decimal(size)}" for title, size in freed.items() if size
-    ]
+    parts = [f"{what[0].lower()}{what[1:]} {decimal(size)}" for what, size in freed.items() if size]
     total = decimal(sum(freed.values()))
     return f"Freed {total}: {'; '.join(parts)}." if parts else "The cache was already empty."
 
 
 def runs_grid(runs: list[RunRecord], sizes: dict[int, RunSize]) -> Grid:
-    columns = [
-        Column("Run", numeric=True),
-        *map(Column, ("Name", "Started", "State", "Footage", "Progress", "Frames")),
-    ]
-    rows = [
-        [
-            str(r.id),
-            r.name,
-            started(r),
-            r.state,
-            r.subject,
-            progress_text(r),
-            frames_text(sizes[r.id]),
-        ]
-        for r in runs
-    ]
-    return Grid(columns, [[Cell(text) for text in row] for row in rows])
+    rows = []
+    for run in runs:
+        progress, frames = progress_text(run), frames_text(sizes[run.id])
+        rows.append((str(run.id), run.name, started(run), run.state, run.subject, progress, frames))
+    titles = "Name", "Started", "State", "Footage", "Progress", "Frames"
+    return make_grid([*numeric("Run"), *titles], rows)
 
 
 def repeat_command(run: RunRecord, candidates: list[Candidate]) -> str:
-    """With what `auto` resolved to spelt out, where one word can say it."""
+    """Return the command that repeats a run, with its default weights and metrics spelt out."""
     request = run.request
     chosen = {c.weights for c in candidates if c.origin.weights == AUTO and c.weights}
     if chosen == {STARTER} or (chosen and STARTER not in chosen):

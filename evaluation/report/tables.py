@@ -1,4 +1,4 @@
-"""The tables of results. `link` gives the address of a page; outside the app it gives none."""
+"""The tables of results. `link` returns the address of a page, or "" outside the app."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,12 +11,12 @@ from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.levels import sequence_means, sequence_motion
 from evaluation.analysis.losses import THRESHOLDS_DB
 from evaluation.analysis.published import comparable, figures
-from evaluation.analysis.results import FAILED, Results
+from evaluation.analysis.results import Results
 from evaluation.layout import catalogue
 from evaluation.metrics import METRICS
 from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import heat, method_colour
-from evaluation.report.grid import Cell, Column, Grid, number
+from evaluation.report.grid import Cell, Column, Grid, make_grid, number, numeric
 
 Link = Callable[..., str]
 
@@ -31,7 +31,7 @@ def summary_grid(
     focus: MetricDescription | None = None,
     link: Link = no_link,
 ) -> Grid:
-    """One dataset's summary. With `focus`, also that metric's change against the baseline."""
+    """Tabulate one dataset's summary. `focus` adds that metric's change from the baseline."""
     columns = [Column("Candidate"), Column("Weights"), Column("Device")]
     for metric in results.metrics:
         arrow, direction = ("↑", "Higher") if metric.higher_is_better else ("↓", "Lower")
@@ -39,10 +39,9 @@ def summary_grid(
         columns.append(Column(f"{metric.label} {arrow}", metric.unit, hint, numeric=True))
     if focus:
         columns += _change_columns(focus, f"against {summary['baseline'].iloc[0]}")
-    columns += [
-        Column("Time ↓", "ms", "The network alone, median, on the device of its row.", True),
-        Column("Triplets", "", "Scored, out of those available.", numeric=True),
-    ]
+    time_hint = "The network alone, median, on the device of its row."
+    columns.append(Column("Time ↓", "ms", time_hint, numeric=True))
+    columns.append(Column("Triplets", "", "Scored, out of those available.", numeric=True))
 
     values, rows = results.counted.values, []
     scored_by_any = {m.column: values[m.column].notna().any(axis=1).sum() for m in results.metrics}
@@ -56,7 +55,7 @@ def summary_grid(
             is_whole = summary[f"{metric.column}_triplets"] == scored_by_any[metric.column]
             rivals = summary[metric.column].where(is_whole)
             text = number(row[metric.column], metric.decimals)
-            style = "best" * _is_best(rivals[candidate.id], rivals.to_numpy(), metric)
+            style = "best" if _is_best(rivals[candidate.id], rivals.to_numpy(), metric) else ""
             cells.append(Cell(text, link=address if text else "", style=style))
         if focus:
             address = link("sequences", candidate=id, metric=focus.column, heat="change")
@@ -67,18 +66,15 @@ def summary_grid(
         cells.append(Cell(number(row["time_ms"], 0 if row["time_ms"] >= 10 else 1), hint=hint))
         count = f"{row['scored']:,} / {row['available']:,}"
         style = "bad" if candidate.error else "warn" if row["partial"] else "quiet"
-        cells.append(
-            Cell(count, "failed" * bool(candidate.error), hint=candidate.error, style=style)
-        )
-        rows.append(cells)
+        detail = "failed" if candidate.error else ""
+        rows.append([*cells, Cell(count, detail, hint=candidate.error, style=style)])
     return Grid(columns, rows)
 
 
 def _name_cells(results: Results, id: int, link: str) -> list[Cell]:
     candidate = results.candidates[id]
-    detail = candidate.qualifier
     return [
-        Cell(results.labels[id], detail, link, swatch=method_colour(candidate.method)),
+        Cell(results.labels[id], candidate.qualifier, link, swatch=method_colour(candidate.method)),
         Cell(candidate.weights, style="warn" if candidate.weights == "starter" else "quiet"),
     ]
 
@@ -104,11 +100,10 @@ def _is_best(value: float, rivals: Floats, metric: MetricDescription) -> bool:
 def _change_cells(
     row: dict[Any, Any], prefix: str, metric: MetricDescription, link: str, is_baseline: bool
 ) -> list[Cell]:
-    mean, low, high, wins, worst = (
-        row[prefix + part] for part in ("", "_low", "_high", "_win_rate", "_worst5")
-    )
+    suffixes = "", "_low", "_high", "_win_rate", "_worst5"
+    mean, low, high, wins, worst = (row[prefix + suffix] for suffix in suffixes)
     if np.isnan(mean):
-        return [Cell("baseline" * is_baseline, style="quiet"), Cell(""), Cell("")]
+        return [Cell("baseline" if is_baseline else "", style="quiet"), Cell(""), Cell("")]
     low_text, high_text = (number(bound, metric.decimals, signed=True) for bound in (low, high))
     style = "quiet" if not (low > 0 or high < 0) else "good" if mean * metric.sign > 0 else "bad"
     interval = f"{low_text} to {high_text}" if low_text else "no interval"
@@ -122,9 +117,8 @@ def _change_cells(
 def loss_grid(
     results: Results, summary: pd.DataFrame, metric: MetricDescription, link: Link
 ) -> Grid:
-    """The candidates that have an FP32 twin, against it."""
-    titles = "Candidate", "Weights"
-    columns = [*map(Column, titles), Column(metric.label, metric.unit, numeric=True)]
+    """Compare each candidate that has an FP32 twin with that twin."""
+    columns = [Column("Candidate"), Column("Weights"), *numeric(metric.label, unit=metric.unit)]
     columns += _change_columns(metric, "against FP32")
     shares = {f"share_losing_{db}db": (f"Losing over {db} dB", "of frames") for db in THRESHOLDS_DB}
     shares["clipped"] = "Clipped", "of flow or residual"
@@ -136,8 +130,8 @@ def loss_grid(
             score = Cell(number(row[metric.column], metric.decimals), link=address)
             cells = [*_name_cells(results, id, address), score]
             cells += _change_cells(row, f"{metric.column}_vs_fp32", metric, address, False)
-            percentages = (number(100 * row[name], 2 * (name == "clipped")) for name in shares)
-            rows.append(cells + [Cell(text and f"{text}%", link=address) for text in percentages])
+            texts = (number(100 * row[name], 2 if name == "clipped" else 0) for name in shares)
+            rows.append(cells + [Cell(text and f"{text}%", link=address) for text in texts])
     return Grid(columns, rows)
 
 
@@ -148,7 +142,7 @@ def heat_grid(
     baseline: int | None = None,
     link: Link = no_link,
 ) -> Grid:
-    """Those sequences by all candidates. The colour scale spans the whole dataset."""
+    """Tabulate these sequences against all candidates. The colours span the whole dataset."""
     means, motion = sequence_means(results, metric.column, baseline), sequence_motion(results)
     gains = means.to_numpy() * metric.sign
     known = gains[~np.isnan(gains)]
@@ -156,7 +150,7 @@ def heat_grid(
     low, high = np.percentile(known, [2, 98]) if len(known) else (0, 1)
     if baseline is not None:
         low, high = 0, max(abs(low), abs(high))
-    counts = (results.values[FAILED] == 0).any(axis=1).groupby(results.triplets["sequence"]).sum()
+    counts = results.is_scored.any(axis=1).groupby(results.triplets["sequence"]).sum()
 
     motion_hint = "Mean movement between the two inputs, by DIS optical flow."
     columns = [Column("Sequence"), Column("Motion", "px", motion_hint, numeric=True)]
@@ -176,47 +170,29 @@ def heat_grid(
         for id, value in zip(results.candidates, scores.tolist(), strict=True):
             strength = (value * metric.sign - low) / max(high - low, 1e-9)
             text = number(value, metric.decimals, signed=baseline is not None)
-            cells.append(
-                Cell(
-                    text,
-                    link=link("sequences", sequence=sequence_id, candidate=id) if text else "",
-                    background=heat(strength if baseline else max(strength, 0), bool(baseline))
-                    if text
-                    else "",
-                    style="best" * _is_best(value, scores, metric),
-                )
-            )
+            address = link("sequences", sequence=sequence_id, candidate=id) if text else ""
+            fill = heat(strength if baseline else max(strength, 0), bool(baseline)) if text else ""
+            style = "best" if _is_best(value, scores, metric) else ""
+            cells.append(Cell(text, link=address, background=fill, style=style))
         rows.append(cells)
     return Grid(columns, rows)
 
 
 def published_grid(results: Results) -> Grid:
-    columns = [
-        Column(title) for title in ("Subject", "Dataset", "Published", "Conditions", "Source")
-    ]
-    columns.insert(
-        3, Column("Measured here", hint="Only for the same dataset, weights and protocol.")
-    )
     rows = []
     for figure in figures():
         source = catalogue("published")["sources"][figure.source]
         theirs = [f"{METRICS[column].label} {text}" for column, text in figure.values.items()]
-        ours = []
-        if candidate := comparable(figure, results):
-            ours = [
-                f"{metric.label} {number(scores.mean(), metric.decimals)}"
-                for metric in results.metrics
-                if metric.column in figure.values
-                and (scores := results.values[metric.column][candidate.id]).notna().all()
-            ]
-        rows.append(
-            [
-                Cell(figure.subject, swatch=method_colour(figure.method) if figure.method else ""),
-                Cell(figure.dataset),
-                Cell(figure.text or ", ".join(theirs)),
-                Cell(", ".join(ours)),
-                Cell(figure.conditions, style="quiet"),
-                Cell(source["title"], link=source["url"]),
-            ]
-        )
-    return Grid(columns, rows)
+        candidate = comparable(figure, results)
+        ours = [
+            f"{metric.label} {number(scores.mean(), metric.decimals)}"
+            for metric in results.metrics
+            if candidate and metric.column in figure.values
+            if (scores := results.values[metric.column][candidate.id]).notna().all()
+        ]
+        subject = Cell(figure.subject, swatch=method_colour(figure.method) if figure.method else "")
+        values = figure.text or ", ".join(theirs), ", ".join(ours)
+        origin = Cell(figure.conditions, style="quiet"), Cell(source["title"], link=source["url"])
+        rows.append((subject, figure.dataset, *values, *origin))
+    here = Column("Measured here", hint="Only for the same dataset, weights and protocol.")
+    return make_grid(["Subject", "Dataset", "Published", here, "Conditions", "Source"], rows)

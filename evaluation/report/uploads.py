@@ -1,15 +1,15 @@
-"""Uploads in words."""
+"""The table of uploads, and the sentences that describe them."""
 
 from rich.filesize import decimal
 
-from evaluation.report.grid import Cell, Column, Grid
+from evaluation.report.grid import Grid, make_grid, numeric
 from evaluation.uploads import Upload
+from evaluation.wording import first_few
 
 CONSEQUENCES = (
     "A run whose upload is removed keeps its scores and its stored frames. It cannot be resumed, "
     "and frames that have left the cache cannot be made again, so pack it first if you need them."
 )
-_NAMED = 2
 
 
 def upload_line(upload: Upload) -> str:
@@ -21,15 +21,12 @@ def removed_text(upload: Upload) -> str:
 
 
 def uploads_grid(uploads: list[Upload]) -> Grid:
-    columns = [Column("Upload"), Column("Files"), Column("Size", numeric=True), Column("Used by")]
     rows = [[x.id, _title(x), decimal(x.byte_count), _used_by(x)] for x in uploads]
-    return Grid(columns, [[Cell(text) for text in row] for row in rows])
+    return make_grid(["Upload", "Files", *numeric("Size"), "Used by"], rows)
 
 
 def _title(upload: Upload) -> str:
-    more = len(upload.names) - _NAMED
-    names = ", ".join(upload.names[:_NAMED])
-    return f"{names} and {more:,} more" if more > 0 else names
+    return first_few(upload.names, 2)
 
 
 def _used_by(upload: Upload) -> str:

@@ -94,9 +94,7 @@ def legend(results: Results) -> Legend:
 def frame_curves(results: Results, metric: MetricDescription, baseline: int | None) -> Chart | None:
     """Draw one sequence. A long one keeps each stretch's worst frame, so no failure is hidden."""
     counted = results.counted
-    scores = counted.values[metric.column]
-    if baseline is not None:
-        scores = scores.sub(scores[baseline], axis=0)
+    scores = counted.scores(metric.column, baseline)
     stacked = scores.rename_axis(index="triplet", columns="candidate").stack().dropna()
     data = pd.DataFrame({"score": stacked}).reset_index()
     table = data.join(counted.triplets["frame"], on="triplet")

@@ -42,7 +42,7 @@ def test_names_stay_text_in_a_spreadsheet_and_numbers_stay_numbers(results, work
         csv.DictReader(io.StringIO(export(workspace, results, "sequences", "csv").decode()))
     )
     assert [row["sequence"] for row in rows[::3]] == [
-        "'" * (name[0] in "=+-@") + name for name in NAMES
+        f"'{name}" if name[0] in "=+-@" else name for name in NAMES
     ]
     assert float(rows[2]["psnr_delta"]) < 0
 
