@@ -1,14 +1,17 @@
-"""Pictures of what a method works with."""
+"""Pictures of a method's intermediates: its vectors, aligned inputs, residual, flow and mask."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import cv2
 import numpy as np
 
+from anvil.errors import AnvilError
 from anvil.images import Floats, Image, to_image
 from anvil.methods import Method, parse_method
 from anvil.motion.fields import CELL, paint_cells
+from anvil.motion.pair import Pair
 from evaluation.frames.remake import Remade
 
 RESIDUAL_GAIN = 4
@@ -25,32 +28,31 @@ class Intermediate:
     draw: Callable[[Remade], Image]
 
 
+def _inputs(remade: Remade) -> Pair:
+    if remade.made.pair is None:
+        raise AnvilError("An imported result has no intermediates.")
+    return remade.made.pair
+
+
 def _vectors(remade: Remade) -> Image:
-    pair = remade.made.pair
-    assert pair
+    pair = _inputs(remade)
     cells = paint_cells(pair.vectors, *pair.size, centred=True)
     grey = cv2.cvtColor(cv2.cvtColor(pair.last, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     picture = cv2.convertScaleAbs(grey, alpha=0.6)
-    intra = cv2.resize(
-        np.isnan(cells[..., 0]).astype(np.uint8), pair.size, None, 0, 0, cv2.INTER_NEAREST
-    )
-    picture[intra > 0, 0] += 100
+    is_intra = np.isnan(cells[..., 0]).astype(np.uint8)
+    picture[cv2.resize(is_intra, pair.size, interpolation=cv2.INTER_NEAREST) > 0, 0] += 100
     step = _ARROW_SPACING // CELL
-    for row in range(step // 2, cells.shape[0], step):
-        for column in range(step // 2, cells.shape[1], step):
-            if np.hypot(*cells[row, column]) >= 0.5:
-                end = column * CELL, row * CELL
-                start = np.subtract(end, cells[row, column]).round().astype(int).tolist()
-                cv2.arrowedLine(
-                    picture, start, end, (120, 255, 160), 1, cv2.LINE_AA, tipLength=0.25
-                )
+    for row, column in product(*(range(step // 2, count, step) for count in cells.shape[:2])):
+        if np.hypot(*cells[row, column]) >= 0.5:
+            end = column * CELL, row * CELL
+            start = np.subtract(end, cells[row, column]).round().astype(int).tolist()
+            cv2.arrowedLine(picture, start, end, (120, 255, 160), 1, cv2.LINE_AA, tipLength=0.25)
     return picture
 
 
 def _aligned(remade: Remade, which: str) -> Image:
     prealignment = parse_method(remade.candidate.method).prealignment
-    assert remade.made.pair
-    return getattr(remade.made.pair.prepared(prealignment), which)
+    return getattr(_inputs(remade).prepared(prealignment), which)
 
 
 def _flow(flow: Floats) -> Image:

@@ -64,9 +64,9 @@ class Frames:
         return image
 
     def read_in_order(self, records: list[TripletRecord]) -> Iterator[dict[Subject, bytes]]:
-        """Each triplet's own frames as files, in one pass and without crowding the cache.
+        """Yield each triplet's source frames as PNG files, in one pass and without caching.
 
-        They are missing where the footage cannot give them; `png` then says why, or has a copy.
+        Frames that cannot be read are left out. `png` then returns a cached copy, or says why not.
         """
         for sequence_id, group in groupby(records, lambda record: record.sequence):
             (sequence, run), own = self.workspace.sequence(sequence_id), list(group)

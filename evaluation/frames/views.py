@@ -38,7 +38,7 @@ def view_key(frames: Frames, triplet: int, subject: Subject, view: str, against:
 
 
 def is_cheap(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> bool:
-    """Whether the view can be had without running any network."""
+    """Return whether the view can be drawn without running any network."""
     needs_network = view in INTERMEDIATES or (view in METRICS and METRICS[view].fetch is not None)
     made = [frames.key(triplet, one) for one in (subject, against) if isinstance(one, int)]
     return not needs_network and all(map(frames.workspace.frames.has, made))
@@ -47,7 +47,7 @@ def is_cheap(frames: Frames, triplet: int, subject: Subject, view: str, against:
 def view_png(
     frames: Frames, triplet: int, subject: Subject, view: str, against: Subject = "truth"
 ) -> bytes:
-    """Error views compare `subject` with `against`. Every view is cached beside the frames."""
+    """Return a view as a cached PNG file. An error view compares `subject` with `against`."""
     if view == PICTURE:
         return frames.png(triplet, subject)
     key, store = view_key(frames, triplet, subject, view, against), frames.workspace.frames
@@ -62,29 +62,25 @@ def _draw(frames: Frames, triplet: int, subject: Subject, view: str, against: Su
     if view in METRICS and (error_map := METRICS[view].error_map):
         values = error_map(frames.image(triplet, against), frames.image(triplet, subject))
         return cv2.convertScaleAbs(np.maximum(values, 0), alpha=255)
-    if isinstance(subject, int) and view in offered_intermediates(
-        frames.workspace.candidate(subject)
-    ):
-        return INTERMEDIATES[view].draw(frames.remake(triplet, subject))
+    candidate = frames.workspace.candidate(subject) if isinstance(subject, int) else None
+    if candidate and view in offered_intermediates(candidate):
+        return INTERMEDIATES[view].draw(frames.remake(triplet, candidate.id))
     raise AnvilError("There is no such view of this frame.")
 
 
 def absolute_error(first: Image, second: Image) -> Image:
-    """In levels, of the channel that differs most."""
+    """Return each pixel's error in 8-bit levels, in the channel that differs most."""
     return reduce(cv2.max, cv2.split(cv2.absdiff(first, second)))
 
 
 def worst_region(
     truth: Image, made: list[Image], side: int, spread: bool = False
 ) -> tuple[int, int]:
-    """The centre of the square in which the errors are largest or, with `spread`, differ most."""
+    """Return the centre of the square where errors are largest or, with `spread`, differ most."""
     height, width = truth.shape[:2]
     window = min(side, width), min(side, height)
-    errors = [
-        cv2.blur(np.square(absolute_error(truth, image), dtype=np.float32), window)
-        for image in made
-    ]
-    errors = errors or [np.zeros((height, width), np.float32)]
+    squares = (np.square(absolute_error(truth, x), dtype=np.float32) for x in made or [truth])
+    errors = [cv2.blur(square, window) for square in squares]
     badness = (
         reduce(cv2.max, errors) - reduce(cv2.min, errors) if spread else reduce(cv2.add, errors)
     )
