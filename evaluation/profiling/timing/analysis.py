@@ -6,15 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from evaluation.profiling.timing.budget import (
-    RULE,
-    Figures,
-    check_budget,
-    figures_of,
-    miss_runs,
-    percent,
-    verdict,
-)
+from evaluation.profiling.timing import budget
+from evaluation.profiling.timing.budget import Figures, figures_of, miss_runs, percent
 from evaluation.profiling.timing.reading import BATTERY, TEMPERATURE, TOTAL, Log
 from evaluation.wording import duration
 
@@ -46,19 +39,18 @@ class Analysis:
     notes: list[str]
 
     def frame(self) -> pd.DataFrame:
-        """All its tables as one, for export."""
+        """Join all the tables into one, for export."""
         whole = pd.DataFrame({"name": name} | asdict(f) for name, f in self.figures.items())
         tables = {"figures": whole, "phases": self.phases, "stages": self.stages}
         tables |= {"miss runs": self.miss_runs, "over time": self.course, "readings": self.readings}
-        joined = (
-            pd.concat(tables, names=["table"]).reset_index("table").assign(budget_ms=self.budget_ms)
-        )
+        joined = pd.concat(tables, names=["table"]).reset_index("table")
+        joined["budget_ms"] = self.budget_ms
         counts = [name for table in tables.values() for name in table.select_dtypes(int)]
         return joined.astype(dict.fromkeys(counts, "Int64")).round(6)
 
 
 def analyse(log: Log, budget_ms: float, count_repeats: bool = False) -> Analysis:
-    check_budget(budget_ms)
+    budget.check_budget(budget_ms)
     distinct = log.frames[~log.is_repeat]
     frames = log.frames if count_repeats else distinct
     figures = {AS_LOGGED: figures_of(log.frames[TOTAL], budget_ms)}
@@ -72,13 +64,11 @@ def analyse(log: Log, budget_ms: float, count_repeats: bool = False) -> Analysis
             "all). Runs of misses follow the file's order."
         )
     phases = _phases(frames, log.readings, budget_ms)
-    sentences = [verdict(figures_of(frames[TOTAL], budget_ms), budget_ms, log.subject)]
+    verdict = budget.verdict(figures_of(frames[TOTAL], budget_ms), budget_ms, log.subject)
+    trends = " ".join(_drift(phases) + _heat_and_battery(log.readings))
     return Analysis(
         budget_ms,
-        [
-            *sentences,
-            *filter(None, [" ".join([*_drift(phases), *_heat_and_battery(log.readings)])]),
-        ],
+        [verdict, trends] if trends else [verdict],
         figures,
         phases,
         _stages(frames, log.stages, budget_ms),
@@ -86,7 +76,7 @@ def analyse(log: Log, budget_ms: float, count_repeats: bool = False) -> Analysis
         _course(frames, budget_ms),
         _thinned(log.readings),
         warnings,
-        [*_pace(distinct, log.tick), *log.notes, *_method(phases, log.stages)],
+        [*_rate_notes(distinct, log.tick), *log.notes, *_method_notes(phases, log.stages)],
     )
 
 
@@ -133,9 +123,8 @@ def _heat_and_battery(readings: pd.DataFrame) -> list[str]:
     heat, battery = readings[TEMPERATURE].dropna(), readings[BATTERY].dropna()
     sentences = []
     if heat.nunique() > 1:
-        sentences.append(
-            f"The temperature starts at {heat.iloc[0]:.1f} °C and peaks at {heat.max():.1f} °C."
-        )
+        start, peak = heat.iloc[0], heat.max()
+        sentences.append(f"The temperature starts at {start:.1f} °C and peaks at {peak:.1f} °C.")
     elif len(heat):
         sentences.append(f"Every temperature reading is {heat.iloc[0]:.1f} °C.")
     if len(battery) > 1:
@@ -150,31 +139,24 @@ def _heat_and_battery(readings: pd.DataFrame) -> list[str]:
 
 
 def _stages(frames: pd.DataFrame, stages: list[str], budget_ms: float) -> pd.DataFrame:
-    missed = frames[frames[TOTAL] > budget_ms]
-    return pd.DataFrame(
-        {
-            "name": name.removesuffix("_ms"),
-            "median_ms": figures.median_ms,
-            "p95_ms": figures.p95_ms,
-            "share_of_time": frames[name].sum() / frames[TOTAL].sum(),
-            "median_in_misses_ms": missed[name].dropna().quantile(),
-        }
-        for name in stages
-        for figures in [figures_of(frames[name].dropna(), budget_ms)]
-    )
+    missed, rows = frames[frames[TOTAL] > budget_ms], []
+    for stage in stages:
+        name, figures = stage.removesuffix("_ms"), figures_of(frames[stage].dropna(), budget_ms)
+        row = {"name": name, "median_ms": figures.median_ms, "p95_ms": figures.p95_ms}
+        row["share_of_time"] = frames[stage].sum() / frames[TOTAL].sum()
+        row["median_in_misses_ms"] = missed[stage].dropna().quantile()
+        rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def _miss_runs(frames: pd.DataFrame, budget_ms: float) -> pd.DataFrame:
     lengths = pd.Series(miss_runs(frames[TOTAL], budget_ms))
-    return pd.DataFrame(
-        {
-            "name": str(length) if length <= _LONGEST_LISTED_RUN else f"over {_LONGEST_LISTED_RUN}",
-            "miss_runs": len(runs),
-            "share_of_runs": len(runs) / len(lengths),
-            "misses": runs.sum(),
-        }
-        for length, runs in lengths.groupby(lengths.clip(upper=_LONGEST_LISTED_RUN + 1))
-    )
+    rows = []
+    for length, runs in lengths.groupby(lengths.clip(upper=_LONGEST_LISTED_RUN + 1)):
+        name = str(length) if length <= _LONGEST_LISTED_RUN else f"over {_LONGEST_LISTED_RUN}"
+        counts = {"miss_runs": len(runs), "share_of_runs": len(runs) / len(lengths)}
+        rows.append({"name": name, **counts, "misses": runs.sum()})
+    return pd.DataFrame(rows)
 
 
 def _course(frames: pd.DataFrame, budget_ms: float) -> pd.DataFrame:
@@ -182,16 +164,11 @@ def _course(frames: pd.DataFrame, budget_ms: float) -> pd.DataFrame:
     count = _STRETCHES if is_short else min(_STRETCHES, len(frames) // _STRETCH_FRAMES)
     marked = frames.assign(is_within=frames[TOTAL] <= budget_ms)
     stretches = marked.groupby(pd.cut(frames["seconds"], count, labels=False))
-    return pd.DataFrame(
-        {
-            "at_s": stretches["seconds"].mean(),
-            "frames": stretches.size(),
-            "share_within": stretches["is_within"].mean(),
-            "median_ms": stretches[TOTAL].median(),
-            "p95_ms": stretches[TOTAL].quantile(0.95),
-            "max_ms": stretches[TOTAL].max(),
-        }
+    times = stretches[TOTAL]
+    table = stretches.agg(
+        at_s=("seconds", "mean"), frames=(TOTAL, "size"), share_within=("is_within", "mean")
     )
+    return table.assign(median_ms=times.median(), p95_ms=times.quantile(0.95), max_ms=times.max())
 
 
 def _thinned(readings: pd.DataFrame) -> pd.DataFrame:
@@ -199,7 +176,7 @@ def _thinned(readings: pd.DataFrame) -> pd.DataFrame:
     return table.groupby(table.index * _STRETCHES // max(len(table), _STRETCHES)).mean()
 
 
-def _pace(frames: pd.DataFrame, tick: float) -> list[str]:
+def _rate_notes(frames: pd.DataFrame, tick: float) -> list[str]:
     seconds, times = frames["seconds"], frames[TOTAL] / 1000
     notes = [f"The log spans {seconds.max():,.1f} s."]
     if times.sum() < seconds.max():
@@ -222,12 +199,8 @@ def _pace(frames: pd.DataFrame, tick: float) -> list[str]:
     return notes
 
 
-def _method(phases: pd.DataFrame, stages: list[str]) -> list[str]:
-    is_short = phases["name"].iloc[0] in _SHORT_PHASES
-    return [
-        "The log is too short for cold, steady and hot phases, and is cut in their proportions."
-        if is_short
-        else "The phases are fixed minutes, as in ANVIL's playback test, whatever the temperature.",
-        RULE,
-        *["Stages need not add up to the total."] * bool(stages),
-    ]
+def _method_notes(phases: pd.DataFrame, stages: list[str]) -> list[str]:
+    fixed = "The phases are fixed minutes, as in ANVIL's playback test, whatever the temperature."
+    short = "The log is too short for cold, steady and hot phases, and is cut in their proportions."
+    notes = [short if phases["name"].iloc[0] in _SHORT_PHASES else fixed, budget.RULE]
+    return [*notes, "Stages need not add up to the total."] if stages else notes

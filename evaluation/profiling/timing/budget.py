@@ -16,7 +16,7 @@ RULE = (
     f"and mostly holds from {_MOSTLY_FROM:.0%}."
 )
 _FEWEST_FOR = {95: 20, 99: 100}
-"""Of fewer times, a percentile would only be the maximum under another name."""
+"""The fewest times that each percentile needs. With fewer, it would just be the maximum."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,12 @@ def outcome(share_within: float) -> str:
 
 def check_budget(budget_ms: float) -> None:
     if not 0 < budget_ms <= MAX_BUDGET_MS:
-        raise AnvilError(
-            f"The budget is {budget_ms:g} ms; it must be over 0, up to {MAX_BUDGET_MS:,}."
-        )
+        rule = f"it must be over 0, up to {MAX_BUDGET_MS:,}"
+        raise AnvilError(f"The budget is {budget_ms:g} ms; {rule}.")
 
 
 def figures_of(times_ms: ArrayLike, budget_ms: float) -> Figures:
-    """For at least one time, in the order in which they were taken."""
+    """Summarise one or more frame times, given in the order in which they were measured."""
     times = np.asarray(times_ms, float)
     runs = miss_runs(times, budget_ms)
     p95, p99 = (
@@ -80,19 +79,19 @@ def figures_of(times_ms: ArrayLike, budget_ms: float) -> Figures:
 
 
 def miss_runs(times_ms: ArrayLike, budget_ms: float) -> np.typing.NDArray[np.intp]:
-    """The length of each."""
+    """Return the length of each stretch of consecutive misses."""
     edges = np.flatnonzero(np.diff(np.asarray(times_ms) > budget_ms, prepend=False, append=False))
     return edges[1::2] - edges[::2]
 
 
 def percent(share: float) -> str:
-    """Never 100% while a frame misses, nor 0% while one does not."""
+    """Format a share, which rounds to 0% or 100% only if it is exactly that."""
     return f"{min(max(share, 0.0001), 0.9999):.2%}" if 0 < share < 1 else f"{share:.0%}"
 
 
 def verdict(figures: Figures, budget_ms: float, subject: Subject) -> str:
     place = subject.device or "a device that the log does not name"
-    count = f"{figures.frames:,} frame{'s' * (figures.frames > 1)}"
+    count = "1 frame" if figures.frames == 1 else f"{figures.frames:,} frames"
     sentences = [
         f"{subject.candidate or 'This log'} {figures.outcome} {budget_ms:g} ms on {place}: "
         f"{percent(figures.share_within)} of {count} within it, median {figures.median_ms:,.1f} ms."

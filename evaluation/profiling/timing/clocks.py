@@ -29,12 +29,12 @@ class Clock:
 
     @property
     def tick(self) -> float:
-        """Its resolution, or a millisecond if it is finer."""
+        """The clock's resolution in seconds, or a millisecond if it is finer than that."""
         ms = (self.seconds * 1000).round()
         return next(step for step in (1000, 100, 10, 1) if not (ms % step).any()) / 1000
 
     def on(self, other: "Clock") -> "pd.Series[float]":
-        """These times as the other clock counts them."""
+        """Convert these times to the other clock."""
         seconds = self.seconds
         if None in (self.utc_offset, other.utc_offset):  # a time with no zone is local time
             seconds = seconds + (self.utc_offset or 0) - (other.utc_offset or 0)
@@ -44,14 +44,13 @@ class Clock:
 
 
 def read_clock(sheet: Sheet) -> Clock | None:
-    """Rows without a time, such as a row of units or of totals, leave the sheet."""
+    """Read the timestamps, if any. Rows without one, such as totals, are dropped from the sheet."""
     name = sheet.first_of(CLOCK_COLUMNS)
     if name is None:
         return None
-    clock = (
-        Clock(sheet.numbers(name) / _ELAPSED[name]) if name in _ELAPSED else _stamps(sheet, name)
-    )
-    sheet.leave_out(clock.seconds.isna(), name, "a number" if name in _ELAPSED else _EXPECTED)
+    per_second = _ELAPSED.get(name)
+    clock = Clock(sheet.numbers(name) / per_second) if per_second else _stamps(sheet, name)
+    sheet.leave_out(clock.seconds.isna(), name, "a number" if per_second else _EXPECTED)
     seconds = clock.seconds.dropna()
     if clock.period:
         seconds = pd.Series(np.unwrap(seconds, period=clock.period), seconds.index)
@@ -62,7 +61,7 @@ def _stamps(sheet: Sheet, name: str) -> Clock:
     text = sheet.cells[name].str.replace(",", ".")
     for form, period in _CLOCK_TIMES.items():
         if (fits := text.str.fullmatch(form)).mean() >= 0.5:
-            whole = ("00:" * (period == _HOUR) + text).where(fits)
+            whole = ("00:" + text if period == _HOUR else text).where(fits)
             return Clock(pd.to_timedelta(whole).dt.total_seconds(), period)
     if (fits := text.str.match(r"\d{4}-\d\d-\d\d[T ]\d")).mean() >= 0.5:
         times = pd.to_datetime(text.where(fits), format="ISO8601", utc=True, errors="coerce")

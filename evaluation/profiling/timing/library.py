@@ -1,8 +1,7 @@
 """The workspace's timing logs. Ours are files; an imported one is a folder of untouched copies."""
 
-import json
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from anvil.errors import AnvilError
@@ -12,19 +11,20 @@ from evaluation.profiling.timing.reading import Log, read_log
 from evaluation.profiling.timing.sheets import is_packed
 from evaluation.profiling.timing.subject import Subject
 from evaluation.profiling.timing.writing import logs_folder, plain_stem
+from evaluation.records.stored import from_json, to_json
 
 _SUBJECT = "subject.json"
 
 
 def stored_logs(workspace_folder: Path) -> dict[str, Path]:
-    """By name, newest first."""
+    """Return the workspace's logs by name, newest first."""
     folder = logs_folder(workspace_folder)
     paths = [*folder.glob("*.csv"), *(path.parent for path in folder.glob(f"*/{_SUBJECT}"))]
     return {p.name: p for p in sorted(paths, key=lambda path: -path.stat().st_mtime)}
 
 
 def find_log(workspace_folder: Path, name: str | None) -> Path:
-    """A path, the name of a stored log, or None for the newest."""
+    """Find a log by its path or by its name in the workspace. Without a name, take the newest."""
     stored = stored_logs(workspace_folder)
     if name is not None:
         path = Path(name).expanduser()
@@ -35,15 +35,17 @@ def find_log(workspace_folder: Path, name: str | None) -> Path:
 
 
 def open_log(path: Path, telemetry: Path | None = None, told: Subject | None = None) -> Log:
-    """A file, or an imported log's folder."""
+    """Read a log file, or the folder of an imported log. `told` overrides what was stored."""
     if not (path / _SUBJECT).is_file():
         return read_log(path, telemetry, told)
-    said = {
-        name: value for name, value in asdict(told or Subject()).items() if value not in ("", None)
-    }
-    subject = Subject(**json.loads((path / _SUBJECT).read_text()) | said)
+    try:
+        subject = from_json(Subject, (path / _SUBJECT).read_bytes())
+    except ValueError as error:
+        raise AnvilError(f"{path / _SUBJECT} is damaged. Import the log again.") from error
+    given = {key: x for key, x in asdict(told or Subject()).items() if x not in ("", None)}
     own = next(path.glob("log.*"), path / "log.csv")
-    return read_log(own, telemetry or next(path.glob("telemetry.*"), None), subject)
+    telemetry = telemetry or next(path.glob("telemetry.*"), None)
+    return read_log(own, telemetry, replace(subject, **given))
 
 
 def import_log(workspace_folder: Path, path: Path, telemetry: Path | None, told: Subject) -> str:
@@ -57,7 +59,8 @@ def import_log(workspace_folder: Path, path: Path, telemetry: Path | None, told:
         remove(folder)  # an import that was cut short
         with draft_folder(folder.parent) as draft:
             for role, source in files.items():
-                shutil.copyfile(source, draft / f"{role}.csv{'.gz' * is_packed(source)}")
+                suffix = ".csv.gz" if is_packed(source) else ".csv"
+                shutil.copyfile(source, draft / f"{role}{suffix}")
             draft.rename(folder)
-    write_whole(folder / _SUBJECT, json.dumps(asdict(told)).encode())  # last: it makes it listed
+    write_whole(folder / _SUBJECT, to_json(told).encode())  # last, as this gets the log listed
     return folder.name

@@ -42,10 +42,9 @@ class Log:
 
 
 def read_log(path: Path, telemetry: Path | None = None, told: Subject | None = None) -> Log:
-    """`told` is what the user says of the log, and goes before what the log says of itself."""
+    """Read a log and its telemetry. What the user has `told` overrides the log's own columns."""
     sheet, notes = read_sheet(path, _TOTALS), []
-    total = sheet.first_of(_TOTALS)
-    assert total
+    total = sheet.first_of(_TOTALS) or TOTAL  # `read_sheet` refuses a file that has none of them
     is_sum = sheet.cells.iloc[:, 0].str.fullmatch("(?i)(total|sum|mean|average):?")
     sheet.leave_out(is_sum, sheet.cells.columns[0], "a frame")
     clock = read_clock(sheet)
@@ -77,7 +76,7 @@ def read_log(path: Path, telemetry: Path | None = None, told: Subject | None = N
 
 
 def _repeats(frames: pd.DataFrame, tick: float) -> "pd.Series[bool]":
-    """On a coarse clock two frames may well have equal rows, unless time has stepped back."""
+    """Mark repeated rows. On a coarse clock, equal rows are repeats only if time stepped back."""
     is_equal = frames.duplicated()
     is_behind = is_equal & (frames["seconds"] < frames["seconds"].cummax())
     has_stepped_back = is_behind.groupby((~is_equal).cumsum()).cummax()
@@ -118,9 +117,8 @@ def _telemetry(
     margin = seconds.diff().abs().median() if len(seconds) > 1 else 0
     is_near = seconds.between(-margin, span + margin)
     if not is_near.any():
-        raise AnvilError(
-            f"{path}: none of its times lies within the log's. Is it of another run or clock?"
-        )
+        doubt = "It may come from another run or another clock."
+        raise AnvilError(f"{path}: none of its times lies within the log's. {doubt}")
     sheet.cells = sheet.cells[is_near]
     readings = _readings(sheet, seconds, notes)
     warnings += sheet.warnings
@@ -142,8 +140,6 @@ def _subject(sheet: Sheet, told: Subject) -> Subject:
 def _constant(sheet: Sheet, name: str) -> str:
     cells = sheet.cells[name].unique() if name in sheet.cells else ()
     values = list(dict.fromkeys(" ".join(cell.split()) for cell in cells if cell))
-    if len(values) > 1:
-        sheet.warnings.append(
-            f"The log mixes {len(values):,} values of {name}, as if they were one."
-        )
-    return " and ".join(values[:_NAMED_VALUES] + ["others"] * (len(values) > _NAMED_VALUES))
+    if (count := len(values)) > 1:
+        sheet.warnings.append(f"The log mixes {count:,} values of {name}, as if they were one.")
+    return " and ".join([*values[:_NAMED_VALUES], "others"] if count > _NAMED_VALUES else values)

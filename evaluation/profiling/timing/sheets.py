@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 
 MAX_ROWS, MAX_COLUMNS, MAX_BYTES = 1_000_000, 100, 500_000_000
 """A million rows are nine hours of playback at 30 frames a second. Bytes are counted unpacked."""
@@ -31,7 +31,7 @@ class Sheet:
         return next((name for name in names if name in self.cells), None)
 
     def numbers(self, name: str, unit: str = "") -> "pd.Series[float]":
-        """NaN for a cell that holds no finite number. `unit` is a pattern that may follow it."""
+        """Parse a column, with NaN where it has no finite number. The pattern `unit` may follow."""
         text = self.cells[name].str.replace(rf"(?i)\s*(?:{unit})$", "", regex=True)
         text = self._with_points(name, text.where(text.str.fullmatch(r"[-+.,0-9eE]+"), ""))
         # Arrow rounds correctly, as pandas' own parser need not: 33.3 must equal the budget.
@@ -51,7 +51,7 @@ class Sheet:
         self.cells = self.cells[~is_bad]
 
     def quote(self, name: str, where: "pd.Series[bool]") -> str:
-        """The first such cell."""
+        """Describe the first cell of the column that `where` marks, for a message."""
         cells = self.cells[name][where]
         return f"line {cells.index[0]} has {cells.iloc[0][:40]!r} for {name}"
 
@@ -74,7 +74,7 @@ class Sheet:
 
 
 def read_sheet(path: Path, anchors: tuple[str, ...]) -> Sheet:
-    """The table under the first row that names one of `anchors`."""
+    """Read the table whose header is the first row that names one of `anchors`."""
     data = _contents(path)
     offset, line, separator, names = _header(path, data, anchors)
     if len(names) > MAX_COLUMNS:
@@ -96,11 +96,10 @@ def read_sheet(path: Path, anchors: tuple[str, ...]) -> Sheet:
             encoding_errors="replace",
         )
     except pd.errors.ParserError as error:
-        found = re.search(r"fields in line (\d+)", str(error))
-        cause = (
-            f"line {int(found[1]) + line - 1} has {too_long}" if found else "a quote is left open"
-        )
-        raise AnvilError(f"{path}: {cause}.") from error
+        # pandas gives the line's number only in its message.
+        if found := re.search(r"fields in line (\d+)", str(error)):
+            raise AnvilError(f"{path}: line {int(found[1]) + line - 1} has {too_long}.") from error
+        raise AnvilError(f"{path}: a quote is left open.") from error
     cells.index += line
     cells = cells.iloc[1:].apply(lambda column: column.str.strip())
     if (spills := cells.pop(len(names)) != "").any():
@@ -109,10 +108,8 @@ def read_sheet(path: Path, anchors: tuple[str, ...]) -> Sheet:
     cells = cells[(cells != "").any(axis=1)].set_axis(names, axis=1)
     sheet = Sheet(path, cells.drop(columns="", errors="ignore"), separator)
     unended = data[max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 :]
-    is_cut = unended.strip(b" " + separator.encode()) and (
-        unended.count(separator.encode()) < sheet.cells.shape[1] - 1
-    )
-    if is_cut and len(sheet.cells):
+    lacks_cells = unended.count(separator.encode()) < sheet.cells.shape[1] - 1
+    if unended.strip(b" " + separator.encode()) and lacks_cells and len(sheet.cells):
         sheet.warnings.append(f"The last line of {path.name} is cut short, and is left out.")
         sheet.cells = sheet.cells.iloc[:-1]
     if sheet.cells.empty:
@@ -136,7 +133,7 @@ def _contents(path: Path) -> bytes:
         with gzip.open(path) if is_packed(path) else path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
-        raise AnvilError(f"{path}: cannot be read ({error}).") from error
+        raise AnvilError(f"{path}: cannot be read ({one_line(error)}).") from error
     if len(data) > MAX_BYTES or max(data.count(b"\n"), data.count(b"\r")) > MAX_ROWS + 1:
         raise too_large
     if not data.strip():
@@ -145,7 +142,7 @@ def _contents(path: Path) -> bytes:
 
 
 def _header(path: Path, data: bytes, anchors: tuple[str, ...]) -> tuple[int, int, str, list[str]]:
-    """Its offset in bytes, its line number, the separator and the names."""
+    """Find the header, and return its byte offset, line number, separator and column names."""
     offset = 0
     for number, line in enumerate(data[:_HEADER_BYTES].splitlines(keepends=True), 1):
         text = line.decode("utf-8-sig", "replace")

@@ -1,11 +1,11 @@
-"""What a time is the time of."""
+"""What a timing log measured: the device, the candidate, and the stages left out."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Subject:
-    """Empty, or None, for what a log does not say."""
+    """A field is empty, or None, if the log does not say."""
 
     device: str = ""
     candidate: str = ""

@@ -23,17 +23,17 @@ def logs_folder(workspace_folder: Path) -> Path:
 
 
 def plain_stem(title: str) -> str:
-    """For a file's name that needs no quoting, in a shell or an address."""
+    """Turn a title into a file name that needs no quoting in a shell or a URL."""
     return re.sub(r"[^a-z0-9]+", "-", title.lower())[:_LONGEST_STEM].strip("-") or "log"
 
 
 def new_log_path(workspace_folder: Path, title: str) -> Path:
-    """An empty file that no other job has."""
+    """Create an empty log file under a name that no other job has, and return its path."""
     folder = logs_folder(workspace_folder)
     folder.mkdir(parents=True, exist_ok=True)
     stem = plain_stem(title)
     for number in count(1):
-        path = folder / f"{stem}{f'-{number}' * (number > 1)}.csv"
+        path = folder / (f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv")
         with suppress(FileExistsError):
             path.touch(exist_ok=False)
             break
@@ -59,7 +59,7 @@ class LogWriter:
         readings: Readings | None = None,
         when: datetime | None = None,
     ) -> None:
-        """One made frame, finished `when` (by default now). What is not given stays empty."""
+        """Add the row of a frame finished at `when`, by default now. Missing values stay empty."""
         stages = [(stages_ms or {}).get(name) for name in self._stages]
         numbers = [total_ms, *stages, *astuple(readings or Readings())]
         stamp = (when or datetime.now()).astimezone().isoformat(timespec="microseconds")
@@ -72,16 +72,14 @@ class LogWriter:
 def timing_log(
     workspace_folder: Path, title: str, subject: Subject, stages: Sequence[str] = (), **more: str
 ) -> Iterator[LogWriter]:
-    """A new log in the workspace. One that gets no rows is removed again.
+    """Open a new log in the workspace. It is removed again if it gets no rows.
 
     `stages` are named without `_ms`. `more` are further columns, constant over the file.
     """
     path = new_log_path(workspace_folder, title)
-    texts = asdict(subject) | {
-        "is_phone": {True: "true", False: "false", None: ""}[subject.is_phone]
-    }
+    is_phone = "" if subject.is_phone is None else str(subject.is_phone).lower()
     with path.open("w", encoding="utf-8", newline="") as file:
-        log = LogWriter(path, file, stages, texts | more)
+        log = LogWriter(path, file, stages, asdict(subject) | {"is_phone": is_phone} | more)
         try:
             yield log
         finally:

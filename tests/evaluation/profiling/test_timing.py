@@ -269,6 +269,17 @@ def test_the_command_imports_a_log_and_exports_its_figures(cli, saved, tmp_path)
     assert row["median_ms"] == 33.3
 
 
+@pytest.mark.parametrize("damage", [b"", b"{", b"[]", b'{"device": 3}', b"\xff"])
+def test_a_damaged_subject_is_named_and_importing_again_mends_it(cli, saved, home, damage):
+    path = saved(text_of())
+    cli("timing", path, "--device", "Pixel", "--import")
+    (subject,) = home.glob("timings/*/subject.json")
+    subject.write_bytes(damage)
+    assert f"{subject} is damaged" in cli("timing").err
+    cli("timing", path, "--device", "Pixel", "--import")
+    assert "on Pixel" in cli("timing").out
+
+
 def test_the_published_playback_log():
     folder = shared("data/playback")
     log = read_log(folder / "anvil_timing.csv.gz", folder / "telemetry.csv.gz")
