@@ -19,7 +19,7 @@ class Study:
     source: str = "sample"
     limit: int | None = None
     crop: str | None = None
-    """These four make the quick default. The last two apply only if no source is named."""
+    """These four are quick defaults. The limit and the crop apply only if no source is named."""
     takes_budget: bool = False
 
 

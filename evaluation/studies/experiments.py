@@ -1,5 +1,6 @@
 """The paper's other experiments."""
 
+from collections.abc import Iterable
 from itertools import groupby, product
 
 import numpy as np
@@ -13,7 +14,17 @@ from anvil.quantisation.building import exact_graph
 from anvil.quantisation.inspection import layer_costs
 from evaluation.analysis.highlights import by_motion
 from evaluation.analysis.results import Results
-from evaluation.studies.lab import Lab, Row, decibels, median, row, sibling
+from evaluation.studies.lab import (
+    Lab,
+    Row,
+    change_of,
+    decibels,
+    frame_size,
+    median,
+    row,
+    sibling,
+    source_columns,
+)
 from evaluation.workspace.studies import Findings, Plot, Table
 
 _STEPS = {
@@ -24,9 +35,10 @@ _STEPS = {
     "centre": "centred",
     "refined": "refined",
 }
-_STREAMS = [
-    Stream(*choice) for choice in product(("ultrafast", "medium", "veryslow"), (18, 28), (0, 3))
-]
+_PRESETS = "ultrafast", "medium", "veryslow"
+_STREAMS = [Stream(*choice) for choice in product(_PRESETS, (18, 28), (0, 3))]
+_FORMS = {"": "folded, added skips", UNFOLDED: "batch norm not folded"}
+_FORMS |= {CONCAT: "concatenated skips"}
 _SWEEP = "synthetic/speed-sweep"
 
 
@@ -34,54 +46,42 @@ def _variant(method: str, variant: str) -> str:
     return parse_method(f"{method}:{variant}").name
 
 
+def _variants(methods: list[str], variants: Iterable[str]) -> list[str]:
+    return [_variant(*pair) for pair in product(methods, variants)]
+
+
 def _ids(results: Results, methods: list[str]) -> list[int]:
-    return [
-        id for id, c in results.candidates.items() if c.method in methods and c.precision == "fp32"
-    ]
+    return [id for id, candidate in results.candidates.items() if candidate.method in methods]
 
 
 def prealign(lab: Lab) -> Findings:
     methods = lab.having("centre", "mv-blend, anvil-s or anvil-m")
-    results = lab.run(
-        methods=[_variant(*pair) for pair in product(methods, _STEPS)], precisions=["fp32"]
-    )
+    results = lab.run(methods=_variants(methods, _STEPS), precisions=["fp32"])
     conclusion, table = [], []
     for paper in _ids(results, methods):
-        method = results.candidates[paper].method
+        method, rows = results.candidates[paper].method, []
         ids = [sibling(results, paper, method=_variant(method, step)) for step in _STEPS]
-        rows = [
-            row(
-                results,
-                id,
-                before,
-                method=method,
-                step=words,
-                prepare_ms=median(results, "prepare_ms", id),
-            )
-            for id, before, words in zip(ids, [ids[0], *ids], _STEPS.values(), strict=False)
-        ]
-        best = max(rows[2:], key=lambda found: found["change_db"])
-        extra_ms = median(results, "prepare_ms", ids[-1]) - median(results, "prepare_ms", paper)
+        ms = {id: median(results, "prepare_ms", id) for id in ids}
+        for id, before, words in zip(ids, [ids[0], *ids], _STEPS.values(), strict=False):
+            rows.append(row(results, id, before, method=method, step=words, prepare_ms=ms[id]))
+        unaligned, refined = ids[0], ids[-1]
+        gain, further = row(results, paper, unaligned), row(results, refined, paper)
+        best = max(rows[2:], key=change_of)["step"].removeprefix("plus ")
         conclusion.append(
-            f"{method}: the paper's prealignment gives "
-            f"{decibels(row(results, paper, ids[0]))} over none, "
-            f"and refined a further {decibels(row(results, ids[-1], paper))} for "
-            f"{extra_ms:+.0f} ms. "
-            f"After the first, the step that gains most is {best['step'].removeprefix('plus ')}."
+            f"{method}: the paper's prealignment gives {decibels(gain)} over none, "
+            f"and refined a further {decibels(further)} for {ms[refined] - ms[paper]:+.0f} ms. "
+            f"After the first, the step that gains most is {best}."
         )
         table += rows
     plot = Plot("change_db", "Change in PSNR from the step before (dB)", "step")
-    return Findings(
-        conclusion,
-        [Table("Each step", table, plot)],
-        ["Times are this machine's, with the encode."],
-    )
+    note = "Times are this machine's, with the encode."
+    return Findings(conclusion, [Table("Each step", table, plot)], [note])
 
 
 def resolution(lab: Lab) -> Findings:
-    full = lab.having("centre", "anvil-s or anvil-m")
+    full = lab.having(UNFOLDED, "anvil-s or anvil-m")
     flows = lab.having(next(iter(REDUCTIONS)), "rife, rife4 or ifrnet")
-    results = lab.run(methods=[*full, *(_variant(*pair) for pair in product(flows, REDUCTIONS))])
+    results = lab.run(methods=[*full, *_variants(flows, REDUCTIONS)])
     conclusion, table = [], []
     for precision in ("fp32", "int8"):
         ids = [id for id, c in results.candidates.items() if c.precision == precision]
@@ -89,24 +89,14 @@ def resolution(lab: Lab) -> Findings:
         for id in ids:
             name, _, variant = results.candidates[id].method.partition(":")
             times = {column: median(results, column, id) for column in ("time_ms", "prepare_ms")}
-            rows.append(
-                row(
-                    results,
-                    id,
-                    ids[0],
-                    method=name,
-                    setting=f"{variant or 'full size'} {precision}",
-                    **times,
-                )
-            )
+            setting = f"{variant or 'full size'} {precision}"
+            rows.append(row(results, id, ids[0], method=name, setting=setting, **times))
         reduced = [found for found in rows if found["method"] in flows]
-        best = max(reduced, key=lambda found: found["change_db"])
+        best, ahead = max(reduced, key=change_of), sum(change_of(found) > 0 for found in reduced)
         conclusion.append(
-            f"In {precision.upper()}, {sum(found['change_db'] > 0 for found in reduced)} of "
-            f"{len(reduced)} "
-            f"reduced settings score above {rows[0]['method']} at full size. The best is "
-            f"{best['method']} "
-            f"{best['setting']}, at {decibels(best)}."
+            f"In {precision.upper()}, {ahead} of {len(reduced)} reduced settings score above "
+            f"{rows[0]['method']} at full size. "
+            f"The best is {best['method']} {best['setting']}, at {decibels(best)}."
         )
         table += rows
     notes = ["Times are this machine's. On an NPU, warps and resizes cost far more."]
@@ -120,31 +110,24 @@ def resolution(lab: Lab) -> Findings:
 def codec(lab: Lab) -> Findings:
     methods = lab.having("stream", "mv-blend, anvil-s or anvil-m")
     variants = ["centre", *(stream.variant for stream in _STREAMS)]
-    results = lab.run(
-        methods=[_variant(*pair) for pair in product(methods, variants)], precisions=["fp32"]
-    )
+    results = lab.run(methods=_variants(methods, variants), precisions=["fp32"])
     shares = {stream: _usable_shares(results, stream) for stream in _STREAMS}
     conclusion, table = [], []
-    for private in _ids(results, [_variant(method, "centre") for method in methods]):
+    for private in _ids(results, _variants(methods, ["centre"])):
         method = results.candidates[private].method.partition(":")[0]
         rows = {}
         for stream in _STREAMS:
             id = sibling(results, private, method=_variant(method, stream.variant))
             words = f"{stream.preset}, CRF {stream.crf}, {stream.b_frames} B"
             rows[stream] = row(results, id, private, method=method, stream=words, **shares[stream])
-        sentences = []
+        ranges = []
         for b_frames, words in ((0, "without B-frames"), (3, "with three")):
             alike = [found for stream, found in rows.items() if stream.b_frames == b_frames]
-            changes = [found["change_db"] for found in alike]
+            low, *_, high = sorted(map(change_of, alike))
             usable = np.mean([found["share_usable"] for found in alike])
-            sentences.append(
-                f"{min(changes):+z.2f} to {max(changes):+z.2f} dB {words} ({usable:.0%} of "
-                "frames usable)"
-            )
-        conclusion.append(
-            f"{method}: against the private encode, a stream's vectors give "
-            f"{', and '.join(sentences)}."
-        )
+            ranges.append(f"{low:+z.2f} to {high:+z.2f} dB {words} ({usable:.0%} of frames usable)")
+        both = ", and ".join(ranges)
+        conclusion.append(f"{method}: against the private encode, a stream's vectors give {both}.")
         table += list(rows.values())
     note = (
         "Both sides centre their blocks, and warp the clean frames: only the vectors come from the "
@@ -170,51 +153,38 @@ def _usable_shares(results: Results, stream: Stream) -> dict[str, float]:
 
 def graph(lab: Lab) -> Findings:
     methods = lab.having(UNFOLDED, "anvil-s or anvil-m")
-    forms = {
-        "": "folded, added skips",
-        UNFOLDED: "batch norm not folded",
-        CONCAT: "concatenated skips",
-    }
-    results = lab.run(
-        methods=[_variant(*pair) for pair in product(methods, forms)], precisions=["fp32"]
-    )
-    width, height = next(iter(results.sequences.values())).size(None)
+    results = lab.run(methods=_variants(methods, _FORMS), precisions=["fp32"])
+    width, height = frame_size(results)
     blank = np.zeros((height, width, 3), np.uint8)
-    conclusion, table = [], []
+    conclusion, table = [], Table("Graphs", [], Plot("time_ratio", "Time, relative", "graph"))
     for plain in _ids(results, methods):
         method, rows = results.candidates[plain].method, []
-        for form, words in forms.items():
+        for form, words in _FORMS.items():
             id = sibling(results, plain, method=_variant(method, form))
-            interpolator = lab.interpolator(results, id)
-            costs = layer_costs(
-                exact_graph(interpolator.program()), interpolator.inputs(Pair(blank, blank))
-            )
+            network = lab.interpolator(results, id)
+            costs = layer_costs(exact_graph(network.program()), network.inputs(Pair(blank, blank)))
             ratios = results.values["time_ms"][id] / results.values["time_ms"][plain]
-            gaps = (results.values["psnr"][id] - results.values["psnr"][plain]).abs()
-            candidate = results.candidates[id]
+            gaps = results.scores("psnr", plain)[id].abs()
             rows.append(
                 {"method": method, "graph": words, "time_ms": median(results, "time_ms", id)}
                 | {"time_ratio": float(ratios.median())}
                 | {"traffic_mb": sum(cost.values_moved for cost in costs.values()) * 4 / 1e6}
                 | {"largest_psnr_gap_db": np.nan if form == CONCAT else float(gaps.max())}
-                | {"weights": candidate.weights, "run": candidate.run, "candidate": id}
+                | source_columns(results.candidates[id])
             )
+        folded, unfolded, concatenated = rows
         conclusion.append(
-            f"{method}: folding batch norm {_saving(rows[0], rows[1])}, and moves no frame's "
-            "PSNR by "
-            f"more than {rows[1]['largest_psnr_gap_db']:.4f} dB. Adding skips "
-            f"{_saving(rows[0], rows[2])}."
+            f"{method}: folding batch norm {_saving(folded, unfolded)}, "
+            f"and moves no frame's PSNR by more than {unfolded['largest_psnr_gap_db']:.4f} dB. "
+            f"Adding skips {_saving(folded, concatenated)}."
         )
-        table += rows
+        table.rows += rows
     note = (
-        f"FP32 on this machine, not on an NPU. Traffic counts every operator's reads and writes at "
+        "FP32 on this machine, not on an NPU. Traffic counts every operator's reads and writes at "
         f"{width}x{height}, unfused. No weights exist for concatenated skips, so they have no "
-        "score: "
-        "a 1x1 convolution joins each pair."
+        "score: a 1x1 convolution joins each pair."
     )
-    return Findings(
-        conclusion, [Table("Graphs", table, Plot("time_ratio", "Time, relative", "graph"))], [note]
-    )
+    return Findings(conclusion, [table], [note])
 
 
 def _saving(plain: Row, other: Row) -> str:
@@ -228,12 +198,11 @@ def motion(lab: Lab) -> Findings:
     for title, footage in (("The generated sweep", sweep), ("This footage", {})):
         results = lab.run(precisions=["fp32"], **footage)
         first = next(iter(results.candidates))
-        bins = by_motion(results, first)
         rows: list[Row] = [
             {"method": candidate.method, "motion_px": str(found["motion"]), "psnr": found["psnr"]}
             | {"change_db": found["psnr_delta"], "triplets": int(found["triplets"])}
-            | {"weights": candidate.weights, "run": candidate.run, "candidate": candidate.id}
-            for found in bins.to_dict("records")
+            | source_columns(candidate)
+            for found in by_motion(results, first).to_dict("records")
             if (candidate := results.candidates[found["candidate"]])
         ]
         leaders: dict[str, list[str]] = {}

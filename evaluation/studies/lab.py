@@ -1,9 +1,10 @@
-"""What a study works with: ordinary runs, and the ordinary statistics over them."""
+"""The tools that studies share: starting runs, and turning their results into table rows."""
 
 import math
 import pkgutil
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 from anvil.errors import AnvilError
@@ -21,7 +22,7 @@ from evaluation.candidates.resolve import resolve_methods, weights_for
 from evaluation.candidates.weights import settled_policy
 from evaluation.jobs import JobContext, carry_out
 from evaluation.metrics.psnr import PSNR
-from evaluation.records.candidate import Origin
+from evaluation.records.candidate import Candidate, Origin
 from evaluation.records.job import Job
 from evaluation.records.request import Names, Paths, PathText, Size, parse_request
 from evaluation.runs.plan import make_plan, normalised
@@ -32,6 +33,7 @@ from evaluation.workspace.records import RunRecord
 from evaluation.workspace.studies import StudyRecord
 
 Row = dict[str, Any]
+change_of = itemgetter("change_db")
 
 
 def plan_study(
@@ -58,7 +60,7 @@ def plan_study(
 def conduct(
     workspace: Workspace, record: StudyRecord, on_progress: Callable[[Job], None] | None = None
 ) -> None:
-    """Fill in the stored record's findings. A later attempt reuses the scores so far."""
+    """Carry out a stored study and fill in its findings. A later attempt reuses its scores."""
 
     def work(context: JobContext[StudyRecord]) -> None:
         lab = Lab(context)
@@ -75,7 +77,7 @@ class Lab:
         self._steps = 0
         self._hashes: dict[tuple[str, str | None], str] = {}
         self._policy = AUTO
-        """What `auto` means: once a step has decided that, it holds for the others."""
+        """The weights that `auto` stands for. The first step's choice holds for the later ones."""
         self.caveats: list[Notice] = []
 
     def run(self, **changes: Any) -> Results:
@@ -85,9 +87,8 @@ class Lab:
             request = replace(request, calibrate=None)
         plan = make_plan(replace(request, weights=weights_for(request.methods, request.weights)))
         if len(plan.setup.available) > 1:
-            raise AnvilError(
-                f"A study takes one dataset, not {' and '.join(plan.setup.available)}."
-            )
+            datasets = " and ".join(plan.setup.available)
+            raise AnvilError(f"A study takes one dataset, not {datasets}.")
         for candidate in plan.candidates:
             if candidate.origin.weights == AUTO:
                 candidate.origin = Origin(self._policy)
@@ -112,7 +113,7 @@ class Lab:
         return results
 
     def _show(self, run: RunRecord) -> None:
-        """The study's progress is that of its present step."""
+        """Report the progress of the current step as the study's own."""
         study, step = self._context.job, run.progress
         study.progress = replace(step, notices=study.notices, problems=study.problems)
         self._context.note(*run.notices)
@@ -123,37 +124,37 @@ class Lab:
         return interpolator_of_run(candidate, results.runs[candidate.run])
 
     def having(self, variant: str, what: str) -> list[str]:
-        """The plain names of the request's methods that have this variant."""
-        names = dict.fromkeys(
-            n.partition(":")[0] for n in self.request.methods if not is_graph_file(n)
-        )
-        found = [name for name in names if variant in parse_method(name).variants()]
+        """Name the requested methods that have `variant`, or raise an error asking for `what`."""
+        names = (name.partition(":")[0] for name in self.request.methods if not is_graph_file(name))
+        found = [name for name in dict.fromkeys(names) if variant in parse_method(name).variants()]
         if not found:
             raise AnvilError(f"This study needs {what} in {option('methods')}.")
         return found
 
 
 def with_precision(results: Results, precision: str) -> list[int]:
-    """The networks' candidates in that precision."""
+    """Return the candidates that run a network in this precision. There is at least one."""
     found = [id for id, c in results.candidates.items() if c.precision == precision and c.weights]
     if not found:
         raise AnvilError(f"This study needs a network in {option('methods')}.")
     return found
 
 
-def sibling(results: Results, candidate_id: int, **changes: str) -> int:
-    """The candidate like this one, but for its `method` or its `precision`."""
-    fields = "method", "precision", "weights_sha256"
-    wanted = {name: getattr(results.candidates[candidate_id], name) for name in fields} | changes
-    return next(
-        id
-        for id, c in results.candidates.items()
-        if all(getattr(c, n) == v for n, v in wanted.items())
+def sibling(results: Results, candidate_id: int, method: str = "", precision: str = "") -> int:
+    """Find the candidate with the same weights as this one, but another method or precision."""
+    own = results.candidates[candidate_id]
+    wanted = method or own.method, precision or own.precision, own.weights_sha256
+    for id, other in results.candidates.items():
+        if (other.method, other.precision, other.weights_sha256) == wanted:
+            return id
+    raise AnvilError(
+        f"This study compares {own.method} with {wanted[0]} {wanted[1]}, so both need the same "
+        f"weights. In {option('weights')}, name the method without a variant."
     )
 
 
 def row(results: Results, candidate_id: int, against: int, **own: object) -> Row:
-    """A candidate's PSNR, and its paired change from another's."""
+    """Return a table row with a candidate's PSNR and its paired change from that of `against`."""
     candidate = results.candidates[candidate_id]
     gap = difference(results, PSNR, candidate_id, against)
     if gap is None:
@@ -167,10 +168,17 @@ def row(results: Results, candidate_id: int, against: int, **own: object) -> Row
         "low": math.nan if is_reference else gap.low,
         "high": math.nan if is_reference else gap.high,
         "triplets": gap.count,
-        "weights": candidate.weights,
-        "run": candidate.run,
-        "candidate": candidate_id,
+        **source_columns(candidate),
     }
+
+
+def source_columns(candidate: Candidate) -> Row:
+    """Return the columns that end every row, and that lead to its frames."""
+    return {"weights": candidate.weights, "run": candidate.run, "candidate": candidate.id}
+
+
+def frame_size(results: Results) -> Size:
+    return next(iter(results.sequences.values())).size(None)
 
 
 def median(results: Results, column: str, candidate_id: int) -> float:
@@ -178,8 +186,7 @@ def median(results: Results, column: str, candidate_id: int) -> float:
 
 
 def decibels(found: Row) -> str:
-    """A row's change, with its interval."""
-    interval = f"95% interval {found['low']:+.2f} to {found['high']:+.2f}"
-    return (
-        f"{found['change_db']:+z.2f} dB ({'no interval' if math.isnan(found['low']) else interval})"
-    )
+    """Format a row's change together with its interval."""
+    low, high = found["low"], found["high"]
+    interval = "no interval" if math.isnan(low) else f"95% interval {low:+.2f} to {high:+.2f}"
+    return f"{found['change_db']:+z.2f} dB ({interval})"

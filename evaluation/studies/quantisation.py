@@ -1,19 +1,31 @@
 """How much INT8 loses, in which operators, and under which calibration."""
 
+import numpy as np
+import onnx
+
+from anvil.errors import AnvilError
 from anvil.graphs import OPERATOR_GROUPS
+from anvil.methods.interpolator import Interpolator
+from anvil.quantisation.building import exact_graph, graph_bytes
+from anvil.quantisation.int8 import quantised_operators
 from evaluation.analysis.losses import changes_from_fp32, shares_losing
 from evaluation.analysis.paired import worst5
-from evaluation.studies.lab import Lab, Row, decibels, row, sibling, with_precision
+from evaluation.analysis.results import Results
+from evaluation.records.request import Size
+from evaluation.studies.lab import (
+    Lab,
+    Row,
+    change_of,
+    decibels,
+    frame_size,
+    row,
+    sibling,
+    with_precision,
+)
 from evaluation.workspace.studies import Findings, Plot, Table
 
 CHANGE = "Change in PSNR from FP32 (dB)"
-_GROUP_WORDS = dict(
-    zip(
-        OPERATOR_GROUPS,
-        ("convolutions", "activations", "additions", "resizes", "warps"),
-        strict=True,
-    )
-)
+_GROUP_WORDS = "convolutions", "activations", "additions", "resizes", "warps"
 _CALIBRATIONS = {
     "int8": "default",
     "int8:minmax": "min-max",
@@ -30,90 +42,87 @@ def loss(lab: Lab) -> Findings:
         tail = shares_losing(changes[id]) | {"worst5_db": worst5(changes[id].to_numpy(), 1)}
         rows.append(row(results, id, sibling(results, id, precision="fp32"), **tail))
     conclusion = [
-        f"INT8 changes {found['method']} by {decibels(found)}. Of its frames, "
-        f"{found['share_losing_1db']:.0%} lose over 1 dB and {found['share_losing_3db']:.0%} "
-        "over 3."
-        for found in sorted(rows, key=lambda found: -found["change_db"])
+        f"INT8 changes {x['method']} by {decibels(x)}. Of its frames, "
+        f"{x['share_losing_1db']:.0%} lose over 1 dB and {x['share_losing_3db']:.0%} over 3."
+        for x in sorted(rows, key=change_of, reverse=True)
     ]
     return Findings(conclusion, [Table("INT8 against FP32", rows, Plot("change_db", CHANGE))])
 
 
 def operators(lab: Lab) -> Findings:
-    groups = list(OPERATOR_GROUPS)
-    growing = {
-        "int8:only-" + "-".join(groups[: count + 1]): "plus " * bool(count) + _GROUP_WORDS[group]
-        for count, group in enumerate(groups)
-    } | {"int8": "plus all others"}
-    alone = {f"int8:only-{group}": words for group, words in _GROUP_WORDS.items()}
+    growing: dict[str, str] = {}
+    alone, scheme = {}, "int8:only"
+    for group, words in zip(OPERATOR_GROUPS, _GROUP_WORDS, strict=True):
+        scheme += f"-{group}"
+        growing[scheme] = f"plus {words}" if growing else words
+        alone[f"int8:only-{group}"] = words
+    growing["int8"] = "plus all others"
     results = lab.run(precisions=["fp32", *(growing | alone)])
 
-    conclusion, cumulative, single = [], [], []
+    plot, conclusion = Plot("change_db", CHANGE, "quantised"), []
+    cumulative, single = Table("Cumulatively", [], plot), Table("Alone", [], plot)
     for exact in with_precision(results, "fp32"):
-        tables = []
-        for schemes in (growing, alone):
-            rows: list[Row] = []
-            before = ""
-            for precision, words in schemes.items():
-                id = sibling(results, exact, precision=precision)
-                proof = ", ".join(results.candidates[id].details["quantised operators"])
-                if proof and proof != before:  # else the network has no operator of that type
-                    rows.append(row(results, id, exact, quantised=words) | {"in_the_graph": proof})
-                before = proof
-            tables.append(rows)
-        steps, singles = tables
-        cumulative += steps
-        single += singles
-        costliest = min(singles or steps, key=lambda found: found["change_db"])["quantised"]
-        levels = [0.0, *(found["change_db"] for found in steps)]
-        drop, at = min((levels[at + 1] - levels[at], at) for at in range(len(steps)))
+        steps, singles = (_scheme_rows(lab, results, exact, each) for each in (growing, alone))
+        if not steps:
+            raise AnvilError(f"{results.labels[exact]} has no operator that INT8 quantises.")
+        cumulative.rows += steps
+        single.rows += singles
+        costliest = min(singles or steps, key=change_of)["quantised"]
+        drops = np.diff([0, *map(change_of, steps)])
+        cause = steps[drops.argmin()]["quantised"].removeprefix("plus ")
         conclusion.append(
-            f"{steps[0]['method']}: full INT8 changes PSNR by {decibels(steps[-1])}. The "
-            "largest step "
-            f"down, {drop:+z.2f} dB, comes with "
-            f"{steps[at]['quantised'].removeprefix('plus ')}; taken "
-            f"alone, {costliest} cost most."
+            f"{steps[0]['method']}: full INT8 changes PSNR by {decibels(steps[-1])}. "
+            f"The largest step down, {drops.min():+z.2f} dB, comes with {cause}; "
+            f"taken alone, {costliest} cost most."
         )
-    plot = Plot("change_db", CHANGE, "quantised")
     note = (
         "A quantised operator has its inputs, weights and result in 8 bits, so neighbouring types "
-        "share some rounding. A ReLU counts with the layer before it. The last column is "
-        "counted in "
-        "the finished graph."
+        "share some rounding. A ReLU counts with the layer before it. "
+        "The last column is counted in the finished graph."
     )
-    return Findings(
-        conclusion, [Table("Cumulatively", cumulative, plot), Table("Alone", single, plot)], [note]
-    )
+    return Findings(conclusion, [cumulative, single], [note])
+
+
+def _scheme_rows(lab: Lab, results: Results, exact: int, schemes: dict[str, str]) -> list[Row]:
+    """Return a row for each scheme, with the operators that its graph really has in INT8."""
+    rows, before = [], None
+    for precision, words in schemes.items():
+        id = sibling(results, exact, precision=precision)
+        found = results.candidates[id].details.get("quantised operators")
+        if found is None:  # all its scores were reused, so the run never opened its graph
+            network = lab.interpolator(results, id)
+            rounded = quantised_graph(network, frame_size(results))
+            found = quantised_operators(exact_graph(network.program()), rounded)
+        if found and found != before:  # else the network has no operator of that type
+            proof = {"in_the_graph": ", ".join(found)}
+            rows.append(row(results, id, exact, quantised=words) | proof)
+        before = found
+    return rows
+
+
+def quantised_graph(network: Interpolator, size: Size) -> onnx.ModelProto:
+    data = graph_bytes(network.program(), network.precision, network.samples(size))
+    return onnx.load_from_string(data)
 
 
 def calibration(lab: Lab) -> Findings:
     results = lab.run(precisions=["fp32", *_CALIBRATIONS])
-    conclusion, table = [], []
+    conclusion, table = [], Table("Calibrations", [], Plot("change_db", CHANGE, "calibration"))
     for exact in with_precision(results, "fp32"):
         rows = []
         for precision, words in _CALIBRATIONS.items():
             id = sibling(results, exact, precision=precision)
             clipped = float(results.counted.values["clipped"][id].mean())
-            rows.append(
-                row(
-                    results,
-                    id,
-                    exact,
-                    calibration=words,
-                    precision=precision,
-                    share_clipped=clipped,
-                )
-            )
-        worst, *_, best = sorted(rows, key=lambda found: found["change_db"])
+            about = {"calibration": words, "precision": precision, "share_clipped": clipped}
+            rows.append(row(results, id, exact, **about))
+        worst, *_, best = sorted(rows, key=change_of)
         conclusion.append(
-            f"{best['method']}: the default calibration gives {decibels(rows[0])}. The choice "
-            "moves "
-            f"that between {best['change_db']:+z.2f} ({best['calibration']}) and "
+            f"{best['method']}: the default calibration gives {decibels(rows[0])}. "
+            f"The choice moves that between {best['change_db']:+z.2f} ({best['calibration']}) and "
             f"{worst['change_db']:+z.2f} dB ({worst['calibration']})."
         )
-        table += rows
+        table.rows += rows
     note = (
         "The default takes percentile 99.99 over all the calibration frames, small motion to large."
     )
-    return Findings(
-        conclusion, [Table("Calibrations", table, Plot("change_db", CHANGE, "calibration"))], [note]
-    )
+    return Findings(conclusion, [table], [note])

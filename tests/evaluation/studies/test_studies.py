@@ -1,11 +1,14 @@
 """Studies, and the variants and precisions that they are made of."""
 
+from collections import Counter
+
 import numpy as np
 import onnxruntime as ort
 import pandas as pd
 import pytest
 import torch
 import torch.utils.flop_counter
+from skimage.metrics import peak_signal_noise_ratio
 
 from anvil.devices import CPU
 from anvil.graphs.layers import layers_of
@@ -128,14 +131,43 @@ def test_each_stage_has_one_flow(name, shrinkages):
     assert (flows[-1], [signals.shrinkage(flow, "flow") for flow in flows]) == ("flow", shrinkages)
 
 
+def multiply_adds_by_module(network, feed):
+    """Count them in torch: every weight is used once at each position of the smaller side."""
+    counts = Counter()
+
+    def count(module, inputs, output):
+        positions = inputs[0] if module.transposed else output
+        counts[module] += module.weight.numel() * positions[:, 0].numel()
+
+    for module in network.modules():
+        if isinstance(module, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
+            module.register_forward_hook(count)
+    network(*map(torch.from_numpy, feed.values()))
+    return np.array(list(counts.values()))
+
+
 @pytest.mark.slow
-def test_flow_error_is_followed_through_the_stages(footage, study):
-    table, _ = study("layers", footage, "--methods", "ifrnet", "--limit", 1, "--crop", "64x48")
+def test_flow_error_is_followed_through_the_stages(tmp_path, study):
+    frames = pan(3, (64, 48))
+    table, _ = study("layers", write_video(tmp_path / "pan.mkv", frames), "--methods", "ifrnet")
     stages = table[table["tensor"].notna()]
     assert stages["tensor"].tolist() == [f"flow after stage {number}" for number in (1, 2, 3, 4)]
-    assert stages["max"].iloc[-1] == pytest.approx(2, abs=1.5)  # the pan's half motion
     assert (stages["error_rms"] > stages["step"] / 8).all()
-    assert table["share_of_work"].sum() == pytest.approx(1)
+
+    # The last stage's flow is an output, so it can be read without the study's probes.
+    pair, exact, rounded = Pair(frames[0], frames[2]), starter("ifrnet"), starter("ifrnet", "int8")
+    flow, rounded_flow = (next(x.run([x.stage(pair)]))[0]["flow"] for x in (exact, rounded))
+    last = stages.iloc[-1]
+    assert last["min"] == pytest.approx(flow.min(), abs=1e-3)
+    assert last["max"] == pytest.approx(flow.max(), abs=1e-3)
+    assert last["step"] == pytest.approx(np.diff(np.unique(rounded_flow)).min(), rel=1e-3)
+    assert last["error_rms"] == pytest.approx(
+        np.square(rounded_flow - flow).mean() ** 0.5, rel=0.02
+    )
+
+    counts = multiply_adds_by_module(exact.program().build(), exact.inputs(pair))
+    shares = table.query("share_of_work > 0")["share_of_work"]
+    assert sorted(shares) == pytest.approx(sorted(counts / counts.sum()))
 
 
 def test_loss_counts_the_frames_that_lose_much(footage, study):
@@ -158,10 +190,40 @@ def test_calibration_without_large_motion_clips_fast_footage(tmp_path, study):
     assert table["psnr"].nunique() == 5
 
 
-def test_prealignment_steps_add_up(footage, study):
-    table, _ = study("prealign", footage, "--methods", "mv-blend")
-    assert table["change_db"].sum() == pytest.approx(table["psnr"].iloc[-1] - table["psnr"].iloc[0])
+def test_each_prealignment_step_is_compared_with_the_one_before(footage, study):
+    table, out = study("prealign", footage, "--methods", "mv-blend")
+    frames, means = pan(13, (128, 96), step=2), {}
+    triplets = [frames[start : start + 3] for start in range(0, 12, 2)]
+    for step in ("none", "hold", "median", "paper", "centre", "refined"):
+        method = Interpolator(parse_method(f"mv-blend:{step}"), None, "fp32", CPU)
+        made = [(truth, method.make(Pair(first, last)).frame) for first, truth, last in triplets]
+        means[step] = np.mean([peak_signal_noise_ratio(*images) for images in made])
+    assert table["psnr"].tolist() == pytest.approx(list(means.values()), abs=1e-4)
+    assert table["change_db"].tolist() == pytest.approx([0, *np.diff([*means.values()])], abs=1e-4)
+    assert f"prealignment gives {means['paper'] - means['none']:+.2f} dB" in out
+    assert f"refined a further {means['refined'] - means['paper']:+z.2f} dB" in out
     assert table["prepare_ms"].notna().tolist() == [False] + [True] * 5
+
+
+def test_operators_are_known_when_the_scores_are_reused(footage, study):
+    options = footage, "--methods", "anvil-s", "--limit", 1
+    study("loss", *options)
+    partly_reused, _ = study("operators", *options)
+    wholly_reused, _ = study("operators", *options)
+    network = starter("anvil-s", "int8")
+    network.make(Pair(*pan(2, (128, 96))))
+    full = partly_reused.query("table == 'Cumulatively'")["in_the_graph"].iloc[-1]
+    assert full == ", ".join(network.details["quantised operators"])
+    assert wholly_reused["in_the_graph"].tolist() == partly_reused["in_the_graph"].tolist()
+
+
+def test_weights_for_one_variant_cannot_be_compared_with_the_others(cli, clip, tmp_path):
+    network = NETWORKS["anvil-s"]
+    torch.save(load_network(network, starter_weights(network).path).state_dict(), tmp_path / "w.pt")
+    options = "--methods", "anvil-s:refined", "--weights", f"anvil-s:refined={tmp_path / 'w.pt'}"
+    status, _, err = cli("study", "prealign", clip, *options, "--limit", 1)
+    assert status == 1
+    assert "both need the same weights" in err
 
 
 def test_refined_prealignment_repairs_missing_and_wrong_vectors():
@@ -301,6 +363,7 @@ def test_help_lists_every_study_and_bad_choices_are_one_line(cli, clip):
     for arguments in (
         ["layer"],
         ["codec", clip, "--methods", "rife"],
+        ["resolution", clip, "--methods", "mv-blend,rife"],
         ["loss", clip, "--methods", "blend"],
         ["mixed", "--budget", 0],
         ["mixed", "--weights", "ifrnet=mine.pt"],
