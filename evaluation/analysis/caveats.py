@@ -81,6 +81,10 @@ def footage_caveats(results: Results) -> list[Notice]:
         scored = part.is_scored.sum()
         if any(scored[id] < part.available(candidate) for id, candidate in part.candidates.items()):
             notices.append(Notice(f"Partial: not every triplet of {dataset} is scored.", "partial"))
-        if part.counted.values[PSNR.column].dropna(axis=1, how="all").isna().any(axis=None):
-            notices.append(_UNEQUAL)
+        for column in (PSNR.column, *(metric.column for metric in part.metrics)):
+            has_value = part.counted.values[column].dropna(axis=1, how="all").notna()
+            # A metric may skip frames that are too small for it, but then for every candidate.
+            rows = has_value if column == PSNR.column else has_value[has_value.any(axis=1)]
+            if not rows.all(axis=None):
+                notices.append(_UNEQUAL)
     return list(dict.fromkeys(notices))

@@ -27,6 +27,7 @@ from anvil.weights import can_be_had, official_weights, starter_weights, user_we
 from anvil.weights.choosing import choose_weights
 from anvil.weights.loading import read_state
 from evaluation import AnvilError, Run, evaluate
+from evaluation.jobs import JobContext
 from evaluation.metrics import lpips
 from evaluation.studies import find_study
 from evaluation.studies.lab import Lab, plan_study
@@ -148,7 +149,8 @@ def test_without_the_hub_auto_falls_back_and_official_fails(server, clip):
         run = evaluate(clip, metrics="psnr", **options)
         assert run.state == "incomplete"
         assert set(run.frames["method"]) == {"blend"}
-        assert "weights of anvil-s cannot be had" in run.problems[0]
+        network = options["methods"].removeprefix("blend,")
+        assert f"weights of {network} cannot be had" in run.problems[0]
 
 
 def test_rife4_can_be_had_only_when_the_hub_has_it(server):
@@ -206,7 +208,7 @@ def test_a_resume_keeps_to_what_auto_chose(server, clip, workspace, cli, monkeyp
 
 def test_the_steps_of_a_study_keep_to_what_auto_chose(server, clip, workspace, monkeypatch):
     record = plan_study(find_study("loss"), clip, "anvil-s")
-    lab = Lab(workspace, record, None)
+    lab = Lab(JobContext(workspace, workspace.jobs.add(record), None))
     lab.run(precisions=["fp32"])
     offer(server, monkeypatch, "anvil-m")
     later = lab.run(precisions=["fp32"], methods=["anvil-m"])

@@ -330,7 +330,12 @@ def test_a_stop_leaves_no_file_and_no_thread(tmp_path, out):
         ("pan.mkv", "absent/a.mp4", (), "folder does not exist"),
         ("pan.mkv", "a.mp4", ("--crf", 60), "from 0 to 51"),
         ("pan.mkv", "a.mp4", ("--method", "rife:adaptive"), "Unknown variant"),
-        ("pan.mkv", "a.mp4", ("--weights", "official"), "official weights of anvil-s cannot be had"),
+        (
+            "pan.mkv",
+            "a.mp4",
+            ("--weights", "official"),
+            "official weights of anvil-s cannot be had",
+        ),
     ],
 )
 def test_refusals(source, output, options, message, cli, clip, tmp_path, out):

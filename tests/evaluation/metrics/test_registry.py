@@ -77,3 +77,11 @@ def test_edited_code_gives_new_scores_in_the_same_workspace_and_cache(clip, tmp_
 def test_an_unknown_level_is_a_clear_error(clip):
     with pytest.raises(AnvilError, match=r"Unknown level 'bogus'\. Choose from: frames"):
         evaluate(clip, methods="blend", metrics="psnr").level("bogus")
+
+
+def test_a_metric_that_lacks_one_candidates_value_is_said_to_be_unequal(clip, monkeypatch):
+    values = iter([np.nan, 1, 1, 1, 1, 1])
+    monkeypatch.setitem(METRICS, "mine", metric("mine", lambda *_: next(values)))
+    run = evaluate(clip, methods="blend,mv-blend", metrics="mine")
+    assert sorted(run.summary["mine_triplets"]) == [2, 3]
+    assert any("compare them by the paired differences" in notice for notice in run.notices)

@@ -1,6 +1,5 @@
 """The operator audit, the profile, and latency."""
 
-import json
 import time
 
 import numpy as np
@@ -116,7 +115,8 @@ def test_a_profile_is_this_machines_and_stands_beside_the_published_shares(cli, 
     table = pd.read_csv(tmp_path / "a.csv")
     groups = table.query("table == 'profile by group'").set_index("group")
     types = table.query("table == 'profile'").set_index("operator")
-    assert groups["share_here"].sum() == pytest.approx(1)
+    warps = types["ms_here"]["GridSample"] / types["ms_here"].sum()
+    assert types["share_here"]["GridSample"] == pytest.approx(warps)
     assert groups["rife_htp_published_share"]["Resize"] == 0.266
     assert groups["ms_here"]["Convolution"] == pytest.approx(
         types["ms_here"][["Conv", "ConvTranspose"]].sum()
@@ -223,14 +223,18 @@ def test_the_real_cpu_is_timed_and_emulated_fp16_is_not(cli, workspace):
 def test_a_sustained_test_writes_a_log_with_the_readings(cli, workspace, monkeypatch):
     heat = iter(range(30, 100))
     monkeypatch.setattr(type(CPU), "readings", lambda _: Readings(next(heat), 80))
+    started = time.monotonic()
     assert cli("latency", *SMALL, "--sustain", 0.02).status == 0
+    elapsed_s = time.monotonic() - started
     (timed,) = workspace.jobs.get(LatencyTest, 1).candidates
     log = read_log(workspace.folder / "timings" / timed.log)
     assert len(log.frames) == timed.figures.frames
     assert not log.subject.is_phone
     assert log.frames["total_ms"].median() == pytest.approx(timed.figures.median_ms)
     assert log.frames["seconds"].is_monotonic_increasing
-    assert 0.9 < log.frames["seconds"].max() < 10
+    busy_s = log.frames["total_ms"][1:].sum() / 1000  # the log's clock starts at its first row
+    assert busy_s - 0.01 <= log.frames["seconds"].max() <= elapsed_s
+    assert elapsed_s >= 60 * 0.02
     assert log.readings["temperature_c"].max() > 30
     assert "The battery goes from 80% to 80%" in cli("timing").out
 
