@@ -96,7 +96,7 @@ def carry_out(
             stack.enter_context(workspace.jobs.claim(job))
         stack.enter_context(kept_heap())
         watcher = threading.Thread(target=_watch, args=[context], daemon=True)
-        stack.callback(lambda: watcher.is_alive() and watcher.join(1))
+        stack.callback(lambda: watcher.join(1) if watcher.is_alive() else None)
         context.stopping = stack.enter_context(cancellable())
         job.state, job.progress = "running", Progress(0, job.progress.total, job.progress.unit)
         try:

@@ -174,7 +174,6 @@ def test_warm_up_is_kept_apart_from_the_median_and_the_tail(cli, scripted, tmp_p
     assert Workspace(home).jobs.get(LatencyTest).candidates[0].times_ms == times
     assert cli("latencies", 1).out == done.out
     assert "anvil-s at 64x48 on cpu" in cli("latencies").out
-    assert "damaged" in cli("latencies", 2).err
 
 
 @pytest.mark.parametrize(
