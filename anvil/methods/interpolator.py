@@ -25,6 +25,7 @@ from anvil.motion.pair import Pair, Prepared, ms_since
 from anvil.quantisation.calibration import Calibration, generated_calibration, narrowed
 from anvil.quantisation.schemes import parse_scheme
 from anvil.system.cache import digest_of, file_sha256
+from anvil.system.cancellation import check_cancelled
 from anvil.system.code import check_unchanged, fingerprint
 from anvil.weights import Weights
 
@@ -234,10 +235,10 @@ class Interpolator:
 
         def feeds() -> Iterator[Tensors]:
             for whole in calibration.pairs():
+                check_cancelled()
                 pair = reduction.shrink(whole) if reduction else whole
-                yield self.inputs(
-                    Pair(centre_crop(pair.first, largest), centre_crop(pair.last, largest))
-                )
+                first, last = centre_crop(pair.first, largest), centre_crop(pair.last, largest)
+                yield self.inputs(Pair(first, last))
 
         code = fingerprint(*INPUT_CODE, "anvil.video.scenes")
         preparation = method.prealignment, reduction and reduction.size, code, _LIBRARIES

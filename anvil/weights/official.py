@@ -12,6 +12,7 @@ from filelock import FileLock
 from anvil.errors import AnvilError, one_line
 from anvil.models.networks import HubCheckpoint, Network
 from anvil.system.cache import cache_folder, file_sha256, writable_folder
+from anvil.system.cancellation import interruptible
 from anvil.system.downloads import DownloadError, OnProgress, WrongFileError
 from anvil.system.drafts import remove_abandoned, scratch_folder, write_whole
 from anvil.weights.files import MAX_CHECKPOINT_BYTES, Weights, check_fit
@@ -27,8 +28,12 @@ def official_weights(network: Network, report: OnProgress | None = None) -> Weig
     if kept := _kept(network, cache_folder("weights")):
         return kept
     folder = writable_folder("weights")
-    with FileLock(folder / f"{network.name}-download.lock"):
+
+    @FileLock(folder / f"{network.name}-download.lock")
+    def fetch_once() -> Weights:
         return _kept(network, folder) or _fetch(network, folder, report)
+
+    return interruptible(fetch_once)
 
 
 def can_be_had(network: Network) -> bool:
@@ -63,17 +68,13 @@ def _fetch(network: Network, folder: Path, report: OnProgress | None) -> Weights
 
 def _checkpoint_in(path: Path, network: Network) -> bytes:
     """Return the checkpoint's bytes, which must have the pinned hash or else load strictly."""
-    source = _source(network)
-
-    def wrong(cause: str) -> WrongFileError:
-        return WrongFileError(_hub_file(network).url, cause)
-
+    source, url = _source(network), _hub_file(network).url
     try:
         data = _read_member(path, source.member) if source.member else path.read_bytes()
     except (AnvilError, zipfile.BadZipFile, zlib.error) as error:
-        raise wrong(one_line(error)) from error
+        raise WrongFileError(url, one_line(error)) from error
     if not hashlib.sha256(data).hexdigest().startswith(source.sha256):
-        raise wrong("its hash differs from the pinned one")
+        raise WrongFileError(url, "its hash differs from the pinned one")
     if not source.sha256:
         with scratch_folder() as scratch:
             (checkpoint := scratch / "checkpoint").write_bytes(data)
@@ -81,7 +82,7 @@ def _checkpoint_in(path: Path, network: Network) -> bytes:
                 check_fit(network, checkpoint)
             except AnvilError as error:
                 cause = one_line(error).removeprefix(f"{checkpoint}: ")
-                raise wrong(cause.rstrip(".")) from error
+                raise WrongFileError(url, cause.rstrip(".")) from error
     return data
 
 

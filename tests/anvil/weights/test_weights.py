@@ -12,21 +12,25 @@ import subprocess
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from threading import Timer
 
 import huggingface_hub
 import pytest
 import safetensors.torch
 import torch
+from filelock import FileLock
 from rich.filesize import decimal
 
 from anvil.methods import METHODS, NETWORKS
 from anvil.system import hub
 from anvil.system.cache import writable_folder
+from anvil.system.cancellation import CancelledError, cancellable
 from anvil.system.downloads import DownloadError
 from anvil.weights import can_be_had, official_weights, starter_weights, user_weights
 from anvil.weights.choosing import choose_weights
 from anvil.weights.loading import read_state
 from evaluation import AnvilError, Run, evaluate
+from evaluation.jobs import JobContext
 from evaluation.metrics import lpips
 from evaluation.studies import find_study
 from evaluation.studies.lab import Lab, plan_study
@@ -148,7 +152,7 @@ def test_without_the_hub_auto_falls_back_and_official_fails(server, clip):
         run = evaluate(clip, metrics="psnr", **options)
         assert run.state == "incomplete"
         assert set(run.frames["method"]) == {"blend"}
-        assert "official weights cannot be had" in run.problems[0]
+        assert re.search(r"official weights of (anvil-s|rife4) cannot be had", run.problems[0])
 
 
 def test_rife4_can_be_had_only_when_the_hub_has_it(server):
@@ -164,6 +168,16 @@ def test_auto_falls_back_on_a_stalled_download(official_anvil, server, clip, mon
     assert run.state == "done"
     assert weights_in(run) == {"anvil-s": "starter"}
     assert "sent nothing for 1 s" in run.notices[0]
+
+
+def test_cancelling_ends_the_wait_for_another_process_s_download(official_anvil):
+    lock = FileLock(writable_folder("weights") / "anvil-s-download.lock")
+    with lock, cancellable() as stopping:
+        Timer(0.3, stopping.set).start()
+        with pytest.raises(CancelledError):
+            official_weights(official_anvil)
+    # The download goes on alone, and the next caller takes its result.
+    assert official_weights(official_anvil).label == "official"
 
 
 def test_auto_waits_while_bytes_arrive_and_shows_them(official_anvil, server, clip, monkeypatch):
@@ -206,7 +220,7 @@ def test_a_resume_keeps_to_what_auto_chose(server, clip, workspace, cli, monkeyp
 
 def test_the_steps_of_a_study_keep_to_what_auto_chose(server, clip, workspace, monkeypatch):
     record = plan_study(find_study("loss"), clip, "anvil-s")
-    lab = Lab(workspace, record, None)
+    lab = Lab(JobContext(workspace, record, None))
     lab.run(precisions=["fp32"])
     offer(server, monkeypatch, "anvil-m")
     later = lab.run(precisions=["fp32"], methods=["anvil-m"])
@@ -292,15 +306,15 @@ def test_slow_downloads_hold_up_no_other_score(
 
     def open_gate_when_idle(run):
         if run.progress.activity.startswith("Waiting") and not before:
-            before.extend(
-                workspace.database.query("SELECT psnr > 0, ssim > 0, lpips_alex FROM scores")
-            )
+            before.append(Run(run.id, workspace.folder).frames)
             server.gate.set()
 
     run = evaluate(
         clip, methods="blend,anvil-s", weights="official", on_progress=open_gate_when_idle
     )
-    assert before == [(1, 1, None)] * 3
+    (early,) = before
+    assert list(early["method"]) == ["blend"] * 3
+    assert early[["psnr", "ssim", "lpips_alex"]].count().tolist() == [3, 3, 0]
     assert run.state == "done"
     assert len(run.frames) == 6
     assert run.frames[["psnr", "ssim", "lpips_alex"]].notna().all(axis=None)
