@@ -9,7 +9,7 @@ from typing import ClassVar
 from anvil.devices.base import Device, Engine
 from anvil.devices.deployable import Deployable
 from anvil.errors import AnvilError
-from anvil.graphs.program import Program, Samples, Tensors
+from anvil.graphs.program import Program, Samples, Tensors, shape_of
 from anvil.quantisation.building import graph_key
 from anvil.quantisation.schemes import family, parse_scheme
 from anvil.system.cache import cached, digest_of
@@ -109,7 +109,7 @@ class NpuEngine(Engine):
             yield {edge.name: edge.decode(data) for edge, data in edges}, time_ms
 
     def _file_for(self, inputs: Tensors) -> Deployable:
-        height, width = next(iter(inputs.values())).shape[2:]
+        height, width = shape_of(inputs)[2:]
         with self._compiling:
             if (width, height) not in self._files:
                 file = self._device.deployable(*self._job, (width, height))

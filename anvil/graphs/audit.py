@@ -52,11 +52,9 @@ def audit_graph(model: onnx.ModelProto) -> list[Operator]:
     graph = model.graph
     shapes: Shapes = {item.name: tuple(item.dims) for item in graph.initializer}
     for item in (*graph.input, *graph.value_info, *graph.output):
-        tensor = item.type.tensor_type
-        if tensor.HasField("shape") and all(
-            axis.HasField("dim_value") for axis in tensor.shape.dim
-        ):
-            shapes[item.name] = tuple(axis.dim_value for axis in tensor.shape.dim)
+        tensor, axes = item.type.tensor_type, item.type.tensor_type.shape.dim
+        if tensor.HasField("shape") and all(axis.HasField("dim_value") for axis in axes):
+            shapes[item.name] = tuple(axis.dim_value for axis in axes)
     sizes = {name: prod(shape) for name, shape in shapes.items()}
 
     attending = _attention_outputs(graph)
@@ -89,11 +87,10 @@ def _flops(node: onnx.NodeProto, sizes: dict[str, int], shapes: Shapes) -> int |
 
 
 def _moved(node: onnx.NodeProto, sizes: dict[str, int]) -> int:
-    read, written = (
-        sum(sizes[name] for name in side if name) for side in (node.input, node.output)
-    )
     if node.op_type in _RENAMING:
         return 0
+    read = sum(sizes[name] for name in node.input if name)
+    written = sum(sizes[name] for name in node.output if name)
     return written + (written if node.op_type in _PICKING else read)
 
 

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING
@@ -58,18 +59,21 @@ def sized_graph(graph: bytes, shape: tuple[int, ...], disabled: list[str]) -> on
     return onnx.shape_inference.infer_shapes(_folded(model, disabled), data_prop=True)
 
 
+def cpu_session(
+    graph: bytes, options: ort.SessionOptions, disabled: Sequence[str] = ()
+) -> ort.InferenceSession:
+    """Open the graph in ONNX Runtime on the CPU, without the optimisers named in `disabled`."""
+    options.log_severity_level = 4  # errors arrive as exceptions
+    providers = ["CPUExecutionProvider"]
+    return ort.InferenceSession(graph, options, providers, disabled_optimizers=list(disabled))
+
+
 def _folded(model: onnx.ModelProto, disabled: list[str]) -> onnx.ModelProto:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.log_severity_level = 4
     with scratch_folder() as folder:
         options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
-        ort.InferenceSession(
-            model.SerializeToString(),
-            options,
-            ["CPUExecutionProvider"],
-            disabled_optimizers=disabled,
-        )
+        cpu_session(model.SerializeToString(), options, disabled)
         return onnx.load(options.optimized_model_filepath)
 
 

@@ -61,7 +61,5 @@ def _name_of(node: onnx.NodeProto) -> str:
         return weight[1]
     # The exporter names a node by its modules, with a count after a repeated call: /block0_1/Add_2
     scopes = [re.sub(r"_\d+$", "", scope) for scope in node.name.split("/")[1:-1]]
-    scopes = [
-        scope for scope, inner in pairwise([*scopes, ""]) if not inner.startswith(f"{scope}.")
-    ]
-    return f"{'/'.join(scopes) or 'top-level'} {node.op_type}"
+    path = [scope for scope, inner in pairwise([*scopes, ""]) if not inner.startswith(f"{scope}.")]
+    return f"{'/'.join(path) or 'top-level'} {node.op_type}"

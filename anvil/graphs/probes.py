@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import onnxruntime as ort
 from onnx import TensorProto, helper
 
 from anvil.graphs.editing import Rewrite
+from anvil.graphs.export import cpu_session
 from anvil.images import Floats
 
 PROBES = 1 << 16
@@ -33,16 +35,13 @@ def probe(
     # In the default order all probes could run last, keeping every activation alive until then.
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
     options.enable_mem_pattern = False
-    options.log_severity_level = 4
-    session = ort.InferenceSession(probed.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = cpu_session(probed.SerializeToString(), options)
     for feed in feeds:
-        outputs = iter(session.run(None, feed))
-        yield {
-            name: Probe(
-                next(outputs), float(next(outputs)), float(next(outputs)), int(next(outputs))
-            )
-            for name in found
-        }
+        outputs, probes = iter(session.run(None, feed)), {}
+        for name in found:
+            values, low, high, size = islice(outputs, 4)
+            probes[name] = Probe(values, float(low), float(high), int(size))
+        yield probes
 
 
 def _with_probes(model: onnx.ModelProto, wanted: set[str]) -> tuple[onnx.ModelProto, list[str]]:

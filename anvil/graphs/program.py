@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 Tensors = dict[str, Floats]
 
 
+def shape_of(inputs: Tensors) -> tuple[int, ...]:
+    """Return the shape that all of a program's inputs have."""
+    return next(iter(inputs.values())).shape
+
+
 @dataclass(frozen=True)
 class Program:
     """A network over 1 x 3 x H x W images, built only if the device has nothing cached."""

@@ -52,9 +52,8 @@ class SideBlock(nn.Module):
 class Decoder(nn.Module):
     def __init__(self, inputs: int, width: int, outputs: int) -> None:
         super().__init__()
-        self.convblock = nn.Sequential(
-            conv_prelu(inputs, width), SideBlock(width), deconv(width, outputs)
-        )
+        layers = conv_prelu(inputs, width), SideBlock(width), deconv(width, outputs)
+        self.convblock = nn.Sequential(*layers)
 
     def forward(self, *parts: Tensor) -> tuple[Tensor, Tensor]:
         """Return the four flow channels, and the remaining ones."""

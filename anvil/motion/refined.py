@@ -93,9 +93,10 @@ def _filled(cells: Floats) -> Floats:
     return np.where(known[..., None], cells, enlarge(around, columns, rows))
 
 
-def _both_ways(cells: Floats, width: int, height: int) -> list[Floats]:
-    """Return the flows from the middle frame to the first and to the last."""
-    return [enlarge(way, width, height) for way in (-cells, cells)]
+def _both_ways(cells: Floats, detail: int) -> list[Floats]:
+    """Return the flows from the middle frame to the first and to the last, at this detail."""
+    (rows, columns), flow = cells.shape[:2], cells * detail
+    return [enlarge(way, columns * detail, rows * detail) for way in (-flow, flow)]
 
 
 def _moved(
@@ -118,13 +119,11 @@ def _best_nearby(cells: Floats, first: Floats, last: Floats, step: _Step) -> Flo
     """Give each cell the vector, its own or a neighbour's, under which the frames agree best."""
     (rows, columns), far, detail = cells.shape[:2], max(step.reaches), step.detail
     padded = cv2.copyMakeBorder(cells, far, far, far, far, cv2.BORDER_REPLICATE)
-    fine = _both_ways(padded * detail, padded.shape[1] * detail, padded.shape[0] * detail)
+    fine = _both_ways(padded, detail)
 
     def mismatch(top: int, left: int) -> Floats:
-        part = np.s_[
-            top * detail : (top + rows) * detail, left * detail : (left + columns) * detail
-        ]
-        ways = [way[part] for way in fine]
+        y, x = top * detail, left * detail
+        ways = [way[y : y + rows * detail, x : x + columns * detail] for way in fine]
         return cv2.blur(_per_cell(cv2.absdiff(*_moved(first, last, ways)), cells), _SEARCH_WINDOW)
 
     best = cells.copy()
@@ -133,16 +132,15 @@ def _best_nearby(cells: Floats, first: Floats, last: Floats, step: _Step) -> Flo
         for down, across in ((0, 1), (0, -1), (1, 0), (-1, 0)):
             top, left = far + down * reach, far + across * reach
             tried = mismatch(top, left)
-            cv2.copyTo(
-                padded[top:][:rows, left:][:, :columns], (tried < least).view(np.uint8), best
-            )
+            neighbours = padded[top : top + rows, left : left + columns]
+            cv2.copyTo(neighbours, (tried < least).view(np.uint8), best)
             least = cv2.min(least, tried)
     return best
 
 
 def _fitted(cells: Floats, first: Floats, last: Floats, detail: int) -> Floats:
     """Refit each cell's vector by one symmetric Lucas-Kanade step over its neighbourhood."""
-    early, late = _moved(first, last, _both_ways(cells * detail, first.shape[1], first.shape[0]))
+    early, late = _moved(first, last, _both_ways(cells, detail))
     change, total = late - early, early + late
     x, y = (cv2.Sobel(total, -1, dx, 1 - dx, ksize=1, scale=0.25) for dx in (1, 0))
     products = (x, x), (x, y), (y, y), (x, change), (y, change), (change, change)

@@ -56,10 +56,8 @@ def _stray_share(vectors: Vectors, grey: Image, earlier: list[Image]) -> float:
     x = np.floor(left + width * np.tile(_POINTS, 4))
     y = np.floor(top + height * np.repeat(_POINTS, 4))
     seen = _read(grey, x, y)
-    errors = [
-        np.abs(_read(image, x + across / scale, y + down / scale) - seen).mean(1)
-        for image in earlier
-    ]
+    source = x + across / scale, y + down / scale
+    errors = [np.abs(_read(image, *source) - seen).mean(1) for image in earlier]
     strays = errors[0] > 1.5 * np.min(errors, 0) + 1
     return float(np.average(strays, weights=(width * height)[:, 0]))
 

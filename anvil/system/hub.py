@@ -26,7 +26,7 @@ from tqdm import tqdm
 from anvil.errors import one_line
 from anvil.system import downloads
 from anvil.system.cache import is_writable
-from anvil.system.cancellation import in_background
+from anvil.system.cancellation import POLL_SECONDS, in_background
 from anvil.system.downloads import DownloadError, OnProgress, check_online, download
 from anvil.system.drafts import process_folder, remove
 
@@ -34,7 +34,6 @@ CONNECT_SECONDS = 5
 STALL_SECONDS = 30
 """With no byte for so long, a download is given up."""
 _LIMITED = "if it is limiting your rate, set HF_TOKEN"
-_POLL_SECONDS = 0.1
 _CHUNK_BYTES = 1 << 14
 
 
@@ -69,11 +68,10 @@ class HubFile:
             _make_contact(constants.ENDPOINT)
             arrivals = _Arrivals()
             future = in_background(partial(self._fetch, arrivals))
-            while not wait([future], _POLL_SECONDS).done:
+            while not wait([future], POLL_SECONDS).done:
                 if monotonic() - arrivals.latest > STALL_SECONDS:
-                    raise DownloadError(
-                        self.url, f"sent nothing for {STALL_SECONDS} s ({_LIMITED})"
-                    )
+                    cause = f"sent nothing for {STALL_SECONDS} s ({_LIMITED})"
+                    raise DownloadError(self.url, cause)
                 if report:
                     report(arrivals.done, arrivals.total)
             path = future.result()
@@ -140,9 +138,8 @@ def _reason(error: BaseException) -> str:
         error = error.__cause__
     if isinstance(error, HfHubHTTPError):
         status = error.response.status_code
-        return (
-            f"answered HTTP {status} ({_LIMITED})" if status == 429 else f"answered HTTP {status}"
-        )
+        advice = f" ({_LIMITED})" if status == 429 else ""
+        return f"answered HTTP {status}{advice}"
     if isinstance(error, FileMetadataError):
         return "does not answer as the hub does (check HF_ENDPOINT, and any proxy)"
     return f"cannot be reached ({one_line(error).rstrip('.')})"
@@ -212,7 +209,7 @@ def _make_contact(endpoint: str) -> None:
     # A socket's time-out would not do: it starts again for each of the host's addresses.
     if not connected.wait(CONNECT_SECONDS):
         raise DownloadError(endpoint, f"cannot be reached (no connection in {CONNECT_SECONDS} s)")
-    while not (answer.done() or sent.wait(_POLL_SECONDS)):
+    while not (answer.done() or sent.wait(POLL_SECONDS)):
         pass
     if not sent.is_set():  # whatever goes wrong after that is for the client's retries
         answer.result()

@@ -40,9 +40,8 @@ def total_memory() -> int:
 
 def usable_memory() -> int:
     """Return the bytes that this process could hold: what it has, and what is free."""
-    return min(
-        psutil.virtual_memory().available + psutil.Process().memory_info().rss, total_memory()
-    )
+    free, held = psutil.virtual_memory().available, psutil.Process().memory_info().rss
+    return min(free + held, total_memory())
 
 
 @cache

@@ -94,9 +94,8 @@ class Canvas:
             full = cv2.split(cv2.transform(image[rows].astype(np.float32), self._to_yuv[:3]))
             luma[rows] = np.rint(full[0])
             for target, plane in zip(chroma[:, half_rows], full[1:], strict=True):
-                target[:] = np.rint(
-                    cv2.resize(plane, target.shape[::-1], interpolation=cv2.INTER_AREA)
-                )
+                averaged = cv2.resize(plane, target.shape[::-1], interpolation=cv2.INTER_AREA)
+                target[:] = np.rint(averaged)
         return [luma, *chroma]
 
     def _strips(self) -> Iterator[tuple[slice, slice]]:

@@ -103,6 +103,5 @@ class Footage:
         if checker:
             vectors = checker.trusted_vectors(decoded, cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
         is_as_coded = (decoded.width, decoded.height) == (frame.width, frame.height)
-        return Picture(
-            frame, image, vectors if is_as_coded and not decoded.interlaced_frame else None
-        )
+        vectors_fit = is_as_coded and not decoded.interlaced_frame
+        return Picture(frame, image, vectors if vectors_fit else None)

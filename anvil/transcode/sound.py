@@ -46,9 +46,8 @@ class Sound:
             self._written = float((packet.dts or 0) * packet.time_base)
             # Muxers refuse a step back, which rounding or a splice leaves in some files.
             if packet.dts is not None:
-                packet.dts = packet.pts = max(
-                    packet.dts, self._last_dts.get(packet.stream_index, packet.dts - 1) + 1
-                )
+                previous = self._last_dts.get(packet.stream_index, packet.dts - 1)
+                packet.dts = packet.pts = max(packet.dts, previous + 1)
                 self._last_dts[packet.stream_index] = packet.dts
             self._target.mux(packet)
 

@@ -55,14 +55,11 @@ def read_timeline(
     if abs(step * tick * rate - 1) > 0.01:
         rate = (1 / (step * tick)).limit_denominator(1001)
     last = next((length for pts, _, length in packets if pts == starts[-1]), 0) or round(step)
-    sounds = [
-        s.start_time * s.time_base
-        for s in container.streams.audio
-        if s.start_time is not None and s.time_base
-    ]
-    origin = min([starts[0] * tick, *sounds])
-    ticks = [2 * (start - round(origin / tick)) for start in (*starts, starts[-1] + last)]
-    return Timeline(ticks, tick / 2, round(origin / tick) * tick, rate, notes)
+    audio = container.streams.audio
+    sounds = [s.start_time * s.time_base for s in audio if s.start_time is not None and s.time_base]
+    origin = round(min([starts[0] * tick, *sounds]) / tick)
+    ticks = [2 * (start - origin) for start in (*starts, starts[-1] + last)]
+    return Timeline(ticks, tick / 2, origin * tick, rate, notes)
 
 
 def _fraction(ratio: AVRational) -> Fraction | None:

@@ -89,12 +89,10 @@ def writing(
 def _add_track(
     container: OutputContainer, footage: Footage, rate: Fraction, crf: float
 ) -> av.VideoStream:
-    canvas = footage.canvas
+    canvas, time_base = footage.canvas, footage.timeline.time_base
     options = {"crf": str(crf)} if crf else {"qp": "0"}  # in 10 bits, CRF 0 is not lossless
     options["x264-params"] = _hdr_settings(footage.side_data)
-    track = container.add_stream(
-        "libx264", rate, repeatable(options), time_base=footage.timeline.time_base
-    )
+    track = container.add_stream("libx264", rate, repeatable(options), time_base=time_base)
     encoder = track.codec_context
     encoder.width, encoder.height, encoder.pix_fmt = canvas.width, canvas.height, canvas.format
     encoder.thread_type = "FRAME"
@@ -118,9 +116,8 @@ def _hdr_settings(side_data: dict[str, bytes]) -> str:
                 for at in range(0, 8, 2)
             )
             darkest, brightest = (round(value * 10_000) for value in values[8:])
-            settings.append(
-                f"mastering-display=G{green}B{blue}R{red}WP{white}L({brightest},{darkest})"
-            )
+            colours = f"G{green}B{blue}R{red}WP{white}"
+            settings.append(f"mastering-display={colours}L({brightest},{darkest})")
     if data := side_data.get("CONTENT_LIGHT_LEVEL"):
         settings.append("cll={},{}".format(*struct.unpack_from("2I", data)))
     return ":".join(settings)

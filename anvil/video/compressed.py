@@ -62,10 +62,8 @@ class VideoFile(Clip):
         assert self.info.ticks
         ticks = self.info.ticks
         second = round(1 / track.time_base) if track.time_base else 1
-        for target in (
-            *(ticks[index] - back * second for back in (0, 1, 4, 16)),
-            ticks[0] - second,
-        ):
+        nearby = [ticks[index] - back * second for back in (0, 1, 4, 16)]
+        for target in (*nearby, ticks[0] - second):
             with suppress(av.FFmpegError):
                 container.seek(target, stream=track)
                 frames = decoded_frames(container, track)
@@ -104,14 +102,8 @@ class VideoFile(Clip):
         usable = len(ticks) == len(times) and all(a < b for a, b in pairwise(ticks))
         # Where one tick is a whole frame, as in AVI, a difference of one is a dropped frame.
         rounded = bool(rate and tick and rate * tick < 0.5)
-        info = ClipInfo(
-            len(times),
-            *size,
-            fps=float(rate) if rate else None,
-            notes=list(notes),
-            ticks=ticks if usable else None,
-            tick_error=int(rounded),
-        )
+        fps, usable_ticks = float(rate) if rate else None, ticks if usable else None
+        info = ClipInfo(len(times), *size, fps, list(notes), usable_ticks, tick_error=int(rounded))
         return info, keyframes
 
 

@@ -37,6 +37,13 @@ class Layout:
         stride = self.marker_bytes + self.pixel_bytes
         return range(self.start + index * stride, self.start + (index + 1) * stride)
 
+    def read(self, path: Path, index: int) -> bytes:
+        """Return that frame's bytes from a whole file with this layout."""
+        span = self.span(index)
+        with path.open("rb") as file:
+            file.seek(span.start)
+            return file.read(len(span))
+
 
 def y4m_layout(head: bytes, total_bytes: int, origin: object) -> Layout:
     """Work out where a y4m file's frames lie, from its first bytes and its length."""
@@ -129,7 +136,4 @@ class RawFile(RawClip):
         self.path = path
 
     def stored_frame(self, index: int) -> bytes:
-        span = self.layout.span(index)
-        with self.path.open("rb") as file:
-            file.seek(span.start)
-            return file.read(len(span))
+        return self.layout.read(self.path, index)

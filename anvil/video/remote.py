@@ -48,27 +48,18 @@ class RemoteY4m(RawClip):
         return f"{self.url}:{index}"
 
     def stored_frame(self, index: int) -> bytes:
-        span = self.layout.span(index)
         if self._takes_ranges and not self.is_whole:
-            return self._fetch(self._piece(index), span, b"FRAME").read_bytes()
-        with (self._whole if self.is_whole else self.fetch_whole()).open("rb") as file:
-            file.seek(span.start)
-            return file.read(len(span))
+            return self._fetch(self._piece(index), self.layout.span(index), b"FRAME").read_bytes()
+        return self.layout.read(self._whole if self.is_whole else self.fetch_whole(), index)
 
     def _fetch(
         self, target: Path, span: range | None, start: bytes, report: OnProgress | None = None
     ) -> Path:
+        url, length = self.url, self.total_bytes
         try:
-            return download(
-                self.url,
-                target,
-                span=span,
-                total_bytes=self.total_bytes,
-                start=start,
-                report=report,
-            )
+            return download(url, target, span=span, total_bytes=length, start=start, report=report)
         except ChangedError:
-            forget("indexes", digest_of(self.url))
+            forget("indexes", digest_of(url))
             raise
 
     def _piece(self, index: int) -> Path:

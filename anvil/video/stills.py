@@ -43,16 +43,13 @@ class Stills(Clip):
 
     def read(self, indices: Sequence[int]) -> Iterator[Image]:
         for index in indices:
+            path = self._root / self._names[index]
             with self._image(index) as image:
-                pixels = _to_rgb(
-                    PIL.ImageOps.exif_transpose(image), self._root / self._names[index]
-                )
+                pixels = _to_rgb(PIL.ImageOps.exif_transpose(image), path)
             height, width = pixels.shape[:2]
             if (width, height) != (self.info.width, self.info.height):
-                raise AnvilError(
-                    f"{self._root / self._names[index]}: {width}x{height}, but the first frame is "
-                    f"{self.info.width}x{self.info.height}."
-                )
+                expected = f"{self.info.width}x{self.info.height}"
+                raise AnvilError(f"{path}: {width}x{height}, but the first frame is {expected}.")
             yield pixels
 
     def identity(self, index: int) -> str:

@@ -78,8 +78,8 @@ def shell(serial: str, script: str, timeout_s: float) -> tuple[int, str]:
     marker = f"__END_{uuid4().hex}"
     wrapped = f"( {script} ) 2>&1; printf '\\n{marker}:%d\\n' $?"
     _, text = _adb("-s", serial, "shell", wrapped, timeout_s=timeout_s)
-    output, _, status = text.rpartition(f"\n{marker}:")
-    if f"\n{marker}:" not in text or not status.strip().isdigit():
+    output, has_ended, status = text.rpartition(f"\n{marker}:")
+    if not (has_ended and status.strip().isdigit()):
         raise _lost(serial)
     return int(status), output
 

@@ -17,7 +17,7 @@ from anvil.devices.cpu import Cpu
 from anvil.devices.deployable import Deployable
 from anvil.devices.npu import Npu, NpuEngine, Raw, Size, encoded
 from anvil.errors import AnvilError
-from anvil.graphs.program import Program, Samples, Tensors
+from anvil.graphs.program import Program, Samples, Tensors, shape_of
 from anvil.images import Floats
 
 _BATCH_PIXELS, _LARGEST_BATCH = 9_000_000, 16
@@ -127,7 +127,7 @@ class _PhoneEngine(NpuEngine):
 
     def run_batch(self, batch: list[Tensors]) -> Iterator[tuple[Tensors, float]]:
         for (outputs, time_ms), inputs in zip(super().run_batch(batch), batch, strict=True):
-            shape = next(iter(inputs.values())).shape
+            shape = shape_of(inputs)
             with self._checking:
                 if left := self._checks_left.get(shape, _CHECKED_AT_MOST):
                     self._checks_left[shape] = 0 if self._verify(inputs, outputs) else left - 1

@@ -135,12 +135,11 @@ class PhoneFolder:
         name = hashlib.sha256(data).hexdigest()[:32] + suffix
         with self._state, scratch_folder() as local:
             if name not in self._installed:
-                Path(local, name).write_bytes(data)
-                self._install(_MODELS, [Path(local, name)])
+                (local / name).write_bytes(data)
+                self._install(_MODELS, [local / name])
                 self._installed.add(name)
-                newest = self.shell(
-                    f"{command('cd', _MODELS)} && {command('touch', name)} && ls -t"
-                )
+                touch = f"{command('cd', _MODELS)} && {command('touch', name)}"
+                newest = self.shell(f"{touch} && ls -t")
                 # Those in use stay, since another thread may be about to run one.
                 old = [x for x in newest.splitlines()[KEPT_MODELS:] if x not in self._installed]
                 if old:
@@ -177,10 +176,8 @@ class PhoneFolder:
                     raise adb.full(self.serial)
                 with scratch_folder() as local:
                     for name, data in files.items():
-                        Path(local, name).write_bytes(data)
-                    adb.transfer(
-                        self.serial, "push", *(Path(local, x) for x in files), f"{folder}/"
-                    )
+                        (local / name).write_bytes(data)
+                    adb.transfer(self.serial, "push", *(local / x for x in files), f"{folder}/")
                 yield folder
             finally:
                 self._if_ours(command("rm", "-rf", folder))
@@ -190,7 +187,7 @@ class PhoneFolder:
         """Copy that batch's `out` folder to a temporary one on this machine."""
         with scratch_folder() as local:
             adb.transfer(self.serial, "pull", f"{folder}/out", local)
-            yield Path(local, "out")
+            yield local / "out"
 
     def read_output(self, path: Path, byte_count: int) -> bytes:
         data = path.read_bytes() if path.exists() else b""

@@ -20,8 +20,8 @@ from anvil.devices.base import Engine
 from anvil.devices.cpu.ncnn.lowering import lower
 from anvil.devices.cpu.ncnn.netfile import UnsupportedError
 from anvil.errors import AnvilError, one_line
-from anvil.graphs.export import disabled_optimizers, export_key, exported, sized_graph
-from anvil.graphs.program import Program, Tensors
+from anvil.graphs.export import cpu_session, disabled_optimizers, export_key, exported, sized_graph
+from anvil.graphs.program import Program, Tensors, shape_of
 from anvil.images import to_tensor
 from anvil.messages import option
 from anvil.motion.pair import ms_since
@@ -55,7 +55,7 @@ class MemoryGuard(Engine):
         self.details, self.limits = engine.details, engine.limits
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
-        height, width = _shape(inputs)[2:]
+        height, width = shape_of(inputs)[2:]
         if (need := width * height * self._bytes_per_pixel) > (room := usable_memory()):
             raise AnvilError(
                 f"There is not enough memory: frames of this size need about {need / 1e9:.1f} GB, "
@@ -67,9 +67,7 @@ class MemoryGuard(Engine):
 class OnnxEngine(Engine):
     def __init__(self, graph: bytes, disabled: list[str], threads: int) -> None:
         super().__init__()
-        self._session = ort.InferenceSession(
-            graph, session_options(threads), ["CPUExecutionProvider"], disabled_optimizers=disabled
-        )
+        self._session = cpu_session(graph, session_options(threads), disabled)
         self._outputs = [item.name for item in self._session.get_outputs()]
         notes = self._session.get_modelmeta().custom_metadata_map
         self.limits = LIMITS.validate_json(notes.get("limits", "{}"))
@@ -90,7 +88,6 @@ def session_options(threads: int) -> ort.SessionOptions:
     options.add_session_config_entry("session.x64quantprecision", "1")  # Note [Unsigned weights]
     # Note [One heap]
     options.enable_mem_pattern = options.enable_mem_reuse = options.enable_cpu_mem_arena = False
-    options.log_severity_level = 4  # errors arrive as exceptions
     return options
 
 
@@ -106,7 +103,7 @@ class Fp32Engine(Engine):
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
         with self._opening:
-            engine = self._engines.pop(shape := _shape(inputs), None) or self._open(inputs)
+            engine = self._engines.pop(shape := shape_of(inputs), None) or self._open(inputs)
             self._engines = dict([*self._engines.items(), (shape, engine)][-_SIZES_KEPT:])
             self.details |= engine.details
         try:
@@ -126,19 +123,19 @@ class Fp32Engine(Engine):
                 return one_line(error)
 
         def objection() -> bytes:
-            engine = translated(_shape(sample))
+            engine = translated(shape_of(sample))
             reason = engine if isinstance(engine, str) else self._difference(engine, sample)
             return reason.encode()
 
         sample = inputs if self._program.is_foreign else _middle(inputs)
         code = fingerprint("anvil.devices.cpu"), NCNN_VERSION, processor()
-        key = digest_of(export_key(self._program), _shape(sample), code)
-        result = cached("ncnn", key, checked(objection)).decode() or translated(_shape(inputs))
+        key = digest_of(export_key(self._program), shape_of(sample), code)
+        result = cached("ncnn", key, checked(objection)).decode() or translated(shape_of(inputs))
         return self._fallback(result) if isinstance(result, str) else result
 
     def _difference(self, engine: Engine, inputs: Tensors) -> str:
         if not all(np.ptp(x, axis=(2, 3)).max() > 0.1 for x in inputs.values()):  # flat, or NaN
-            height, width = _shape(inputs)[2:]
+            height, width = shape_of(inputs)[2:]
             scene = map(to_tensor, random_pair(0, (width, height), 1, 4))
             inputs = dict(zip(inputs, scene, strict=False))
         expected = self._fallback("").run(inputs)[0]
@@ -159,12 +156,8 @@ class Fp32Engine(Engine):
         return engine
 
 
-def _shape(inputs: Tensors) -> tuple[int, ...]:
-    return next(iter(inputs.values())).shape
-
-
 def _middle(inputs: Tensors) -> Tensors:
-    sides = zip(_shape(inputs)[2:], _SAMPLE_SIDES, strict=True)
+    sides = zip(shape_of(inputs)[2:], _SAMPLE_SIDES, strict=True)
     rows, columns = (slice(max(side - kept, 0) // 2, (side + kept) // 2) for side, kept in sides)
     return {name: x[..., rows, columns].copy() for name, x in inputs.items()}
 

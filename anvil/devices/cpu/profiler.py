@@ -6,12 +6,9 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-import onnxruntime as ort
-
 from anvil.devices.cpu.engines import session_options
-from anvil.graphs.export import disabled_optimizers
+from anvil.graphs.export import cpu_session, disabled_optimizers, exported
 from anvil.graphs.program import Program, Tensors
-from anvil.quantisation.building import graph_bytes
 from anvil.system.drafts import scratch_folder
 from anvil.system.machine import usable_cores
 
@@ -27,12 +24,7 @@ def profile_operators(program: Program, inputs: Tensors) -> dict[str, float]:
     options.enable_profiling = True
     with scratch_folder() as folder:
         options.profile_file_prefix = str(Path(folder, "profile"))
-        session = ort.InferenceSession(
-            graph_bytes(program, "fp32"),
-            options,
-            ["CPUExecutionProvider"],
-            disabled_optimizers=disabled_optimizers(program),
-        )
+        session = cpu_session(exported(program), options, disabled_optimizers(program))
         for _ in range(1 + RUNS):
             session.run(None, inputs)
         events = json.loads(Path(session.end_profiling()).read_bytes())

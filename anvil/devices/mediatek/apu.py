@@ -14,7 +14,7 @@ from anvil.devices.deployable import Deployable
 from anvil.devices.isolation import Isolated, call_pooled
 from anvil.devices.npu import Npu, Raw, Size
 from anvil.graphs.probes import PROBES
-from anvil.graphs.program import Program, Samples
+from anvil.graphs.program import Program, Samples, shape_of
 from anvil.models.networks import Network
 from anvil.quantisation.building import graph_key
 from anvil.quantisation.ranges import PERCENTILE, Ranges
@@ -75,7 +75,7 @@ def _ranges(
 
     The quantiser's own calibration is a moving average, which mostly remembers the first frame.
     """
-    sizes = [next(iter(feed.values())).shape[:1:-1] for feed in samples.feeds()]
+    sizes = [shape_of(feed)[:1:-1] for feed in samples.feeds()]
     width, height = map(int, np.min([*sizes, _LARGEST_TILE], axis=0))
     graph, seen = convert((width, height)), defaultdict(list)
     for feed, (full_width, full_height) in zip(samples.feeds(), sizes, strict=True):

@@ -76,12 +76,8 @@ class ApuPhone(Phone, Apu):
     def _benchmark(self, file: Deployable, folder: str, number: int) -> float:
         phone, runner = self.folder, self._runner
         model = phone.install_model(file.data, self.suffix)
-        start = (
-            f"{phone.install_tools(self.kind, [runner])}/{runner.name}",
-            f"--graph={model}",
-            "--use_nnapi=true",
-            "--use_xnnpack=false",
-        )
+        program = f"{phone.install_tools(self.kind, [runner])}/{runner.name}"
+        start = program, f"--graph={model}", "--use_nnapi=true", "--use_xnnpack=false"
         if not self._accelerator:
             self._accelerator = self._apu_among(phone.run(folder, *start, "--dry_run=true")[1])
         inputs = file.inputs
@@ -132,9 +128,8 @@ class ApuPhone(Phone, Apu):
 
     def _failure(self, log: str) -> AnvilError:
         cause = "A library is missing. " if "CANNOT LINK EXECUTABLE" in log else ""
-        return AnvilError(
-            f"benchmark_model failed on the phone {self.serial}. {cause}{last_lines(log)}"
-        )
+        details = f"{cause}{last_lines(log)}"
+        return AnvilError(f"benchmark_model failed on the phone {self.serial}. {details}")
 
 
 def _input_files(file: Deployable, batch: list[Raw]) -> dict[str, bytes]:

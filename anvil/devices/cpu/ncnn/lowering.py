@@ -129,8 +129,10 @@ class _Lowering:
         blob = self.whole(name)
         runs = np.split(blob.places, np.flatnonzero(np.diff(blob.places) != 1) + 1)
         parts = [self.channels(blob, run[0], run[-1] + 1) for run in runs]
-        joined = self.file.add("Concat", parts, {}) if len(parts) > 1 else parts[0]
-        return _dense(joined, len(blob.places))
+        return _dense(self.joined(parts), len(blob.places))
+
+    def joined(self, parts: list[str]) -> str:
+        return self.file.add("Concat", parts, {}) if len(parts) > 1 else parts[0]
 
     def channels(self, blob: _Blob, start: int, end: int) -> str:
         if end - start == blob.stored:
@@ -167,43 +169,37 @@ class _Lowering:
 _Settings = dict[str, Any]
 
 
-def _window(node: onnx.NodeProto, settings: _Settings) -> tuple[int, int, int]:
+def _window(settings: _Settings) -> tuple[int, int, int]:
     """Return the side, stride and padding of a square window."""
     _require(settings.get("group", 1) == 1 and set(settings.get("dilations", [1])) == {1})
     _require(not any(settings.get("output_padding", ())) and "output_shape" not in settings)
-    values = (
-        settings.get("kernel_shape", []),
-        settings.get("strides", [1]),
-        settings.get("pads", [0]),
-    )
-    _require(all(len(set(value)) == 1 for value in values))
-    return values[0][0], values[1][0], values[2][0]
+    sides = settings.get("kernel_shape", [])
+    strides, pads = settings.get("strides", [1]), settings.get("pads", [0])
+    _require(all(len(set(values)) == 1 for values in (sides, strides, pads)))
+    return sides[0], strides[0], pads[0]
 
 
 def _conv(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blob:
-    (side, stride, pad), source = _window(node, settings), graph.whole(node.input[0])
+    (side, stride, pad), source = _window(settings), graph.whole(node.input[0])
     kernel = source.spread(graph.constant(node, 1), 1)
     if side < _LARGE_KERNEL:
         return graph.convolve(node, source.name, kernel, 1, stride=stride, pad=pad)
     kernel, copies = large_as_small(kernel, stride)
     before, after = (np.array(graph.shapes[name][2:]) for name in (node.input[0], node.output[0]))
-    bottom, right = (after + 3 * copies - 1) * stride - before - pad
     # Pixels that fall short of a whole step are dropped by Reorg, as the stride drops them.
-    name = graph.file.add(
-        "Padding", [source.name], {0: pad, 1: max(bottom, 0), 2: pad, 3: max(right, 0)}
-    )
+    bottom, right = np.maximum((after + 3 * copies - 1) * stride - before - pad, 0)
+    name = graph.file.add("Padding", [source.name], {0: pad, 1: bottom, 2: pad, 3: right})
     if stride > 1:
         name = graph.file.add("Reorg", [name], {0: stride})
     parts = [
         graph.file.add("Crop", [name], {9: list(at), 10: list(at + after + 2), 11: [1, 2]})
         for at in 3 * np.array(list(np.ndindex(copies, copies)))
     ]
-    name = graph.file.add("Concat", parts, {}) if copies > 1 else parts[0]
-    return graph.convolve(node, name, kernel, 1, stride=1, pad=0)
+    return graph.convolve(node, graph.joined(parts), kernel, 1, stride=1, pad=0)
 
 
 def _conv_transpose(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blob:
-    window = _, stride, pad = _window(node, settings)
+    window = _, stride, pad = _window(settings)
     source = graph.blob(node.input[0])
     if window != (4, 2, 1) or source.folded > 2:
         source = graph.whole(node.input[0])
@@ -223,11 +219,9 @@ def _prelu(graph: _Lowering, node: onnx.NodeProto, _: _Settings) -> _Blob:
 
 
 def _batch_norm(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blob:
-    source = graph.dense(node.input[0])
+    source, epsilon = graph.dense(node.input[0]), settings.get("epsilon", 1e-5)
     parts = (graph.constant(node, position) for position in (1, 3, 4, 2))
-    return graph.then(
-        source, "BatchNorm", {0: source.stored, 1: settings.get("epsilon", 1e-5)}, *parts
-    )
+    return graph.then(source, "BatchNorm", {0: source.stored, 1: epsilon}, *parts)
 
 
 def _arithmetic(graph: _Lowering, node: onnx.NodeProto, _: _Settings) -> _Blob:
@@ -298,7 +292,7 @@ def _reduce(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blo
 
 
 def _max_pool(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blob:
-    side, stride, pad = _window(node, settings)
+    side, stride, pad = _window(settings)
     _require(not pad and not settings.get("ceil_mode"))
     return graph.then(graph.whole(node.input[0]), "Pooling", {0: 0, 1: side, 2: stride, 5: 1})
 

@@ -97,9 +97,8 @@ class _Cutter:
         shares = [(needs[n][1] - needs[n][0]) / self.heights[n] for n in large if n in needs]
         overlap = max(max(shares, default=1) - 1 / 3, 0.001) / 2  # a share of the height, per side
         wanted = -(-max(self.large[name] for name in large) // _STRIP_BYTES)
-        return min(
-            wanted, int(1 / (overlap * _ROWS_PER_OVERLAP)), *map(self.heights.__getitem__, chain)
-        )
+        worthwhile = int(1 / (overlap * _ROWS_PER_OVERLAP))
+        return min(wanted, worthwhile, *(self.heights[name] for name in chain))
 
     def _ends(self, chain: list[str], strip: int, count: int) -> dict[str, Rows]:
         """Return that strip's rows of each tensor that is read outside the chain."""
