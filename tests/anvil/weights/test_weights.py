@@ -12,16 +12,19 @@ import subprocess
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from threading import Timer
 
 import huggingface_hub
 import pytest
 import safetensors.torch
 import torch
+from filelock import FileLock
 from rich.filesize import decimal
 
 from anvil.methods import METHODS, NETWORKS
 from anvil.system import hub
 from anvil.system.cache import writable_folder
+from anvil.system.cancellation import CancelledError, cancellable
 from anvil.system.downloads import DownloadError
 from anvil.weights import can_be_had, official_weights, starter_weights, user_weights
 from anvil.weights.choosing import choose_weights
@@ -168,6 +171,16 @@ def test_auto_falls_back_on_a_stalled_download(official_anvil, server, clip, mon
     assert "sent nothing for 1 s" in run.notices[0]
 
 
+def test_cancelling_ends_the_wait_for_another_process_s_download(official_anvil):
+    lock = FileLock(writable_folder("weights") / "anvil-s-download.lock")
+    with lock, cancellable() as stopping:
+        Timer(0.3, stopping.set).start()
+        with pytest.raises(CancelledError):
+            official_weights(official_anvil)
+    # The download goes on alone, and the next caller takes its result.
+    assert official_weights(official_anvil).label == "official"
+
+
 def test_auto_waits_while_bytes_arrive_and_shows_them(official_anvil, server, clip, monkeypatch):
     monkeypatch.setattr(hub, "STALL_SECONDS", 2)
     server.seconds_per_file, shown = 5, set()
@@ -294,15 +307,15 @@ def test_slow_downloads_hold_up_no_other_score(
 
     def open_gate_when_idle(run):
         if run.progress.activity.startswith("Waiting") and not before:
-            before.extend(
-                workspace.database.query("SELECT psnr > 0, ssim > 0, lpips_alex FROM scores")
-            )
+            before.append(Run(run.id, workspace.folder).frames)
             server.gate.set()
 
     run = evaluate(
         clip, methods="blend,anvil-s", weights="official", on_progress=open_gate_when_idle
     )
-    assert before == [(1, 1, None)] * 3
+    (early,) = before
+    assert list(early["method"]) == ["blend"] * 3
+    assert early[["psnr", "ssim", "lpips_alex"]].count().tolist() == [3, 3, 0]
     assert run.state == "done"
     assert len(run.frames) == 6
     assert run.frames[["psnr", "ssim", "lpips_alex"]].notna().all(axis=None)
