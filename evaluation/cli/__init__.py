@@ -1,4 +1,9 @@
-"""The command line."""
+"""The command line.
+
+Note [Imports of commands]: `--help` imports every module of this package. So at the top they import
+only what is quick to load, and each function imports the rest itself. That also keeps one command
+from loading what only another needs, such as torch.
+"""
 
 import io
 import os
@@ -14,7 +19,8 @@ from typer import Option
 from anvil.errors import AnvilError, one_line
 from anvil.system.distribution import release
 from anvil.system.heap import keep_freed_memory
-from evaluation.cli.commands import devices, evaluating, jobs, profiling, runs, training, video
+from evaluation.cli import devices, evaluating, jobs, profiling, runs, training, video
+from evaluation.cli.terminal import tell
 
 app = typer.Typer(
     description="Judge video frame interpolation methods on your own footage.",
@@ -33,12 +39,11 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+
+
 @app.callback()
-def _options(
-    _version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+def _options(_version: Annotated[bool, _VERSION] = False) -> None:
     pass
 
 
@@ -57,7 +62,7 @@ def open_app(
 
 @contextmanager
 def _signals_as_ctrl_c() -> Iterator[None]:
-    """So that `kill` and a closed terminal remove unfinished files. What nohup ignores stays so."""
+    """Let `kill` and a closed terminal remove unfinished files, unless nohup ignores them."""
     known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     fatal = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
     for number in fatal:
@@ -80,7 +85,5 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("ANVIL_EVAL_DEBUG") and not isinstance(error, AnvilError):
             raise
-        from evaluation.cli.terminal import err, say
-
-        say(err, f"Error: {one_line(error)}", "red")
+        tell(f"Error: {one_line(error)}", style="red")
         sys.exit(1)

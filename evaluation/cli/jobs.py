@@ -1,59 +1,93 @@
-"""`jobs`, `cancel`, `resume` and `repeat`."""
+"""Jobs of every kind: `jobs`, `cancel`, `resume` and `repeat`."""
 
 import time
-from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
 
 from anvil.errors import AnvilError
-from evaluation.cli.converting import show_conversion
-from evaluation.cli.profiling import show_latency_test
-from evaluation.cli.running import show_run
-from evaluation.cli.studying import show_study
-from evaluation.cli.terminal import err, out, print_grid, say
-from evaluation.conversion.records import Conversion
-from evaluation.jobs import POLL_SECONDS
-from evaluation.profiling.records import LatencyTest
+from evaluation.cli import evaluating, profiling, training, video
+from evaluation.cli.options import Cluster, Csv, open_workspace
+from evaluation.cli.terminal import console, print_grid, say, tell
 from evaluation.records.job import Job
-from evaluation.report.export import csv_output
-from evaluation.report.runs import jobs_grid
-from evaluation.runs.cluster import check_address
-from evaluation.training.records import Training
-from evaluation.worker import all_jobs, find_job, repeat, resume
-from evaluation.workspace import Workspace
-from evaluation.workspace.records import RunRecord
-from evaluation.workspace.studies import StudyRecord
+
+if TYPE_CHECKING:
+    from evaluation.workspace import Workspace
+
+commands = Typer()
+
+_WHICH_HELP = (
+    "As `jobs` lists it, such as: study 2. The kinds are run, study, latency, video and training."
+)
+_WHICH = Argument(metavar="[KIND] [NUMBER]", help=_WHICH_HELP, show_default="the newest run")
+Which = Annotated[list[str] | None, _WHICH]
 
 
-def list_jobs() -> None:
-    workspace = Workspace()
-    if jobs := all_jobs(workspace):
-        print_grid(jobs_grid(jobs))
+@commands.command()
+def jobs() -> None:
+    """List the runs, studies, latency tests, videos and trainings, newest first."""
+    from evaluation.report.runs import jobs_grid
+    from evaluation.worker import all_jobs
+
+    workspace = open_workspace()
+    if found := all_jobs(workspace):
+        print_grid(jobs_grid(found))
     else:
-        say(err, f"The workspace {workspace.folder} has no jobs yet. Try: anvil-eval run sample")
+        tell(f"The workspace {workspace.folder} has no jobs yet. Try: anvil-eval run sample")
 
 
-def cancel_job(words: list[str]) -> None:
-    workspace = Workspace()
-    job = _named(workspace, words)
+@commands.command()
+def cancel(which: Which = None) -> None:
+    """Stop a job, wherever it was started. Its results so far are kept."""
+    from evaluation.jobs import POLL_SECONDS
+    from evaluation.worker import all_jobs
+
+    workspace = open_workspace()
+    job = _named_job(workspace, which)
     if not job.is_active:
         running = [f"{other.kind} {other.id}" for other in all_jobs(workspace) if other.is_active]
         hint = f" Running now: {', '.join(running)}." if running else ""
         raise AnvilError(f"{job.label} is not running; it is {job.state}.{hint}")
     workspace.jobs.cancel(job)
-    with err.status(f"{job.label} is cancelling"):
+    with console().status(f"{job.label} is cancelling"):
         while (job := workspace.jobs.get(type(job), job.id)).is_active:
             time.sleep(POLL_SECONDS)
-    say(out, f"{job.label} is {job.state}.")
+    say(f"{job.label} is {job.state}.")
 
 
-def start_again(
-    words: list[str],
-    csv: Path | None,
-    cluster: str | None,
-    is_repeat: bool,
-    overwrite: bool = False,
+@commands.command()
+def resume(which: Which = None, cluster: Cluster = None, csv: Csv = None) -> None:
+    """Go on with a run, a study or a training that has stopped."""
+    _start_again(which, cluster, csv, is_repeat=False)
+
+
+@commands.command()
+def repeat(
+    which: Which = None,
+    cluster: Cluster = None,
+    csv: Csv = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the file that a video or a training has made.")
+    ] = False,
 ) -> None:
-    workspace = Workspace()
-    job = _named(workspace, words)
+    """Start a new job with the settings of an earlier one."""
+    _start_again(which, cluster, csv, is_repeat=True, overwrite=overwrite)
+
+
+def _start_again(
+    which: Which, cluster: Cluster, csv: Csv, is_repeat: bool, overwrite: bool = False
+) -> None:
+    from evaluation import worker
+    from evaluation.conversion.records import Conversion
+    from evaluation.profiling.records import LatencyTest
+    from evaluation.report.export import csv_output
+    from evaluation.runs.cluster import check_address
+    from evaluation.training.records import Training
+    from evaluation.workspace.records import RunRecord
+    from evaluation.workspace.studies import StudyRecord
+
+    workspace = open_workspace()
+    job = _named_job(workspace, which)
     if cluster and not isinstance(job, RunRecord):
         raise AnvilError("Only a run can be spread over a cluster.")
     if isinstance(job, Conversion | Training):
@@ -63,26 +97,26 @@ def start_again(
     table = csv_output(csv, job.input_paths)
     check_address(cluster)
     if is_repeat:
-        job = repeat(workspace, job)
-        say(err, f"It is repeated as {job.label.lower()}.")
+        job = worker.repeat(workspace, job)
+        tell(f"It is repeated as {job.label.lower()}.")
     else:
-        resume(workspace, job)
+        worker.resume(workspace, job)
     match job:
         case RunRecord():
-            show_run(workspace, job, table, cluster)
+            evaluating.carry_out_run(workspace, job, table, cluster)
         case StudyRecord():
-            show_study(workspace, job, table)
+            evaluating.carry_out_study(workspace, job, table)
         case LatencyTest():
-            show_latency_test(workspace, job, table)
+            profiling.carry_out_test(workspace, job, table)
         case Conversion():
-            show_conversion(workspace, job)
+            video.carry_out_conversion(workspace, job)
         case Training():
-            from evaluation.cli.training import show_training  # it imports torch
-
-            show_training(workspace, job)
+            training.carry_out_training(workspace, job)
 
 
-def _named(workspace: Workspace, words: list[str]) -> Job:
-    kind = " ".join(words).lower().split()
-    number = int(kind.pop()) if kind and kind[-1].isdecimal() else None
-    return find_job(workspace, " ".join(kind).removesuffix(" test") or RunRecord.kind, number)
+def _named_job(workspace: "Workspace", which: Which) -> Job:
+    from evaluation.worker import find_job
+
+    words = " ".join(which or []).lower().split()
+    number = int(words.pop()) if words and words[-1].isdecimal() else None
+    return find_job(workspace, " ".join(words).removesuffix(" test") or "run", number)

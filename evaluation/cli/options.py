@@ -1,70 +1,45 @@
-"""Options that several commands share."""
+"""What several commands share: options, and the workspace."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from anvil import methods
-from anvil.devices import DEVICE_KINDS
 from anvil.devices.qualcomm.socs import DEFAULT_SOC, SOCS
 
-METHODS = ",".join(methods.DEFAULT_METHODS)
-_DEVICES = [
-    f"{name}[:SERIAL]" if role == "phone" else name for name, (role, _) in DEVICE_KINDS.items()
-]
-Methods = Annotated[
-    str,
-    Option(
-        metavar="A,B",
-        help=f"Any of {', '.join(methods.METHODS)}; "
-        "a variant such as anvil-s:centre; or your own FILE.onnx.",
-    ),
-]
-Precisions = Annotated[
-    str | None,
-    Option(
-        metavar="A,B",
-        help="Any of fp32, fp16, int8 and int8:SCHEME.",
-        show_default="fp32; int8 on an NPU",
-    ),
-]
-Devices = Annotated[str, Option(metavar="A,B", help=f"Any of auto, {', '.join(_DEVICES)}.")]
-Soc = Annotated[
-    str | None,
-    Option(
-        metavar="NAME",
-        help=f"The Snapdragon that htp-sim simulates: one of {', '.join(SOCS)}.",
-        show_default=DEFAULT_SOC,
-    ),
-]
-Metrics = Annotated[
-    str | None,
-    Option(
-        metavar="A,B",
-        help="Such as psnr, ssim, lpips, psnr_y or vmaf. A name that is unknown lists them all.",
-        show_default="psnr,ssim,lpips",
-    ),
-]
-Weights = Annotated[
-    list[str] | None,
-    Option(
-        metavar="CHOICE",
-        help="auto, official or starter, or METHOD=PATH. May be repeated.",
-        show_default="auto",
-    ),
-]
+if TYPE_CHECKING:
+    from evaluation.workspace import Workspace
+
+
+def open_workspace() -> "Workspace":
+    from evaluation.workspace import Workspace
+
+    return Workspace()
+
+
+def takes(metavar: str, help: str | None = None, default: str | None = None) -> Any:
+    """Declare an option that takes a value. `default` describes its default in words."""
+    return Option(metavar=metavar, help=help, show_default=default or True)
+
+
+def output_file(default: str | None = None) -> Any:
+    return Option("--output", "-o", metavar="FILE", show_default=default or True)
+
+
+DEFAULT_PRECISIONS = "fp32; int8 on an NPU"
+WEIGHTS_HELP = "auto, official or starter, or METHOD=PATH. May be repeated."
+_SOC_HELP = f"The Snapdragon that htp-sim simulates: one of {', '.join(SOCS)}."
+
+Soc = Annotated[str | None, takes("NAME", _SOC_HELP, DEFAULT_SOC)]
+Weights = Annotated[list[str] | None, takes("CHOICE", WEIGHTS_HELP, "auto")]
 Calibrate = Annotated[
-    str | None, Option(metavar="SOURCE", help="Calibrate INT8 on this, not on generated scenes.")
+    str | None, takes("SOURCE", "Calibrate INT8 on this, not on generated scenes.")
 ]
-Limit = Annotated[
-    int | None, Option(metavar="N", help="Score N triplets of each sequence, evenly spread.")
-]
-Crop = Annotated[str | None, Option(metavar="WxH", help="Score only the centre of each frame.")]
-YuvSize = Annotated[str | None, Option(metavar="WxH", help="The frame size of raw .yuv files.")]
+Limit = Annotated[int | None, takes("N", "Score N triplets of each sequence, evenly spread.")]
+Crop = Annotated[str | None, takes("WxH", "Score only the centre of each frame.")]
+YuvSize = Annotated[str | None, takes("WxH", "The frame size of raw .yuv files.")]
 Cluster = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster: HOST:PORT.")
+    str | None, takes("ADDRESS", "Spread the work over this Ray cluster: HOST:PORT.")
 ]
-Csv = Annotated[
-    Path | None, Option(metavar="FILE", help="Also write a row per candidate and triplet.")
-]
+Csv = Annotated[Path | None, takes("FILE", "Also write a row per candidate and triplet.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output file.")]

@@ -1,177 +1,232 @@
-"""`audit`, `latency`, `latencies` and `timing`."""
+"""Whether a network fits the frame budget: `audit`, `latency`, `latencies` and `timing`."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-import pandas as pd
-import typer
+from typer import Argument, Exit, Option, Typer
 
 from anvil.errors import AnvilError, one_line
+from evaluation.cli.options import WEIGHTS_HELP, open_workspace, takes
 from evaluation.cli.progress import INTERRUPTED, display
-from evaluation.cli.terminal import err, out, print_grid, say
-from evaluation.layout import workspace_folder
-from evaluation.outputs import Output
-from evaluation.outputs.tables import csv_bytes
-from evaluation.profiling.audit import audit
-from evaluation.profiling.latency import measure
-from evaluation.profiling.plan import networks_to_profile, plan_latency_test, profile_request
-from evaluation.profiling.records import LatencyRequest, LatencyTest, Timed
-from evaluation.profiling.timing.analysis import analyse
-from evaluation.profiling.timing.library import find_log, import_log, open_log
+from evaluation.cli.terminal import console, print_grid, print_notes, say, tell
+from evaluation.profiling import DEFAULT_METHODS, DEFAULT_PRECISION, DEFAULT_SIZE
+from evaluation.profiling.timing import DEFAULT_BUDGET_MS
 from evaluation.profiling.timing.subject import Subject
-from evaluation.records.request import Size
-from evaluation.report import latency, operators
-from evaluation.report.export import csv_output
-from evaluation.report.grid import Grid
-from evaluation.report.timing import timing_grids
-from evaluation.workspace import Workspace
+from evaluation.records.request import parse_size, size_text, split_list
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evaluation.outputs import Output
+    from evaluation.profiling.records import LatencyTest, Timed
+    from evaluation.workspace import Workspace
+
+commands = Typer()
+
+_METHODS, _SIZE = ",".join(DEFAULT_METHODS), size_text(DEFAULT_SIZE)
+_PRECISION_HELP = "int8, fp16 or fp32. It determines the memory traffic."
+_SUSTAIN_HELP = "Run each for so long, and log temperature and battery."
+_LOG_HELP = "A .csv or .csv.gz file, or a log of the workspace."
+Networks = Annotated[str, takes("A,B", "Networks or variants as for run, or your own FILE.onnx.")]
+Weights = Annotated[list[str] | None, takes("CHOICE", WEIGHTS_HELP, "starter, else official")]
+Size = Annotated[str, takes("WxH", "The size of the video's frames.")]
+Budget = Annotated[float, takes("MS", "The time allowed for each made frame.")]
+Csv = Annotated[Path | None, takes("FILE", "Also write the tables.")]
 
 
-def print_audits(
-    methods: list[str],
-    weights: list[str],
-    size: Size,
-    precision: str,
-    profile: bool,
-    csv: Path | None,
+@commands.command()
+def audit(
+    methods: Networks = _METHODS,
+    size: Size = _SIZE,
+    precision: Annotated[str, takes("NAME", _PRECISION_HELP)] = DEFAULT_PRECISION,
+    weights: Weights = None,
+    profile: Annotated[
+        bool, Option("--profile", help="Also time each type of operator on this CPU.")
+    ] = False,
+    csv: Csv = None,
 ) -> None:
-    file = csv_output(csv, profile_request(methods, weights, size).input_paths)
+    """Count a network's operators, and say how each NPU handles them."""
+    from evaluation.profiling.audit import audit
+    from evaluation.profiling.plan import networks_to_profile, plan_latency_test, profile_request
+    from evaluation.report import operators
+    from evaluation.report.export import csv_output
+
+    names, frame_size = split_list(methods), parse_size(size) or DEFAULT_SIZE
+    request = profile_request(names, weights or [], frame_size)
+    file = csv_output(csv, request.input_paths)
     audits, problems = [], []
-    with err.status("Reading the graphs"):
-        for candidate in networks_to_profile(methods, weights):
+    with console().status("Reading the graphs"):
+        for candidate in networks_to_profile(names, weights or []):
             try:
-                audits.append(audit(candidate, size, precision))
+                audits.append(audit(candidate, frame_size, precision.lower()))
             except AnvilError as error:
                 problems.append(one_line(error))
     failure = AnvilError(" ".join(dict.fromkeys(problems)))
     if not audits:
         raise failure
     for found in audits:
-        _table(
-            f"{found.candidate.title}: {operators.audit_detail(found)}", operators.audit_grid(found)
-        )
-        _conclude(found.conclusion())
+        title = f"{found.candidate.title}: {operators.audit_detail(found)}"
+        print_grid(operators.audit_grid(found), title)
+        say(*found.conclusion(), "", style="bold")
     test = None
     if profile:
-        workspace, planned = Workspace(), plan_latency_test(profile_request(methods, weights, size))
-        test = _carry_out(workspace, workspace.jobs.add(planned))
+        workspace = open_workspace()
+        test = _measure(workspace, workspace.jobs.add(plan_latency_test(request)))
     _save(file, operators.audit_frame(audits, _print_profiles(test) if test else []))
-    _notes(operators.audit_notes())
+    print_notes(operators.audit_notes())
     if test:
-        _end(test)
+        _finish(test)
     if problems:
         raise failure
 
 
-def time_networks(request: LatencyRequest, csv: Path | None) -> None:
-    workspace, file = Workspace(), csv_output(csv, request.input_paths)
-    show_latency_test(workspace, workspace.jobs.add(plan_latency_test(request)), file)
+@commands.command()
+def latency(
+    methods: Networks = _METHODS,
+    precision: Annotated[str, takes("A,B", "Any of fp32, fp16 and int8.")] = DEFAULT_PRECISION,
+    device: Annotated[str, takes("A,B", "Any that is not a simulator.")] = "auto",
+    size: Size = _SIZE,
+    budget: Budget = DEFAULT_BUDGET_MS,
+    runs: Annotated[int | None, takes("N", "Timed runs.", "100, or fewer if slow")] = None,
+    warm_up: Annotated[int | None, takes("N", "Runs before those.", "10, or fewer if slow")] = None,
+    sustain: Annotated[float | None, takes("MINUTES", _SUSTAIN_HELP)] = None,
+    weights: Weights = None,
+    csv: Csv = None,
+) -> None:
+    """Time networks on a device, against a frame budget."""
+    from evaluation.profiling.plan import plan_latency_test
+    from evaluation.profiling.records import LatencyRequest
+    from evaluation.report.export import csv_output
+
+    candidates = split_list(methods), split_list(precision), split_list(device)
+    conditions = parse_size(size) or DEFAULT_SIZE, budget, weights or []
+    length = runs, warm_up, 60 * (sustain or 0)
+    request = LatencyRequest(
+        "latency" if sustain is None else "sustained", *candidates, *conditions, *length
+    )
+    workspace, file = open_workspace(), csv_output(csv, request.input_paths)
+    carry_out_test(workspace, workspace.jobs.add(plan_latency_test(request)), file)
 
 
-def show_latency_test(workspace: Workspace, test: LatencyTest, file: Output | None) -> None:
-    """Carry out a stored latency test."""
-    _print_test(_carry_out(workspace, test), file)
-    _end(test)
+@commands.command()
+def latencies(
+    number: Annotated[int | None, Argument(show_default="list them all")] = None, csv: Csv = None
+) -> None:
+    """List the workspace's latency tests, or show one again."""
+    from evaluation.profiling.records import LatencyTest
+    from evaluation.report.export import csv_output
+    from evaluation.report.latency import latency_frame, latency_tests_grid
 
-
-def show_latency_tests(number: int | None, csv: Path | None) -> None:
-    workspace = Workspace()
-    file = csv_output(csv, [])
+    workspace, file = open_workspace(), csv_output(csv, [])
     if number is not None:
         test = workspace.jobs.get(LatencyTest, number)
         _print_test(test, file)
-        _problems(test)
-    elif found := workspace.jobs.all(LatencyTest):
-        print_grid(latency.latency_tests_grid(found))
-        _save(file, latency.latency_frame([m for m in found if m.request.kind != "profile"]))
+        _print_problems(test)
+    elif tests := workspace.jobs.all(LatencyTest):
+        print_grid(latency_tests_grid(tests))
+        _save(file, latency_frame([test for test in tests if test.request.kind != "profile"]))
     else:
-        say(err, f"The workspace {workspace.folder} has no latency tests. Try: anvil-eval latency")
+        tell(f"The workspace {workspace.folder} has no latency tests. Try: anvil-eval latency")
 
 
-def print_timing(
-    name: str | None,
-    telemetry: Path | None,
-    told: Subject,
-    budget_ms: float,
-    count_repeats: bool,
-    keep: bool,
-    csv: Path | None,
+@commands.command()
+def timing(
+    log: Annotated[str | None, Argument(help=_LOG_HELP, show_default="the newest")] = None,
+    telemetry: Annotated[
+        Path | None, takes("FILE", "Temperature and battery, with timestamps.")
+    ] = None,
+    budget: Budget = DEFAULT_BUDGET_MS,
+    device: Annotated[str, takes("TEXT", "The device that the log was made on.")] = "",
+    phone: Annotated[
+        bool | None, Option(help="Whether that is a phone.", show_default=False)
+    ] = None,
+    leaves_out: Annotated[str, takes("TEXT", "The stages that the log does not time.")] = "",
+    count_repeats: Annotated[
+        bool, Option("--count-repeats", help="Count rows that repeat earlier ones.")
+    ] = False,
+    keep: Annotated[
+        bool, Option("--import", help="Copy it into the workspace, where the app shows it.")
+    ] = False,
+    csv: Csv = None,
 ) -> None:
-    path = find_log(workspace_folder(), name)
+    """Analyse a log of frame times: ours, or a player's."""
+    from evaluation.layout import workspace_folder
+    from evaluation.profiling.timing.analysis import analyse
+    from evaluation.profiling.timing.library import find_log, import_log, open_log
+    from evaluation.report.export import csv_output
+    from evaluation.report.timing import timing_grids
+
+    path, subject = find_log(workspace_folder(), log), Subject(device, "", phone, leaves_out)
     file = csv_output(csv, [path, telemetry] if telemetry else [path])
     if keep and path.is_dir():
         raise AnvilError(f"{path}: --import takes a file.")
-    analysis = analyse(open_log(path, telemetry, told), budget_ms, count_repeats)
+    analysis = analyse(open_log(path, telemetry, subject), budget, count_repeats)
     _save(file, analysis.frame())
     for title, grid in timing_grids(analysis).items():
-        _table(title, grid)
-    _conclude(analysis.verdict)
-    _notes(analysis.warnings, "yellow")
-    _notes(analysis.notes)
+        print_grid(grid, title)
+    say(*analysis.verdict, "", style="bold")
+    print_notes(analysis.warnings, "yellow")
+    print_notes(analysis.notes)
     if keep:
-        say(err, f"Imported as {import_log(Workspace().folder, path, telemetry, told)}")
+        tell(f"Imported as {import_log(open_workspace().folder, path, telemetry, subject)}")
 
 
-def _carry_out(workspace: Workspace, test: LatencyTest) -> LatencyTest:
+def carry_out_test(workspace: "Workspace", test: "LatencyTest", csv: "Output | None") -> None:
+    _print_test(_measure(workspace, test), csv)
+    _finish(test)
+
+
+def _measure(workspace: "Workspace", test: "LatencyTest") -> "LatencyTest":
+    from evaluation.profiling.latency import measure
+
     # After Ctrl-C the times so far are still printed.
     with display("", has_thread=False) as shown, suppress(KeyboardInterrupt):
         measure(workspace, test, lambda now: shown.progress(now.progress))
     return test
 
 
-def _print_test(test: LatencyTest, file: Output | None) -> None:
+def _print_test(test: "LatencyTest", csv: "Output | None") -> None:
+    from evaluation.report import latency, operators
+
     if test.request.kind == "profile":
-        _save(file, operators.audit_frame([], _print_profiles(test)))
+        _save(csv, operators.audit_frame([], _print_profiles(test)))
         return
-    _save(file, latency.latency_frame([test]))
+    _save(csv, latency.latency_frame([test]))
     if (grid := latency.latency_grid(test)).rows:
-        _table(f"{test.label}: {test.subject}", grid)
-    _conclude(latency.verdicts(test))
-    _notes(latency.latency_notes(test))
+        print_grid(grid, f"{test.label}: {test.subject}")
+    say(*latency.verdicts(test), "", style="bold")
+    print_notes(latency.latency_notes(test))
     command = f"anvil-eval timing --budget {test.request.budget_ms:g}"
-    _notes([f"Over time: {command} {timed.log}" for timed in test.candidates if timed.log])
+    print_notes(f"Over time: {command} {timed.log}" for timed in test.candidates if timed.log)
 
 
-def _print_profiles(test: LatencyTest) -> list[Timed]:
+def _print_profiles(test: "LatencyTest") -> list["Timed"]:
+    """Print the time by operator of each candidate that has one, and return those candidates."""
+    from evaluation.report.operators import profile_grid, profile_notes
+
     profiles = [timed for timed in test.candidates if timed.profile_ms]
     for timed in profiles:
-        _table(f"{timed.title}: time by operator on this CPU", operators.profile_grid(timed))
-    _notes(operators.profile_notes(profiles))
+        print_grid(profile_grid(timed), f"{timed.title}: time by operator on this CPU")
+    print_notes(profile_notes(profiles))
     return profiles
 
 
-def _problems(test: LatencyTest) -> None:
-    _notes(test.notices, "yellow")
-    for problem in test.problems:
-        say(err, f"Error: {problem}", "red")
+def _print_problems(test: "LatencyTest") -> None:
+    print_notes(test.notices, "yellow")
+    tell(*(f"Error: {problem}" for problem in test.problems), style="red")
     if test.state != "done":
-        say(err, f"{test.label} is {test.state}. Its times so far are kept.")
+        tell(f"{test.label} is {test.state}. Its times so far are kept.")
 
 
-def _end(test: LatencyTest) -> None:
-    _problems(test)
+def _finish(test: "LatencyTest") -> None:
+    _print_problems(test)
     if test.state != "done":
-        raise typer.Exit(INTERRUPTED if test.state == "cancelled" else 1)
+        raise Exit(INTERRUPTED if test.state == "cancelled" else 1)
 
 
-def _save(file: Output | None, table: pd.DataFrame) -> None:
-    if file:
-        file.write(csv_bytes(table))
+def _save(csv: "Output | None", table: "pd.DataFrame") -> None:
+    from evaluation.outputs.tables import csv_bytes
 
-
-def _table(title: str, grid: Grid) -> None:
-    say(out, title, "bold")
-    print_grid(grid)
-    say(out, "")
-
-
-def _conclude(sentences: list[str]) -> None:
-    for sentence in sentences:
-        say(out, sentence, "bold")
-    say(out, "")
-
-
-def _notes(notes: Iterable[object], style: str = "") -> None:
-    for note in notes:
-        say(out, f"- {note}", style)
+    if csv:
+        csv.write(csv_bytes(table))

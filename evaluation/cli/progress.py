@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
 
-import typer
-from rich import progress
+from typer import Exit
 
-from evaluation.cli.terminal import err, plain, say
+from evaluation.cli.terminal import console, plain, tell
 from evaluation.records.job import Job, Progress
 
 _LOG_EVERY_SECONDS = 10
@@ -16,56 +15,60 @@ INTERRUPTED = 130
 
 
 class Display:
-    def __init__(self, bars: progress.Progress) -> None:
-        self._bars, self._task = bars, bars.add_task("", total=1)
-        self._logged = monotonic()
-        self._said: set[str] = set()
+    def __init__(self, has_thread: bool) -> None:
+        from rich import progress
 
-    def say_once(self, line: str, style: str = "") -> None:
-        if line not in self._said:
-            self._said.add(line)
-            say(err, line, style)
+        columns = progress.BarColumn(20), progress.TextColumn("{task.description}", markup=False)
+        self.bars = progress.Progress(
+            *columns,
+            console=console(),
+            auto_refresh=has_thread,
+            transient=True,
+            redirect_stdout=False,
+            disable=not console().is_terminal,
+        )
+        self._task = self.bars.add_task("", total=1)
+        self._logged = monotonic()
+        self._told: set[str] = set()
+
+    def tell_once(self, line: str, style: str = "") -> None:
+        if line not in self._told:
+            self._told.add(line)
+            tell(line, style=style)
 
     def job(self, job: Job) -> None:
-        """Its notices and problems appear as they arise."""
+        """Show the job's progress, and its notices and problems as they arise."""
         for notice in job.notices:
-            self.say_once(f"Note: {notice}")
+            self.tell_once(f"Note: {notice}")
         for problem in job.problems:
-            self.say_once(f"Error: {problem}", "red")
+            self.tell_once(f"Error: {problem}", "red")
         if job.is_active:
             self.progress(job.progress)
 
     def counter(self, activity: str) -> Callable[[int, int], None]:
-        """For short work that is no job."""
-        return lambda done, total: self.progress(
-            Progress(done, total, "triplets", activity=activity)
-        )
+        """Return a callback that counts triplets, for short work that is not a job."""
+        return lambda done, of: self.progress(Progress(done, of, "triplets", activity=activity))
 
     def progress(self, now: Progress) -> None:
         lines = [plain(line).plain for line in (now.text(), now.activity) if line]
-        self._bars.update(self._task, description="\n".join(lines), completed=now.share)
-        if not self._bars.live.auto_refresh:
-            self._bars.refresh()
-        if not err.is_terminal and monotonic() - self._logged > _LOG_EVERY_SECONDS:
+        self.bars.update(self._task, description="\n".join(lines), completed=now.share)
+        if not self.bars.live.auto_refresh:
+            self.bars.refresh()
+        if not console().is_terminal and monotonic() - self._logged > _LOG_EVERY_SECONDS:
             self._logged = monotonic()
-            say(err, " · ".join(lines))
+            tell(" · ".join(lines))
 
 
 @contextmanager
 def display(if_stopped: str, has_thread: bool = True) -> Iterator[Display]:
-    """`if_stopped` is what Ctrl-C prints. A thread that redraws the bar would disturb a timing."""
-    columns = progress.BarColumn(20), progress.TextColumn("{task.description}", markup=False)
-    bars = progress.Progress(
-        *columns,
-        console=err,
-        auto_refresh=has_thread,
-        transient=True,
-        redirect_stdout=False,
-        disable=not err.is_terminal,
-    )
+    """Show progress during the block. After Ctrl-C, print `if_stopped` and exit.
+
+    Turn `has_thread` off while timing, which a thread that redraws the bar would disturb.
+    """
+    shown = Display(has_thread)
     try:
-        with bars:
-            yield Display(bars)
+        with shown.bars:
+            yield shown
     except KeyboardInterrupt:
-        say(err, f"Stopped. {if_stopped}")
-        raise typer.Exit(INTERRUPTED) from None
+        tell(f"Stopped. {if_stopped}")
+        raise Exit(INTERRUPTED) from None

@@ -1,0 +1,284 @@
+"""Scoring frames, and writing the scores: `run`, `score`, `export`, `fetch` and `study`."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from inspect import signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option, Typer, confirm
+
+from anvil.devices import DEVICE_KINDS
+from anvil.errors import AnvilError
+from anvil.methods import DEFAULT_METHODS, METHODS
+from evaluation.cli import options
+from evaluation.cli.options import DEFAULT_PRECISIONS, open_workspace, output_file, takes
+from evaluation.cli.progress import display
+from evaluation.cli.terminal import console, print_grid, print_notes, say, tell
+from evaluation.records.request import parse_request
+from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, find_study
+
+if TYPE_CHECKING:
+    from evaluation.outputs import Output
+    from evaluation.workspace import Workspace
+    from evaluation.workspace.records import RunRecord
+    from evaluation.workspace.studies import StudyRecord
+
+commands = Typer()
+
+_MOST_NAMES_IN_A_NOTE = 3
+_DEFAULT_METHODS = ",".join(DEFAULT_METHODS)
+_DEVICES = ", ".join(
+    f"{name}[:SERIAL]" if role == "phone" else name for name, (role, _) in DEVICE_KINDS.items()
+)
+_SOURCES_HELP = "Videos, folders, or: sample, synthetic, xiph, xiph-cif, xiph/CLIP, vimeo90k."
+_METHODS_HELP = (
+    f"Any of {', '.join(METHODS)}; a variant such as anvil-s:centre; or your own FILE.onnx."
+)
+_PRECISIONS_HELP = "Any of fp32, fp16, int8 and int8:SCHEME."
+_METRICS_HELP = "Such as psnr, ssim, lpips, psnr_y or vmaf. A name that is unknown lists them all."
+_CANDIDATE_HELP = (
+    "What a tool made of the truth's even frames: the doubled-rate video, or the made frames "
+    "alone, as a video or a folder. May be repeated."
+)
+_FORMAT_HELP = "csv, parquet, markdown, latex, or html for the whole report."
+_FROM_HELP = "From now on use this copy or mirror (or 'default'), and download nothing yet."
+Methods = Annotated[str, takes("A,B", _METHODS_HELP)]
+
+
+def _evaluate(
+    sources: list[str],
+    methods: str,
+    imports: list[str],
+    offset: int,
+    *,
+    precision: Annotated[str | None, takes("A,B", _PRECISIONS_HELP, DEFAULT_PRECISIONS)] = None,
+    device: Annotated[str, takes("A,B", f"Any of auto, {_DEVICES}.")] = "auto",
+    soc: options.Soc = None,
+    metrics: Annotated[str | None, takes("A,B", _METRICS_HELP, "psnr,ssim,lpips")] = None,
+    weights: options.Weights = None,
+    calibrate: options.Calibrate = None,
+    limit: options.Limit = None,
+    crop: options.Crop = None,
+    yuv_size: options.YuvSize = None,
+    cluster: options.Cluster = None,
+    csv: options.Csv = None,
+) -> None:
+    """Do the work of `run` and `score`. Each keyword-only parameter is an option of both."""
+    from evaluation.report.export import csv_output
+    from evaluation.runs.cluster import check_address
+    from evaluation.runs.plan import make_plan
+    from evaluation.runs.runner import store
+
+    choices = methods, precision, device, metrics, weights, calibrate, limit, crop, yuv_size
+    request, workspace = parse_request(sources, *choices, imports, offset, soc), open_workspace()
+    workspace.database.check_writable()
+    table = csv_output(csv, request.input_paths)
+    check_address(cluster)
+    with console().status("Reading the footage"):
+        plan = make_plan(request)
+    carry_out_run(workspace, store(workspace, plan), table, cluster)
+
+
+def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the options of `_evaluate` in place of the command's `**shared`."""
+    *own, _ = signature(command).parameters.values()
+    shared = [p for p in signature(_evaluate).parameters.values() if p.kind is p.KEYWORD_ONLY]
+    vars(command)["__signature__"] = signature(command).replace(parameters=own + shared)
+    return command
+
+
+@commands.command()
+@_with_shared_options
+def run(
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help=_SOURCES_HELP)],
+    methods: Methods = _DEFAULT_METHODS,
+    **shared: Any,
+) -> None:
+    """Evaluate methods on footage."""
+    _evaluate(sources, methods, imports=[], offset=0, **shared)
+
+
+@commands.command()
+@_with_shared_options
+def score(
+    truth: Annotated[str, takes("CLIP", "The original, with every frame.")],
+    candidate: Annotated[list[str], takes("NAME=PATH", _CANDIDATE_HELP)],
+    offset: Annotated[int, takes("N", "How many frames late the results are.")] = 0,
+    methods: Methods = "blend",
+    **shared: Any,
+) -> None:
+    """Evaluate what another tool made, beside any of our methods."""
+    _evaluate([truth], methods, candidate, offset, **shared)
+
+
+def carry_out_run(
+    workspace: "Workspace", run: "RunRecord", csv: "Output | None", cluster: str | None
+) -> None:
+    from evaluation.analysis.caveats import caveats
+    from evaluation.analysis.comparisons import verdict
+    from evaluation.analysis.levels import by_dataset, summarise
+    from evaluation.analysis.results import load_results
+    from evaluation.report.export import export
+    from evaluation.report.tables import summary_grid
+    from evaluation.runs.runner import execute
+
+    flags = ["--csv", str(csv.path)] if csv else []
+    flags += ["--cluster", cluster] if cluster else []
+    resume = shlex.join(["anvil-eval", "resume", str(run.id), *flags])
+    _tell_footage_notes(workspace, run.id)
+    with display(f"The scores so far are kept: {resume}") as shown:
+        run = execute(workspace, run.id, shown.job, cluster)
+        shown.job(run)
+    results = load_results(workspace, [run.id])
+    if csv:
+        csv.write(export(workspace, results, "frames", "csv"))
+    for part, baseline in by_dataset(results, None):
+        title = f"Run {run.id}: {part.datasets[0]} (* marks the best)"
+        print_grid(summary_grid(part, summarise(part, baseline)), title)
+        if len(part.candidates) > 1:
+            say(verdict(part, part.metrics[0]), "")
+    print_notes(caveats(results))
+    if run.state != "done":
+        when = "To go on" if run.state == "cancelled" else "Once the cause is mended"
+        tell(f"{run.label} is {run.state}. {when}: {resume}", style="red")
+        raise Exit(1)
+
+
+def _tell_footage_notes(workspace: "Workspace", run_id: int) -> None:
+    names_by_note: dict[str, list[str]] = {}
+    for sequence in workspace.sequences(run_id).values():
+        for note in sequence.notes:
+            names_by_note.setdefault(note, []).append(sequence.name)
+    for note, names in names_by_note.items():
+        are_few = len(names) <= _MOST_NAMES_IN_A_NOTE
+        which = ", ".join(names) if are_few else f"{len(names):,} sequences"
+        tell(f"Note: {which}: {note}")
+
+
+@commands.command()
+def export(
+    runs: Annotated[
+        list[int] | None,
+        Argument(metavar="[RUN]...", help="Several stand side by side.", show_default="the newest"),
+    ] = None,
+    level: Annotated[str, takes("NAME", "frames, sequences, summary or motion.")] = "frames",
+    format: Annotated[
+        str | None, takes("NAME", _FORMAT_HELP, "by the file's ending, else csv")
+    ] = None,
+    output: Annotated[Path | None, output_file("standard output")] = None,
+    baseline: Annotated[str | None, takes("CANDIDATE", "Such as 'rife fp32'.", "the first")] = None,
+    include_flagged: Annotated[
+        bool, Option("--include-flagged", help="Count cuts, repeats and uneven triplets too.")
+    ] = False,
+) -> None:
+    """Write a run's scores as a table or a report."""
+    from evaluation.analysis.comparisons import find_baseline
+    from evaluation.analysis.results import load_results
+    from evaluation.outputs import Output
+    from evaluation.report.export import export, find_format, format_of
+
+    workspace = open_workspace()
+    results = load_results(workspace, runs or [workspace.run().id])
+    results = replace(results, include_flagged=include_flagged)
+    format = (format or format_of(output)).lower()
+    kind = find_format(format).kind
+    inputs = [path for run in results.runs.values() for path in run.input_paths]
+    file = Output(output, kind, inputs).check() if output else None
+    if file is None and format == "parquet" and sys.stdout.isatty():
+        raise AnvilError("Parquet is not text: name a file with -o.")
+    write = file.write if file else sys.stdout.buffer.write
+    write(export(workspace, results, level.lower(), format, find_baseline(results, baseline)))
+
+
+@commands.command()
+def fetch(
+    dataset: Annotated[str, Argument(help="xiph, xiph-cif, xiph/CLIP or vimeo90k.")],
+    place: Annotated[str | None, Option("--from", metavar="PATH|URL", help=_FROM_HELP)] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Accept the size and the terms.")] = False,
+) -> None:
+    """Download a whole dataset, or say where your copy is."""
+    from rich import progress
+    from rich.filesize import decimal
+
+    from evaluation.layout import catalogue
+    from evaluation.sources.catalogued import catalogue_of, find_catalogued, transfers
+    from evaluation.sources.locations import location, set_location
+
+    name = catalogue_of(dataset)
+    if "url" not in catalogue(name):
+        raise AnvilError(f"{dataset} needs no download.")
+    if place:
+        set_location(name, place)
+        tell(f"{name} is now taken from {location(name)}")
+        return
+    if wanted := transfers(dataset):
+        size = decimal(sum(transfer.total_bytes for transfer in wanted))
+        tell(catalogue(name)["terms"], f"This downloads {size} from {location(name)}")
+        if not yes:
+            confirm("Go on?", abort=True, err=True)
+    amounts = progress.BarColumn(), progress.DownloadColumn()
+    rates = progress.TransferSpeedColumn(), progress.TimeRemainingColumn()
+    bars = progress.Progress("{task.description}", *amounts, *rates, console=console())
+
+    def show(task: progress.TaskID, done: int, total: int) -> None:
+        bars.update(task, completed=done, total=total or None)
+
+    with bars:
+        for transfer in wanted:
+            transfer.run(partial(show, bars.add_task(transfer.name, total=transfer.total_bytes)))
+    found = find_catalogued(dataset)
+    tell(*(f"Note: {notice}" for notice in found.notices + found.problems))
+    tell(f"{dataset} is ready: {sum(s.available for s in found.sequences):,} triplets.")
+
+
+@commands.command(epilog="\b\n" + "\n".join(f"{name}: {s.question}" for name, s in STUDIES.items()))
+def study(
+    name: Annotated[str, Argument(help="One of those listed below.")],
+    sources: Annotated[
+        list[str] | None, Argument(metavar="[SOURCE]...", show_default="a quick one, on the sample")
+    ] = None,
+    methods: Annotated[str | None, takes("A,B", default="the study's own")] = None,
+    weights: options.Weights = None,
+    calibrate: options.Calibrate = None,
+    limit: options.Limit = None,
+    crop: options.Crop = None,
+    budget: Annotated[
+        float, takes("DB", "For mixed: the loss of PSNR that is acceptable.")
+    ] = DEFAULT_BUDGET_DB,
+    csv: Annotated[Path | None, takes("FILE", "Also write its tables.")] = None,
+) -> None:
+    """Answer one question about INT8, or repeat one of the paper's experiments."""
+    from evaluation.report.export import csv_output
+    from evaluation.studies.lab import plan_study
+
+    choices = sources or [], methods, weights, calibrate, limit, crop, budget
+    record, workspace = plan_study(find_study(name), *choices), open_workspace()
+    file = csv_output(csv, record.input_paths)
+    carry_out_study(workspace, workspace.jobs.add(record), file)
+
+
+def carry_out_study(workspace: "Workspace", record: "StudyRecord", csv: "Output | None") -> None:
+    from evaluation.outputs.tables import csv_bytes
+    from evaluation.report.findings import findings_frame, table_grid
+    from evaluation.studies.lab import conduct
+
+    kept = f"The scores so far are kept: anvil-eval resume study {record.id}"
+    with display(kept) as shown:
+        conduct(workspace, record, shown.job)
+    findings = record.findings
+    if findings is None:
+        raise AnvilError(next(iter(record.problems), f"{record.label} was cancelled. {kept}"))
+    if csv:
+        csv.write(csv_bytes(findings_frame(findings)))
+    for table in findings.tables:
+        print_grid(table_grid(table), table.title)
+    say(*findings.conclusion, style="bold")
+    for candidate in map(workspace.candidate, findings.graphs):
+        label = f"{candidate.method} {candidate.precision}"
+        say(f"Its graph: anvil-eval graph {candidate.run} '{label}' -o mixed.onnx")
+    say("")
+    print_notes([*findings.notes, *findings.caveats])

@@ -1,0 +1,58 @@
+"""Doubling a video's frame rate: `interpolate`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from evaluation.cli import options
+from evaluation.cli.options import DEFAULT_PRECISIONS, open_workspace, takes
+from evaluation.cli.progress import display
+from evaluation.cli.terminal import say
+from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Conversion
+
+if TYPE_CHECKING:
+    from evaluation.workspace import Workspace
+
+commands = Typer()
+
+_METHOD_HELP = "Any method or variant of `run`, or your FILE.onnx."
+_PRECISION_HELP = "fp32, fp16, int8 or int8:SCHEME."
+_CRF_HELP = "H.264 quality, 0 to 51. Lower is better and larger."
+
+
+@commands.command()
+def interpolate(
+    source: Annotated[str, Argument(metavar="IN", help="A video file.")],
+    output: Annotated[str, Argument(metavar="OUT", help="An .mp4, .mov or .mkv file.")],
+    method: Annotated[str, takes("NAME", _METHOD_HELP)] = DEFAULT_METHOD,
+    precision: Annotated[str | None, takes("NAME", _PRECISION_HELP, DEFAULT_PRECISIONS)] = None,
+    device: Annotated[str, takes("NAME", "One that `devices` lists.")] = "auto",
+    soc: options.Soc = None,
+    weights: options.Weights = None,
+    calibrate: options.Calibrate = None,
+    crf: Annotated[float, takes("N", _CRF_HELP)] = DEFAULT_CRF,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace OUT if it exists.")] = False,
+) -> None:
+    """Double a video's frame rate, with its sound, timing and colours."""
+    from evaluation.conversion.convert import store_conversion
+    from evaluation.sources import absolute
+
+    choices = Choices(method, precision, device, weights or [], calibrate, crf, soc)
+    workspace = open_workspace()
+    asked = Conversion(source, choices, str(absolute(output)), overwrite)
+    carry_out_conversion(workspace, store_conversion(workspace, asked))
+
+
+def carry_out_conversion(workspace: "Workspace", conversion: Conversion) -> None:
+    from evaluation.conversion.convert import convert
+    from evaluation.conversion.videos import AFTER, video_path
+    from evaluation.conversion.wording import summary
+
+    output = conversion.output or video_path(workspace, conversion.id, AFTER)
+    with display(f"{output} was not written.") as shown:
+        shown.job(convert(workspace, conversion, shown.job))
+    say(f"Wrote {output}", *summary(conversion))
+    if conversion.log:
+        say(f"Timing log: {conversion.log}")
+    if conversion.problems:
+        raise Exit(1)
