@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from evaluation.training.api import train
 
 __all__ = ["AnvilError", "Run", "evaluate", "interpolate", "train"]
-_HOMES = {
+_MODULES = {
     "Run": "api",
     "evaluate": "api",
     "interpolate": "conversion.convert",
@@ -20,7 +20,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that `anvil-eval --help` need not load pandas and ONNX Runtime.
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    # Import on first use, so that `anvil-eval --help` need not load pandas and ONNX Runtime.
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,18 +1,20 @@
 """The Python interface."""
 
-import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from anvil.errors import AnvilError
 from anvil.messages import as_flags
 from anvil.methods import DEFAULT_METHODS
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.levels import level_table
 from evaluation.analysis.results import load_results
-from evaluation.records.request import Names, Paths, PathText, Size, parse_request
+from evaluation.records import request
+from evaluation.records.request import Names, Paths, PathText, Size, path_text
 from evaluation.runs.cluster import check_address
 from evaluation.runs.plan import make_plan
 from evaluation.runs.runner import OnProgress, execute, store
@@ -22,9 +24,9 @@ from evaluation.workspace import Workspace
 class Run:
     """A stored run, as it stood when this object was made. By default, the newest."""
 
-    def __init__(self, run_id: int | None = None, workspace: str | Path | None = None) -> None:
-        opened = Workspace(Path(workspace) if workspace else None)
-        record = opened.run(run_id)
+    def __init__(self, run_id: int | None = None, workspace: PathText | None = None) -> None:
+        opened = Workspace(Path(path_text(workspace)) if workspace else None)
+        record = opened.run(None if run_id is None else request.whole_number("The run", run_id))
         self._results = load_results(opened, [record.id])
         self.id: int = record.id
         self.state: str = record.state
@@ -47,8 +49,10 @@ class Run:
     def level(
         self, name: str, baseline: str | None = None, include_flagged: bool = False
     ) -> pd.DataFrame:
-        results = replace(self._results, include_flagged=include_flagged)
-        return level_table(name, results, find_baseline(results, baseline))
+        """Return the table `frames`, `sequences`, `summary` or `motion`, as `export` writes it."""
+        results = replace(self._results, include_flagged=bool(include_flagged))
+        baseline_id = find_baseline(results, None if baseline is None else str(baseline))
+        return level_table(str(name), results, baseline_id)
 
 
 def evaluate(
@@ -64,21 +68,23 @@ def evaluate(
     limit: int | None = None,
     crop: str | Size | None = None,
     yuv_size: str | Size | None = None,
-    candidates: dict[str, PathText] | None = None,
+    candidates: Mapping[str, PathText] | None = None,
     offset: int = 0,
     cluster: str | None = None,
-    workspace: str | Path | None = None,
+    workspace: PathText | None = None,
     on_progress: OnProgress | None = None,
 ) -> Run:
     """Run an evaluation in this process, with the choices of `anvil-eval run` and `score`.
 
     Bad input raises `AnvilError` before anything is run. What fails later is in `Run.problems`.
     """
+    if candidates and not isinstance(candidates, Mapping):
+        raise AnvilError("Give the candidates as a dictionary of names and paths.")
     choices = methods, precision, device, metrics, weights, calibrate, limit, crop, yuv_size
-    imports = [f"{name}={os.fspath(path)}" for name, path in (candidates or {}).items()]
-    request = parse_request(sources, *choices, imports, offset, soc)
-    opened = Workspace(Path(workspace) if workspace else None)
+    imports = [f"{name}={path_text(path)}" for name, path in (candidates or {}).items()]
+    asked = request.parse_request(sources, *choices, imports, offset, soc)
+    opened = Workspace(Path(path_text(workspace)) if workspace else None)
     check_address(cluster)
-    run_id = store(opened, make_plan(request)).id
+    run_id = store(opened, make_plan(asked)).id
     execute(opened, run_id, on_progress, cluster)
     return Run(run_id, opened.folder)

@@ -24,7 +24,7 @@ from evaluation.cli.terminal import tell
 
 app = typer.Typer(
     description="Judge video frame interpolation methods on your own footage.",
-    no_args_is_help=True,
+    no_args_is_description=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -39,7 +39,9 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-_VERSION = Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+_VERSION = Option(
+    "--version", callback=_show_version, is_eager=True, description="Show the version."
+)
 
 
 @app.callback()
@@ -50,9 +52,9 @@ def _options(_version: Annotated[bool, _VERSION] = False) -> None:
 @app.command("app")
 def open_app(
     port: Annotated[
-        int | None, Option(min=1, max=65535, show_default="8501, or the next free one")
+        int | None, Option(ge=1, le=65535, show_default="8501, or the next free one")
     ] = None,
-    browser: Annotated[bool, Option(help="Open it in the browser.")] = True,
+    browser: Annotated[bool, Option(description="Open it in the browser.")] = True,
 ) -> None:
     """Open the app. It listens on 127.0.0.1 only."""
     from evaluation.ui.launch import launch

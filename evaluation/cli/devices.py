@@ -37,7 +37,7 @@ def devices(
 @commands.command()
 def graph(
     run: int,
-    candidate: Annotated[str, Argument(help="Such as 'rife int8'.")],
+    candidate: Annotated[str, Argument(description="Such as 'rife int8'.")],
     output: Annotated[Path, output_file()],
     device: Annotated[str | None, takes("NAME", "cpu, htp-sim or apu-sim.", "its own")] = None,
     soc: Soc = None,

@@ -15,7 +15,7 @@ from anvil.devices import DEVICE_KINDS
 from anvil.errors import AnvilError
 from anvil.methods import DEFAULT_METHODS, METHODS
 from evaluation.cli import options
-from evaluation.cli.options import DEFAULT_PRECISIONS, open_workspace, output_file, takes
+from evaluation.cli.options import DEFAULT_PRECISIONS, flag, open_workspace, output_file, takes
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import console, print_grid, print_notes, say, tell
 from evaluation.records.request import parse_request
@@ -44,6 +44,7 @@ _CANDIDATE_HELP = (
     "What a tool made of the truth's even frames: the doubled-rate video, or the made frames "
     "alone, as a video or a folder. May be repeated."
 )
+_RUNS_HELP = "Several runs are shown side by side."
 _FORMAT_HELP = "csv, parquet, markdown, latex, or html for the whole report."
 _FROM_HELP = "From now on use this copy or mirror (or 'default'), and download nothing yet."
 Methods = Annotated[str, takes("A,B", _METHODS_HELP)]
@@ -94,7 +95,7 @@ def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @commands.command()
 @_with_shared_options
 def run(
-    sources: Annotated[list[str], Argument(metavar="SOURCE...", help=_SOURCES_HELP)],
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", description=_SOURCES_HELP)],
     methods: Methods = _DEFAULT_METHODS,
     **shared: Any,
 ) -> None:
@@ -163,7 +164,7 @@ def _tell_footage_notes(workspace: "Workspace", run_id: int) -> None:
 def export(
     runs: Annotated[
         list[int] | None,
-        Argument(metavar="[RUN]...", help="Several stand side by side.", show_default="the newest"),
+        Argument(metavar="[RUN]...", description=_RUNS_HELP, show_default="the newest"),
     ] = None,
     level: Annotated[str, takes("NAME", "frames, sequences, summary or motion.")] = "frames",
     format: Annotated[
@@ -172,7 +173,7 @@ def export(
     output: Annotated[Path | None, output_file("standard output")] = None,
     baseline: Annotated[str | None, takes("CANDIDATE", "Such as 'rife fp32'.", "the first")] = None,
     include_flagged: Annotated[
-        bool, Option("--include-flagged", help="Count cuts, repeats and uneven triplets too.")
+        bool, flag("--include-flagged", "Count cuts, repeats and uneven triplets too.")
     ] = False,
 ) -> None:
     """Write a run's scores as a table or a report."""
@@ -196,9 +197,11 @@ def export(
 
 @commands.command()
 def fetch(
-    dataset: Annotated[str, Argument(help="xiph, xiph-cif, xiph/CLIP or vimeo90k.")],
-    place: Annotated[str | None, Option("--from", metavar="PATH|URL", help=_FROM_HELP)] = None,
-    yes: Annotated[bool, Option("--yes", "-y", help="Accept the size and the terms.")] = False,
+    dataset: Annotated[str, Argument(description="xiph, xiph-cif, xiph/CLIP or vimeo90k.")],
+    place: Annotated[
+        str | None, Option("--from", metavar="PATH|URL", description=_FROM_HELP)
+    ] = None,
+    yes: Annotated[bool, flag("--yes -y", "Accept the size and the terms.")] = False,
 ) -> None:
     """Download a whole dataset, or say where your copy is."""
     from rich import progress
@@ -237,7 +240,7 @@ def fetch(
 
 @commands.command(epilog="\b\n" + "\n".join(f"{name}: {s.question}" for name, s in STUDIES.items()))
 def study(
-    name: Annotated[str, Argument(help="One of those listed below.")],
+    name: Annotated[str, Argument(description="One of those listed below.")],
     sources: Annotated[
         list[str] | None, Argument(metavar="[SOURCE]...", show_default="a quick one, on the sample")
     ] = None,

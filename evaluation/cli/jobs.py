@@ -3,11 +3,11 @@
 import time
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Typer
 
 from anvil.errors import AnvilError
 from evaluation.cli import evaluating, profiling, training, video
-from evaluation.cli.options import Cluster, Csv, open_workspace
+from evaluation.cli.options import Cluster, Csv, flag, open_workspace
 from evaluation.cli.terminal import console, print_grid, say, tell
 from evaluation.records.job import Job
 
@@ -19,7 +19,7 @@ commands = Typer()
 _WHICH_HELP = (
     "As `jobs` lists it, such as: study 2. The kinds are run, study, latency, video and training."
 )
-_WHICH = Argument(metavar="[KIND] [NUMBER]", help=_WHICH_HELP, show_default="the newest run")
+_WHICH = Argument(metavar="[KIND] [NUMBER]", description=_WHICH_HELP, show_default="the newest run")
 Which = Annotated[list[str] | None, _WHICH]
 
 
@@ -67,7 +67,7 @@ def repeat(
     cluster: Cluster = None,
     csv: Csv = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace the file that a video or a training has made.")
+        bool, flag("--overwrite", "Replace the file that a video or a training has made.")
     ] = False,
 ) -> None:
     """Start a new job with the settings of an earlier one."""

@@ -17,9 +17,14 @@ def open_workspace() -> "Workspace":
     return Workspace()
 
 
-def takes(metavar: str, help: str | None = None, default: str | None = None) -> Any:
+def takes(metavar: str, description: str | None = None, default: str | None = None) -> Any:
     """Declare an option that takes a value. `default` describes its default in words."""
-    return Option(metavar=metavar, help=help, show_default=default or True)
+    return Option(metavar=metavar, description=description, show_default=default or True)
+
+
+def flag(names: str, description: str) -> Any:
+    """Declare an option that takes no value. Its names are separated by spaces."""
+    return Option(*names.split(), description=description)
 
 
 def output_file(default: str | None = None) -> Any:
@@ -42,4 +47,4 @@ Cluster = Annotated[
     str | None, takes("ADDRESS", "Spread the work over this Ray cluster: HOST:PORT.")
 ]
 Csv = Annotated[Path | None, takes("FILE", "Also write a row per candidate and triplet.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output file.")]
+Overwrite = Annotated[bool, flag("--overwrite", "Replace the output file.")]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from anvil.errors import AnvilError, one_line
-from evaluation.cli.options import WEIGHTS_HELP, open_workspace, takes
+from evaluation.cli.options import WEIGHTS_HELP, flag, open_workspace, takes
 from evaluation.cli.progress import INTERRUPTED, display
 from evaluation.cli.terminal import console, print_grid, print_notes, say, tell
 from evaluation.profiling import DEFAULT_METHODS, DEFAULT_PRECISION, DEFAULT_SIZE
@@ -42,7 +42,7 @@ def audit(
     precision: Annotated[str, takes("NAME", _PRECISION_HELP)] = DEFAULT_PRECISION,
     weights: Weights = None,
     profile: Annotated[
-        bool, Option("--profile", help="Also time each type of operator on this CPU.")
+        bool, flag("--profile", "Also time each type of operator on this CPU.")
     ] = False,
     csv: Csv = None,
 ) -> None:
@@ -132,21 +132,21 @@ def latencies(
 
 @commands.command()
 def timing(
-    log: Annotated[str | None, Argument(help=_LOG_HELP, show_default="the newest")] = None,
+    log: Annotated[str | None, Argument(description=_LOG_HELP, show_default="the newest")] = None,
     telemetry: Annotated[
         Path | None, takes("FILE", "Temperature and battery, with timestamps.")
     ] = None,
     budget: Budget = DEFAULT_BUDGET_MS,
     device: Annotated[str, takes("TEXT", "The device that the log was made on.")] = "",
     phone: Annotated[
-        bool | None, Option(help="Whether that is a phone.", show_default=False)
+        bool | None, Option(description="Whether that is a phone.", show_default=False)
     ] = None,
     leaves_out: Annotated[str, takes("TEXT", "The stages that the log does not time.")] = "",
     count_repeats: Annotated[
-        bool, Option("--count-repeats", help="Count rows that repeat earlier ones.")
+        bool, flag("--count-repeats", "Count rows that repeat earlier ones.")
     ] = False,
     keep: Annotated[
-        bool, Option("--import", help="Copy it into the workspace, where the app shows it.")
+        bool, flag("--import", "Copy it into the workspace, where the app shows it.")
     ] = False,
     csv: Csv = None,
 ) -> None:

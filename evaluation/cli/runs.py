@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer, confirm
 
 from anvil.errors import AnvilError
-from evaluation.cli.options import Overwrite, open_workspace, output_file, takes
+from evaluation.cli.options import Overwrite, flag, open_workspace, output_file, takes
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import exit_if_any, print_grid, say, tell
 
@@ -32,7 +32,8 @@ def runs() -> None:
 
 @commands.command()
 def name(
-    run: int, words: Annotated[list[str], Argument(metavar="NAME", help="'' removes the name.")]
+    run: int,
+    words: Annotated[list[str], Argument(metavar="NAME", description="'' removes the name.")],
 ) -> None:
     """Give a run a name, which shows wherever it is listed."""
     workspace = open_workspace()
@@ -45,9 +46,9 @@ def name(
 def delete(
     runs: Annotated[list[int], Argument(metavar="RUN...")],
     with_studies: Annotated[
-        bool, Option("--with-studies", help="Also delete the studies that they are steps of.")
+        bool, flag("--with-studies", "Also delete the studies that they are steps of.")
     ] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Annotated[bool, flag("--yes -y", "Do not ask first.")] = False,
 ) -> None:
     """Delete runs, and the frames that no other run uses."""
     from rich.filesize import decimal
@@ -82,7 +83,7 @@ def space() -> None:
 @commands.command()
 def clear_cache(
     downloads: Annotated[
-        bool, Option("--downloads", help="Also remove downloaded weights and footage.")
+        bool, flag("--downloads", "Also remove downloaded weights and footage.")
     ] = False,
 ) -> None:
     """Remove the frames and graphs that can be made again."""
@@ -118,7 +119,7 @@ def pack(
     run: Annotated[int | None, Argument(show_default="the newest")] = None,
     output: Annotated[Path | None, output_file("run-RUN.anvilpack")] = None,
     limit: Annotated[
-        int | None, Option(min=0, metavar="N", help=_LIMIT_HELP, show_default="all")
+        int | None, Option(ge=0, metavar="N", description=_LIMIT_HELP, show_default="all")
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option, Typer
+from typer import Argument, Context, Typer
 
-from evaluation.cli.options import Overwrite, YuvSize, output_file, takes
+from evaluation.cli.options import Overwrite, YuvSize, flag, output_file, takes
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import exit_if_any, print_notes, say
 from evaluation.training import defaults
@@ -32,8 +32,8 @@ _DEFAULT_PATCH = f"{defaults.ALIGNED_PATCH} if prealigned, else {defaults.RAW_PA
 @commands.command()
 def train(
     context: Context,
-    method: Annotated[str, Argument(help=_METHOD_HELP)],
-    sources: Annotated[list[str], Argument(metavar="SOURCE...", help=_SOURCES_HELP)],
+    method: Annotated[str, Argument(description=_METHOD_HELP)],
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", description=_SOURCES_HELP)],
     output: Annotated[Path | None, output_file("NETWORK-tuned.safetensors")] = None,
     weights: Annotated[str, takes("CHOICE", _WEIGHTS_HELP)] = "auto",
     validate: Annotated[
@@ -52,7 +52,7 @@ def train(
     yuv_size: YuvSize = None,
     overwrite: Overwrite = False,
     restart: Annotated[
-        bool, Option("--restart", help="Discard an unfinished training of the output file.")
+        bool, flag("--restart", "Discard an unfinished training of the output file.")
     ] = False,
 ) -> None:
     """Fine-tune a network on footage. The same command resumes a stopped training."""

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Typer
 
 from evaluation.cli import options
-from evaluation.cli.options import DEFAULT_PRECISIONS, open_workspace, takes
+from evaluation.cli.options import DEFAULT_PRECISIONS, flag, open_workspace, takes
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import say
 from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Conversion
@@ -22,8 +22,8 @@ _CRF_HELP = "H.264 quality, 0 to 51. Lower is better and larger."
 
 @commands.command()
 def interpolate(
-    source: Annotated[str, Argument(metavar="IN", help="A video file.")],
-    output: Annotated[str, Argument(metavar="OUT", help="An .mp4, .mov or .mkv file.")],
+    source: Annotated[str, Argument(metavar="IN", description="A video file.")],
+    output: Annotated[str, Argument(metavar="OUT", description="An .mp4, .mov or .mkv file.")],
     method: Annotated[str, takes("NAME", _METHOD_HELP)] = DEFAULT_METHOD,
     precision: Annotated[str | None, takes("NAME", _PRECISION_HELP, DEFAULT_PRECISIONS)] = None,
     device: Annotated[str, takes("NAME", "One that `devices` lists.")] = "auto",
@@ -31,7 +31,7 @@ def interpolate(
     weights: options.Weights = None,
     calibrate: options.Calibrate = None,
     crf: Annotated[float, takes("N", _CRF_HELP)] = DEFAULT_CRF,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace OUT if it exists.")] = False,
+    overwrite: Annotated[bool, flag("--overwrite", "Replace OUT if it exists.")] = False,
 ) -> None:
     """Double a video's frame rate, with its sound, timing and colours."""
     from evaluation.conversion.convert import store_conversion

@@ -37,7 +37,7 @@ class Output:
     inputs: Sequence[str | Path] = ()
     """The files and folders that the command reads. Names that are no paths do no harm."""
     overwrite: bool = True
-    """False where even a file of the same kind is replaced only if the user says so."""
+    """If False, not even a file of the same kind is replaced."""
     workspace: Path = field(default_factory=workspace_folder)
     """The inputs of its runs are protected too."""
 
@@ -48,7 +48,7 @@ class Output:
 
     @property
     def is_stream(self) -> bool:
-        """A device, a pipe or an open descriptor is written into, and never replaced."""
+        """Whether it is a device, a pipe or a descriptor, which is written to but not replaced."""
         return self._descriptor is not None or (self.path.exists() and not self.path.is_file())
 
     def check(self) -> "Output":
@@ -64,7 +64,7 @@ class Output:
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
-        """An empty file to fill. It becomes the output if the block ends without an error."""
+        """Yield an empty file, which becomes the output if the block ends without an error."""
         self.check()
         with ExitStack() as stack:
             with blamed_on(self.path):
@@ -76,7 +76,7 @@ class Output:
 
     @property
     def _descriptor(self) -> int | None:
-        """Opening such a name again would empty the file that the shell has sent it to."""
+        """The descriptor that the path names. Reopening it would empty a redirected file."""
         name = os.path.abspath(self.path)
         numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,9})", name)
         return int(numbered[1]) if numbered else _STANDARD_STREAMS.get(name)
@@ -110,10 +110,8 @@ class Output:
             if not (is_earlier_output or kind.is_named_text(target)):
                 return f"is not {kind.title}, so it is not overwritten. Choose another name."
             if run := run_reading(target, self.workspace, kind.is_footage):
-                return (
-                    f"is an input of run {run}, and is not overwritten. Choose another name, or "
-                    "delete that run."
-                )
+                advice = "Choose another name, or delete that run."
+                return f"is an input of run {run}, and is not overwritten. {advice}"
         if not os.access(target, os.W_OK):
             return "cannot be written (it is read-only)."
         if not self.overwrite:

@@ -1,4 +1,4 @@
-"""The kinds of file that we write, and how to know an earlier one of each."""
+"""The kinds of file that we write, and how to recognise an existing one of each."""
 
 import json
 import re
@@ -17,7 +17,7 @@ NOTES_SUFFIX = ".json"
 """A graph's layout and scales are written beside it, under its name with this added."""
 _HEAD_BYTES = 1 << 14
 _TIMING_LOG = re.compile(rb"(?i)\b(total_ms|temperature_c|battery_percent)\b")
-"""A log is a CSV file too, but it is an input, and a phone's cannot be made again."""
+"""A timing log is a CSV file too, but it is never replaced: a phone's cannot be made again."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def _starts_as(pattern: bytes, path: Path) -> bool:
 
 
 def _has_our_notes(graph: Path) -> bool:
-    """Nothing inside an ONNX file or a binary tells ours from a user's own network."""
+    """Recognise our graph by its notes, since the file itself looks like a user's own network."""
     with suppress(OSError, ValueError):
         if NOTES.recognises(notes_of(graph)):
             stated = json.loads(notes_of(graph).read_bytes()).get("sha256")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def take_place_of(target: Path, draft: Path) -> None:
-    """By renaming, or by copying where the target's owner or hard links would otherwise be lost."""
+    """Rename the draft to the target, or copy it in to keep the target's owner and hard links."""
     if _can_stand_in(draft, target):
         with draft.open("rb+") as file:
             os.fsync(file.fileno())  # or a power cut could leave neither file
@@ -33,7 +33,7 @@ def _can_stand_in(draft: Path, target: Path) -> bool:
 
 
 def _copy_into(target: Path, draft: Path) -> None:
-    """What lies past the old end is written first, so that a full disk leaves the old content."""
+    """Copy the part past the old end first, so that a full disk leaves the old content intact."""
     old_size = target.stat().st_size
     with draft.open("rb") as source:
         try:

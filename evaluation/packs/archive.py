@@ -7,29 +7,26 @@ import zipfile
 import PIL.Image
 from pydantic import ValidationError
 
+from anvil.devices.base import QUALIFIERS
 from anvil.errors import AnvilError
 from anvil.images import Image, check_size, decode_image
 from evaluation.metrics.psnr import PSNR
-from evaluation.packs.manifest import (
-    MANIFEST,
-    MANIFEST_JSON,
-    MARKER,
-    MAX_MANIFEST_BYTES,
-    PACK_FORMAT,
-    Manifest,
-    from_format_1,
-)
+from evaluation.packs import manifest as layout
+from evaluation.packs.manifest import MANIFEST, MARKER, PACK_FORMAT, Manifest, PackedTriplet
 from evaluation.protocol.flags import CUT, REPEAT, UNEVEN
 from evaluation.records.request import Size
+from evaluation.workspace.records import Plan
 
 MAX_CANDIDATES, MAX_ROWS = 2000, 10_000_000
 _MARKER_BYTES, _PNG_OVERHEAD_BYTES = 1024, 1 << 16
 _LARGEST_FACTOR = 32
+_LARGEST_NUMBER = 1e15
+"""Sums and squares of numbers up to this stay finite."""
 _UPGRADE = "Upgrade anvil-eval"
 
 
 class PackError(AnvilError):
-    """Its message follows the pack's name."""
+    """Why a pack is refused. The message is written to follow the pack's name."""
 
 
 def damaged(cause: str) -> PackError:
@@ -53,14 +50,14 @@ class Archive:
         self._unread = {name for name in self._members if not name.endswith("/")} - {MARKER}
 
     def manifest(self) -> Manifest:
-        text: str | bytes = self._take(MANIFEST, MAX_MANIFEST_BYTES)
+        text: str | bytes = self._take(MANIFEST, layout.MAX_MANIFEST_BYTES)
         try:
             if self._version == 1:
-                text = json.dumps(from_format_1(json.loads(text)))
+                text = json.dumps(layout.from_format_1(json.loads(text)))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise damaged(f"{MANIFEST} is not of format 1") from error
         try:
-            manifest = MANIFEST_JSON.validate_json(text)
+            manifest = layout.MANIFEST_JSON.validate_json(text)
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))[:80] or MANIFEST
@@ -71,7 +68,7 @@ class Archive:
         return manifest
 
     def frame(self, name: str, size: Size) -> tuple[bytes, Image] | None:
-        """The file and its pixels, if the pack has it."""
+        """Return a frame's PNG file and its pixels, or None if the pack lacks it."""
         if name not in self._members:
             return None
         data = self._take(name, 4 * size[0] * size[1] + _PNG_OVERHEAD_BYTES)
@@ -87,7 +84,7 @@ class Archive:
         return data, image
 
     def check_all_read(self) -> None:
-        """A frame whose name was damaged would otherwise just be missing."""
+        """Refuse unused members. A frame whose name was damaged would otherwise just be missing."""
         if self._unread:
             raise damaged(f"it holds {min(self._unread)[:80]!r}, which belongs to nothing")
 
@@ -122,7 +119,7 @@ class Archive:
 
 
 def _check(manifest: Manifest) -> None:
-    """All that types cannot say."""
+    """Refuse values that have the right type, but that no run can have."""
     plan, described = manifest.plan, {metric.column for metric in manifest.metrics}
     columns = {column for t in manifest.triplets for s in t.scores.values() for column in s.values}
     if unknown := columns - described:
@@ -133,22 +130,31 @@ def _check(manifest: Manifest) -> None:
         raise damaged("it describes no run that has ended")
     if not all(2 <= sequence.factor <= _LARGEST_FACTOR for sequence in plan.sequences):
         raise damaged("it has a factor that no run can have")
-    rows = sum(sequence.available * (sequence.factor - 1) for sequence in plan.sequences) * len(
-        plan.candidates
-    )
-    if len(plan.candidates) > MAX_CANDIDATES or rows > MAX_ROWS:
+    if any(candidate.qualifier not in ("", *QUALIFIERS) for candidate in plan.candidates):
+        raise damaged("it has an unknown kind of arithmetic")
+    counts = manifest.progress.done, manifest.progress.total, *plan.setup.available.values()
+    if not all(0 <= count <= _LARGEST_NUMBER for count in counts):
+        raise damaged("it has a count that no run can have")
+    hidden = sum(sequence.available * (sequence.factor - 1) for sequence in plan.sequences)
+    if len(plan.candidates) > MAX_CANDIDATES or hidden * len(plan.candidates) > MAX_ROWS:
         raise PackError(f"over the limit of {MAX_CANDIDATES:,} candidates or {MAX_ROWS:,} scores")
     for sequence in plan.sequences:
         check_size(*sequence.size(plan.request.crop), sequence.name[:80])
     for triplet in manifest.triplets:
-        sequence = plan.sequences[triplet.sequence]
-        is_sound = (
-            triplet.sequence >= 0
-            and 0 <= triplet.frame - sequence.first_frame < sequence.factor * sequence.available
-            and 0 < triplet.t < 1
-            and {CUT, REPEAT, UNEVEN}.issuperset(triplet.flags)
-            and all(0 <= position < len(plan.candidates) for position in triplet.scores)
-            and all(s.error or PSNR.column in s.values for s in triplet.scores.values())
-        )
-        if not is_sound:
+        if not _fits(triplet, plan):
             raise damaged(f"frame {triplet.frame} does not fit the rest")
+
+
+def _fits(triplet: PackedTriplet, plan: Plan) -> bool:
+    if not 0 <= triplet.sequence < len(plan.sequences):
+        return False
+    sequence, scores = plan.sequences[triplet.sequence], triplet.scores.values()
+    span, step = divmod(triplet.frame - sequence.first_frame, sequence.factor)
+    return (
+        0 <= span < sequence.available
+        and triplet.t == (step + 1) / sequence.factor < 1
+        and {CUT, REPEAT, UNEVEN}.issuperset(triplet.flags)
+        and all(0 <= position < len(plan.candidates) for position in triplet.scores)
+        and all(score.error or PSNR.column in score.values for score in scores)
+        and all(abs(v) <= _LARGEST_NUMBER for score in scores for v in score.values.values())
+    )

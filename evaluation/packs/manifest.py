@@ -16,7 +16,6 @@ from evaluation.records.job import Progress, State
 from evaluation.records.metric import MetricDescription
 from evaluation.records.request import Request
 from evaluation.sources.catalogued import CATALOGUES
-from evaluation.sources.sequence import Sequence
 from evaluation.workspace.migrations import format_2
 from evaluation.workspace.records import Plan, Score
 
@@ -56,7 +55,7 @@ MANIFEST_JSON = TypeAdapter(Manifest)
 
 
 def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    """A manifest's JSON as format 2 has it."""
+    """Convert the JSON of a manifest from format 1 to format 2."""
     plan = old["plan"] | {
         "setup": format_2.setup(old["plan"]["setup"]),
         "sequences": list(map(format_2.sequence, old["plan"]["sequences"])),
@@ -73,22 +72,19 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def member(triplet: int, subject: int | str) -> str:
-    """From a triplet's position, and a candidate's or one of `SOURCE_FRAMES`."""
+    """Name a frame by its triplet's position, and its candidate's or one of `SOURCE_FRAMES`."""
     return f"frames/{triplet}/{subject}.png"
 
 
 def detached(plan: Plan) -> Plan:
-    """With nothing left that says where a file, an address or a device is.
+    """Return the plan without anything that says where a file, a server or a device is.
 
     Applied on packing, since those are the sender's own, and again on opening, since a pack may
     have been written by anything.
     """
-    return Plan(
-        _request(plan.request),
-        replace(plan.setup, calibration=None, study=""),
-        [_sequence(sequence) for sequence in plan.sequences],
-        [_candidate(candidate) for candidate in plan.candidates],
-    )
+    setup = replace(plan.setup, calibration=None, study="")
+    sequences = [replace(sequence, address=Address()) for sequence in plan.sequences]
+    return Plan(_request(plan.request), setup, sequences, list(map(_candidate, plan.candidates)))
 
 
 def _request(request: Request) -> Request:
@@ -106,18 +102,14 @@ def _request(request: Request) -> Request:
 
 
 def _file_name(text: str) -> str:
-    """A dataset's clip keeps its whole name. A Windows path splits at either kind of slash."""
+    """Drop the folders of a Unix or Windows path. A dataset's clip keeps its whole name."""
     dataset, _, clip = text.partition("/")
     name = PureWindowsPath(text).name[:200]
     return text if dataset in CATALOGUES and clip == name else name
 
 
-def _sequence(sequence: Sequence) -> Sequence:
-    return replace(sequence, address=Address())
-
-
 def _candidate(candidate: Candidate) -> Candidate:
-    """Its origin keeps only whether it has a network, by which tables tell it from a baseline."""
+    """Keep of its origin only whether it has a network, which tells it from a baseline."""
     asked = candidate.origin.weights
     origin = Origin(asked if asked in (*WEIGHT_POLICIES, None) else "")
     details = {name: text for name, text in candidate.details.items() if name != "imported from"}

@@ -5,6 +5,7 @@ It is first opened in a scratch workspace and shown there, so a refusal changes 
 Note [Keys of a pack]: a stored score is reused by any run that asks for its key. A pack's keys are
 therefore replaced by ones that no run can ask for. Only the hash of a triplet's own pixels is kept,
 so that the run can stand beside ours on the same footage; frames go under it once they match it.
+Its metrics lose the hash of their code, and those that we know get our own description.
 """
 
 import hashlib
@@ -22,14 +23,15 @@ from anvil.errors import AnvilError, one_line
 from anvil.images import pixel_digest
 from anvil.messages import Notice
 from anvil.system.cache import digest_of
+from evaluation.analysis.levels import LEVELS
 from evaluation.analysis.results import Results, load_results
 from evaluation.frames.remake import TOLERANCE_DB
+from evaluation.metrics import METRICS
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.packs.archive import Archive, PackError, damaged
 from evaluation.packs.manifest import Manifest, PackedTriplet, detached, member
 from evaluation.packs.writing import OnTriplet
 from evaluation.protocol.flags import Screening
-from evaluation.records.request import Size
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import SOURCE_FRAMES, FrameStore, frames_in, source_key
 from evaluation.workspace.leftovers import MOVED, UNPACKING, remove_abandoned_unpackings
@@ -57,7 +59,7 @@ def open_pack(
     show: Show,
     on_triplet: OnTriplet | None = None,
 ) -> int:
-    """The id of its run. A pack that is already open gives the run that it became."""
+    """Store the pack as a run, unless that has been done before, and return the run's id."""
     try:
         archive = Archive(file)
         file.seek(0)
@@ -81,19 +83,22 @@ def open_pack(
 def _rehearse(
     archive: Archive, sha256: str, scratch: Workspace, show: Show, on_triplet: OnTriplet | None
 ) -> Manifest:
-    """The manifest as it is to be stored, once all of it has been checked and shown."""
+    """Open, show and tabulate the pack in `scratch`, and return the manifest to store."""
     try:
         manifest = archive.manifest()
-        plan, triplets = detached(manifest.plan), []
-        plan.setup.notices = list(dict.fromkeys([NOTICE, *plan.setup.notices]))
-        for position, triplet in enumerate(manifest.triplets):
-            size = plan.sequences[triplet.sequence].size(plan.request.crop)
-            triplets.append(_take(archive, sha256, position, triplet, size, scratch.frames))
+        metrics = [replace(METRICS.get(m.column, m), code="") for m in manifest.metrics]
+        manifest = replace(manifest, plan=detached(manifest.plan), metrics=metrics)
+        setup, triplets = manifest.plan.setup, manifest.triplets
+        setup.notices = list(dict.fromkeys([NOTICE, *setup.notices]))
+        for position in range(len(triplets)):
+            triplets[position] = _store_frames(archive, sha256, manifest, position, scratch.frames)
             if on_triplet:
-                on_triplet(position + 1, len(manifest.triplets))
+                on_triplet(position + 1, len(triplets))
         archive.check_all_read()
-        manifest = replace(manifest, plan=plan, triplets=triplets)
-        show(load_results(scratch, [_insert(scratch, manifest, sha256)]))
+        results = load_results(scratch, [_insert(scratch, manifest, sha256)])
+        show(results)
+        if not all(table(results, None).columns.is_unique for table in LEVELS.values()):
+            raise damaged("one of its metrics has the name of another column")
     except (PackError, OSError, sqlite3.OperationalError):
         raise
     except Exception as error:  # whatever its values provoke here would later break a page
@@ -101,15 +106,12 @@ def _rehearse(
     return manifest
 
 
-def _take(
-    archive: Archive,
-    sha256: str,
-    position: int,
-    triplet: PackedTriplet,
-    size: Size,
-    store: FrameStore,
+def _store_frames(
+    archive: Archive, sha256: str, manifest: Manifest, position: int, store: FrameStore
 ) -> PackedTriplet:
-    """Check and store its frames. See Note [Keys of a pack]."""
+    """Check and store a triplet's frames, and give it new keys. See Note [Keys of a pack]."""
+    triplet, plan = manifest.triplets[position], manifest.plan
+    size = plan.sequences[triplet.sequence].size(plan.request.crop)
     found = {which: archive.frame(member(position, which), size) for which in SOURCE_FRAMES}
     own = {which: frame for which, frame in found.items() if frame}
     pixels = triplet.pixels
@@ -125,6 +127,8 @@ def _take(
     for at, score in triplet.scores.items():
         scores[at] = replace(score, key=digest_of(sha256, position, at))
         if frame := archive.frame(member(position, at), size):
+            if score.error:
+                raise damaged(f"{member(position, at)} belongs to a score that failed")
             stated = score.values[PSNR.column]
             if "truth" in own and abs(psnr(own["truth"][1], frame[1]) - stated) > TOLERANCE_DB:
                 raise damaged(f"{member(position, at)} does not give its stated PSNR")
@@ -133,7 +137,7 @@ def _take(
 
 
 def _adopt(workspace: Workspace, manifest: Manifest, sha256: str, scratch: Workspace) -> int:
-    """Frames go first, so that a run never appears without them."""
+    """Move the frames into the workspace and then add the run, so that it never lacks them."""
     staged = [path for path, _ in frames_in(scratch.frames.kept_folder)]
     (scratch.folder / MOVED).write_text("\n".join(path.stem for path in staged))
     try:
@@ -158,9 +162,8 @@ def _insert(workspace: Workspace, manifest: Manifest, sha256: str) -> int:
         metrics = scores.describe(manifest.metrics)
         for triplet in manifest.triplets:
             place = sequences[triplet.sequence], triplet.frame, triplet.t
-            row = scores.add_triplet(
-                *place, triplet.pixels, Screening(triplet.flags, triplet.motion)
-            )
+            seen = Screening(triplet.flags, triplet.motion)
+            row = scores.add_triplet(*place, triplet.pixels, seen)
             for position, score in triplet.scores.items():
                 scores.put(candidates[position].id, row.id, score, metrics)
     return run.id

@@ -10,17 +10,8 @@ from pathlib import Path
 from anvil.errors import AnvilError, blamed_on, one_line
 from evaluation.frames.remake import Frames, Subject
 from evaluation.outputs import Output, kinds
-from evaluation.packs.manifest import (
-    MANIFEST,
-    MANIFEST_JSON,
-    MARKER,
-    MAX_MANIFEST_BYTES,
-    PACK_FORMAT,
-    Manifest,
-    PackedTriplet,
-    detached,
-    member,
-)
+from evaluation.packs import manifest as layout
+from evaluation.packs.manifest import Manifest, PackedTriplet, detached, member
 from evaluation.protocol.span import spread
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import SOURCE_FRAMES
@@ -29,13 +20,8 @@ from evaluation.workspace.scores import TripletRecord
 
 OnTriplet = Callable[[int, int], None]
 """Takes the number of triplets done, and the total."""
-
-
-@dataclass(frozen=True)
-class _Wanted:
-    triplet: TripletRecord
-    subjects: dict[str, Subject]
-    """By their names in the pack."""
+_Wanted = dict[TripletRecord, dict[str, Subject]]
+"""For each triplet, the frames to pack, by their names in the pack."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +29,7 @@ class Packed:
     frames: int
     byte_count: int
     problems: list[str]
-    """Empty unless frames that were asked for could not be had."""
+    """Empty unless frames that were asked for could not be made again."""
 
 
 def write_pack(
@@ -54,7 +40,7 @@ def write_pack(
     overwrite: bool = False,
     on_triplet: OnTriplet | None = None,
 ) -> Packed:
-    """Every score, and the frames of `limit` triplets of each sequence, or of all.
+    """Pack every score, and the frames of `limit` triplets of each sequence, or of all.
 
     Frames that have left the cache are made again. The file appears only when it is whole.
     """
@@ -66,32 +52,27 @@ def write_pack(
     # One transaction would keep other runs from committing for as long as this takes.
     if workspace.run(run.id) != run:
         raise AnvilError(f"Run {run.id} has changed meanwhile. Pack it again.")
-    text = MANIFEST_JSON.dump_json(manifest)
-    if len(text) > MAX_MANIFEST_BYTES:
+    text = layout.MANIFEST_JSON.dump_json(manifest)
+    if len(text) > layout.MAX_MANIFEST_BYTES:
         raise AnvilError(f"Run {run.id} has over 256 MB of scores, the limit for a pack.")
     with output.draft() as draft, blamed_on(path):
         with zipfile.ZipFile(draft, "w") as archive:
-            archive.writestr(MARKER, json.dumps({"format": PACK_FORMAT}))
-            archive.writestr(MANIFEST, text)
+            archive.writestr(layout.MARKER, json.dumps({"format": layout.PACK_FORMAT}))
+            archive.writestr(layout.MANIFEST, text)
             reasons = _add_frames(archive, Frames(workspace), wanted, on_triplet)
         byte_count = draft.stat().st_size
-    count = sum(len(one.subjects) for one in wanted)
-    problems = [
-        f"The pack has every score, but lacks {len(reasons):,} of {count:,} frames. {reason}"
-        for reason in reasons[:1]
-    ]
-    return Packed(count - len(reasons), byte_count, problems)
+    count = sum(map(len, wanted.values()))
+    lack = f"The pack has every score, but lacks {len(reasons):,} of {count:,} frames."
+    return Packed(count - len(reasons), byte_count, [f"{lack} {reasons[0]}"] if reasons else [])
 
 
-def _contents(
-    workspace: Workspace, run: RunRecord, limit: int | None
-) -> tuple[Manifest, list[_Wanted]]:
+def _contents(workspace: Workspace, run: RunRecord, limit: int | None) -> tuple[Manifest, _Wanted]:
     sequences, candidates = workspace.sequences(run.id), workspace.candidates(run.id)
     by_sequence = defaultdict(list)
     for row in sorted(workspace.scores.triplet_rows(run.id), key=lambda row: row[2]):
         by_sequence[row[1]].append(row)
     triplets: list[PackedTriplet] = []
-    wanted = []
+    wanted: _Wanted = {}
     for position, sequence_id in enumerate(sequences):
         rows = by_sequence[sequence_id]
         with_frames = {row[0] for row in spread(rows, len(rows) if limit is None else limit)}
@@ -102,7 +83,7 @@ def _contents(
                 subjects: dict[int | str, Subject] = {which: which for which in SOURCE_FRAMES}
                 subjects |= {at: candidates[at].id for at in scores if not scores[at].error}
                 named = {member(len(triplets), at): subject for at, subject in subjects.items()}
-                wanted.append(_Wanted(TripletRecord(id, sequence_id, frame, pixels), named))
+                wanted[TripletRecord(id, sequence_id, frame, pixels)] = named
             seen = pixels, flags.split(), motion
             triplets.append(PackedTriplet(position, frame, t, *seen, scores))
     plan = detached(Plan(run.request, run.setup, list(sequences.values()), candidates))
@@ -111,15 +92,15 @@ def _contents(
 
 
 def _add_frames(
-    archive: zipfile.ZipFile, frames: Frames, wanted: list[_Wanted], on_triplet: OnTriplet | None
+    archive: zipfile.ZipFile, frames: Frames, wanted: _Wanted, on_triplet: OnTriplet | None
 ) -> list[str]:
-    """For each frame that cannot be had, why."""
+    """Write the frames into the archive, and return a reason for each that is unavailable."""
     reasons = []
-    read = frames.read_in_order([one.triplet for one in wanted])
-    for done, (one, own) in enumerate(zip(wanted, read, strict=True), 1):
-        for name, subject in one.subjects.items():
+    read = frames.read_in_order(list(wanted))
+    for done, (triplet, own) in enumerate(zip(wanted, read, strict=True), 1):
+        for name, subject in wanted[triplet].items():
             try:
-                data = own[subject] if subject in own else frames.png(one.triplet.id, subject)
+                data = own[subject] if subject in own else frames.png(triplet.id, subject)
             except AnvilError as error:
                 reasons.append(one_line(error))
             else:

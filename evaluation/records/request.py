@@ -5,9 +5,11 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import PurePath
 
 from anvil.errors import AnvilError
+from anvil.messages import option
 from anvil.methods import DEFAULT_METHODS
 from evaluation.wording import first_few
 
@@ -25,7 +27,7 @@ class Request:
     """Empty for each device's default: FP32, or INT8 where there is no FP32."""
     devices: list[str] = field(default_factory=lambda: ["auto"])
     metrics: list[str] = field(default_factory=list)
-    """Empty for the defaults. A default that cannot be had is a notice; a named one, a failure."""
+    """Empty for the defaults, which are skipped with a notice if they are unavailable."""
     weights: list[str] = field(default_factory=list)
     """`auto`, `official` or `starter` for all networks, and `METHOD=PATH` for single ones."""
     calibrate: str | None = None
@@ -40,7 +42,7 @@ class Request:
 
     @property
     def input_paths(self) -> list[str]:
-        """Whatever may be a file that the run reads."""
+        """Every setting that may name a file which the run reads."""
         named = [item.partition("=")[2] for item in self.weights + self.imports]
         return [*self.sources, *self.methods, *filter(None, [*named, self.calibrate])]
 
@@ -87,43 +89,59 @@ def parse_request(
     offset: int = 0,
     soc: str | None = None,
 ) -> Request:
-    """From choices as people give them: one or many, as text or as values."""
-    if precisions is not None and not split_list(precisions):
+    """Build a request from choices given singly or in lists, as text or as values."""
+    precision_names = split_list(precisions)
+    if precisions is not None and not precision_names:
         raise AnvilError("Choose at least one precision.")
     return Request(
-        unsplit(sources),
+        path_list(sources),
         split_list(methods),
-        split_list(precisions),
+        precision_names,
         split_list(devices),
         split_list(metrics),
-        unsplit(weights or ()),
-        os.fspath(calibrate) if calibrate else None,
-        limit,
+        path_list(weights or None),
+        path_text(calibrate) if calibrate else None,
+        None if limit is None else whole_number(option("limit"), limit),
         parse_size(crop),
         parse_size(yuv_size),
         list(imports),
-        offset,
-        (soc or "").strip().upper() or None,
+        whole_number(option("offset"), offset),
+        str(soc or "").strip().upper() or None,
     )
 
 
-def unsplit(value: Paths) -> list[str]:
-    """A path may hold a comma."""
-    return [
-        os.fspath(item) for item in ([value] if isinstance(value, str | os.PathLike) else value)
-    ]
+def whole_number(name: str, value: object) -> int:
+    if not isinstance(value, Integral):
+        raise AnvilError(f"{name} is {value!r}; it must be a whole number.")
+    return int(value)
+
+
+def path_text(value: object) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise AnvilError(f"{value!r} is neither a name nor a path.")
+    return os.fsdecode(value)
+
+
+def path_list(value: Paths | None) -> list[str]:
+    """Return one path or several as a list. Text is not split, since a path may hold a comma."""
+    return list(map(path_text, _as_list(value)))
 
 
 def split_list(value: Names | None) -> list[str]:
-    """Items as people type them: separated by commas or semicolons, with or without spaces."""
-    parts = re.split("[,;]", value) if isinstance(value, str) else map(str, value or ())
+    """Return each item once. Text is split at commas and semicolons, with or without spaces."""
+    parts = re.split("[,;]", value) if isinstance(value, str) else map(str, _as_list(value))
     return list(dict.fromkeys(part.strip() for part in parts if part.strip()))
 
 
+def _as_list(value: object) -> list[object]:
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return list(value)
+    return [] if value is None else [value]
+
+
 def parse_size(value: str | Size | None) -> Size | None:
-    if not value:
+    if not (text := "x".join(map(str, _as_list(value)))):
         return None
-    text = value if isinstance(value, str) else "x".join(map(str, value))
     match = re.fullmatch(r"\s*(\d{1,5})\s*[xX×*]\s*(\d{1,5})\s*", text)
     if not match:
         raise AnvilError(f"'{text}' is not a size. Write it as WIDTHxHEIGHT, such as 640x360.")

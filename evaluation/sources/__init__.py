@@ -1,4 +1,4 @@
-"""From what a user names (a catalogue entry, a file or a folder) to sequences."""
+"""Finding the sequences in what a user names: a catalogue entry, a file or a folder."""
 
 import os
 from collections import defaultdict
@@ -31,12 +31,12 @@ def find_sources(sources: Iterable[str], yuv_size: tuple[int, int] | None = None
 
 
 def source_word(text: str) -> str:
-    """A dataset's name or an absolute path, so that it means the same from any folder."""
+    """Return a dataset's name or an absolute path, which means the same from any folder."""
     return text.lower().rstrip("/") if is_catalogued(text) else str(absolute(text))
 
 
 def absolute(path: str) -> Path:
-    """Links are not followed, because the name that the user gave is the one to show."""
+    """Make a path absolute without following links, so that the user's own name is shown."""
     if not path.strip():
         raise AnvilError("A path is empty.")
     if os.fsencode(path).decode(errors="replace") != path:
@@ -45,7 +45,7 @@ def absolute(path: str) -> Path:
 
 
 def single_address(path: Path, yuv_size: tuple[int, int] | None) -> Address:
-    """One video, or one folder's run of frames, however few they are."""
+    """Return the address of a video, or of a folder's only run of frames, however short."""
     if not path.is_dir():
         return Address("video", str(path), yuv_size)
     names = [n for n in list_files(path) if "/" not in n and Path(n).suffix.lower() in SUFFIXES]
@@ -71,18 +71,17 @@ def _find_path(path: Path, yuv_size: tuple[int, int] | None) -> Found:
 
 
 def _with_distinct_names(sequences: list[Sequence]) -> list[Sequence]:
-    """Namesakes are named by the part of their paths in which they differ."""
-    namesakes = defaultdict(list)
+    """Rename sequences that share a name after the part of their paths in which they differ."""
+    paths = defaultdict(list)
     for sequence in sequences:
-        namesakes[sequence.dataset, sequence.name].append(_place(sequence))
+        paths[sequence.dataset, sequence.name].append(_first_file(sequence.address))
     return [
-        replace(sequence, name=os.path.relpath(_place(sequence), os.path.commonpath(places)))
-        if len(places := namesakes[sequence.dataset, sequence.name]) > 1
-        else sequence
-        for sequence in sequences
+        replace(s, name=os.path.relpath(_first_file(s.address), os.path.commonpath(namesakes)))
+        if len(namesakes := paths[s.dataset, s.name]) > 1
+        else s
+        for s in sequences
     ]
 
 
-def _place(sequence: Sequence) -> str:
-    address = sequence.address
+def _first_file(address: Address) -> str:
     return os.path.join(address.path or os.sep, next(iter(address.names), ""))

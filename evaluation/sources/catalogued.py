@@ -1,4 +1,4 @@
-"""The datasets that go by name."""
+"""The datasets that can be asked for by name, and their downloads."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Transfer:
 
 
 def is_catalogued(source: str) -> bool:
-    """A name wins over a folder of that name, which is `./name`. `xiph/my.mp4` may be a file."""
+    """Whether this names a dataset or its clip. `./xiph` is a folder, `xiph/my.mp4` a file."""
     dataset, _, clip = source.lower().rstrip("/").partition("/")
     if dataset not in CATALOGUES:
         return False
@@ -49,11 +49,10 @@ def catalogue_of(source: str) -> str:
 
 def catalogue_names() -> list[str]:
     """Every dataset, each followed by its clips."""
-    return [
-        name
-        for dataset in CATALOGUES
-        for name in (dataset, *(f"{dataset}/{clip}" for clip in _chosen_clips(dataset)[1]))
-    ]
+    names = []
+    for dataset in CATALOGUES:
+        names += [dataset, *(f"{dataset}/{clip}" for clip in _chosen_clips(dataset)[1])]
+    return names
 
 
 def find_catalogued(source: str) -> Found:
@@ -78,11 +77,8 @@ def _transfers(source: str) -> list[Transfer]:
     dataset, clips = _chosen_clips(source)
     if CATALOGUES[dataset] == "xiph" and is_url(location("xiph")):
         remote = {c["file"]: RemoteY4m(_xiph_address(c).url) for c in clips.values()}
-        return [
-            Transfer(name, clip.total_bytes, clip.fetch_whole)
-            for name, clip in remote.items()
-            if not clip.is_whole
-        ]
+        lacking = {name: clip for name, clip in remote.items() if not clip.is_whole}
+        return [Transfer(name, c.total_bytes, c.fetch_whole) for name, c in lacking.items()]
     if dataset == vimeo.BENCHMARK and not vimeo_path().exists() and is_url(location(dataset)):
         url = file_url(location(dataset), vimeo_path().name)
         size = peek(url, 1)[1]
@@ -108,7 +104,7 @@ def vimeo_path() -> Path:
 
 
 def _all_clips(dataset: str) -> dict[str, Entry]:
-    return dict(catalogue(CATALOGUES[dataset]).get("clips", {}))
+    return catalogue(CATALOGUES[dataset]).get("clips", {})
 
 
 def _chosen_clips(source: str) -> tuple[str, dict[str, Entry]]:

@@ -27,7 +27,7 @@ _in_natural_order = partial(natsorted, alg=ns.IGNORECASE | ns.PATH)
 
 
 def list_files(root: Path) -> list[str]:
-    """Every file under a folder or in an archive, less the hidden ones."""
+    """List every file under a folder or in an archive, except hidden ones."""
     names = _walk(root) if root.is_dir() else iter(open_archive(root).namelist())
     listed = list(islice(names, MAX_FILES + 1))
     if len(listed) > MAX_FILES:
@@ -83,12 +83,15 @@ def scan(root: Path, files: list[str], dataset: str, yuv_size: tuple[int, int] |
 
 
 def stills_address(root: Path, names: list[str]) -> Address:
-    numbers = tuple(frame_numbers(names) or ())
-    return Address("stills", str(root), names=tuple(names), numbers=numbers or None)
+    """Return the address of these frames, with their numbers, whose gaps show missing frames."""
+    digits = [re.findall(r"\d{1,15}", PurePosixPath(name).stem) for name in names]
+    numbers = tuple(int(found[-1]) for found in digits if found)
+    are_numbered = len(numbers) == len(names) and list(numbers) == sorted(set(numbers))
+    return Address("stills", str(root), None, tuple(names), numbers if are_numbered else None)
 
 
 def _is_stray(address: Address, error: AnvilError) -> bool:
-    """Any file may be a video, but only one that looks like it is missed when it is not."""
+    """Whether an unreadable file can be skipped in silence, as it does not look like a video."""
     path = Path(address.path)
     if address.kind != "video" or _VIDEO_SUFFIX.fullmatch(path.suffix):
         return False
@@ -98,13 +101,14 @@ def _is_stray(address: Address, error: AnvilError) -> bool:
 def _nothing_found(root: Path, images: dict[str, list[str]]) -> str:
     if images:
         most = max(map(len, images.values()))
-        return f"{root}: has only {most} frame{'s' * (most > 1)} in a row; a triplet needs three."
+        frames = f"{most} frames" if most > 1 else "1 frame"
+        return f"{root}: has only {frames} in a row; a triplet needs three."
     unpack = "" if root.is_dir() else " (videos must be unpacked first)"
     return f"{root}: holds no video and no frames{unpack}."
 
 
 def frame_runs(root: Path, names: list[str], shortest: int = 3) -> dict[str, list[str]]:
-    """One folder's images as runs of frames. Those whose names fit no run are strays."""
+    """Group one folder's images into runs of frames by name. Those that fit none are left out."""
     stems = [PurePosixPath(name).stem.lower() for name in names]
     by_stem = dict(zip(stems, names, strict=True))
     for triplet in _TRIPLET_STEMS:
@@ -122,10 +126,3 @@ def frame_runs(root: Path, names: list[str], shortest: int = 3) -> dict[str, lis
         if count > 1:
             raise AnvilError(f"{root / by_stem[stem]}: another image has the same name; keep one.")
     return {pattern: _in_natural_order(run) for pattern, run in runs.items()}
-
-
-def frame_numbers(names: list[str]) -> list[int] | None:
-    """The frames' numbers, in which a gap shows that frames are missing."""
-    digits = [re.findall(r"\d{1,15}", PurePosixPath(name).stem)[-1:] for name in names]
-    numbers = [int(found[0]) for found in digits if found]
-    return numbers if len(numbers) == len(names) and numbers == sorted(set(numbers)) else None

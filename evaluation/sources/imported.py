@@ -32,7 +32,7 @@ _RANGE_GAIN = 0.08
 
 
 def plan_import(path_text: str, truth: Sequence, request: Request) -> tuple[Imported, list[int]]:
-    """How to read the result, and the hidden frames that it has."""
+    """Check a tool's result, and return how to read it and which hidden frames it has."""
     path = absolute(path_text)
     address = single_address(path, request.yuv_size)
     clip, source = open_clip(address), truth.open()
@@ -72,19 +72,15 @@ class _Comparison:
         self._source, self._imported = source, imported
         held = range(clip.info.frame_count)
         # The inputs that a doubled video passes through show its alignment, whatever its method.
-        frames = (
-            sorted({f + step for f in hidden for step in (-1, 1)}) if imported.doubled else hidden
-        )
+        inputs = sorted({frame + step for frame in hidden for step in (-1, 1)})
+        frames = inputs if imported.doubled else hidden
         frames = [frame for frame in frames if imported.index(frame) in held]
         if not frames:
-            raise AnvilError(
-                f"with {option('offset', imported.offset)}, none of its frames meets the truth's."
-            )
+            offset = option("offset", imported.offset)
+            raise AnvilError(f"with {offset}, none of its frames meets the truth's.")
         self._frames = sorted({*spread(frames, _PROBES), *frames[-3:]})
         self._truths = _thumbnails(source, self._frames)
-        around = {
-            imported.index(frame) + shift for frame in self._frames for shift in (0, *_SHIFTS)
-        }
+        around = {imported.index(f) + shift for f in self._frames for shift in (0, *_SHIFTS)}
         self._theirs = _thumbnails(clip, sorted(filter(held.__contains__, around)))
 
     def check(self) -> None:
@@ -102,10 +98,8 @@ class _Comparison:
         ratios = {0: share}
         for shift in _SHIFTS:
             if both := [f for f in frames if self._imported.index(f) + shift in self._theirs]:
-                errors = [
-                    _colour_fit(*self._paired(both, s))[1] + _NOISE_LEVELS for s in (shift, 0)
-                ]
-                ratios[shift] = errors[0] / errors[1]
+                shifted, as_is = (_colour_fit(*self._paired(both, s))[1] for s in (shift, 0))
+                ratios[shift] = (shifted + _NOISE_LEVELS) / (as_is + _NOISE_LEVELS)
         return min(ratios, key=ratios.__getitem__)
 
     def _refuse_the_inputs(self) -> None:
@@ -138,17 +132,13 @@ class _Comparison:
         if left > _UNRELATED * _rms(truth - truth.mean(0)) + _NOISE_LEVELS:
             raise AnvilError("this is not the truth's footage.")
         before = _rms(made - truth)
-        if (
-            np.sqrt(max(before**2 - left**2, 0)) > _COLOUR_LEVELS
-            and left < _CLEARLY_BETTER * before
-        ):
+        colour_error = np.sqrt(max(before**2 - left**2, 0))
+        if colour_error > _COLOUR_LEVELS and left < _CLEARLY_BETTER * before:
             gain = float(fit[:3].sum() / 3)
             cause = "a colour matrix that differs (BT.601 against BT.709), or a change of colour"
             if abs(gain - 1) > _RANGE_GAIN:
-                contrast = "lower" if gain > 1 else "higher"
-                cause = (
-                    f"a colour-range mismatch (limited against full): its contrast is {contrast}"
-                )
+                way = "lower" if gain > 1 else "higher"
+                cause = f"a colour-range mismatch (limited against full): its contrast is {way}"
             raise AnvilError(
                 f"its colours are off by {before:.1f} levels, which points to {cause}. "
                 "Correct its colour tags, or export it as PNG frames."
@@ -156,15 +146,12 @@ class _Comparison:
 
 
 def _thumbnails(clip: Clip, indices: list[int]) -> dict[int, Floats]:
-    """Rows of RGB, shrunk so that compression and blur matter little."""
+    """Read frames as rows of RGB, shrunk so that compression and blur matter little."""
     factor = min(0.5, 128 / clip.info.width)
     size = max(round(clip.info.width * factor), 1), max(round(clip.info.height * factor), 1)
-    return {
-        index: cv2.resize(image.astype(np.float32), size, interpolation=cv2.INTER_AREA).reshape(
-            -1, 3
-        )
-        for index, image in zip(indices, clip.read(indices), strict=True)
-    }
+    images = (image.astype(np.float32) for image in clip.read(indices))
+    small = (cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in images)
+    return {index: image.reshape(-1, 3) for index, image in zip(indices, small, strict=True)}
 
 
 def _colour_fit(made: Floats, truth: Floats) -> tuple[Floats, float]:

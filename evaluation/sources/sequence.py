@@ -32,7 +32,7 @@ class Sequence:
     benchmark: str = ""
     """The published set that this belongs to. There every triplet counts, flagged or not."""
     factor: int = 2
-    """Every so many frames, one is an input."""
+    """Every Nth frame is an input, and those between are hidden."""
 
     def size(self, crop: tuple[int, int] | None) -> tuple[int, int]:
         width, height = crop or (self.width, self.height)
@@ -71,7 +71,7 @@ class Sequence:
     def stream_vectors(
         self, stream: Stream, crop: tuple[int, int] | None
     ) -> Iterator[tuple[int, StreamVectors]]:
-        """By each span's first hidden frame, its vectors in one stream of all the inputs."""
+        """Encode all inputs as one stream, and yield each span's first hidden frame and vectors."""
         hidden = self.frames()[:: self.factor - 1]
         inputs = self.open().read([hidden[0] - 1, *(frame - 1 + self.factor for frame in hidden)])
         coded = stream_vectors((centre_crop(image, crop) for image in inputs), stream)
@@ -87,21 +87,14 @@ class Sequence:
 
 
 def describe(dataset: str, name: str, address: Address, benchmark: str = "") -> Sequence:
-    """Open the footage, to learn what it holds."""
+    """Open the footage and return it as a sequence. It must have at least three frames."""
     info = open_clip(address).info
     if info.frame_count < 3:
         count = "one frame" if info.frame_count == 1 else "two frames"
         raise AnvilError(f"{address.path or name}: has only {count}; a triplet needs three.")
+    size, spans = (info.width, info.height), (info.frame_count - 1) // 2
     return Sequence(
-        dataset,
-        name,
-        address,
-        info.width,
-        info.height,
-        available=(info.frame_count - 1) // 2,
-        fps=info.fps,
-        notes=info.notes,
-        benchmark=benchmark,
+        dataset, name, address, *size, spans, fps=info.fps, notes=info.notes, benchmark=benchmark
     )
 
 

@@ -34,9 +34,8 @@ class SyntheticClip(Clip):
         doubled = sum(2 ** (step // 2) for step in range(index))
         frame = render(self._layers, size, doubled if self._scene.get("doubling") else index)
         if strength := self._scene.get("ripple"):
-            cells = random.normal(
-                0, strength, (height // _RIPPLE_PIXELS, width // _RIPPLE_PIXELS, 2)
-            )
+            rows, columns = height // _RIPPLE_PIXELS, width // _RIPPLE_PIXELS
+            cells = random.normal(0, strength, (rows, columns, 2))
             shift = cv2.resize(cells.astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
             frame = sample(frame, shift[..., 0], shift[..., 1])
         grainy = random.normal(frame, self._scene.get("grain", 0))

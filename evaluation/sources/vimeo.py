@@ -18,7 +18,7 @@ _NAMED_IN_A_NOTICE = 5
 
 
 def find_list(files: list[str]) -> str | None:
-    """The test list of a tree that is at the top, or one folder down as in the archives."""
+    """Find the test list, which is at the top or, as in the archives, one folder down."""
     lists = [n for n in files if n.count("/") < 2 and n.lower().endswith(tuple(_FRAMES_BY_LIST))]
     return min(lists, key=lambda name: (name.count("/"), "tri_" not in name.lower()), default=None)
 
@@ -62,17 +62,15 @@ def read_tree(root: Path, files: list[str], list_name: str) -> Found:
 def list_entries(root: Path, list_name: str) -> list[str]:
     with open_member(root, list_name) as file:
         lines = file.read().decode("utf-8-sig", errors="replace").splitlines()
-    entries: dict[str, None] = {}
+    path, entries = root / list_name, []
     for number, line in enumerate(lines, 1):
         text = line.strip().strip(",;\t").strip('"').strip().replace("\\", "/")
         if match := _ENTRY.fullmatch(text):
-            entries[match[1]] = None
+            entries.append(match[1])
         elif "\0" in text:
-            raise AnvilError(f"{root / list_name}: not UTF-8 text. Save it as UTF-8.")
+            raise AnvilError(f"{path}: not UTF-8 text. Save it as UTF-8.")
         elif text and not text.startswith("#"):
-            raise AnvilError(
-                f"{root / list_name}, line {number}: {text[:40]!r} is not like 00001/0001."
-            )
+            raise AnvilError(f"{path}, line {number}: {text[:40]!r} is not like 00001/0001.")
     if not entries:
-        raise AnvilError(f"{root / list_name}: lists no sequences.")
-    return list(entries)
+        raise AnvilError(f"{path}: lists no sequences.")
+    return list(dict.fromkeys(entries))

@@ -1,13 +1,12 @@
 """The Python interface to training, which the command line calls too."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 from anvil.methods import parse_method
 from evaluation.candidates.lineage.record import Settings
 from evaluation.candidates.weights import WEIGHT_POLICIES, network_of, parse_weights
-from evaluation.records.request import Paths, PathText, Size, parse_size, unsplit
+from evaluation.records.request import Paths, PathText, Size, parse_size, path_list, path_text
 from evaluation.sources import absolute, source_word
 from evaluation.training import defaults
 from evaluation.training.job import Trained, fine_tune, store_training
@@ -22,7 +21,7 @@ def train(
     *,
     output: PathText | None = None,
     weights: PathText = "auto",
-    validate: Paths = (),
+    validate: Paths | None = (),
     steps: int = defaults.STEPS,
     batch: int = defaults.BATCH,
     patch: int | None = None,
@@ -40,26 +39,21 @@ def train(
 ) -> Trained:
     """Fine-tune a network in this process, with the choices of `anvil-eval train`.
 
-    The same call goes on where an interrupted one stopped. Weights that are no better than their
-    start are written all the same, and `Trained.problems` says so.
+    The same call goes on where an interrupted one stopped. Weights that have not improved are
+    still written, and `Trained.problems` says so.
     """
     numbers = steps, batch, patch or 0, learning_rate, perceptual, limit, disk_gb, seed
-    settings = checked(Settings(method, *numbers))
-    network = network_of(parse_method(method)).name
-    start = os.fspath(weights)
+    settings = checked(Settings(str(method), *numbers))
+    network = network_of(parse_method(settings.method)).name
+    start = path_text(weights)
     names = (f"{name}=" for name in (settings.method, network))
     if not (start.strip().lower() in WEIGHT_POLICIES or start.lower().startswith(tuple(names))):
         start = f"{network}={start}"  # there is one network, so a bare path will do
+    footage, held_out = (list(map(source_word, path_list(given))) for given in (sources, validate))
+    start, device = parse_weights([start]).words[0], str(device).lower()
+    path = str(absolute(path_text(output or f"{network}-tuned.safetensors")))
     asked = Training(
-        settings,
-        list(map(source_word, unsplit(sources))),
-        list(map(source_word, unsplit(validate))),
-        parse_size(yuv_size),
-        parse_weights([start]).words[0],
-        device.lower(),
-        str(absolute(os.fspath(output or f"{network}-tuned.safetensors"))),
-        overwrite,
-        restart,
+        settings, footage, held_out, parse_size(yuv_size), start, device, path, overwrite, restart
     )
-    opened = Workspace(Path(workspace) if workspace else None)
+    opened = Workspace(Path(path_text(workspace)) if workspace else None)
     return fine_tune(opened, store_training(opened, asked), on_progress)

@@ -9,17 +9,18 @@ from typing import Any
 import torch
 
 from anvil.errors import AnvilError
+from anvil.messages import option
 from anvil.system.drafts import write_whole
 from anvil.weights.loading import State
 from evaluation.candidates.lineage.record import Record, parse_record
 
-START_ANEW = "Add --restart to begin again."
+START_ANEW = f"Add {option('restart')} to begin again."
 
 
 @dataclass
 class Checkpoint:
     asked: dict[str, Any]
-    """What a command must repeat in order to go on from here."""
+    """The settings, footage and weights, which must be the same for the training to be resumed."""
     tiles_sha256: str
     record: Record
     weights: State

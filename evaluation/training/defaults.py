@@ -1,4 +1,4 @@
-"""Apart from the code that uses them, so that `--help` can show them without loading it."""
+"""Defaults of training. They have their own module, so that `--help` need not load torch."""
 
 STEPS = 500
 BATCH = 8

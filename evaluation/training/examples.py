@@ -1,4 +1,4 @@
-"""Footage as a network meets it: prealigned whole, as in an evaluation, and only then cut up.
+"""Training examples: frames are prealigned whole, as in a run, and only then cut into tiles.
 
 Tiles wait in a file, so memory does not grow with the footage. A batch depends on nothing but that
 file, the seed and the number of its step, which is what makes a resumed training exact.
@@ -16,15 +16,16 @@ from rich.filesize import decimal
 
 from anvil.errors import AnvilError
 from anvil.images import Floats, Image, centre_crop
+from anvil.messages import option
 from anvil.methods import parse_method
 from evaluation.candidates.lineage.fingerprints import clip_identity, fingerprints
 from evaluation.candidates.lineage.record import Footage, Settings
 from evaluation.protocol.flags import screen
 from evaluation.protocol.span import spread
 from evaluation.sources.sequence import Sequence
-from evaluation.training.split import HELD_OUT_TRIPLETS
+from evaluation.training.split import HELD_OUT_TRIPLETS, USE_OTHER_FOOTAGE
 
-Example = tuple[Image, Image, Image]
+Example = tuple[Image, ...]
 """The network's two inputs, and the truth."""
 OnTriplet = Callable[[int, int], None]
 HELD_OUT_SIZE = 512, 320
@@ -43,7 +44,7 @@ class Tiles:
         return 3 * self.side**2 * 3
 
     def batch(self, settings: Settings, step: int) -> Floats:
-        """First, last and truth, each as batch x 3 x patch x patch, in 0..1."""
+        """Return the first, last and true frames, each as batch x 3 x patch x patch, in 0..1."""
         random = np.random.default_rng([settings.seed, step])
         count, size = self.path.stat().st_size // self.bytes_each, settings.patch
         # Vectors and their errors have a direction, so prealigned frames are never mirrored.
@@ -54,18 +55,17 @@ class Tiles:
             top, left = random.integers(self.side - size + 1, size=2)
             patch = tile.reshape(3, self.side, self.side, 3)[:, top:, left:][:, :size, :size]
             patches.append(np.flip(patch, tuple(axis for axis in axes if random.random() < 0.5)))
-        return np.divide(
-            np.stack(patches).transpose(1, 0, 4, 2, 3), 255, dtype=np.float32, order="C"
-        )
+        planes = np.stack(patches).transpose(1, 0, 4, 2, 3)
+        return np.divide(planes, 255, dtype=np.float32, order="C")
 
 
 def tiles_for(path: Path, sequences: list[Sequence], settings: Settings) -> Tiles:
-    """Twice as wide as a patch, so that patches can start anywhere."""
+    """Choose tiles up to twice as wide as a patch, so that patches can start anywhere."""
     smallest = min(sequences, key=lambda sequence: min(sequence.size(None)))
     if min(smallest.size(None)) < settings.patch:
         raise AnvilError(
             f"{smallest.name}: {smallest.width}x{smallest.height} is smaller than a patch of "
-            f"{settings.patch}x{settings.patch}. Lower --patch, or leave this footage out."
+            f"{settings.patch}x{settings.patch}. Lower {option('patch')}, or leave it out."
         )
     return Tiles(path, min(2 * settings.patch, *smallest.size(None)))
 
@@ -85,7 +85,7 @@ def cut_tiles(
     if needed > shutil.disk_usage(tiles.path.parent).free:
         raise AnvilError(
             f"{tiles.path.parent}: has no room for {decimal(needed)} of training examples. "
-            "Lower --disk-gb."
+            f"Lower {option('disk-gb')}."
         )
     random = np.random.default_rng(settings.seed)
     footage: list[Footage] = []
@@ -106,21 +106,15 @@ def held_out_examples(
     available = [min(s.available, settings.limit or s.available) for s in sequences]
     counts = _shares(available, HELD_OUT_TRIPLETS)
     footage: list[Footage] = []
-    examples = [
-        (
-            centre_crop(first, HELD_OUT_SIZE),
-            centre_crop(last, HELD_OUT_SIZE),
-            centre_crop(truth, HELD_OUT_SIZE),
-        )
-        for _, (first, last, truth) in _examples(sequences, counts, settings, footage, on_triplet)
-    ]
+    whole = _examples(sequences, counts, settings, footage, on_triplet)
+    examples = [tuple(centre_crop(image, HELD_OUT_SIZE) for image in one) for _, one in whole]
     if not examples:
-        raise AnvilError(f"Every held-out triplet {_UNFAIR}. Name other footage with --validate.")
+        raise AnvilError(f"Every held-out triplet {_UNFAIR}. {USE_OTHER_FOOTAGE}")
     return examples, footage
 
 
 def _shares(available: list[int], total: int) -> Counter[int]:
-    """How many triplets each sequence gives, by its position, to an even spread of `total`."""
+    """Spread `total` triplets evenly, and count them by the position of their sequence."""
     places = spread(list(range(sum(available))), total)
     return Counter(np.searchsorted(np.cumsum(available), places, "right").tolist())
 
@@ -132,7 +126,7 @@ def _examples(
     footage: list[Footage],
     on_triplet: OnTriplet,
 ) -> Iterator[tuple[Sequence, Example]]:
-    """Those that are a fair test. Whatever is read is added to `footage`."""
+    """Yield the triplets that have no flag, and add every sequence that is read to `footage`."""
     prealignment, done = parse_method(settings.method).prealignment, 0
     for position, count in counts.items():
         sequence = sequences[position]

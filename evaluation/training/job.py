@@ -14,13 +14,15 @@ from filelock import FileLock, Timeout
 
 from anvil.devices import find_device
 from anvil.errors import AnvilError, unknown_name
-from anvil.messages import as_flags
+from anvil.messages import as_flags, option
 from anvil.methods import parse_method
+from anvil.models.networks import Network
 from anvil.system.cache import digest_of, file_sha256
+from anvil.weights import STARTER, Weights, has_starter, starter_weights
 from anvil.weights.loading import load_network
 from evaluation.candidates.assignment import device_notices
 from evaluation.candidates.lineage.fingerprints import Known, clip_identity
-from evaluation.candidates.lineage.record import Footage, Lineage, Record
+from evaluation.candidates.lineage.record import Footage, Lineage, Record, read_record
 from evaluation.candidates.resolve import resolve_methods
 from evaluation.candidates.weights import network_of, settle_weights, weights_of
 from evaluation.jobs import JobContext, carry_out
@@ -33,8 +35,7 @@ from evaluation.training.examples import Tiles, cut_tiles, held_out_examples, ti
 from evaluation.training.loop import Loop
 from evaluation.training.objective import Perceptual
 from evaluation.training.records import Training
-from evaluation.training.split import Split, split_footage
-from evaluation.training.start import inherited
+from evaluation.training.split import USE_OTHER_FOOTAGE, Split, split_footage
 from evaluation.wording import first_few
 from evaluation.workspace import Workspace
 from evaluation.workspace.locks import training_lock
@@ -43,6 +44,10 @@ _IDENTIFIED = 64
 """How many sequences are compared on a resume. Hashing all of Vimeo90K would read 30 GB."""
 _DEVICES = "auto", "cpu", "cuda"
 _FOOTAGE_TERMS = "The terms of the footage that it was trained on apply."
+_STARTER_TERMS = (
+    "For evaluation only: it derives from starter weights, whose training footage was not cleared "
+    "for commercial use."
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Trained:
 
 
 def store_training(workspace: Workspace, asked: Training) -> Training:
-    """A new job with those settings. What can be refused in a moment is refused, and makes none."""
+    """Store a new job with those settings, after every check that needs no footage."""
     workspace.database.check_writable()
     _output(workspace, asked)
     if asked.device not in _DEVICES:
@@ -69,7 +74,7 @@ def store_training(workspace: Workspace, asked: Training) -> Training:
 def fine_tune(
     workspace: Workspace, training: Training, on_progress: Callable[[Training], None] | None = None
 ) -> Trained:
-    """Go on from the checkpoint of its output, if there is one. A failure raises `AnvilError`."""
+    """Train, from the checkpoint of its output if there is one. A failure raises `AnvilError`."""
     results: list[Trained] = []
 
     def work(context: JobContext[Training]) -> None:
@@ -103,9 +108,8 @@ class _Trainer:
             tiles = tiles_for(folder / "tiles", split.training, self.settings)
             context.note(*split.notices, f"Held out: {split.description}.")
             path, asked = folder / "checkpoint.pt", self._asked(split)
-            resumed = (
-                self._resume(path, asked, tiles) if path.exists() and not job.restart else None
-            )
+            can_resume = path.exists() and not job.restart
+            resumed = self._resume(path, asked, tiles) if can_resume else None
             label = resumed.record.lpips_label if resumed else ""
             perceptual = Perceptual(label) if self.settings.perceptual else None
             report = partial(self._report, "triplets", "Preparing held-out triplets")
@@ -131,7 +135,7 @@ class _Trainer:
 
     @contextmanager
     def _claim(self) -> Iterator[Path]:
-        """The folder of the one training that writes this output."""
+        """Lock and yield the output's working folder, so that only one training writes it."""
         name = digest_of(str(self.output.resolve()))[:16]
         folder = self.context.workspace.folder / "trainings" / name
         try:
@@ -147,13 +151,10 @@ class _Trainer:
                     shutil.rmtree(folder)
 
     def _asked(self, split: Split) -> dict[str, Any]:
-        footage = [
-            (
-                [(s.size(None), s.first_frame, s.available) for s in part],
-                [clip_identity(s.open()) for s in spread(part, _IDENTIFIED)],
-            )
-            for part in (split.training, split.held_out)
-        ]
+        footage = []
+        for part in (split.training, split.held_out):
+            shapes = [(s.size(None), s.first_frame, s.available) for s in part]
+            footage.append((shapes, [clip_identity(s.open()) for s in spread(part, _IDENTIFIED)]))
         file = Path(self.job.weights.partition("=")[2])
         weights = file_sha256(file) if file.is_file() else self.job.weights
         return asdict(self.settings) | {"footage": digest_of(footage), "weights": weights}
@@ -188,10 +189,8 @@ class _Trainer:
         (candidate,) = resolve_methods([self.settings.method], [self.job.weights])
         self.context.note(*settle_weights(candidate, partial(self._report, "")))
         weights = weights_of(candidate, network)
-        state, earlier = (
-            load_network(network, weights.path).state_dict(),
-            inherited(network, weights),
-        )
+        state = load_network(network, weights.path).state_dict()
+        earlier = _inherited_lineage(network, weights)
         path.unlink(missing_ok=True)
         self.job.restart = False
         report = partial(self._report, "triplets", "Preparing training triplets")
@@ -206,17 +205,11 @@ class _Trainer:
         if alike and split.held_out[0].address != split.training[0].address:
             self.context.note(
                 f"Held-out footage looks like footage that is trained on ({first_few(alike)}), "
-                "so the gain is overstated. Name other footage with --validate."
+                f"so the gain is overstated. {USE_OTHER_FOOTAGE}"
             )
+        start, lpips_label = (weights.label, weights.sha256), perceptual.label if perceptual else ""
         record = Record(
-            self.settings,
-            weights.label,
-            weights.sha256,
-            lineage,
-            split.description,
-            perceptual.label if perceptual else "",
-            [],
-            provenance(),
+            self.settings, *start, lineage, split.description, lpips_label, [], provenance()
         )
         return Checkpoint(asked, file_sha256(tiles.path), record, state)
 
@@ -230,16 +223,25 @@ class _Trainer:
         self.context.report(activity, done, total)
 
 
+def _inherited_lineage(network: Network, weights: Weights) -> Lineage:
+    if record := read_record(weights.path):
+        return record.lineage
+    if has_starter(network) and weights.sha256 == starter_weights(network).sha256:
+        return Lineage(STARTER, [_STARTER_TERMS], [], [])
+    terms = f"The terms of the weights that it derives from apply ({weights.label})."
+    return Lineage(weights.label, [terms], [], [])
+
+
 def _problems(checkpoint: Checkpoint, is_whole: bool) -> list[str]:
     problems, record = [], checkpoint.record
     if not is_whole:
         problems.append(
             f"Training stopped at step {checkpoint.step:,}, where the network made NaN or "
-            "infinity. Try a lower --learning-rate."
+            f"infinity. Try a lower {option('learning-rate')}."
         )
     if checkpoint.best and not record.improved:
         problems.append(
             f"These weights are no better than those that they started from: {record.change()} on "
-            "the held-out footage. Try more footage, or a lower --learning-rate."
+            f"the held-out footage. Try more footage, or a lower {option('learning-rate')}."
         )
     return problems

@@ -22,13 +22,13 @@ _LARGEST_GRADIENT = 1.0
 
 
 def learning_rate(settings: Settings, step: int) -> float:
-    """Rises from nothing, while the optimiser learns the gradients' sizes, and falls to nothing."""
+    """Warm up from zero while the optimiser learns the gradients' sizes, then decay to zero."""
     rising = (step + 1) / (_WARM_UP_SHARE * settings.steps)
     return settings.learning_rate * min(rising, 1) * (1 - step / settings.steps)
 
 
 class Loop:
-    """Carries a checkpoint forward, and keeps it saved at `path`."""
+    """Trains from a checkpoint, which it updates in place and saves at `path` as it goes."""
 
     def __init__(
         self, checkpoint: Checkpoint, path: Path, device: str, perceptual: Perceptual | None
@@ -43,14 +43,13 @@ class Loop:
         self._optimiser = torch.optim.Adam(self._model.parameters(), betas=(0.9, 0.99))
         if checkpoint.optimiser:
             self._optimiser.load_state_dict(checkpoint.optimiser)
-        self._objective = Objective(
-            network, self._model, perceptual and perceptual.to(device), settings.perceptual
-        )
+        perceptual = perceptual and perceptual.to(device)
+        self._objective = Objective(network, self._model, perceptual, settings.perceptual)
         self._is_updating = False
         self._saved = monotonic()
 
     def run(self, tiles: Tiles, held_out: list[Example], on_step: Callable[[], None]) -> bool:
-        """To the last step. False if it ends early, because the numbers stopped being finite."""
+        """Train to the last step. Return False if NaN or infinity ends the training early."""
         checkpoint, steps = self._checkpoint, self._settings.steps
         apart = min(-(-steps // _VALIDATIONS), _MOST_STEPS_APART)
         try:

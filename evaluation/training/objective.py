@@ -1,4 +1,4 @@
-"""What training lowers, and how held-out footage is scored."""
+"""The loss function, and the scoring of held-out footage."""
 
 from pathlib import Path
 from statistics import fmean
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from anvil.errors import AnvilError, one_line
 from anvil.images import Image, to_image, to_tensor
+from anvil.messages import option
 from anvil.models.networks import Network
 from anvil.weights.loading import read_state
 from evaluation.candidates.lineage.record import Validation
@@ -21,10 +22,10 @@ _BACKBONES = (lpips.LPIPS_ALEX, "alex", read_state), (lpips.LPIPS_VGG, "vgg", lp
 
 
 class Perceptual(nn.Module):
-    """LPIPS with gradients: on AlexNet, or on VGG where that cannot be had, as in a run."""
+    """LPIPS with gradients. As in a run, it uses AlexNet, or VGG if AlexNet is unavailable."""
 
     def __init__(self, only: str = "") -> None:
-        from evaluation.metrics.lpips_embedding import Embedding
+        from evaluation.metrics.lpips_embedding import Embedding  # it loads torchvision
 
         super().__init__()
         reasons = []
@@ -36,7 +37,7 @@ class Perceptual(nn.Module):
                     return
                 except AnvilError as error:
                     reasons.append(one_line(error))
-        raise AnvilError(f"--perceptual needs an LPIPS backbone. {' '.join(reasons)}")
+        raise AnvilError(f"{option('perceptual')} needs an LPIPS backbone. {' '.join(reasons)}")
 
     def forward(self, made: Tensor, truth: Tensor) -> Tensor:
         layers = zip(self.embed(made), self.embed(truth), strict=True)
@@ -52,7 +53,7 @@ class Objective:
         self._device = next(model.parameters()).device
 
     def loss(self, first: Tensor, last: Tensor, truth: Tensor) -> Tensor:
-        """Logarithms of each patch's errors, so that, as in mean PSNR, easy patches count too."""
+        """Average the log of each patch's error, so that easy patches count, as in mean PSNR."""
         made = self._frame(first, last)
         error = (made - truth).flatten(1)
         absolute, squared = error.abs().mean(1) + _FLOOR, error.square().mean(1) + _FLOOR**2
@@ -63,7 +64,7 @@ class Objective:
 
     @torch.no_grad()
     def validate(self, examples: list[Example], step: int) -> Validation | None:
-        """Padded, cropped and rounded as in a run. None if the network has come to make NaN."""
+        """Score frames padded, cropped and rounded as in a run. Return None if any holds NaN."""
         decibels, distances = [], []
         for first, last, truth in examples:
             padded = self._frame(*(self._tensor(self._network.pad(x)) for x in (first, last)))

@@ -18,12 +18,12 @@ class Training(Job):
     validate: list[str]
     yuv_size: Size | None
     weights: str
-    """To start from: `auto`, `official`, `starter` or `METHOD=PATH`."""
+    """The weights to start from: `auto`, `official`, `starter` or `METHOD=PATH`."""
     device: str
     output: str
     overwrite: bool = False
     restart: bool = False
-    """Whether an unfinished training of the same output is discarded. It is so only once."""
+    """Whether to discard an unfinished training of the same output. Cleared once that is done."""
     validations: list[str] = field(default_factory=list)
     """A line for each score on the held-out footage so far."""
 
