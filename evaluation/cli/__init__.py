@@ -24,7 +24,7 @@ from evaluation.cli.terminal import tell
 
 app = typer.Typer(
     description="Judge video frame interpolation methods on your own footage.",
-    no_args_is_description=True,
+    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
