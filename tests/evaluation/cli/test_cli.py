@@ -8,7 +8,7 @@ import pytest
 
 from anvil.methods import NETWORKS
 from anvil.weights import starter_weights
-from evaluation import Run
+from evaluation import AnvilError, Run, evaluate, train
 from evaluation.report.runs import repeat_command
 from tests.helpers import COMMAND, HOSTILE, pan, write_frames, write_video
 
@@ -82,7 +82,7 @@ def bad_inputs(folder):
         ("run good.mp4 --csv no/where.csv", "its folder does not exist"),
         ("run good.mp4 --csv good.mp4", "one of the run's inputs"),
         ("resume 7", "has no run 7"),
-        ("export", "has no runs yet"),
+        ("export", "has no run yet"),
         ("fetch sample", "needs no download"),
     ],
 )
@@ -136,11 +136,68 @@ def test_names_cannot_act_on_the_terminal(cli, tmp_path):
     assert "\x1b" not in printed
 
 
-def test_help_loads_nothing_heavy():
-    trace = subprocess.run(
-        [sys.executable, "-X", "importtime", COMMAND, "--help"], capture_output=True, text=True
-    )
-    loaded = {line.rpartition("|")[2].strip() for line in trace.stderr.splitlines()}
-    assert "resume" in trace.stdout
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", COMMAND, *arguments]
+    trace = subprocess.run(command, capture_output=True, text=True, check=True)
+    return {line.rpartition("|")[2].strip() for line in trace.stderr.splitlines()}
+
+
+@pytest.mark.parametrize("arguments", ["--help", "--version", "run --help", "train --help"])
+def test_help_loads_nothing_heavy(arguments):
+    loaded = imported_by(*arguments.split())
     assert "typer" in loaded
-    assert loaded.isdisjoint({"torch", "pandas", "onnxruntime", "streamlit", "cv2"})
+    assert not loaded & {"torch", "pandas", "onnxruntime", "streamlit", "cv2", "numpy", "rich"}
+
+
+def test_a_run_loads_only_what_it_uses(clip):
+    loaded = imported_by("run", clip, "--methods", "blend", "--metrics", "psnr")
+    assert "pandas" in loaded
+    assert not loaded & {"torch", "altair", "streamlit"}
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"sources": 5}, "5 is neither a name nor a path"),
+        ({"sources": None}, "at least one source"),
+        ({"limit": "3"}, "--limit is '3'; it must be a whole number"),
+        ({"limit": 1.5}, "whole number"),
+        ({"offset": None}, "whole number"),
+        ({"methods": []}, "at least one method"),
+        ({"methods": 5}, "Unknown method '5'"),
+        ({"device": []}, "at least one device"),
+        ({"precision": 8}, "Unknown precision '8'"),
+        ({"soc": 8}, "8"),
+        ({"weights": {"rife": 1}}, "METHOD=PATH"),
+        ({"crop": 64}, "'64' is not a size"),
+        ({"calibrate": ["a"]}, "neither a name nor a path"),
+        ({"candidates": ["a.mp4"]}, "dictionary of names and paths"),
+        ({"workspace": 5}, "neither a name nor a path"),
+    ],
+)
+def test_evaluate_refuses_wrong_types(choices, message, clip, workspace):
+    with pytest.raises(AnvilError, match=message):
+        evaluate(**{"sources": clip, "methods": "blend"} | choices)
+    assert workspace.runs() == []
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [{"steps": "3"}, {"steps": None}, {"batch": 1.5}, {"learning_rate": "a"}, {"seed": None}],
+)
+def test_train_refuses_wrong_types(choices, clip):
+    with pytest.raises(AnvilError, match="it must be"):
+        train("anvil-s", clip, **choices)
+
+
+def test_a_run_refuses_wrong_names(clip):
+    run = evaluate(clip, methods="blend", metrics="psnr")
+    with pytest.raises(AnvilError, match="The run is 'x'; it must be a whole number"):
+        Run("x")
+    assert Run(run.frames["run"][0]).id == run.id
+    for name in ("bogus", None, []):
+        with pytest.raises(AnvilError, match="Unknown level"):
+            run.level(name)
+    for baseline in ("bogus", 1):
+        with pytest.raises(AnvilError, match="Unknown candidate"):
+            run.level("summary", baseline=baseline)

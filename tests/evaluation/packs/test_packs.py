@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 import zipfile
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from anvil.images import encode_png
 from anvil.methods import NETWORKS
 from anvil.weights import starter_weights
 from evaluation import Run, evaluate
+from evaluation.analysis.levels import LEVELS
 from evaluation.analysis.results import load_results
 from evaluation.frames.remake import Frames
 from evaluation.frames.views import offered_intermediates, view_png
@@ -22,9 +24,10 @@ from evaluation.metrics.psnr import psnr
 from evaluation.packs.manifest import MANIFEST, MARKER
 from evaluation.packs.opening import open_pack
 from evaluation.packs.writing import write_pack
+from evaluation.report.export import FORMATS, export
 from evaluation.report.runs import draw_everything
 from evaluation.workspace import Workspace
-from tests.helpers import pan, write_frames, write_video
+from tests.helpers import HOSTILE, pan, write_frames, write_video
 
 BLACK = encode_png(np.zeros((64, 96, 3), np.uint8))
 
@@ -74,6 +77,17 @@ def setting(*path, to):
         for key in path[:-1]:
             manifest = manifest[key]
         manifest[path[-1]] = to
+
+    return change
+
+
+def renaming_ssim(column, **description):
+    def change(manifest):
+        manifest["metrics"][1] |= {"column": column, **description}
+        manifest["plan"]["setup"]["metrics"] = {"psnr": "psnr", column: column}
+        for triplet in manifest["triplets"]:
+            for score in triplet["scores"].values():
+                score["values"][column] = score["values"].pop("ssim")
 
     return change
 
@@ -157,7 +171,7 @@ REFUSED = {
     "empty": (lambda data: b"", "not a pack"),
     "truncated": (lambda data: data[: len(data) // 2], "or a truncated one"),
     "foreign": (lambda data: edited(data, members={MARKER: None}), "a zip archive, but not a pack"),
-    "newer": (lambda data: edited(data, members={MARKER: '{"format": 2}'}), "format 2"),
+    "newer": (lambda data: edited(data, members={MARKER: '{"format": 3}'}), "format 3"),
     "no format": (lambda data: edited(data, members={MARKER: "[]"}), "gives no format"),
     "deflated": (lambda data: edited(data, compression=zipfile.ZIP_DEFLATED), "zipped again"),
     "no manifest": (lambda data: edited(data, members={MANIFEST: None}), "lacks run.json"),
@@ -172,7 +186,7 @@ REFUSED = {
 }
 EDITS = {
     "new field": (setting("plan", "candidates", 0, "glow", to=1), "newer release"),
-    "column": (setting(*SCORE, "values", "x REAL; --", to=1.0), "has the metric"),
+    "column": (setting(*SCORE, "values", "x REAL; --", to=1.0), "does not describe the metric"),
     "text score": (setting(*SCORE, "values", "ssim", to="high"), "valid number"),
     "infinite": (setting(*SCORE, "time_ms", to=float("inf")), "finite"),
     "device": (
@@ -180,13 +194,33 @@ EDITS = {
         "abacus",
     ),
     "flag": (setting("triplets", 0, "flags", to=["odd"]), "does not fit"),
-    "sequence": (setting("triplets", 0, "sequence", to=7), "damaged"),
+    "sequence": (setting("triplets", 0, "sequence", to=7), "does not fit"),
     "twice": (setting("triplets", 1, "frame", to=1), "damaged"),
     "endless": (setting("plan", "sequences", 0, "available", to=10**12), "over the limit"),
     "huge": (setting("plan", "sequences", 0, "width", to=10**9), "above the largest size"),
     "date": (setting("created", to=1e30), "damaged"),
     "running": (setting("state", to="running"), "no run that has ended"),
     "name": (setting("name", to="\x1b[2J"), "printable"),
+    "factor": (setting("plan", "sequences", 0, "factor", to=1), "a factor that no run can have"),
+    "other factor": (setting("plan", "sequences", 0, "factor", to=4), "does not fit"),
+    "time": (setting("triplets", 0, "t", to=0.25), "does not fit"),
+    "input frame": (lambda m: m["triplets"][0].update(frame=2, t=1.0), "does not fit"),
+    "vast score": (setting(*SCORE, "values", "ssim", to=1e308), "does not fit"),
+    "failed with a frame": (
+        lambda m: m["triplets"][0]["scores"]["0"].update(error="No.", values={}),
+        "a score that failed",
+    ),
+    "metric name": (setting("metrics", 1, "column", to="../x"), "cannot be called"),
+    "taken name": (renaming_ssim("method"), "cannot be called"),
+    "derived name": (renaming_ssim("psnr_delta"), "name of another column"),
+    "decimals": (setting("metrics", 1, "decimals", to=10**6), "decimals"),
+    "notice": (setting("progress", "notices", to=["text"]), "progress.notices"),
+    "topic": (setting("progress", "notices", to=[{"text": "", "topic": "x"}]), "topic"),
+    "qualifier": (setting("plan", "candidates", 1, "qualifier", to="<b>"), "kind of arithmetic"),
+    "origin": (setting("plan", "candidates", 1, "origin", "weights", to=[]), "origin.weights"),
+    "progress": (setting("progress", "done", to=10**400), "a count that no run can have"),
+    "available": (setting("plan", "setup", "available", "footage", to=-1), "a count"),
+    "address": (setting("plan", "sequences", 0, "address", "kind", to="pipe"), "address.kind"),
 }
 
 
@@ -200,6 +234,37 @@ def test_a_bad_pack_is_refused_and_changes_nothing(case, sent, workspace):
     with pytest.raises(AnvilError, match=rf"sent.anvilpack: .*{message}.* Nothing was changed"):
         opened(workspace, data)
     assert snapshot(workspace) == before
+
+
+def with_odd_text(manifest):
+    renaming_ssim("glow", label=HOSTILE, unit=HOSTILE, description=HOSTILE)(manifest)
+    manifest["progress"] |= {"unit": HOSTILE, "activity": HOSTILE, "per_second": -1.0}
+    manifest["progress"] |= {"notices": [{"text": HOSTILE}], "problems": [HOSTILE]}
+
+
+def at_factor_4(manifest):
+    manifest["plan"]["sequences"][0] |= {"factor": 4, "available": 1}
+    for frame, triplet in enumerate(manifest["triplets"], 1):
+        triplet |= {"frame": frame, "t": frame / 4}
+
+
+@pytest.mark.parametrize("change", [with_odd_text, at_factor_4])
+def test_an_unusual_pack_can_be_exported_and_packed_again(change, sent, workspace, cli, tmp_path):
+    results = load_results(workspace, [opened(workspace, edited(sent[0], change))])
+    for level, format_name in product(LEVELS, FORMATS.keys() - {"html"}):
+        assert export(workspace, results, level, format_name)
+    assert HOSTILE not in export(workspace, results, "summary", "html").decode()
+    assert cli("jobs").status == 0
+    assert cli("pack", "-o", tmp_path / "again").status == 0
+    assert cli("unpack", tmp_path / "again").status == 0
+    assert "came from a pack" in cli("graph", 1, "anvil-s", "-o", tmp_path / "g.onnx").err
+
+
+def test_a_pack_cannot_redefine_a_known_metric(sent, workspace):
+    change = setting("metrics", 0, "higher_is_better", to=False)
+    results = load_results(workspace, [opened(workspace, edited(sent[0], change))])
+    assert results.metrics[0].higher_is_better
+    assert {metric.code for metric in workspace.scores.descriptions().values()} == {""}
 
 
 def test_a_flipped_bit_is_refused_or_harmless(sent, tmp_path):
@@ -237,14 +302,15 @@ def test_a_full_disk_leaves_no_part_of_a_pack(sent, workspace, monkeypatch):
 def test_nothing_that_a_pack_names_is_read_or_fetched(kind, sent, workspace, clip, server):
     """The clip has the very pixels that were scored, so reading it would succeed."""
     address = {"kind": kind, "path": str(clip), "url": f"{server.url}/clip.y4m"}
+    imported = {"address": address, "doubled": True, "offset": 0}
 
     def change(manifest):
         plan = manifest["plan"]
         plan["sequences"][0]["address"] = address
         plan["request"] |= {"sources": [str(clip)], "weights": [f"rife={clip}"]}
-        plan["setup"]["calibration"] = {"triplets": [{"address": address}]}
+        plan["setup"]["calibration"] = {"description": "", "key": "", "triplets": plan["sequences"]}
         plan["candidates"][1] |= {"origin": {"weights": str(clip), "graph": True}}
-        plan["candidates"][2] |= {"origin": {"import": {"address": address}}}
+        plan["candidates"][2] |= {"origin": {"imported": imported}}
         for candidate in plan["candidates"]:
             candidate["is_unpacked"] = False
         manifest["triplets"][1]["pixels"] = "../../outside"

@@ -84,8 +84,8 @@ def noted(weights, source, **choices):
 
 
 def stop_at(step):
-    def on_progress(progress):
-        if progress.record and progress.done == step:
+    def on_progress(training):
+        if (training.progress.done, training.progress.unit) == (step, "steps"):
             raise KeyboardInterrupt
 
     return on_progress
@@ -226,8 +226,8 @@ def test_a_checkpoint_serves_only_the_same_training(clips, output, home, tmp_pat
 
 
 def test_no_file_is_replaced_unasked(clips, output):
-    def meddle(progress):
-        if progress.done == 1 and progress.record:
+    def meddle(training):
+        if (training.progress.done, training.progress.unit) == (1, "steps"):
             output.write_text("mine")
             with pytest.raises(AnvilError, match="another training is making this file"):
                 train("anvil-s", clips["coffee"], output=output, overwrite=True, **QUICK)
@@ -261,7 +261,7 @@ def test_weights_that_make_nan_are_never_written(clips, output):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["blend"], "has no network to train"),
+        (["blend"], "blend has no network"),
         (["rife:360p-flow"], "train rife"),
         (["anvil-s:stream"], "train anvil-s"),
         (["rife", "--patch=48"], "multiple of 32"),
