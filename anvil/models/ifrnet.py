@@ -64,7 +64,7 @@ class Decoder(nn.Module):
 class IFRNet(Model):
     def __init__(self) -> None:
         super().__init__()
-        self.t = 0.5  # when the made frame falls, from the first frame (0) to the last (1)
+        self.t = 0.5  # when the interpolated frame falls, from the first frame (0) to the last (1)
         self.encoder = Encoder()
         self.decoder4 = Decoder(193, 192, 76)
         self.decoder3 = Decoder(220, 216, 52)

@@ -58,7 +58,7 @@ class Stage(nn.Module):
 class Rife4(Model):
     def __init__(self) -> None:
         super().__init__()
-        self.t = 0.5  # when the made frame falls, from the first frame (0) to the last (1)
+        self.t = 0.5  # when the interpolated frame falls, from the first frame (0) to the last (1)
         self.block0 = Stage(15, 192, 16)
         self.block1 = Stage(28, 128, 8)
         self.block2 = Stage(28, 96, 4)

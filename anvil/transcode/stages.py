@@ -22,7 +22,7 @@ from anvil.transcode.writing import Writer
 STAGES = "decode", "align", "transfer", "network", "output"
 DECODE, ALIGN, TRANSFER, NETWORK, OUTPUT = STAGES
 STREAM, ENCODE, NONE = "stream", "encode", "none"
-"""Where a made frame's vectors came from."""
+"""Where an interpolated frame's vectors came from."""
 CUT, FAILED = "cut", "failed"
 """Why a frame was repeated."""
 

@@ -41,8 +41,8 @@ _METHODS_HELP = (
 _PRECISIONS_HELP = "Any of fp32, fp16, int8 and int8:SCHEME."
 _METRICS_HELP = "Such as psnr, ssim, lpips, psnr_y or vmaf. A name that is unknown lists them all."
 _CANDIDATE_HELP = (
-    "What a tool made of the truth's even frames: the doubled-rate video, or the made frames "
-    "alone, as a video or a folder. May be repeated."
+    "What a tool made of the truth's even frames: the doubled-rate video, or the interpolated "
+    "frames alone, as a video or a folder. May be repeated."
 )
 _RUNS_HELP = "Several runs are shown side by side."
 _FORMAT_HELP = "csv, parquet, markdown, latex, or html for the whole report."

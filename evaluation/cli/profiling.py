@@ -31,7 +31,7 @@ _LOG_HELP = "A .csv or .csv.gz file, or a log of the workspace."
 Networks = Annotated[str, takes("A,B", "Networks or variants as for run, or your own FILE.onnx.")]
 Weights = Annotated[list[str] | None, takes("CHOICE", WEIGHTS_HELP, "starter, else official")]
 Size = Annotated[str, takes("WxH", "The size of the video's frames.")]
-Budget = Annotated[float, takes("MS", "The time allowed for each made frame.")]
+Budget = Annotated[float, takes("MS", "The time allowed for each interpolated frame.")]
 Csv = Annotated[Path | None, takes("FILE", "Also write the tables.")]
 
 

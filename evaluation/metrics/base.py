@@ -35,7 +35,7 @@ class Metric(MetricDescription):
     open: Opener
     fetch: Fetcher | None = None
     error_map: Callable[[Image, Image], Floats] | None = None
-    """Per pixel of the truth and a made frame: 0 where they agree, and about 1 at worst."""
+    """Per pixel of the truth and a method's frame: 0 where they agree, and about 1 at worst."""
     min_side: int = MIN_SIDE
     family: str = ""
     """A name under which users may ask for whichever of several metrics can be had."""
@@ -56,5 +56,5 @@ def frame_by_frame(against: Callable[[Image], Callable[[Image], float]]) -> Meas
 
 
 def on_any_device(score: Callable[[Image, Image], float]) -> Opener:
-    """`Metric.open` for a plain function of the truth and a made frame."""
+    """`Metric.open` for a plain function of the truth and an interpolated frame."""
     return lambda _device, _file: frame_by_frame(lambda truth: partial(score, truth))

@@ -3,11 +3,12 @@
 import io
 import json
 import zipfile
+from typing import get_args
 
 import PIL.Image
 from pydantic import ValidationError
 
-from anvil.devices.base import QUALIFIERS
+from anvil.devices.base import Qualifier
 from anvil.errors import AnvilError
 from anvil.images import Image, check_size, decode_image
 from evaluation.metrics.psnr import PSNR
@@ -130,7 +131,7 @@ def _check(manifest: Manifest) -> None:
         raise damaged("it describes no run that has ended")
     if not all(2 <= sequence.factor <= _LARGEST_FACTOR for sequence in plan.sequences):
         raise damaged("it has a factor that no run can have")
-    if any(candidate.qualifier not in ("", *QUALIFIERS) for candidate in plan.candidates):
+    if any(candidate.qualifier not in get_args(Qualifier) for candidate in plan.candidates):
         raise damaged("it has an unknown kind of arithmetic")
     counts = manifest.progress.done, manifest.progress.total, *plan.setup.available.values()
     if not all(0 <= count <= _LARGEST_NUMBER for count in counts):

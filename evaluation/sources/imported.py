@@ -50,7 +50,7 @@ def plan_import(path_text: str, truth: Sequence, request: Request) -> tuple[Impo
         if abs(info.frame_count - (count if doubled else made_only)) > max(5, count // 50):
             raise AnvilError(
                 f"has {info.frame_count} frames. Given the truth's even frames, a tool returns "
-                f"about {count} at the doubled rate, or {made_only} made frames alone."
+                f"about {count} at the doubled rate, or {made_only} interpolated frames alone."
             )
         _refuse_gaps(address.numbers or ())
         _Comparison(source, clip, imported, hidden).check()
@@ -109,7 +109,7 @@ class _Comparison:
             raise AnvilError("these are the truth's even frames: a tool's input, not its result.")
 
     def _refuse_slips(self) -> None:
-        # A made frame may resemble the truth's neighbour by chance; a passed-through one cannot.
+        # An interpolated frame may resemble a neighbour by chance; a passed-through one cannot.
         share, shortest = (_FAR_BETTER, 1) if self._imported.doubled else (_CLEARLY_BETTER, 2)
         everywhere = self._better_shift(self._frames, _CLEARLY_BETTER)
         start = self._frames[: max(len(self._frames) // 4, 2)]

@@ -134,7 +134,7 @@ def offer_a_crop(request: Request, sequences: list[Sequence]) -> None:
 def _choose_imports() -> tuple[list[str], int]:
     st.caption(
         "The footage is the truth, and must be one clip. The tool was given its even frames; "
-        "bring back the doubled-rate video, or the made frames alone."
+        "bring back the doubled-rate video, or the interpolated frames alone."
     )
     typed = st.text_area("Results, as NAME=PATH", placeholder="flowframes=~/out.mp4", height=68)
     with st.container(horizontal=True):

@@ -19,9 +19,9 @@ from evaluation.ui import address, blocks, profiling, services, uploads
 from evaluation.ui.footage import paths_in
 
 _FORMAT = (
-    "A CSV file, plain or as .gz, with a row for each made frame: `timestamp`, `total_ms`, and any "
-    f"stages ending in `_ms`. Up to {MAX_ROWS:,} rows. Telemetry has `timestamp`, and "
-    "`temperature_c` or `battery_percent`."
+    "A CSV file, plain or as .gz, with a row for each interpolated frame: `timestamp`, "
+    f"`total_ms`, and any stages ending in `_ms`. Up to {MAX_ROWS:,} rows. Telemetry has "
+    "`timestamp`, and `temperature_c` or `battery_percent`."
 )
 _PHONE = {None: "Not known", True: "Yes", False: "No"}
 

@@ -1,4 +1,4 @@
-// Playing the sequence at its doubled rate: input, made frame, input, made frame.
+// Playing the sequence at its doubled rate: input, interpolated frame, input, interpolated frame.
 export class Player {
   // `isReady` says whether a step's pictures have arrived; `show` puts it on screen.
   constructor(isReady, show) {
