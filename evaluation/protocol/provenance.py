@@ -1,6 +1,7 @@
 """The software and the machine that a run was made with."""
 
 import platform
+from functools import cache
 from importlib.metadata import version
 
 from anvil.system.code import fingerprint
@@ -8,6 +9,7 @@ from anvil.system.distribution import release
 from anvil.system.machine import processor, usable_cores
 from evaluation.protocol import PROTOCOL_VERSION
 
+_version = cache(version)  # each look takes milliseconds
 _PACKAGES = (
     "torch",
     "ncnn",
@@ -31,5 +33,5 @@ def provenance() -> dict[str, str]:
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "anvil-eval": release(),
         "code": code_hash(),
-        **{package: version(package) for package in _PACKAGES},
+        **{package: _version(package) for package in _PACKAGES},
     }
