@@ -13,7 +13,9 @@ from typing import Literal
 
 Topic = Literal["general", "starter weights", "partial"]
 
-_OPTION = re.compile(r"⟦([a-z-]+)(?:=([^⟧]*))?⟧")
+# Unicode reserves these two for a program's own use, so no name or path is mistaken for an option.
+_OPEN, _CLOSE = "\ufdd0", "\ufdd1"
+_OPTION = re.compile(f"{_OPEN}([a-z-]+)(?:=([^{_CLOSE}]*))?{_CLOSE}")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Notice:
 
 def option(name: str, value: object = None) -> str:
     """The neutral form of an option. `name` is its flag without the dashes."""
-    return f"⟦{name}⟧" if value is None else f"⟦{name}={value}⟧"
+    return f"{_OPEN}{name}{_CLOSE}" if value is None else f"{_OPEN}{name}={value}{_CLOSE}"
 
 
 def as_flags(text: str) -> str:

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
+from anvil.messages import option
 from evaluation import evaluate
 from evaluation.conversion.records import Conversion
 from evaluation.workspace import Workspace
@@ -34,7 +35,7 @@ def test_every_kind_of_job_is_shown_and_a_damaged_one_can_be_deleted(app, home):
     ):
         page.goto(f"{url}/{address}")
         expect(page.get_by_text(words)).to_be_visible()
-        assert "⟦" not in page.content()
+        assert option("crop")[0] not in page.locator("body").aria_snapshot()
     page.locator(".st-key-row_video_2").get_by_role("button", name="Delete").click()
     page.get_by_role("button", name="Delete this result").click()
     expect(page.locator("video").first).to_be_attached()
