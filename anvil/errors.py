@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from anvil.messages import as_flags
+from anvil.messages import as_flags, as_text
 
 
 class AnvilError(Exception):
@@ -44,9 +44,14 @@ def one_line(error: BaseException) -> str:
 
     Use it, and not `str`, to pass a message on. See Note [Options in messages].
     """
-    text = " ".join((error.args[0] if isinstance(error, AnvilError) else str(error)).split())
+    message = error.args[0] if isinstance(error, AnvilError) else str(error)
+    text = " ".join(as_text(message).split())
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-        return f"The disk is full: {error.filename}." if error.filename else "The disk is full."
+        return (
+            as_text(f"The disk is full: {error.filename}.")
+            if error.filename
+            else "The disk is full."
+        )
     if isinstance(error, OSError) and error.errno in (errno.EROFS, errno.EACCES) and error.filename:
-        return f"{error.filename}: {os.strerror(error.errno).lower()}."
+        return as_text(f"{error.filename}: {os.strerror(error.errno).lower()}.")
     return text if isinstance(error, AnvilError) else f"{type(error).__name__}: {text[:300]}"

@@ -48,3 +48,8 @@ def as_fields(text: str, labels: Mapping[str, str]) -> str:
         return f"“{label}: {match[2]}”" if match[2] else f"“{label}”"
 
     return _OPTION.sub(field, text)
+
+
+def as_text(name: str) -> str:
+    """Spell out the bytes of a file's name that are not UTF-8, which no export could hold."""
+    return re.sub(r"[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) & 0xFF:02x}", name)

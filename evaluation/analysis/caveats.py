@@ -52,6 +52,11 @@ def method_caveats(results: Results) -> list[Notice]:
                 f"{candidate.device} is a stand-in or an emulator, not a phone: its scores and "
                 "times say nothing about one."
             )
+    if len(results.timed_runs) > 1:
+        notes.append(
+            "Each run measured its times at another moment, so compare times only within a run. "
+            "To compare all, put the methods in one run, which reuses their scores."
+        )
     clipped = results.counted.values["clipped"].mean()
     most = clipped[clipped > CLIPPING_LIMIT].sort_values(ascending=False)
     if len(most):

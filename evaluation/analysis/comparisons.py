@@ -3,18 +3,28 @@
 import math
 from dataclasses import replace
 
+import pandas as pd
+
 from anvil.errors import unknown_name
 from evaluation.analysis.paired import Difference, compare
 from evaluation.analysis.results import Results
 from evaluation.records.metric import MetricDescription
+from evaluation.wording import percent, telling_decimals
 
 
 def difference(
     results: Results, metric: MetricDescription, first: int, second: int
 ) -> Difference | None:
+    return difference_from(results, metric, first, results.counted.values[metric.column][second])
+
+
+def difference_from(
+    results: Results, metric: MetricDescription, candidate: int, others: "pd.Series[float]"
+) -> Difference | None:
+    """Compare a candidate with other scores of the triplets that count."""
     counted = results.counted
     scores, sequences = counted.values[metric.column], counted.triplets["sequence"].to_numpy()
-    return compare(scores[first].to_numpy(), scores[second].to_numpy(), sequences, metric.sign)
+    return compare(scores[candidate].to_numpy(), others.to_numpy(), sequences, metric.sign)
 
 
 def ranking(results: Results, metric: MetricDescription) -> list[int]:
@@ -45,15 +55,16 @@ def verdict(results: Results, metric: MetricDescription) -> str:
         gap = replace(gap, mean=-gap.mean, low=-gap.high, high=-gap.low, win_rate=1 - gap.win_rate)
 
     first, second = results.labels[leader], results.labels[rival]
-    amount = f"{abs(gap.mean):.{metric.decimals}f} {metric.unit}".strip()
+    decimals = telling_decimals([gap.mean, gap.low, gap.high], metric.decimals)
+    amount = f"{abs(gap.mean):.{decimals}f} {metric.unit}".strip()
     triplets = "1 triplet" if gap.count == 1 else f"{gap.count:,} triplets"
     lead = f"{first} is ahead of {second} by {amount}"
     if math.isnan(gap.low):
         doubt = f"but on only {triplets}: too few to tell whether that is real."
         return f"{lead} in {metric.label}, {doubt}"
     low, high = sorted(bound * metric.sign for bound in (gap.low, gap.high))
-    interval = f"95% interval {low:.{metric.decimals}f} to {high:.{metric.decimals}f}"
-    evidence = f"({interval}), and wins {gap.win_rate:.0%} of {triplets}."
+    interval = f"95% interval {low:z.{decimals}f} to {high:z.{decimals}f}"
+    evidence = f"({interval}), and wins {percent(gap.win_rate)} of {triplets}."
     if gap.is_clear:
         return f"{first} leads in {metric.label}: it beats {second} by {amount} {evidence}"
     return f"Too close to call in {metric.label}: {lead} {evidence}"

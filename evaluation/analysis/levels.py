@@ -9,9 +9,9 @@ import pandas as pd
 
 from anvil.errors import unknown_name
 from anvil.messages import as_flags
-from evaluation.analysis.comparisons import difference, fp32_twin
+from evaluation.analysis.comparisons import difference_from
 from evaluation.analysis.highlights import by_motion
-from evaluation.analysis.losses import changes_from_fp32, shares_losing
+from evaluation.analysis.losses import changes_from_fp32, fp32_scores, shares_losing
 from evaluation.analysis.paired import Difference, worst5
 from evaluation.analysis.results import FAILED, Results
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
@@ -44,7 +44,9 @@ def frames_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
     table["partial"] = is_partial[scored.index.get_indexer(pd.Index(table["dataset"])), columns]
     metrics = [metric.column for metric in results.metrics]
     details = ["soc", "crop", "flags", "arithmetic", "clipped", "motion", "counted", "partial"]
-    return table[["run", "dataset", "sequence", "frame", *_WHO, *metrics, *_TIMES, *details]]
+    return table[
+        ["run", "dataset", "sequence", "frame", *_WHO, *metrics, *_TIMES, *details, "candidate"]
+    ]
 
 
 def sequence_means(results: Results, column: str, baseline: int | None = None) -> pd.DataFrame:
@@ -81,7 +83,7 @@ def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
         table[name] = per_sequence(results, results.values[name], "median")
     table["motion"] = np.repeat(sequence_motion(results).to_numpy(), len(results.candidates))
     details = [*_TIMES, *_COUNTS, "motion", "width", "height", "soc", "crop", "arithmetic", "notes"]
-    return table[["run", "dataset", "sequence", *_WHO, *scores, "baseline", *details]]
+    return table[["run", "dataset", "sequence", *_WHO, *scores, "baseline", *details, "candidate"]]
 
 
 def sequence_motion(results: Results) -> "pd.Series[float]":
@@ -92,21 +94,23 @@ def sequence_motion(results: Results) -> "pd.Series[float]":
 def summarise(results: Results, baseline: int) -> pd.DataFrame:
     """Summarise one dataset, by candidate id. Means are over triplets, and times are medians."""
     counted, who = results.counted, _candidate_columns(results)
-    from_fp32, rows = changes_from_fp32(results), {}
+    from_fp32, times, rows = changes_from_fp32(results), results.times_ms(), {}
+    exact = {metric.column: fp32_scores(results, metric.column) for metric in results.metrics}
     for id, candidate in results.candidates.items():
         row: dict[str, Any] = {"dataset": results.datasets[0]}
-        twin = fp32_twin(results, id)
         for metric in results.metrics:
             scores = counted.values[metric.column][id].dropna().to_numpy()
             row[metric.column] = scores.mean() if len(scores) else np.nan
             row[f"{metric.column}_triplets"] = len(scores)
             row[f"{metric.column}_worst5"] = worst5(scores, metric.sign) if len(scores) else np.nan
-            for name, other in (("delta", baseline), ("vs_fp32", twin)):
-                gap = difference(results, metric, id, other) if other and other != id else None
+            rival = counted.values[metric.column][baseline] if baseline != id else None
+            for name, other in (("delta", rival), ("vs_fp32", exact[metric.column].get(id))):
+                gap = None if other is None else difference_from(results, metric, id, other)
                 row |= _difference_columns(f"{metric.column}_{name}", gap)
-        row |= shares_losing(from_fp32[id] if twin else pd.Series(dtype=float))
+        row |= shares_losing(from_fp32.get(id, pd.Series(dtype=float)))
         row["baseline"] = results.labels[baseline]
-        row |= {name: results.values[name][id].dropna().median() for name in _TIMES}
+        row["time_ms"] = times[id].dropna().median()
+        row["prepare_ms"] = results.values["prepare_ms"][id].dropna().median()
         row["clipped"] = counted.values["clipped"][id].mean()
         states = results.values[FAILED][id]
         row["triplets"] = int((counted.values[FAILED][id] == 0).sum())
@@ -119,7 +123,7 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
     table = who.join(pd.DataFrame.from_dict(rows, orient="index"))
     front = ["run", "dataset", *_WHO, *(metric.column for metric in results.metrics), *_TIMES]
     front += [*_COUNTS, "baseline"]
-    return table[front + [column for column in table if column not in front]]
+    return table[[*front, *table.columns.drop([*front, "candidate"]), "candidate"]]
 
 
 def _difference_columns(prefix: str, gap: Difference | None) -> dict[str, float]:
@@ -141,6 +145,7 @@ def _candidate_columns(results: Results) -> pd.DataFrame:
     rows = {
         id: {name: getattr(candidate, name) for name in ("run", *_WHO, "soc", "arithmetic")}
         | {"crop": size_text(results.runs[candidate.run].request.crop)}
+        | {"candidate": results.label_in_run(id)}
         for id, candidate in results.candidates.items()
     }
     return pd.DataFrame.from_dict(rows, orient="index")
@@ -148,10 +153,12 @@ def _candidate_columns(results: Results) -> pd.DataFrame:
 
 def _motion_rows(results: Results, baseline: int) -> pd.DataFrame:
     """Return one row per candidate and bin of motion of one dataset."""
-    table = by_motion(results, baseline).join(_candidate_columns(results), on="candidate")
+    table = by_motion(results, baseline).rename(columns={"candidate": "id"})
+    table = table.join(_candidate_columns(results), on="id")
     table = table.assign(dataset=results.datasets[0], baseline=results.labels[baseline])
+    details = "baseline", "triplets", "arithmetic", "candidate"
     scores = [metric.column + suffix for metric in results.metrics for suffix in ("", "_delta")]
-    return table[["run", "dataset", "motion", *_WHO, *scores, "baseline", "triplets", "arithmetic"]]
+    return table[["run", "dataset", "motion", *_WHO, *scores, *details]]
 
 
 def _each_dataset(

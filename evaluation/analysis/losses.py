@@ -1,5 +1,7 @@
 """What a lower precision costs, frame by frame."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from evaluation.analysis.comparisons import fp32_twin
@@ -11,11 +13,25 @@ from evaluation.records.metric import MetricDescription
 THRESHOLDS_DB = 1, 3
 
 
+def fp32_scores(results: Results, column: str) -> pd.DataFrame:
+    """Return the scores of each candidate's FP32 twin, under the candidate's own id.
+
+    The twin need not be among `results.candidates`, so a filter cannot hide what a precision costs.
+    """
+    whole = results.unfiltered or results
+    scores = whole.values[column].loc[results.counted.triplets.index]
+    present = [
+        id for id in whole.candidates if id in results.candidates or scores[id].notna().any()
+    ]
+    whole = replace(whole, candidates={id: whole.candidates[id] for id in present})
+    twins = {id: twin for id in results.candidates if (twin := fp32_twin(whole, id))}
+    return scores[list(twins.values())].set_axis(list(twins), axis=1)
+
+
 def changes_from_fp32(results: Results, metric: MetricDescription = PSNR) -> pd.DataFrame:
     """Return each triplet's change from FP32, with a column for each candidate that has a twin."""
-    scores = results.counted.values[metric.column]
-    twins = {id: twin for id in results.candidates if (twin := fp32_twin(results, id))}
-    return pd.DataFrame({id: scores[id] - scores[twin] for id, twin in twins.items()}, scores.index)
+    exact = fp32_scores(results, metric.column)
+    return results.counted.values[metric.column][exact.columns] - exact
 
 
 def shares_losing(changes: "pd.Series[float]") -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The scores of one or more runs, as triplet-by-candidate matrices."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,23 +10,24 @@ import numpy as np
 import pandas as pd
 
 from anvil.weights import STARTER
+from evaluation.analysis.matching import Matched, match_footage
 from evaluation.candidates.lineage.caveats import training_words
 from evaluation.metrics import metric_choices
 from evaluation.metrics.psnr import PSNR
 from evaluation.records.candidate import IMPORTED, Candidate
 from evaluation.records.metric import MetricDescription
-from evaluation.records.request import size_text
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.scores import MEASUREMENTS
 
 FAILED = "failed"
+_RUN = " · run "
 
 
 @dataclass(frozen=True)
 class Results:
-    """Scores by triplet and candidate. Runs on the same pixels share the first run's rows."""
+    """Scores by triplet and candidate. For several runs, see Note [Same footage]."""
 
     runs: dict[int, RunRecord]
     candidates: dict[int, Candidate]
@@ -40,6 +42,8 @@ class Results:
     originals: dict[Any, Sequence]
     """The sequences before cropping, by id, from which their frames can be read again."""
     include_flagged: bool = False
+    unfiltered: "Results | None" = None
+    """These results before any candidate was left out, which still hold every FP32 twin."""
 
     @property
     def datasets(self) -> list[str]:
@@ -71,7 +75,7 @@ class Results:
         if list(chosen) == list(self.candidates):
             return self
         values = {name: matrix[list(chosen)] for name, matrix in self.values.items()}
-        return replace(self, candidates=chosen, values=values)
+        return replace(self, candidates=chosen, values=values, unfiltered=self.unfiltered or self)
 
     def of_dataset(self, dataset: str) -> "Results":
         sequences = {id: s for id, s in self.sequences.items() if s.dataset == dataset}
@@ -88,6 +92,25 @@ class Results:
         available = self.runs[candidate.run].setup.available
         return sum(available.get(dataset, 0) for dataset in self.datasets)
 
+    def times_ms(self) -> pd.DataFrame:
+        """Return the networks' times on those triplets on which all of them were timed together.
+
+        See Note [Times together].
+        """
+        times = self.values["time_ms"]
+        was_skipped = (self.is_scored & times.isna()).loc[:, times.notna().any()].any(axis=1)
+        return times if was_skipped.all() else times[~was_skipped]
+
+    @property
+    def timed_runs(self) -> list[int]:
+        """The runs in which any of these candidates was timed."""
+        is_timed = self.values["time_ms"].notna().any()
+        return list(dict.fromkeys(c.run for id, c in self.candidates.items() if is_timed[id]))
+
+    def label_in_run(self, candidate_id: int) -> str:
+        run = self.candidates[candidate_id].run
+        return self.labels[candidate_id].removesuffix(f"{_RUN}{run}" if len(self.runs) > 1 else "")
+
     def full_label(self, candidate_id: int) -> str:
         """Return the label with its caveat, which must be shown wherever its scores are."""
         return ", ".join(filter(None, [self.labels[candidate_id], self.caveat(candidate_id)]))
@@ -103,12 +126,13 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
     with workspace.database.transaction(writing=False):
         candidates = {c.id: c for run_id in runs for c in workspace.candidates(run_id)}
         originals = {run_id: workspace.sequences(run_id) for run_id in runs}
-        if len({run.request.crop for run in runs.values()}) > 1:
-            for run in runs.values():
-                _name_the_crop(run, originals[run.id])
-        sequences, triplets = _triplets(workspace, runs.values(), originals)
+        table = _triplet_table(workspace, runs)
         measured = [(scores.measurements(id), scores.values(id)) for id in candidates]
         stored = scores.descriptions()
+    matched = match_footage(runs, originals, table)
+    for run in runs.values():
+        run.setup.available = matched.available[run.id]
+    triplets = _in_playing_order(table, matched)
     shared = triplets.drop_duplicates("shared").drop(columns="shared")
     row_of = pd.Series(shared.index.get_indexer(pd.Index(triplets["shared"])), triplets.index)
     used = {id: stored[id] for _, found in measured for id in map(int, np.unique(found[:, 1]))}
@@ -116,8 +140,8 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
     columns = [PSNR.column, *(metric.column for metric in metrics)]
     names = list(dict.fromkeys([*MEASUREMENTS, FAILED, *columns]))
     cube = np.full((len(names), len(candidates), len(shared)), np.nan)
-    for position, (table, found) in enumerate(measured):
-        cube[: table.shape[1] - 1, position, row_of[table[:, 0].astype(int)]] = table[:, 1:].T
+    for position, (times, found) in enumerate(measured):
+        cube[: times.shape[1] - 1, position, row_of[times[:, 0].astype(int)]] = times[:, 1:].T
         rows = row_of[found[:, 0].astype(int)].to_numpy()
         for id, metric in used.items():
             if metric.column in names:
@@ -129,7 +153,9 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
     }
     readable = {id: sequence for own in originals.values() for id, sequence in own.items()}
     labels = _labels(candidates)
-    return Results(runs, candidates, labels, metrics, sequences, shared, values, readable)
+    if len(runs) > 1:
+        labels = {id: f"{label}{_RUN}{candidates[id].run}" for id, label in labels.items()}
+    return Results(runs, candidates, labels, metrics, matched.sequences, shared, values, readable)
 
 
 def _asked_metrics(
@@ -142,45 +168,29 @@ def _asked_metrics(
     return list(metrics.values()) or [PSNR]
 
 
-def _name_the_crop(run: RunRecord, sequences: dict[int, Sequence]) -> None:
-    """Add the crop to the run's dataset names, so that different crops never share a table."""
-    ending = f" ({size_text(run.request.crop)})" if run.request.crop else ""
-    run.setup.available = {name + ending: count for name, count in run.setup.available.items()}
-    sequences |= {id: replace(s, dataset=s.dataset + ending) for id, s in sequences.items()}
-
-
-def _triplets(
-    workspace: Workspace, runs: Iterable[RunRecord], originals: dict[int, dict[int, Sequence]]
-) -> tuple[dict[int, Sequence], pd.DataFrame]:
-    """Gather all the runs' triplets. `shared` is the id of the first one with the same pixels."""
-    sequences: dict[int, Sequence] = {}
-    first_ids: dict[object, int] = {}
-    merged: dict[int, int] = {}
-    rows = []
-    for run in runs:
-        for id, sequence in originals[run.id].items():
-            identity = sequence.dataset, sequence.name, sequence.size(run.request.crop)
-            merged[id] = first_ids.setdefault(identity, id)
-            if merged[id] == id:
-                width, height = identity[2]
-                sequences[id] = replace(sequence, width=width, height=height)
-        rows += workspace.scores.triplet_rows(run.id)
-
+def _triplet_table(workspace: Workspace, run_ids: Iterable[int]) -> pd.DataFrame:
     kinds = {"id": int, "sequence": int, "frame": int, "pixels": str, "flags": str}
     kinds |= {"motion": float, "t": float}
-    table = pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
-    table["sequence"] = table["sequence"].map(merged).astype(int)
-    table["shared"] = table.groupby(["sequence", "frame", "pixels"])["id"].transform("first")
+    rows = [row for run_id in run_ids for row in workspace.scores.triplet_rows(run_id)]
+    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+
+
+def _in_playing_order(table: pd.DataFrame, matched: Matched) -> pd.DataFrame:
+    """Order all the runs' triplets. `shared` is the id of the first one with the same pixels."""
+    sequences = matched.sequences
+    table["sequence"] = table["sequence"].map(matched.ids).astype(int)
+    table["shared"] = table.groupby(["sequence", "frame"])["id"].transform("first")
     table["dataset"] = table["sequence"].map({id: s.dataset for id, s in sequences.items()})
     benchmarks = [id for id, sequence in sequences.items() if sequence.benchmark]
     table["unfair"] = (table["flags"] != "") & ~table["sequence"].isin(benchmarks)
     ordered = table.sort_values(["sequence", "frame"], kind="stable")
-    return sequences, ordered.drop(columns="pixels").set_index("id")
+    return ordered.drop(columns="pixels").set_index("id")
 
 
 def _labels(candidates: dict[int, Candidate]) -> dict[int, str]:
-    labels = {}
-    several_runs = len({candidate.run for candidate in candidates.values()}) > 1
+    """Return for each candidate the shortest name that is unique within its run."""
+    labels: dict[int, str] = {}
+    taken: Counter[tuple[int, str]] = Counter()
     for id, candidate in candidates.items():
         group = candidate.method, candidate.run
         kin = [other for other in candidates.values() if (other.method, other.run) == group]
@@ -192,7 +202,9 @@ def _labels(candidates: dict[int, Candidate]) -> dict[int, str]:
         if len(files := {other.weights_sha256 for other in kin if other.weights}) > 1:
             is_ambiguous = len({other.weights for other in kin}) < len(files)
             words.append(candidate.weights_sha256[:6] if is_ambiguous else candidate.weights)
-        if several_runs:
-            words.append(f"· run {candidate.run}")
-        labels[id] = " ".join(words)
+        label = " ".join(words)
+        taken[candidate.run, label] += 1  # two copies of one checkpoint differ in nothing else
+        labels[id] = (
+            label if taken[candidate.run, label] == 1 else f"{label} #{taken[candidate.run, label]}"
+        )
     return labels

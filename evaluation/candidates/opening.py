@@ -58,6 +58,7 @@ class OpenCandidate(ABC):
     interpolator: Interpolator | None = None
     device: Device | None = None
     """Where its network runs, if it has one."""
+    is_timed = False
 
     def expect(self, sequence: Sequence, frames: list[int]) -> None:  # noqa: B027 (optional)
         """The spans of these hidden frames, or some of them, come next and in order."""
@@ -106,6 +107,7 @@ class _OpenMethod(OpenCandidate):
     def __init__(self, interpolator: Interpolator) -> None:
         self.interpolator = interpolator
         self.device = interpolator.device if interpolator.method.network else None
+        self.is_timed = bool(self.device) and interpolator.arithmetic.is_timed
         self.can_remake = not interpolator.device.is_phone
 
     def make(self, span: Span, frame: int) -> Made:

@@ -62,7 +62,19 @@ def resolve_methods(
             f"{option('weights')} names {min(unused)[0]}, which is no network in "
             f"{option('methods')}."
         )
+    _tell_namesakes_apart([c for c in candidates if c.weights])
     return candidates
+
+
+def _tell_namesakes_apart(candidates: list[Candidate]) -> None:
+    """Label files of one name by as many of their folders as it takes, as in `v2/flownet.pkl`."""
+    paths = {Path(candidate.origin.weights or "") for candidate in candidates}
+    for candidate in candidates:
+        own, depth = Path(candidate.origin.weights or "").parts, 1
+        while sum(path.parts[-depth:] == own[-depth:] for path in paths) > 1:
+            depth += 1
+        if depth > 1:
+            candidate.weights = "/".join(own[-depth:])
 
 
 def weights_for(methods: Iterable[str], weights: Iterable[str]) -> list[str]:

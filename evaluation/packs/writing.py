@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from anvil.errors import AnvilError, blamed_on, one_line
+from anvil.errors import AnvilError, blamed_on
 from evaluation.frames.remake import Frames, Subject
 from evaluation.outputs import Output, kinds
 from evaluation.packs import manifest as layout
@@ -59,7 +59,9 @@ def write_pack(
         with zipfile.ZipFile(draft, "w") as archive:
             archive.writestr(layout.MARKER, json.dumps({"format": layout.PACK_FORMAT}))
             archive.writestr(layout.MANIFEST, text)
-            reasons = _add_frames(archive, Frames(workspace), wanted, on_triplet)
+            reasons = _add_frames(
+                archive, Frames(workspace, len(manifest.plan.candidates)), wanted, on_triplet
+            )
         byte_count = draft.stat().st_size
     count = sum(map(len, wanted.values()))
     lack = f"The pack has every score, but lacks {len(reasons):,} of {count:,} frames."
@@ -96,15 +98,13 @@ def _add_frames(
 ) -> list[str]:
     """Write the frames into the archive, and return a reason for each that is unavailable."""
     reasons = []
-    read = frames.read_in_order(list(wanted))
-    for done, (triplet, own) in enumerate(zip(wanted, read, strict=True), 1):
-        for name, subject in wanted[triplet].items():
-            try:
-                data = own[subject] if subject in own else frames.png(triplet.id, subject)
-            except AnvilError as error:
-                reasons.append(one_line(error))
+    read = frames.in_order({triplet: list(own.values()) for triplet, own in wanted.items()})
+    for done, (names, files) in enumerate(zip(wanted.values(), read, strict=True), 1):
+        for name, file in zip(names, files, strict=True):
+            if isinstance(file, str):
+                reasons.append(file)
             else:
-                archive.writestr(name, data)
+                archive.writestr(name, file)
         if on_triplet:
             on_triplet(done, len(wanted))
     return reasons

@@ -64,7 +64,9 @@ class Candidate:
     @property
     def title(self) -> str:
         """The method, followed by its checkpoint if that is the user's own."""
-        is_own = os.path.isabs(self.origin.weights or "") and not self.origin.graph
+        is_own = os.path.isabs(self.origin.weights or "")
+        if self.origin.graph and "/" not in self.weights:  # the method is named after that file
+            is_own = False
         return f"{self.method} ({self.weights})" if is_own else self.method
 
     @property

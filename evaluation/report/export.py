@@ -103,8 +103,10 @@ def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
         return [table]
     varying = [name for name in ("run", "dataset", "device") if table[name].nunique() > 1]
     keys = [name for name in table if name in (*varying, "method", "weights", "precision")]
+    if table.duplicated(keys).any():
+        keys.append("candidate")
     groups: dict[str, list[str]] = {}
-    for name in table.columns.drop(keys):
+    for name in table.columns.drop([*keys, "candidate"]):
         is_metric = f"{name}_delta" in columns
         is_headline = is_metric or name in ("time_ms", "triplets", "available", "partial")
         difference = re.match(r".+_(delta|vs_fp32)", name)
@@ -123,7 +125,9 @@ def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
     def text(value: object) -> str:
         if isinstance(value, float):
             return "" if pd.isna(value) else f"{value:z.4f}".removesuffix(".0000")
-        return escape(" ".join(str(value).split()))
+        # TeX stops at a control character, and a page would hide it.
+        spaced = " ".join(str(value).split())
+        return escape(re.sub(r"[\x00-\x1f\x7f]", lambda sign: ascii(sign[0])[1:-1], spaced))
 
     return [list(map(text, row)) for row in [tuple(table), *table.itertuples(index=False)]]
 

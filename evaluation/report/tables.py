@@ -9,7 +9,7 @@ import pandas as pd
 from anvil.images import Floats
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.levels import sequence_means, sequence_motion
-from evaluation.analysis.losses import THRESHOLDS_DB
+from evaluation.analysis.losses import THRESHOLDS_DB, fp32_scores
 from evaluation.analysis.published import comparable, figures
 from evaluation.analysis.results import Results
 from evaluation.layout import catalogue
@@ -17,6 +17,7 @@ from evaluation.metrics import METRICS
 from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import heat, method_colour
 from evaluation.report.grid import Cell, Column, Grid, make_grid, number, numeric
+from evaluation.wording import percent, telling_decimals
 
 Link = Callable[..., str]
 
@@ -44,23 +45,25 @@ def summary_grid(
     columns.append(Column("Triplets", "", "Scored, out of those available.", numeric=True))
 
     values, rows = results.counted.values, []
-    scored_by_any = {m.column: values[m.column].notna().any(axis=1).sum() for m in results.metrics}
+    is_level = {m.column: not _is_uneven(values[m.column]).any() for m in results.metrics}
     for id, row in zip(summary.index, summary.to_dict("records"), strict=True):
         candidate = results.candidates[id]
         cells = _name_cells(results, id, link("sequences", candidate=id))
         cells.append(Cell(candidate.device, candidate.soc, style="quiet"))
         for metric in results.metrics:
             address = link("sequences", candidate=id, metric=metric.column)
-            # A mean over fewer triplets may just have met easier ones, so it cannot be the best.
-            is_whole = summary[f"{metric.column}_triplets"] == scored_by_any[metric.column]
-            rivals = summary[metric.column].where(is_whole)
+            rivals = summary[metric.column].to_numpy()
+            is_best = is_level[metric.column] and _is_best(row[metric.column], rivals, metric)
             text = number(row[metric.column], metric.decimals)
-            style = "best" if _is_best(rivals[candidate.id], rivals.to_numpy(), metric) else ""
+            style = "best" if is_best else ""
             cells.append(Cell(text, link=address if text else "", style=style))
         if focus:
             address = link("sequences", candidate=id, metric=focus.column, heat="change")
             is_baseline = row["baseline"] == results.labels[candidate.id]
-            cells += _change_cells(row, f"{focus.column}_delta", focus, address, is_baseline)
+            if is_baseline:
+                cells += [Cell("baseline", style="quiet"), Cell(""), Cell("")]
+            else:
+                cells += _change_cells(results, row, "delta", focus, address)
         prepare = number(row["prepare_ms"], 0)
         hint = f"Vectors and prealignment take another {prepare} ms." if prepare else ""
         cells.append(Cell(number(row["time_ms"], 0 if row["time_ms"] >= 10 else 1), hint=hint))
@@ -88,6 +91,15 @@ def _change_columns(metric: MetricDescription, against: str) -> list[Column]:
     ]
 
 
+def _is_uneven(scores: pd.DataFrame) -> "pd.Series[bool]":
+    """Find the triplets that some of the scored candidates have and others lack.
+
+    A mean over other triplets may just have met easier ones, so then none is marked as the best.
+    """
+    has_value = scores.dropna(axis=1, how="all").notna()
+    return has_value.any(axis=1) & ~has_value.all(axis=1)
+
+
 def _is_best(value: float, rivals: Floats, metric: MetricDescription) -> bool:
     """Values that print alike are equally best: a mark must not rest on hidden digits."""
     known = rivals[~np.isnan(rivals)]
@@ -98,18 +110,25 @@ def _is_best(value: float, rivals: Floats, metric: MetricDescription) -> bool:
 
 
 def _change_cells(
-    row: dict[Any, Any], prefix: str, metric: MetricDescription, link: str, is_baseline: bool
+    results: Results, row: dict[Any, Any], name: str, metric: MetricDescription, link: str
 ) -> list[Cell]:
-    suffixes = "", "_low", "_high", "_win_rate", "_worst5"
-    mean, low, high, wins, worst = (row[prefix + suffix] for suffix in suffixes)
+    """`name` is `delta` or `vs_fp32`. A difference that cannot be given says why."""
+    suffixes = "", "_low", "_high", "_win_rate", "_worst5", "_triplets"
+    mean, low, high, wins, worst, count = (row[f"{metric.column}_{name}{s}"] for s in suffixes)
+    own_count = row[f"{metric.column}_triplets"]
     if np.isnan(mean):
-        return [Cell("baseline" if is_baseline else "", style="quiet"), Cell(""), Cell("")]
-    low_text, high_text = (number(bound, metric.decimals, signed=True) for bound in (low, high))
-    style = "quiet" if not (low > 0 or high < 0) else "good" if mean * metric.sign > 0 else "bad"
-    interval = f"{low_text} to {high_text}" if low_text else "no interval"
+        reason = "no triplet in common" if own_count else f"no {metric.label} scores"
+        return [Cell(reason, style="quiet"), Cell(""), Cell("")]
+    is_clear = low > 0 or high < 0
+    decimals = telling_decimals([low, high], metric.decimals) if is_clear else metric.decimals
+    low_text, high_text = (number(bound, decimals, signed=True) for bound in (low, high))
+    style = "quiet" if not is_clear else "good" if mean * metric.sign > 0 else "bad"
+    detail = f"{low_text} to {high_text}" if low_text else "no interval"
+    if len(results.runs) > 1 or count != own_count:
+        detail += ", 1 triplet" if count == 1 else f", {count:,.0f} triplets"
     return [
-        Cell(number(mean, metric.decimals, signed=True), interval, link, style=style),
-        Cell(f"{wins:.0%}", link=link),
+        Cell(number(mean, decimals, signed=True), detail, link, style=style),
+        Cell(percent(wins), link=link),
         Cell(number(worst, metric.decimals, signed=True), link=link),
     ]
 
@@ -123,13 +142,17 @@ def loss_grid(
     shares = {f"share_losing_{db}db": (f"Losing over {db} dB", "of frames") for db in THRESHOLDS_DB}
     shares["clipped"] = "Clipped", "of flow or residual"
     columns += [Column(*words, numeric=True) for words in shares.values()]
-    rows = []
+    rows, have_twins = [], fp32_scores(results, metric.column).columns
     for id, row in zip(summary.index, summary.to_dict("records"), strict=True):
-        if twin := fp32_twin(results, id):
-            address = link("sequences", candidate=id, baseline=twin, heat="change")
+        if id in have_twins:
+            # The twin may have been filtered out, and the link then has to bring it back.
+            twin = fp32_twin(results, id)
+            view = {} if twin else dict.fromkeys(("precision", "device"))
+            twin = twin or fp32_twin(results.unfiltered or results, id)
+            address = link("sequences", candidate=id, baseline=twin, heat="change", **view)
             score = Cell(number(row[metric.column], metric.decimals), link=address)
             cells = [*_name_cells(results, id, address), score]
-            cells += _change_cells(row, f"{metric.column}_vs_fp32", metric, address, False)
+            cells += _change_cells(results, row, "vs_fp32", metric, address)
             texts = (number(100 * row[name], 2 if name == "clipped" else 0) for name in shares)
             rows.append(cells + [Cell(text and f"{text}%", link=address) for text in texts])
     return Grid(columns, rows)
@@ -162,6 +185,8 @@ def heat_grid(
     rows = []
     for sequence_id in sequence_ids:
         sequence, scores = results.sequences[sequence_id], np.asarray(means.loc[sequence_id])
+        own = results.counted.triplets["sequence"] == sequence_id
+        is_level = not _is_uneven(results.counted.values[metric.column][own]).any()
         count = f"{counts.get(sequence_id, 0):,} / {sequence.available:,}"
         cells = [
             Cell(sequence.name, count, link("sequences", sequence=sequence_id), sequence.name),
@@ -172,7 +197,7 @@ def heat_grid(
             text = number(value, metric.decimals, signed=baseline is not None)
             address = link("sequences", sequence=sequence_id, candidate=id) if text else ""
             fill = heat(strength if baseline else max(strength, 0), bool(baseline)) if text else ""
-            style = "best" if _is_best(value, scores, metric) else ""
+            style = "best" if is_level and _is_best(value, scores, metric) else ""
             cells.append(Cell(text, link=address, background=fill, style=style))
         rows.append(cells)
     return Grid(columns, rows)

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
 
 from anvil.devices import CPU
@@ -17,12 +17,14 @@ from evaluation.jobs import POLL_SECONDS, JobContext, carry_out
 from evaluation.metrics import METRICS, metric_choices
 from evaluation.protocol.flags import screen
 from evaluation.protocol.provenance import code_hash, provenance
+from evaluation.protocol.span import Span
 from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size
 from evaluation.runs.cluster import joined
 from evaluation.runs.executors import Executor, ThreadExecutor, cpu_workers, memory_ceiling
 from evaluation.runs.recorder import Recorder
 from evaluation.runs.scorer import Item, Outcome, Row, SharedSpan, Task, explain
+from evaluation.runs.timing import Retiming
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import source_key
@@ -79,6 +81,7 @@ class _Runner:
         sequences = self.recorder.sequences.values()
         self.workers = self._workers_for(next(iter(sequences), None))
         self.ceiling = memory_ceiling(s.size(self.run.request.crop) for s in sequences)
+        self.retiming = Retiming(self.workspace.scores)
         self.opened: dict[int, OpenCandidate] = {}
         self.pending: dict[Future[list[Outcome]], str] = {}
         """Work in hand, oldest first, and what to call it."""
@@ -178,18 +181,20 @@ class _Runner:
         for opened in self.opened.values():
             opened.expect(sequence, frames)
         for shared in self._read(sequence_id, sequence, frames):
-            items, hidden, size = {}, shared.span.hidden, shared.span.pair.size
+            span, known = shared.span, {}
+            hidden, size = span.hidden, span.pair.size
             for candidate in ready:
                 lacking = sum((candidate.id, frame) in missing for frame in hidden)
                 if lacking and recorder.is_alive(candidate, size):
                     self.run.progress.done -= len(hidden) - lacking  # they are counted again
-                    try:
-                        if item := self._item(candidate, shared):
-                            items[candidate.id] = item
-                    except (OSError, sqlite3.Error):
-                        raise
-                    except Exception as error:
-                        recorder.give_up(candidate, size, explain(error, size))
+                    with self._failing_alone(candidate, size):
+                        known[candidate.id] = self._known(candidate, span)
+            timed = [score for id in known if self.opened[id].is_timed for score in known[id]]
+            retimes, items = self.retiming.settle(timed, size), {}
+            for candidate in (candidate for candidate in ready if candidate.id in known):
+                with self._failing_alone(candidate, size):
+                    if item := self._item(candidate, shared, known[candidate.id], retimes):
+                        items[candidate.id] = item
             yield f"{sequence.name}, frame {hidden[0]}", items
 
     def _read(
@@ -214,23 +219,38 @@ class _Runner:
             if not wanted.isdisjoint(span.hidden):
                 yield SharedSpan(span, ids)
 
-    def _item(self, candidate: Candidate, shared: SharedSpan) -> Item | None:
-        """None if earlier runs have measured all of it."""
-        opened, store, span = self.opened[candidate.id], self.workspace.frames, shared.span
-        size, keys = span.pair.size, opened.keys(span)
-        metrics, ids = self.recorder.metrics.ready(size), self.recorder.metric_ids
-        usable = [key for key in keys if opened.can_remake or store.has(key)]
+    @contextmanager
+    def _failing_alone(self, candidate: Candidate, size: Size) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error):
+            raise
+        except Exception as error:
+            self.recorder.give_up(candidate, size, explain(error, size))
+
+    def _known(self, candidate: Candidate, span: Span) -> list[Score]:
+        """Return the span's scores, with whatever earlier runs have measured under their keys."""
+        opened, ids = self.opened[candidate.id], self.recorder.metric_ids
+        keys = opened.keys(span)
+        usable = [key for key in keys if opened.can_remake or self.workspace.frames.has(key)]
         scores = [score for key in usable if (score := self.workspace.scores.reusable(key, ids))]
-        if len(scores) < len(keys):
-            return Item(
-                shared, opened.pair(span), list(map(Score, keys)), metrics, opened.given(span)
-            )
-        if all(metric.column in score.values for metric in metrics for score in scores):
-            rows = list(map(Row, shared.triplets, scores))
-            self.recorder.enter(Outcome(candidate.id, size, rows, details=opened.details(size)))
-            return None
-        stored = [image for image in map(store.image, keys) if image is not None]
-        frames = stored if len(stored) == len(keys) else opened.given(span)
+        return scores if len(scores) == len(keys) else list(map(Score, keys))
+
+    def _item(
+        self, candidate: Candidate, shared: SharedSpan, scores: list[Score], retimes: bool
+    ) -> Item | None:
+        """None if earlier runs have measured all of it."""
+        opened, span = self.opened[candidate.id], shared.span
+        size, frames = span.pair.size, opened.given(span)
+        metrics = self.recorder.metrics.ready(size)
+        if all(score.values for score in scores) and not (retimes and opened.is_timed):
+            if all(metric.column in score.values for metric in metrics for score in scores):
+                rows = list(map(Row, shared.triplets, scores))
+                self.recorder.enter(Outcome(candidate.id, size, rows, details=opened.details(size)))
+                return None
+            images = (self.workspace.frames.image(score.key) for score in scores)
+            stored = [image for image in images if image is not None]
+            frames = stored if len(stored) == len(scores) else frames
         return Item(shared, opened.pair(span), scores, metrics, frames)
 
     def _collect(self, executor: Executor, leaving: int) -> None:

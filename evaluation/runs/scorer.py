@@ -122,7 +122,7 @@ class Scorer:
             failed = [Score(score.key, error=faults[0]) for score in scores]
             return list(map(Row, shared.triplets, failed))  # a metric needs the whole span
         for score, one in zip(scores, made, strict=True):
-            if item.frames is None and not score.values:
+            if item.frames is None and score.time_ms is None:
                 score.time_ms, score.prepare_ms = one.time_ms, one.prepare_ms
                 score.clipped = one.clipped
         frames = [one.frame for one in made]

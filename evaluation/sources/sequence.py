@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from anvil.errors import AnvilError
 from anvil.images import Image, centre_crop
-from anvil.messages import Notice
+from anvil.messages import Notice, as_text
 from anvil.motion.pair import Pair
 from anvil.motion.stream import Stream, StreamVectors, stream_vectors
 from anvil.video.clip import Clip
@@ -33,6 +33,9 @@ class Sequence:
     """The published set that this belongs to. There every triplet counts, flagged or not."""
     factor: int = 2
     """Every Nth frame is an input, and those between are hidden."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", as_text(self.name))
 
     def size(self, crop: tuple[int, int] | None) -> tuple[int, int]:
         width, height = crop or (self.width, self.height)

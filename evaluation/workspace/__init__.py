@@ -54,10 +54,11 @@ class Workspace:
 
     def footage_paths(self, run_id: int) -> list[str]:
         """The videos, archives and folders of frames that the run's sequences are read from."""
-        sql = (
-            "SELECT DISTINCT json_extract(sequence, '$.address.path') FROM sequences WHERE run = ?"
-        )
-        return [path for (path,) in self.database.query(sql, run_id) if path]
+        # As bytes, because SQLite's text cannot hold a name that is not UTF-8.
+        sql = """SELECT DISTINCT CAST(json_extract(sequence, '$.address.path') AS BLOB)
+                 FROM sequences WHERE run = ?"""
+        rows = self.database.query(sql, run_id)
+        return [path.decode(errors="surrogatepass") for (path,) in rows if path]
 
     def sequence(self, sequence_id: int) -> tuple[Sequence, RunRecord]:
         text, run_id = self._row("sequence", sequence_id)

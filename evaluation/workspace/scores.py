@@ -103,6 +103,12 @@ class ScoreStore:
         known = {column: values[id] for column, id in metrics.items() if id in values}
         return Score(key, known, *rows[0][:3])
 
+    def times(self, key: str) -> dict[int, float]:
+        """By run, the network's time that it has stored under this key."""
+        sql = """SELECT run, time_ms FROM scores JOIN candidates ON scores.candidate = candidates.id
+                 WHERE key = ? AND time_ms IS NOT NULL"""
+        return dict(self._database.query(sql, key))
+
     def put(self, candidate: int, triplet: int, score: Score, metrics: MetricIds) -> None:
         """Replace that score, and all its values."""
         times = score.time_ms, score.prepare_ms

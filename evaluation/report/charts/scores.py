@@ -28,7 +28,13 @@ def quality_against_time(
     results: Results, summary: pd.DataFrame, metric: MetricDescription
 ) -> Chart | None:
     data = summary[[metric.column, "time_ms"]].dropna().rename(columns={metric.column: "score"})
-    x, time = _axis(alt.X, "time_ms", "Network time on its device (ms)", ",.0f")
+    title = "Network time on its device (ms)"
+    if len(runs := results.timed_runs) > 1:  # only the times of one run were measured together
+        data, title = (
+            data[summary["run"][data.index] == max(runs)],
+            f"{title}, run {max(runs)} only",
+        )
+    x, time = _axis(alt.X, "time_ms", title, ",.0f")
     x["scale"].type, x["scale"].nice, x["axis"].tickCount = "log", False, 5
     y, score = _score(metric, is_change=False)
     return _chart(results, data.reset_index(names="candidate"), x, y, [time, score])

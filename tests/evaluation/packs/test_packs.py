@@ -332,3 +332,28 @@ def test_a_packs_scores_and_frames_are_never_reused(sent, workspace, clip):
     run = evaluate(clip, methods="blend", metrics="psnr")
     assert list(run.frames["psnr"]) == list(sent[1].query("method == 'blend'")["psnr"])
     assert np.array_equal(Frames(workspace).image(4, "truth"), pan()[1])
+
+
+def test_frames_that_have_left_the_cache_are_made_in_one_pass(tmp_path, cli, monkeypatch):
+    from anvil.video.compressed import VideoFile
+
+    clip = write_video(tmp_path / "clip.mkv", pan(21))
+    made = [a // 2 + b // 2 for a, b in zip(pan(21)[:-2:2], pan(21)[2::2], strict=True)]
+    tool = write_video(tmp_path / "tool.mkv", made)
+    methods = "blend,mv-blend:stream"
+    evaluate(clip, methods=methods, metrics="psnr", candidates={"tool": tool})
+    cli("pack", "-o", tmp_path / "before.anvilpack")
+    for folder in ("frames", "kept"):
+        shutil.rmtree(tmp_path / "workspace" / folder)
+    passes, read = [], VideoFile.read
+    monkeypatch.setattr(
+        VideoFile,
+        "read",
+        lambda self, indices: passes.append(self.path.name) or read(self, indices),
+    )
+    assert cli("pack", "-o", tmp_path / "after.anvilpack").status == 0
+    assert sorted(passes) == ["clip.mkv", "clip.mkv", "tool.mkv"]  # the spans, the stream, the tool
+    before, after = (zipfile.ZipFile(tmp_path / f"{n}.anvilpack") for n in ("before", "after"))
+    assert {n: after.read(n) for n in after.namelist()} == {
+        n: before.read(n) for n in before.namelist()
+    }

@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import re
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from evaluation import evaluate
+from evaluation import Run, evaluate
 from evaluation.analysis.levels import LEVELS
 from evaluation.analysis.results import load_results
 from evaluation.report.export import export
@@ -103,3 +104,33 @@ def test_a_run_with_no_scores_still_exports(name, level, workspace):
     add_run(workspace, [network("rife")], [[np.nan]], [1])
     workspace.database.query("DELETE FROM triplets")
     assert b"method" in export(workspace, load_results(workspace, [1]), level, name)
+
+
+def test_any_character_in_a_name_survives_every_export(tmp_path, cli):
+    names = {
+        os.fsdecode(b"caf\xe9"): r"caf\xe9",
+        **{
+            name: name
+            for name in ("a\rb", "bell\a\x1b[0m", "⟦crop⟧ {crop}", "日本 🎬", "NA", "1e5")
+        },
+    }
+    (folder := tmp_path / "clips").mkdir()
+    for step, name in enumerate(names, 1):
+        write_video(tmp_path / "clip.mkv", pan(3, step=step)).rename(folder / f"{name}.mkv")
+    (folder / os.fsdecode(b"kaputt \xfc.mp4")).write_bytes(b"no video")
+    done = cli("run", folder, "--methods", "blend,mv-blend", "--metrics", "psnr")
+    assert r"kaputt \xfc.mp4" in done.err
+    for suffix in ("csv", "parquet", "md", "tex", "html"):
+        for _ in range(2):  # the second replaces the first, and so looks at the run's inputs
+            done = cli("export", "--level", "sequences", "-o", tmp_path / f"out.{suffix}")
+            assert done.status == 0, done.err
+    with (tmp_path / "out.csv").open(newline="") as file:
+        assert {row["sequence"] for row in csv.DictReader(file)} == set(names.values())
+    assert set(pd.read_parquet(tmp_path / "out.parquet")["sequence"]) == set(names.values())
+    for suffix in ("md", "tex", "html"):
+        text = (tmp_path / f"out.{suffix}").read_text()
+        assert all(part in text for part in ("xe9", "⟦crop⟧", "日本 🎬")), suffix
+        assert suffix == "html" or not re.search("[\a\x1b]", text)
+    assert cli("pack", "-o", tmp_path / "run.anvilpack").status == 0
+    assert cli("unpack", tmp_path / "run.anvilpack").status == 0
+    assert set(Run(2).frames["sequence"]) == set(names.values())

@@ -1,6 +1,8 @@
 """Workspaces and packs that earlier releases wrote. The fixtures are never made again."""
 
+import csv
 import hashlib
+import io
 import json
 import lzma
 import shutil
@@ -88,6 +90,10 @@ def states(workspace):
     return {job.label: job.state for job in all_jobs(workspace)}
 
 
+def as_cells(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
 def dump(folder):
     with closing(sqlite3.connect(folder / "workspace.sqlite")) as connection:
         return list(connection.iterdump())
@@ -103,7 +109,11 @@ def test_every_record_is_there_and_exports_as_it_did(old, cli, tmp_path):
         assert done.status == 0, done.err
         if not command["file"].endswith(".txt"):  # what is printed for people may be reworded
             written = path.read_text() if "{file}" in arguments else done.out
-            assert written == (FIXTURE / command["file"]).read_text(), arguments
+            expected = (FIXTURE / command["file"]).read_text()
+            if command["file"].endswith(".csv"):  # a later release may add columns
+                expected = as_cells(expected)
+                written = [{name: row[name] for name in expected[0]} for row in as_cells(written)]
+            assert written == expected, arguments
     findings = workspace.jobs.get(StudyRecord, 1).findings
     assert csv_bytes(findings_frame(findings)) == (FIXTURE / "exports/study-1.csv").read_bytes()
     printed = (FIXTURE / "exports/study-1.txt").read_text()
