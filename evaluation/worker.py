@@ -94,6 +94,8 @@ def resume(workspace: Workspace, job: Job) -> None:
         check_resumable(workspace, job)
     elif job.state == "done":
         raise AnvilError(f"{job.label} is done. It can be repeated.")
+    elif isinstance(job, Training):
+        _trainer().checked_output(workspace, job)
     workspace.jobs.reopen(job)
 
 

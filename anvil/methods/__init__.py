@@ -30,7 +30,7 @@ class Method:
     baseline: str | None = None
     """The `module:function` that makes a frame from `(first, last, t)` in place of a network."""
     colour: str | None = None
-    """A mid-tone that reads on light and dark pages. Its variants' colours are chosen near it."""
+    """A mid-tone that reads on light and dark pages. Its variants get theirs by themselves."""
     is_default: bool = False
     """Whether a run includes it when no methods are named."""
     makes_any_time: bool = False

@@ -59,8 +59,7 @@ def resolve_methods(
             )
     if unused:
         raise AnvilError(
-            f"{option('weights')} names {min(unused)[0]}, which is no network in "
-            f"{option('methods')}."
+            f"{option('weights')} names {min(unused)[0]}, which is no network among the methods."
         )
     return candidates
 

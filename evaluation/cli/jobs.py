@@ -21,6 +21,7 @@ _WHICH_HELP = (
 )
 _WHICH = Argument(metavar="[KIND] [NUMBER]", description=_WHICH_HELP, show_default="the newest run")
 Which = Annotated[list[str] | None, _WHICH]
+Overwrite = Annotated[bool, flag("--overwrite", "Replace the output of a video or a training.")]
 
 
 @commands.command()
@@ -43,10 +44,12 @@ def cancel(which: Which = None) -> None:
     from evaluation.worker import all_jobs
 
     workspace = open_workspace()
+    running = [f"{other.kind} {other.id}" for other in all_jobs(workspace) if other.is_active]
+    hint = f" Running now: {', '.join(running)}." if running else ""
+    if running and not (which or workspace.runs()):
+        raise AnvilError(f"Name the job to cancel.{hint}")
     job = _named_job(workspace, which)
     if not job.is_active:
-        running = [f"{other.kind} {other.id}" for other in all_jobs(workspace) if other.is_active]
-        hint = f" Running now: {', '.join(running)}." if running else ""
         raise AnvilError(f"{job.label} is not running; it is {job.state}.{hint}")
     workspace.jobs.cancel(job)
     with console().status(f"{job.label} is cancelling"):
@@ -56,26 +59,23 @@ def cancel(which: Which = None) -> None:
 
 
 @commands.command()
-def resume(which: Which = None, cluster: Cluster = None, csv: Csv = None) -> None:
+def resume(
+    which: Which = None, cluster: Cluster = None, csv: Csv = None, overwrite: Overwrite = False
+) -> None:
     """Go on with a run, a study or a training that has stopped."""
-    _start_again(which, cluster, csv, is_repeat=False)
+    _start_again(which, cluster, csv, overwrite, is_repeat=False)
 
 
 @commands.command()
 def repeat(
-    which: Which = None,
-    cluster: Cluster = None,
-    csv: Csv = None,
-    overwrite: Annotated[
-        bool, flag("--overwrite", "Replace the file that a video or a training has made.")
-    ] = False,
+    which: Which = None, cluster: Cluster = None, csv: Csv = None, overwrite: Overwrite = False
 ) -> None:
     """Start a new job with the settings of an earlier one."""
-    _start_again(which, cluster, csv, is_repeat=True, overwrite=overwrite)
+    _start_again(which, cluster, csv, overwrite, is_repeat=True)
 
 
 def _start_again(
-    which: Which, cluster: Cluster, csv: Csv, is_repeat: bool, overwrite: bool = False
+    which: Which, cluster: Cluster, csv: Csv, overwrite: bool, is_repeat: bool
 ) -> None:
     from evaluation import worker
     from evaluation.conversion.records import Conversion
@@ -93,7 +93,7 @@ def _start_again(
     if isinstance(job, Conversion | Training):
         if csv:
             raise AnvilError(f"A {job.noun} has no table to write.")
-        job.overwrite = overwrite if is_repeat else job.overwrite
+        job.overwrite = overwrite or (job.overwrite and not is_repeat)
     table = csv_output(csv, job.input_paths)
     check_address(cluster)
     if is_repeat:
@@ -118,5 +118,6 @@ def _named_job(workspace: "Workspace", which: Which) -> Job:
     from evaluation.worker import find_job
 
     words = " ".join(which or []).lower().split()
+    words.sort(key=str.isdecimal)
     number = int(words.pop()) if words and words[-1].isdecimal() else None
     return find_job(workspace, " ".join(words).removesuffix(" test") or "run", number)

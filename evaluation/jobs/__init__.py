@@ -98,7 +98,8 @@ def carry_out(
         watcher = threading.Thread(target=_watch, args=[context], daemon=True)
         stack.callback(lambda: watcher.join(1) if watcher.is_alive() else None)
         context.stopping = stack.enter_context(cancellable())
-        job.state, job.progress = "running", Progress(0, job.progress.total, job.progress.unit)
+        job.state, before = "running", job.progress
+        job.progress = Progress(before.done, before.total, before.unit)
         try:
             watcher.start()
             context.report("Starting")

@@ -13,7 +13,7 @@ State = Literal["running", "cancelling", "done", "incomplete", "cancelled", "int
 
 @dataclass
 class Progress:
-    """How far the latest attempt at a job has got. A resume starts it anew."""
+    """How far a job has got. A resume keeps the counts, and clears all else."""
 
     done: int = 0
     total: int = 0

@@ -13,7 +13,7 @@ _LUMINANCES = 0.07, 0.5
 """Between these, a colour has a contrast near 2 or more on a light page and on a dark one."""
 _DISTANCE = 12
 """The least CIEDE2000 distance between two colours. About 2 is the least that can be seen."""
-_SPARES = 12
+_SPARES, _MOST_CHROMA = 12, 75
 _GOOD, _BAD, _PLAIN = "47, 143, 224", "238, 122, 43", "31, 165, 131"
 
 
@@ -27,12 +27,13 @@ def method_colour(method: str) -> str:
 
 @cache
 def _palette() -> tuple[dict[str, str], list[str]]:
-    """Give each variant the colour nearest to its method's that can be told from all the rest."""
+    """Give each variant a colour far from those of its kin, with which it is mostly compared."""
     from skimage.color import deltaE_ciede2000, rgb2lab, rgb2xyz  # slow to import
 
     choices = np.array(list(product(range(0, 256, 17), repeat=3)), np.uint8)
     luminance = rgb2xyz(choices)[:, 1]
     choices = choices[luminance == luminance.clip(*_LUMINANCES)]
+    choices = choices[np.hypot(*rgb2lab(choices)[:, 1:].T) < _MOST_CHROMA]
     places = rgb2lab(choices)
 
     @cache
@@ -43,16 +44,20 @@ def _palette() -> tuple[dict[str, str], list[str]]:
     named = {name: method.colour for name, method in METHODS.items() if method.colour}
     room = np.min([*map(distances, named.values())], axis=0)
 
-    def take(near: str | None) -> str:
+    from_methods = room.copy()
+
+    def take(kin: list[str]) -> str:
         is_free = room >= min(_DISTANCE, room.max())
-        best = np.argmin(np.where(is_free, distances(near) if near else -room, np.inf))
-        colour = "#" + choices[best].tobytes().hex()
+        apart = np.min([from_methods, *map(distances, kin)], axis=0) if kin else room
+        colour = "#" + choices[np.argmax(np.where(is_free, apart, -1))].tobytes().hex()
         np.minimum(room, distances(colour), out=room)
         return colour
 
     for method in all_methods():
-        named[method.name] = named.get(method.name) or take(method.colour)
-    return named, [take(None) for _ in range(_SPARES)]
+        family = method.name.partition(":")[0]
+        kin = [colour for name, colour in named.items() if name.partition(":")[0] == family]
+        named[method.name] = named.get(method.name) or take(kin)
+    return named, [take([]) for _ in range(_SPARES)]
 
 
 def heat(strength: float, signed: bool) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -60,13 +61,21 @@ class Trained:
 
 
 def store_training(workspace: Workspace, asked: Training) -> Training:
-    """Store a new job with those settings, after every check that needs no footage."""
+    """Store a job with those settings, after every check that needs no footage.
+
+    If the same training has stopped unfinished, that job goes on, as its checkpoint does.
+    """
     workspace.database.check_writable()
-    _output(workspace, asked)
+    checked_output(workspace, asked)
     if asked.device not in _DEVICES:
         raise unknown_name("device to train on", asked.device, _DEVICES)
     find_device(asked.device)
     resolve_methods([asked.settings.method], [asked.weights])
+    same = attrgetter("output", "settings", "sources", "validate", "weights")
+    for job in workspace.jobs.all(Training):
+        if job.state in ("cancelled", "interrupted") and same(job) == same(asked) and not asked.id:
+            workspace.jobs.reopen(job)
+            return replace(asked, id=job.id, created=job.created, progress=job.progress)
     new = replace(asked, created=time.time(), progress=Progress(), validations=[])
     return workspace.jobs.add(new)
 
@@ -84,7 +93,7 @@ def fine_tune(
     return results[0]
 
 
-def _output(workspace: Workspace, training: Training) -> Output:
+def checked_output(workspace: Workspace, training: Training) -> Output:
     path, kind = Path(training.output), kinds.TRAINED_WEIGHTS
     if path.suffix.lower() != ".safetensors":
         raise AnvilError(f"{path}: end its name with .safetensors.")
@@ -100,7 +109,7 @@ class _Trainer:
 
     def train(self) -> Trained:
         context, job = self.context, self.job
-        output, device = _output(context.workspace, job), find_device(job.device)
+        output, device = checked_output(context.workspace, job), find_device(job.device)
         context.note(*device_notices([job.device]))
         with self._claim() as folder:
             self._report("", "Reading the footage")

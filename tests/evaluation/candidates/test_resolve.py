@@ -56,7 +56,7 @@ def test_two_checkpoints_are_two_candidates(clip, cli, checkpoints, tmp_path):
 @pytest.mark.parametrize(
     ("weights", "cause"),
     [
-        (["rife=x.pkl"], "--weights names rife, which is no network in --methods."),
+        (["rife=x.pkl"], "--weights names rife, which is no network among the methods."),
         (["anvil-s=gone.pt"], "gone.pt: no such weights file."),
         (["best"], "--weights takes auto, official, starter or METHOD=PATH, not 'best'."),
         (["starter", "official"], "--weights is both official and starter"),

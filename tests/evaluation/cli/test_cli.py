@@ -69,7 +69,7 @@ def bad_inputs(folder):
         ("run good.mp4 --methods mine.onnx", "mine.onnx: no such file"),
         ("run good.mp4 --methods rife --weights rife={anvil}", "not a checkpoint of rife"),
         ("run good.mp4 --methods rife --weights rife=good.mp4", "not a readable checkpoint"),
-        ("run good.mp4 --methods rife --weights anvil-s={anvil}", "no network in --methods"),
+        ("run good.mp4 --methods rife --weights anvil-s={anvil}", "no network among the methods"),
         ("run good.mp4 --methods rife4 --weights starter", "rife4 has no starter weights"),
         ("run good.mp4 --weights best", "--weights takes auto, official, starter or METHOD=PATH"),
         ("run good.mp4 --precision int4", "Unknown precision 'int4'"),

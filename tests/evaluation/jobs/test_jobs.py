@@ -15,6 +15,7 @@ from evaluation.conversion.convert import store_conversion
 from evaluation.conversion.records import Choices, Conversion
 from evaluation.conversion.videos import delete_video, video_path
 from evaluation.jobs import carry_out, spawn
+from evaluation.runs.runner import execute
 from evaluation.sources.locations import set_location
 from evaluation.worker import KINDS, all_jobs, find_job
 from evaluation.workspace import jobs as job_store
@@ -112,6 +113,19 @@ def test_a_study_and_a_training_are_resumed(clip, tmp_path, workspace, cli):
     assert "Resuming at step 3." in cli("resume", "training").err
     assert find_job(workspace, "training", 1).state == "done"
     assert options["output"].exists()
+
+    options["output"] = tmp_path / "again.safetensors"
+    with pytest.raises(AnvilError, match="Training 2 was cancelled"):
+        train("anvil-s", footage, **options, on_progress=cancel_at_step_2)
+    train("anvil-s", footage, **options)
+    assert [job.state for job in all_jobs(workspace) if job.kind == "training"] == ["done", "done"]
+
+
+def test_a_resume_that_is_cancelled_at_once_still_counts_the_scores_so_far(clip, workspace):
+    evaluate(clip, methods="blend", metrics="psnr")
+    workspace.jobs.reopen(run := workspace.run())
+    workspace.jobs.cancel(run)
+    assert execute(workspace, run.id).progress.text().startswith("3 of 3 scores")
 
 
 def test_a_call_into_a_vendors_library_is_cancelled_at_once(workspace, clip):

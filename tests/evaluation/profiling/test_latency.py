@@ -264,7 +264,7 @@ def test_a_cancelled_test_keeps_its_times_and_says_that_it_had_company(workspace
         (["--sustain", 0], "over 0 minutes"),
         (["--sustain", 1, "--runs", 5], "not both"),
         (["--budget", -1], "budget"),
-        (["--weights", "rife=x.pkl"], "no network in --methods"),
+        (["--weights", "rife=x.pkl"], "no network among the methods"),
     ],
 )
 def test_bad_choices_are_refused_before_anything_is_stored(cli, home, options, cause):
