@@ -1,6 +1,8 @@
 """Videos made and read by the ffmpeg commands, as the reference for doubling."""
 
 import json
+import re
+import struct
 import subprocess
 
 import numpy as np
@@ -25,6 +27,39 @@ def encode(path, frames, *options, times=None, beep_at=None):
         )
     timing = ("-vsync", "passthrough", "-enc_time_base", "1:1000") if times else ()
     ffmpeg("-i", lossless, *sound, *timing, *options, path)
+    return path
+
+
+def with_matrix(path, a, b, c, d):
+    """Give an MP4 file's last track this display matrix, in place."""
+    data = path.read_bytes()
+    at = data.rindex(b"tkhd") + 44
+    matrix = struct.pack(">9i", a << 16, b << 16, 0, c << 16, d << 16, 0, 0, 0, 1 << 30)
+    path.write_bytes(data[:at] + matrix + data[at + 36 :])
+    return path
+
+
+def soft_telecine(path, frames, fields=(3, 2), b_frames=0):
+    """MPEG-2 at 29.97 fps whose frames are flagged to last so many fields, in turn."""
+    bare = path.with_suffix(".m2v")
+    coding = "-c:v", "mpeg2video", "-q:v", 2, "-bf", b_frames, "-pix_fmt", "yuv420p"
+    data = bytearray(encode(bare, frames, *coding).read_bytes())
+    pictures = group = shown = 0
+    for code in re.finditer(b"\0\0\1[\0\xb3\xb5\xb8]", bytes(data)):
+        at, kind = code.end(), code[0][3]
+        if kind == 0xB3:
+            data[at + 3] = data[at + 3] & 0xF0 | 4  # the rate
+        elif kind == 0xB8:
+            group = pictures
+        elif kind == 0:
+            shown, pictures = group + (data[at] << 2 | data[at + 1] >> 6), pictures + 1
+        elif data[at] >> 4 == 1:
+            data[at + 1] &= ~8  # not a progressive sequence
+        elif data[at] >> 4 == 8:
+            *before, own = (fields[i % len(fields)] for i in range(shown + 1))
+            data[at + 3] = data[at + 3] & 0x7D | (sum(before) % 2 == 0) << 7 | (own == 3) << 1
+    bare.write_bytes(data)
+    ffmpeg("-fflags", "+genpts", "-i", bare, "-c", "copy", path)
     return path
 
 

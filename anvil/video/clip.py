@@ -18,9 +18,13 @@ class ClipInfo:
     notes: list[str] = field(default_factory=list)
     """What was assumed or changed in decoding."""
     ticks: list[int] | None = None
-    """Each frame's time, in any unit, where frames can be unevenly spaced."""
+    """Each frame's time, in any unit, where frames can be unevenly spaced. Pulldown is undone."""
     tick_error: int = 0
     """By how much rounding may make equal steps differ."""
+    interlaced: bool = False
+    """Whether every frame that is flagged interlaced is rebuilt from one field."""
+    transparent: bool = False
+    """Whether a video's alpha is in use."""
 
 
 class Clip(ABC):

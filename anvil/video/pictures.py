@@ -1,47 +1,75 @@
 """From a decoded frame to upright RGB pixels. See Note [Colour]."""
 
+import struct
+from dataclasses import dataclass
+from functools import partial
+
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import Interpolation
 
 from anvil.images import Image
-from anvil.video.filters import run_filters
+from anvil.video.clip import ClipInfo
+from anvil.video.interlacing import INTERLACED, progressive
+from anvil.video.transparency import over_black
+
+__all__ = ["INTERLACED", "Pose", "decoding_notes", "pose_of", "progressive", "to_picture"]
 
 _UNTAGGED = 2
 _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
-INTERLACED = "Interlaced: each frame is rebuilt from its first field."
 
 
-def quarter_turns(frame: av.VideoFrame) -> int:
-    return round(frame.rotation / 90) % 4
+@dataclass(frozen=True)
+class Pose:
+    """How stored pixels are shown: first turned anticlockwise, then mirrored left to right."""
+
+    turns: int = 0
+    mirrored: bool = False
+
+    def size(self, width: int, height: int) -> tuple[int, int]:
+        return (height, width) if self.turns % 2 else (width, height)
+
+    @property
+    def notes(self) -> list[str]:
+        turned = [f"Turned {-self.turns % 4 * 90} degrees clockwise, as tagged."]
+        mirrored = ["Mirrored left to right, as tagged."]
+        return (turned if self.turns else []) + (mirrored if self.mirrored else [])
 
 
-def displayed_size(frame: av.VideoFrame) -> tuple[int, int]:
-    return (frame.height, frame.width) if quarter_turns(frame) % 2 else (frame.width, frame.height)
+def pose_of(frame: av.VideoFrame, untagged: Pose) -> Pose:
+    # `frame.side_data` makes a cycle, which would keep the pixels until the collector runs.
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    if matrix is None:
+        return untagged
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    mirrored = a * d < b * c
+    return Pose(round(np.arctan2(-b, -a if mirrored else a) / (np.pi / 2)) % 4, mirrored)
 
 
-def progressive(frame: av.VideoFrame) -> av.VideoFrame:
-    if not frame.interlaced_frame:
-        return frame
-    # Spatial only: a temporal filter would leak the hidden frame into its two neighbours.
-    return run_filters([("estdif", {"mode": "frame"})], [frame])[0]
-
-
-def to_picture(frame: av.VideoFrame, size: tuple[int, int]) -> Image:
-    """Convert the frame to upright RGB, scaled to `size` if the stream's size has changed."""
-    turns = quarter_turns(frame)
-    width, height = size[::-1] if turns % 2 else size
-    rgb = progressive(frame).to_ndarray(
-        format="rgb24", width=width, height=height, interpolation=Interpolation.BICUBIC
+def to_picture(frame: av.VideoFrame, info: ClipInfo, first_pose: Pose) -> Image:
+    """Convert the frame to upright RGB, scaled to the clip's size if the stream's has changed."""
+    pose = pose_of(frame, first_pose)  # a bare stream may tag only its first frame
+    width, height = pose.size(info.width, info.height)
+    convert = partial(
+        progressive(frame, info.interlaced).to_ndarray,
+        width=width,
+        height=height,
+        interpolation=Interpolation.BICUBIC,
     )
-    return np.ascontiguousarray(np.rot90(rgb, turns))
+    rgb = convert(format="rgb24")
+    if info.transparent:
+        rgb = over_black(rgb, convert(format="rgba")[..., 3])
+    turned = np.rot90(rgb, pose.turns)
+    return np.ascontiguousarray(turned[:, ::-1] if pose.mirrored else turned)
 
 
 def decoding_notes(frame: av.VideoFrame) -> list[str]:
-    """List what `to_picture` assumes or changes for frames like this one."""
+    """List what `to_picture` assumes or changes in the colours of frames like this one."""
     notes = []
     bits = frame.format.components[0].bits
-    if frame.colorspace == _UNTAGGED and frame.format.name.startswith(("yuv", "nv")):
+    is_yuv = not frame.format.is_rgb and len(frame.format.components) > 2
+    if frame.colorspace == _UNTAGGED and is_yuv:
         notes.append("No colour matrix is tagged, so it is read as BT.601.")
     if transfer := _HDR_TRANSFERS.get(frame.color_trc):
         notes.append(
@@ -50,8 +78,4 @@ def decoding_notes(frame: av.VideoFrame) -> list[str]:
         )
     if bits > 8:
         notes.append(f"Reduced from {bits} bits to 8.")
-    if frame.interlaced_frame:
-        notes.append(INTERLACED)
-    if turns := quarter_turns(frame):
-        notes.append(f"Turned {-turns % 4 * 90} degrees clockwise, as tagged.")
     return notes

@@ -6,6 +6,7 @@ from pathlib import Path
 from anvil.system.cache import cache_path, cached_as, digest_of, forget
 from anvil.system.downloads import ChangedError, OnProgress, download, peek
 from anvil.system.drafts import remove
+from anvil.video.contents import reading
 from anvil.video.raw import HEAD_BYTES, RawClip, y4m_layout
 
 
@@ -22,10 +23,10 @@ class RemoteY4m(RawClip):
         known = cached_as(tuple[str, int, bool], "indexes", digest_of(url), probe)
         head, total_bytes, self._takes_ranges = known
         self._head, self.total_bytes = bytes.fromhex(head), total_bytes
-        super().__init__(y4m_layout(self._head, total_bytes, url), url)
         version = digest_of(url, head, total_bytes)[:8]
         self._folder = f"{url.rpartition('/')[2]}-{version}"
         self._whole = self._path("whole.y4m")
+        super().__init__(y4m_layout(self._head, total_bytes, url), url)
 
     @property
     def is_whole(self) -> bool:
@@ -49,7 +50,9 @@ class RemoteY4m(RawClip):
 
     def stored_frame(self, index: int) -> bytes:
         if self._takes_ranges and not self.is_whole:
-            return self._fetch(self._piece(index), self.layout.span(index), b"FRAME").read_bytes()
+            piece = self._fetch(self._piece(index), self.layout.span(index), b"FRAME")
+            with reading(piece):
+                return piece.read_bytes()
         return self.layout.read(self._whole if self.is_whole else self.fetch_whole(), index)
 
     def _fetch(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from anvil.errors import AnvilError
+from anvil.video.contents import reading
 
 _BOXES = {b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"skip", b"sidx", b"uuid", b"meta"}
 _ELEMENTS = {b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"}  # Matroska's header and segment
@@ -16,8 +17,8 @@ _HEAD_BYTES = 16
 
 
 def refuse_truncated(path: Path) -> None:
-    size = path.stat().st_size
-    with path.open("rb") as file:
+    with reading(path), path.open("rb") as file:
+        size = path.stat().st_size
         for part_length in (_box, _element, _riff):
             end = 0
             while end < size and (length := part_length(_head_at(file, end))):

@@ -12,12 +12,15 @@ from natsort import natsorted, ns
 
 from anvil.errors import AnvilError, one_line
 from anvil.video.containers import NotVideoError
+from anvil.video.contents import size_of
 from anvil.video.stills import SUFFIXES, open_archive
 from evaluation.records.address import Address
 from evaluation.sources.sequence import Found, describe
 
 MAX_FILES = 1_000_000
-_VIDEO_SUFFIX = re.compile(r"\.(mp4|m4v|mov|mkv|webm|avi|m?2?ts|y4m|yuv|h?264|hevc)", re.IGNORECASE)
+_VIDEO_SUFFIX = re.compile(
+    r"\.(mp4|m4v|mov|mkv|webm|avi|m?2?ts|mpe?g|vob|flv|mxf|ivf|y4m|yuv|h?264|hevc)", re.IGNORECASE
+)
 _TRIPLET_STEMS = (
     ("frame10", "frame10i11", "frame11"),  # Middlebury
     ("frame_00", "frame_01_gt", "frame_02"),  # UCF101, as packed for DVF
@@ -37,7 +40,8 @@ def list_files(root: Path) -> list[str]:
 
 def _walk(root: Path) -> Iterator[str]:
     seen = set()
-    for folder, subfolders, names in os.walk(root, followlinks=True):
+    closed: list[OSError] = []
+    for folder, subfolders, names in os.walk(root, onerror=closed.append, followlinks=True):
         real = os.path.realpath(folder)
         if real in seen:  # a link back to a folder already listed
             subfolders.clear()
@@ -46,6 +50,12 @@ def _walk(root: Path) -> Iterator[str]:
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         prefix = Path(folder).relative_to(root).as_posix().removeprefix(".")
         yield from (f"{prefix}/{name}" if prefix else name for name in names)
+    # Listed like files, so that the failure to read them is reported and not passed over.
+    for error in closed:
+        if (path := Path(error.filename)) == root:
+            raise AnvilError(f"{root}: cannot be read ({error.strerror}).") from error
+        if path.name != "lost+found":
+            yield path.relative_to(root).as_posix()
 
 
 def scan(root: Path, files: list[str], dataset: str, yuv_size: tuple[int, int] | None) -> Found:
@@ -93,9 +103,9 @@ def stills_address(root: Path, names: list[str]) -> Address:
 def _is_stray(address: Address, error: AnvilError) -> bool:
     """Whether an unreadable file can be skipped in silence, as it does not look like a video."""
     path = Path(address.path)
-    if address.kind != "video" or _VIDEO_SUFFIX.fullmatch(path.suffix):
+    if address.kind != "video" or _VIDEO_SUFFIX.fullmatch(path.suffix) or os.path.isdir(path):
         return False
-    return isinstance(error, NotVideoError) or not path.is_file() or not path.stat().st_size
+    return isinstance(error, NotVideoError) or not os.path.isfile(path) or not size_of(path)
 
 
 def _nothing_found(root: Path, images: dict[str, list[str]]) -> str:

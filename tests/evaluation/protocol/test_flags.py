@@ -6,6 +6,7 @@ import pytest
 from evaluation import evaluate
 from evaluation.sources.locations import set_location
 from tests.helpers import pan, shared, write_frames, write_video, write_y4m
+from tests.videos import soft_telecine
 
 SIZE = 160, 96
 
@@ -55,6 +56,11 @@ def test_a_still_clip_has_finite_scores_and_says_why_it_has_no_mean(tmp_path):
 def test_uneven_timing_but_not_rounded_timestamps(tmp_path):
     times = [0, 33, 67, 100, 200, 233, 267]
     assert flagged(blend(write_video(tmp_path / "vfr.mkv", pan(7), times=times))) == {3: "uneven"}
+
+
+def test_soft_telecined_film_is_even(tmp_path):
+    run = blend(soft_telecine(tmp_path / "film.vob", pan(19, SIZE)))
+    assert (len(run.frames), flagged(run)) == (9, {})
 
 
 def test_a_gap_in_numbered_frames_is_uneven(tmp_path):

@@ -59,7 +59,7 @@ def test_other_pixel_formats_become_8_bit_rgb(kind, tmp_path):
         if kind == "rgb16":
             write_frames(tmp_path, [rgb.astype(np.uint16) * 257], [path.name])
         else:
-            pixels = {"grey16": grey.astype(np.uint16) * 257, "alpha": np.dstack([rgb, grey])}
+            pixels = {"grey16": grey.astype(np.uint16) * 257, "alpha": np.dstack([rgb, grey | 255])}
             image = PIL.Image.fromarray(pixels.get(kind, grey))
             (image.convert("P") if kind == "palette" else image).save(path)
     sequence = only(tmp_path)
