@@ -15,7 +15,7 @@ from anvil.images import MAX_PIXELS, Image, check_size
 from anvil.system.cache import cached_as, digest_of
 from anvil.system.code import checked, fingerprint
 from anvil.video.clip import Clip, ClipInfo
-from anvil.video.containers import moving_tracks, open_video
+from anvil.video.containers import crop_of, moving_tracks, open_video
 from anvil.video.contents import CheckedFile, Contents
 from anvil.video.interlacing import is_combed, judge_fields
 from anvil.video.pictures import Pose, decoding_notes, pose_of, to_picture
@@ -104,11 +104,11 @@ class VideoFile(Clip):
             try:
                 for frame in decoded_frames(container, track):
                     if not times:
-                        pose = pose_of(frame, Pose())
-                        size = pose.size(frame.width, frame.height)
+                        pose = pose_of(frame, Pose(crop=crop_of(track)))
+                        size = pose.size(frame)
                         check_size(*size, self.path)
                     shown = pose_of(frame, pose)
-                    if shown.size(frame.width, frame.height) != size:
+                    if shown.size(frame) != size:
                         notes["Its size changes; all frames are scaled to the first one's."] = None
                     if frame.key_frame:
                         keyframes.append(len(times))

@@ -1,5 +1,6 @@
 """Opening a user's video so that it can open nothing else."""
 
+import struct
 from collections import Counter
 from contextlib import suppress
 from itertools import islice
@@ -53,6 +54,14 @@ def moving_tracks(container: InputContainer) -> list[av.VideoStream]:
     return [s for s in container.streams.video if Disposition.attached_pic not in s.disposition]
 
 
+def crop_of(track: av.VideoStream) -> tuple[int, ...]:
+    """Return how much the container hides at the top, bottom, left and right."""
+    codec = track.codec_context
+    edges = struct.unpack("<4I", codec.coded_side_data.get("frame_cropping", bytes(16)))
+    fits = sum(edges[:2]) < codec.height and sum(edges[2:]) < codec.width
+    return edges if fits else (0, 0, 0, 0)
+
+
 def _main_track(container: InputContainer, path: Path) -> av.VideoStream:
     tracks = moving_tracks(container)
     if not tracks:
@@ -79,7 +88,7 @@ def _without_stills(tracks: list[av.VideoStream], path: Path) -> list[av.VideoSt
         with _open(path) as container, suppress(av.FFmpegError):
             packets = container.demux([container.streams[track.index] for track in tracks])
             for packet in islice(packets, _PACKETS_COUNTED):
-                counts[packet.stream.index] += bool(packet.size)
+                counts[packet.stream_index] += bool(packet.size)
                 if all(counts[track.index] > _MOST_STILLS for track in tracks):
                     break
     most_stills = min(_MOST_STILLS, max(counts.values(), default=0) // 2)

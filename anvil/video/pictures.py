@@ -1,8 +1,7 @@
 """From a decoded frame to upright RGB pixels. See Note [Colour]."""
 
 import struct
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import av
 import numpy as np
@@ -22,44 +21,53 @@ _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
 
 @dataclass(frozen=True)
 class Pose:
-    """How stored pixels are shown: first turned anticlockwise, then mirrored left to right."""
+    """How stored pixels are shown: cropped, turned anticlockwise, then mirrored left to right."""
 
     turns: int = 0
     mirrored: bool = False
+    crop: tuple[int, ...] = (0, 0, 0, 0)
+    """At the top, bottom, left and right."""
 
-    def size(self, width: int, height: int) -> tuple[int, int]:
+    def size(self, frame: av.VideoFrame) -> tuple[int, int]:
+        width, height = frame.width - sum(self.crop[2:]), frame.height - sum(self.crop[:2])
         return (height, width) if self.turns % 2 else (width, height)
 
     @property
     def notes(self) -> list[str]:
-        turned = [f"Turned {-self.turns % 4 * 90} degrees clockwise, as tagged."]
-        mirrored = ["Mirrored left to right, as tagged."]
-        return (turned if self.turns else []) + (mirrored if self.mirrored else [])
+        steps = {
+            "Cropped": any(self.crop),
+            f"Turned {-self.turns % 4 * 90} degrees clockwise": self.turns,
+            "Mirrored left to right": self.mirrored,
+        }
+        return [f"{step}, as tagged." for step, applies in steps.items() if applies]
 
 
 def pose_of(frame: av.VideoFrame, untagged: Pose) -> Pose:
     # `frame.side_data` makes a cycle, which would keep the pixels until the collector runs.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:
         return untagged
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
     mirrored = a * d < b * c
-    return Pose(round(np.arctan2(-b, -a if mirrored else a) / (np.pi / 2)) % 4, mirrored)
+    turns = round(np.arctan2(-b, -a if mirrored else a) / (np.pi / 2)) % 4
+    return replace(untagged, turns=turns, mirrored=mirrored)
 
 
 def to_picture(frame: av.VideoFrame, info: ClipInfo, first_pose: Pose) -> Image:
     """Convert the frame to upright RGB, scaled to the clip's size if the stream's has changed."""
     pose = pose_of(frame, first_pose)  # a bare stream may tag only its first frame
-    width, height = pose.size(info.width, info.height)
-    convert = partial(
-        progressive(frame, info.interlaced).to_ndarray,
-        width=width,
-        height=height,
-        interpolation=Interpolation.BICUBIC,
-    )
-    rgb = convert(format="rgb24")
+    width, height = (info.height, info.width) if pose.turns % 2 else (info.width, info.height)
+    top, bottom, left, right = pose.crop
+    whole = progressive(frame, info.interlaced)
+
+    def pixels(form: str) -> Image:
+        size = left + width + right, top + height + bottom
+        scaled = whole.reformat(*size, form, interpolation=Interpolation.BICUBIC)
+        return scaled.to_ndarray()[top : top + height, left : left + width]
+
+    rgb = pixels("rgb24")
     if info.transparent:
-        rgb = over_black(rgb, convert(format="rgba")[..., 3])
+        rgb = over_black(rgb, pixels("rgba")[..., 3])
     turned = np.rot90(rgb, pose.turns)
     return np.ascontiguousarray(turned[:, ::-1] if pose.mirrored else turned)
 

@@ -6,6 +6,7 @@ Its frames last two or three fields on the screen, but are evenly spaced in the 
 from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 _LONGEST_GAP = 12  # between held frames, as when 24 fps is shown at 25
 
@@ -37,7 +38,9 @@ def film_times(times: list[int | None], fields: list[int]) -> list[int] | None:
             cycle = np.clip(np.searchsorted(anchors, frames, "right") - 1, 0, len(anchors) - 2)
             step = (np.diff(shown[anchors]) / np.diff(anchors))[cycle]
             even[frames] = shown[anchors[cycle]] + (frames - anchors[cycle]) * step
-    evened = starts + (even - shown) * field
+    # A demuxer guesses some stamps a field wrong. A median drops those, and keeps lasting jumps.
+    offsets = np.pad(starts - shown * field, 2, "reflect")
+    evened = even * field + np.median(sliding_window_view(offsets, 5), axis=1)
     # A remuxer may have evened the times and left the flags.
     if np.abs(np.diff(evened, 2)).sum() >= np.abs(np.diff(starts, 2)).sum():
         return None

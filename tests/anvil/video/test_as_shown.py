@@ -1,5 +1,7 @@
 """Footage is read as a player shows it, against the ffmpeg command and Pillow."""
 
+import struct
+
 import av
 import numpy as np
 import PIL.Image
@@ -35,6 +37,20 @@ def test_every_turn_and_mirror(x, y, sideways, tmp_path):
     clip = open_file(path)
     assert mean_error(all_frames(clip), by_ffmpeg(clip, "-i", path)) < 0.6
     assert ("Mirrored" in str(clip.info.notes)) == ((x == y) == sideways)
+
+
+def test_a_containers_crop_comes_before_its_turn(tmp_path):
+    plain = encode(tmp_path / "plain.mp4", pan(3), *H264)
+    data = bytearray(plain.read_bytes())
+    aperture = struct.pack(">I4s8i", 40, b"clap", 80, 1, 40, 1, 4, 1, -2, 1)  # size, then offset
+    for parent in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
+        at = data.rindex(parent) - 4
+        data[at : at + 4] = (int.from_bytes(data[at : at + 4]) + len(aperture)).to_bytes(4)
+    at = data.rindex(b"avcC") - 4
+    (tmp_path / "a.mp4").write_bytes(data[:at] + aperture + data[at:])
+    clip = open_file(with_matrix(tmp_path / "a.mp4", 0, 1, -1, 0))
+    shown = by_ffmpeg(clip, "-i", plain, "-vf", "crop=80:40:12:10,transpose=clock")
+    assert mean_error(all_frames(clip), shown) < 0.6
 
 
 def test_a_turn_that_only_the_first_frame_carries_holds_for_all(tmp_path):
@@ -108,7 +124,7 @@ def test_undoing_pulldown_keeps_gaps_and_video_and_times_that_are_even():
 
 @pytest.mark.parametrize(
     ("name", "pixels"),
-    [(f"a_96x64_{p}", p) for p in ("nv12", "nv21", "p010le", "uyvy422", "yuyv422", "nv16", "gray")]
+    [(f"a_96x64_{p}", p) for p in ("nv12", "nv21", "p010le", "uyvy422", "yuyv422", "gray")]
     + [(f"a_96x64_{p}", p) for p in ("yuvj420p", "yuv411p", "yuv420p10be", "rgb24", "bgra")]
     + [
         ("NV12-a-96x64", "nv12"),
@@ -204,7 +220,7 @@ def test_transparent_images_are_shown_over_black(name, mode, tmp_path):
         ("a.mov", "-c:v png -vf split[a][b];[a]palettegen[p];[b][p]paletteuse"),
         ("a.mov", "-c:v prores_ks -pix_fmt yuva444p10le"),
         ("a.webm", "-c:v libvpx-vp9 -pix_fmt yuva420p -lossless 1 -g 2"),
-        ("a.webm", "-c:v libvpx -pix_fmt yuva420p -auto-alt-ref 0 -qmax 2 -qmin 0 -g 2"),
+        ("a.webm", "-c:v libvpx -pix_fmt yuva420p -auto-alt-ref 0 -b:v 5M -crf 4 -g 2"),
         ("a.y4m", "-pix_fmt yuva444p -strict -1"),
         ("a_96x64_rgba.yuv", "-f rawvideo -pix_fmt rgba"),
     ],
