@@ -279,7 +279,7 @@ def test_a_default_that_cannot_be_served_is_a_notice_and_a_named_one_a_failure(c
     assert places[2:] == [f"anvil-{x} {y}" for x in "sm" for y in ("fp32 cpu", "int8 apu-sim")]
     assert setup.problems == []
     for words in ("has no FP32", "cannot run rife", "cannot run ifrnet", "GridSample", "PReLU"):
-        assert words in " ".join(setup.notices)
+        assert words in " ".join(map(str, setup.notices))
 
     places, setup = planned(clip, "anvil-s rife", "fp32 int8", "apu-sim")
     assert places == ["anvil-s fp32 cpu", "anvil-s int8 apu-sim"]
@@ -304,7 +304,7 @@ def test_a_default_that_cannot_be_served_is_a_notice_and_a_named_one_a_failure(c
         (("rife", "int8", "htp-sim"), "SM7475", "need FP16 coordinates"),
         (("ifrnet", "int8", "apu-sim"), None, "GridSample.*PReLU.*Resize"),
         (("anvil-s", "int8", "htp-sim"), "SM8560", "Unknown SoC 'SM8560'.*SM8650"),
-        (("anvil-s", "int8", "cpu"), "SM8650", "add --device htp-sim"),
+        (("anvil-s", "int8", "cpu"), "SM8650", "use --device htp-sim"),
         (("anvil-s", "int8", "htp-sim:7"), None, "Unknown device"),
     ],
 )
@@ -317,8 +317,8 @@ def test_what_an_npu_cannot_run_is_refused_and_never_moved(choices, soc, message
 def test_a_slow_run_says_how_long_it_takes_and_offers_a_crop(tmp_path):
     wide = write_video(tmp_path / "wide.mkv", pan(3, (1280, 720)))
     (notice,) = planned(wide, "rife", "int8", "htp-sim")[1].notices
-    assert "htp-sim is slow: expect roughly" in notice
-    assert "With --crop 256x256" in notice
+    assert "htp-sim is slow: expect roughly" in str(notice)
+    assert "With --crop 256x256" in str(notice)
     assert planned(wide, "rife", "int8", "htp-sim", crop=(256, 256))[1].notices == []
 
 
