@@ -138,6 +138,12 @@ def test_vmaf_equals_the_filter_run_on_files(tmp_path):
         assert scores[-1] == pytest.approx(expected, abs=0.01)
     assert vmaf(truth, truth) == pytest.approx(97.4, abs=0.1)
     assert scores == sorted(scores, reverse=True)
-    smallest, shifted = pan(2, (METRICS["vmaf"].min_side,) * 2)
-    assert vmaf(smallest, smallest) == pytest.approx(96.9, abs=0.2)
-    assert vmaf(smallest, shifted) == pytest.approx(6.0, abs=0.2)
+
+
+def test_vmaf_is_right_at_every_width():
+    picture = pan(1, (300, 140))[0]
+    for width, height in [*((width, 40) for width in range(33, 300, 3)), (33, 33), (136, 136)]:
+        frame = picture[:height, :width].copy()
+        assert vmaf(frame, frame) == pytest.approx(97.43, abs=0.02), (width, height)
+    truth, made = picture[:100, :200].copy(), cv2.blur(picture[:100, :200], (3, 3))
+    assert vmaf(*map(cv2.transpose, (truth, made))) == pytest.approx(vmaf(truth, made), abs=0.1)

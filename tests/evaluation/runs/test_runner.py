@@ -131,7 +131,8 @@ def test_a_killed_worker_shows_as_interrupted_and_resumes(tmp_path, workspace):
         [COMMAND, "run", clip, "--methods", "blend,mv-blend", "--metrics", "psnr,ssim"]
     )
     wait_until(lambda: workspace.runs() and workspace.run().progress.done > 3)
-    process.send_signal(signal.SIGSTOP)
+    with workspace.database.transaction():  # so that it is not stopped in the middle of a commit
+        process.send_signal(signal.SIGSTOP)
     assert workspace.run().state == "running"
     with pytest.raises(AnvilError, match="still running"):
         workspace.jobs.reopen(workspace.run(1))
