@@ -41,7 +41,10 @@ def add_run(workspace, candidates, psnr, lengths, dataset="invented", benchmark=
     with workspace.database.transaction() as connection:
         connection.executemany(
             "INSERT INTO triplets VALUES (NULL, ?, ?, ?, '', ?, 0.5)",
-            [(id, frame, f"{name} {frame}", (id * 7 + frame) % 45) for id, name, frame in places],
+            [
+                (id, frame, f"{dataset} {crop} {name} {frame}", (id * 7 + frame) % 45)
+                for id, name, frame in places
+            ],
         )
         triplets = [row[0] for row in workspace.scores.triplet_rows(run_id)]
         for candidate, scores in zip(workspace.candidates(run_id), np.transpose(psnr), strict=True):

@@ -125,7 +125,7 @@ def test_runs_pair_on_equal_pixels_and_datasets_are_not_pooled(workspace):
     add_run(workspace, [network("anvil-s")], [[30]] * 4, [4])
     add_run(workspace, [network("rife")], [[31]] * 4, [4])
     add_run(workspace, [network("ifrnet")], [[50]] * 4, [4], dataset="other")
-    workspace.database.query("UPDATE triplets SET pixels = 'changed' WHERE id = 8")
+    workspace.database.query("DELETE FROM scores WHERE triplet = 8")
     results = load_results(workspace, [1, 2, 3])
     summary = summarise(results.of_dataset("invented"), 1)
     assert summary.index.tolist() == [1, 2]
