@@ -1,7 +1,9 @@
 """The output's pixel format, and the ways into and out of it. See Note [Flicker]."""
 
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import av
 import cv2
@@ -9,44 +11,89 @@ import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
+from anvil.errors import AnvilError
 from anvil.images import Floats, Image
 
 Planes = list[NDArray[Any]]
-_BT709, _BT601 = 1, 6
+_BT709, UNTAGGED, _BT601 = 1, 2, 6
+_LEFT = 1
+"""Where H.264 has its chroma samples unless it says otherwise."""
 _WEIGHTS = {
     _BT709: (0.2126, 0.0722),
     _BT601: (0.299, 0.114),
+    4: (0.30, 0.11),
     7: (0.212, 0.087),
     9: (0.2627, 0.0593),
 }
 """The weights of red and blue in luma, by matrix tag."""
+_SAME_MATRIX = {UNTAGGED: _BT601, 5: _BT601}
+_SAME_CURVE = {6: _BT709, 14: _BT709, 15: _BT709}
+_HDR_CURVES = 16, 18
 _STRIP = 32
 _CAREFULLY = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INP
 
 
-class Canvas:
-    """4:2:0 with even sides, in 8 or 10 bits, with the colours of the video's first frame."""
+class Colours(NamedTuple):
+    """What a frame's numbers mean, in the tags of ITU-T H.273 and under PyAV's names."""
 
-    def __init__(self, first: av.VideoFrame) -> None:
-        self._stored_size = first.width, first.height
+    colorspace: int
+    color_range: int
+    color_primaries: int
+    color_trc: int
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame) -> "Colours":
+        """Return the tags that hold once the frame is YUV."""
+        # 0 and 3 are reserved. As a matrix 0 means RGB, which some grey and YUV files claim to be.
+        tags = frame.colorspace, frame.color_primaries, frame.color_trc
+        matrix, primaries, curve = (UNTAGGED if tag in (0, 3) else tag for tag in tags)
+        if _is_rgb(frame):
+            return cls(_BT709, ColorRange.MPEG, primaries, curve)
+        is_full = frame.format.name.startswith("yuvj")
+        return cls(matrix, ColorRange.JPEG if is_full else frame.color_range, primaries, curve)
+
+    @property
+    def matrix(self) -> int:
+        return _SAME_MATRIX.get(self.colorspace, self.colorspace)
+
+    def light(self, other: "Colours") -> tuple[int, int]:
+        """Return the primaries and the curve. A missing one is the other's, if both are SDR."""
+        usual = other._replace(color_primaries=_BT709, color_trc=_BT709)
+        is_mixed = (self.color_trc in _HDR_CURVES) != (other.color_trc in _HDR_CURVES)
+        sources = (self, usual) if is_mixed else (self, other, usual)
+        primaries = next(it.color_primaries for it in sources if it.color_primaries != UNTAGGED)
+        curve = next(it.color_trc for it in sources if it.color_trc != UNTAGGED)
+        return primaries, _SAME_CURVE.get(curve, curve)
+
+
+def _is_rgb(frame: av.VideoFrame) -> bool:
+    return frame.format.is_rgb or frame.format.has_palette or frame.format.name.startswith("xyz")
+
+
+class Canvas:
+    """4:2:0 with even sides, in 8 or 10 bits, with the colours of the video's first frame.
+
+    `notes` grows when a later frame turns out to differ from the first.
+    """
+
+    def __init__(self, first: av.VideoFrame, path: Path, needs_matrix: bool = False) -> None:
+        self._path, self._stored_size = path, (first.width, first.height)
         self.width, self.height = (side + side % 2 for side in self._stored_size)
         bits = first.format.components[0].bits
         self.format, self._peak = ("yuv420p10le", 1023) if bits > 8 else ("yuv420p", 255)
-        is_rgb = first.format.is_rgb or first.format.has_palette
-        self.tags = {
-            "colorspace": _BT709 if is_rgb else first.colorspace,
-            "color_range": ColorRange.MPEG if is_rgb else first.color_range,
-            "color_primaries": first.color_primaries,
-            "color_trc": first.color_trc,
-        }
+        self._first_format, self.colours = first.format.name, Colours.of(first)
+        if needs_matrix:
+            self.colours = self.colours._replace(colorspace=self.colours.matrix)
+        self.chroma_location = first.chroma_location or _LEFT
         # Any matrix leads back to the same YUV, so a rare one only tints the network's view.
-        self._matrix = self.tags["colorspace"] if self.tags["colorspace"] in _WEIGHTS else _BT601
-        self._range = self.tags["color_range"] or ColorRange.MPEG
+        self._matrix = self.colours.matrix if self.colours.matrix in _WEIGHTS else _BT601
+        self._range = self.colours.color_range or ColorRange.MPEG
+        self._via_rgb = VideoReformatter()
         self._reformatter = VideoReformatter()
         self._to_yuv = _yuv_matrix(*_WEIGHTS[self._matrix], self._range, self._peak)
         self._to_rgb = np.linalg.inv(self._to_yuv)
 
-        self.notes = []
+        self.notes: list[str] = []
         if first.format.name.replace("yuvj", "yuv") != self.format:
             self.notes.append(f"Its pixels are {first.format.name}, and become {self.format}.")
         if bits > 8:
@@ -60,11 +107,21 @@ class Canvas:
 
     def original(self, frame: av.VideoFrame) -> av.VideoFrame:
         """Copy a decoded frame into this format. Pixels already in it are not changed."""
-        frame.colorspace = self._matrix
+        own = Colours.of(frame)
+        if (frame.width, frame.height) != self._stored_size:
+            self._changes("size", "scaled")
+        if frame.format.name.replace("yuvj", "yuv") != self._first_format.replace("yuvj", "yuv"):
+            self._changes("pixel format", "converted")
+        if (own.color_range or ColorRange.MPEG) != self._range:
+            self._changes("colour range", "converted")
+        frame = self._recoloured(frame, own)
+        # swscale takes the target's matrix and chroma location from these.
+        frame.colorspace, frame.chroma_location = self._matrix, self.chroma_location
         conformed = self._reformatter.reformat(
             frame,
             *self._stored_size,
             self.format,
+            src_color_range=frame.color_range,
             dst_color_range=self._range,
             interpolation=_CAREFULLY,
         )
@@ -74,6 +131,35 @@ class Canvas:
             bottom, right = np.subtract(target.shape, plane.shape)
             target[:] = cv2.copyMakeBorder(plane, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
         return copy
+
+    def _recoloured(self, frame: av.VideoFrame, own: Colours) -> av.VideoFrame:
+        """Return the frame as RGB in the canvas's primaries and curve, if its colours differ."""
+        target = self.colours
+        old, new = own.light(target), target.light(own)
+        if (own.matrix == target.matrix or _is_rgb(frame)) and old == new:
+            return frame
+        self._changes("colour space", "converted")
+        if {own.matrix, target.matrix} <= _WEIGHTS.keys():
+            frame.colorspace, (frame.color_primaries, frame.color_trc) = own.matrix, old
+            with suppress(av.FFmpegError):
+                return self._via_rgb.reformat(
+                    frame,
+                    format="gbrp16le",
+                    src_color_range=frame.color_range,
+                    dst_color_range=ColorRange.JPEG,
+                    dst_color_primaries=None if old == new else new[0],
+                    dst_color_trc=None if old == new else new[1],
+                    interpolation=_CAREFULLY,
+                )
+        raise AnvilError(
+            f"{self._path}: its colour space changes midway, and the one cannot be converted to "
+            "the other. Cut the video where it changes."
+        )
+
+    def _changes(self, what: str, done: str) -> None:
+        note = f"Its {what} changes midway; all frames are {done} to the first one's."
+        if note not in self.notes:
+            self.notes.append(note)
 
     # Not by swscale, whose round trip moves full-range chroma by half a level. Chroma is repeated
     # on the way up and averaged on the way down, which loses nothing.

@@ -1,7 +1,7 @@
 """A video's frames from first to last, with the vectors that came with them."""
 
-import struct
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,9 @@ from anvil.errors import AnvilError
 from anvil.images import Image
 from anvil.motion.trust import VectorChecker
 from anvil.motion.vectors import Vectors
-from anvil.transcode.colour import Canvas
+from anvil.transcode.colour import UNTAGGED, Canvas, Colours
+from anvil.transcode.display import Display
+from anvil.transcode.sound import survey_sound
 from anvil.transcode.timeline import read_timeline
 from anvil.video.compressed import VideoFile, decoded_frames
 from anvil.video.containers import open_video
@@ -20,6 +22,15 @@ from anvil.video.files import file_head, open_file
 from anvil.video.pictures import INTERLACED, progressive
 from anvil.video.raw import MAGIC
 from anvil.video.truncation import refuse_truncated
+
+_LEFT_OUT = {
+    "DOVI_METADATA": "Its Dolby Vision metadata is left out.",
+    "DYNAMIC_HDR_PLUS": "Its HDR10+ metadata is left out.",
+    "DYNAMIC_HDR_VIVID": "Its HDR Vivid metadata is left out.",
+    "A53_CC": "Its closed captions are left out.",
+    "ICC_PROFILE": "Its ICC colour profile is left out.",
+}
+"""What can come with any frame, and cannot be handed to the encoder."""
 
 
 @dataclass(frozen=True)
@@ -59,24 +70,26 @@ class Footage:
             first = next(decoded_frames(container, track))
             self.has_vectors = track.codec_context.name == "h264"
             self.pixel_aspect = track.sample_aspect_ratio
-            subtitles, videos = len(container.streams.subtitles), len(container.streams.video)
-        self.canvas = Canvas(first)
+            display = Display.of(track, first)
+            self.track_index = track.index
+        with open_video(path)[0] as container:
+            self.sounds = survey_sound(container)
+        # Players guess a missing matrix, so it has to be named if frames are converted to it.
+        needs_matrix = Colours.of(first).colorspace == UNTAGGED and _is_tagged_later(path)
+        self.canvas = Canvas(first, path, needs_matrix)
+        self.display = display.padded(first.height % 2, first.width % 2)
         self.side_data = {kind.name: bytes(first.side_data[kind]) for kind in first.side_data}
-        self.notes = [*self.canvas.notes, *self.timeline.notes]
-        is_dynamic = not self.side_data.keys().isdisjoint({"DOVI_METADATA", "DYNAMIC_HDR_PLUS"})
-        remarks = {
-            INTERLACED: INTERLACED in info.notes,
-            "Its subtitles are left out.": subtitles > 0,
-            "Its other video tracks and cover art are left out.": videos > 1,
-            "Its Dolby Vision or HDR10+ metadata is left out.": is_dynamic,
-        }
-        self.notes += [remark for remark, applies in remarks.items() if applies]
+        self._remarks = dict.fromkeys(note for note in info.notes if note == INTERLACED)
+        self._remark_on(first)
 
     @property
-    def display_matrix(self) -> tuple[int, ...] | None:
-        """The matrix that rotates and mirrors the video for display, if it has one."""
-        data = self.side_data.get("DISPLAYMATRIX")
-        return struct.unpack("9i", data) if data else None
+    def notes(self) -> list[str]:
+        """What is changed or left out. Reading the pictures can add to it."""
+        return [*self.canvas.notes, *self.timeline.notes, *self._remarks]
+
+    def _remark_on(self, frame: av.VideoFrame) -> None:
+        names = (kind.name for kind in frame.side_data)
+        self._remarks |= dict.fromkeys(_LEFT_OUT[name] for name in names if name in _LEFT_OUT)
 
     def pictures(self, with_vectors: bool) -> Generator[Picture]:
         container, track = open_video(self.path)
@@ -98,6 +111,7 @@ class Footage:
             raise AnvilError(f"{self.path}: it changed while it was being read.")
 
     def _picture(self, decoded: av.VideoFrame, checker: VectorChecker | None) -> Picture:
+        self._remark_on(decoded)
         frame = self.canvas.original(progressive(decoded))
         image, vectors = self.canvas.to_rgb(frame), None
         if checker:
@@ -105,3 +119,14 @@ class Footage:
         is_as_coded = (decoded.width, decoded.height) == (frame.width, frame.height)
         vectors_fit = is_as_coded and not decoded.interlaced_frame
         return Picture(frame, image, vectors if vectors_fit else None)
+
+
+def _is_tagged_later(path: Path) -> bool:
+    """Say whether any frame names its matrix. Tags change only at keyframes."""
+    container, track = open_video(path)
+    with container, suppress(av.FFmpegError):
+        if not track.codec_context.codec.intra_only:
+            track.codec_context.skip_frame = "NONKEY"
+        frames = decoded_frames(container, track)
+        return any(Colours.of(frame).colorspace != UNTAGGED for frame in frames)
+    return False

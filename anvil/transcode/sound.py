@@ -1,88 +1,200 @@
 """Carrying a video's sound into another file."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
 import av
 from av.container import InputContainer, OutputContainer
 
-from anvil.errors import AnvilError
+from anvil.transcode.labels import copy_labels
+from anvil.transcode.timeline import Timeline
 
 _BITS_PER_CHANNEL = 96_000
+_PRIMING = 2112
+"""The most samples that usual encoders put before the sound. Every container can hide so few."""
+
+
+@dataclass
+class Survey:
+    """What a sound track turns out to hold. Its header describes only one moment of it."""
+
+    shapes: set[tuple[int, int]] = field(default_factory=set)
+    """Each pair of a rate and a number of channels that occurs."""
+    start: Fraction | None = None
+    """When it is first heard, in seconds."""
+    is_trimmed: bool = False
+    """Whether an edit list hides its beginning."""
+    is_spliced: bool = False
+    """Whether an edit list hides something in its middle."""
+    is_damaged: bool = False
+
+
+def survey_sound(source: InputContainer) -> dict[int, Survey]:
+    """Decode every sound track that has a decoder."""
+    tracks = tuple(track for track in source.streams.audio if track.codec_context is not None)
+    surveys = {track.index: Survey() for track in tracks}
+    firsts: dict[int, Fraction] = {}
+    hiding: set[int] = set()
+    for packet in source.demux(tracks) if tracks else ():
+        assert packet.stream
+        index = packet.stream.index
+        survey = surveys[index]
+        if packet.pts is not None:
+            firsts.setdefault(index, packet.pts * packet.time_base)
+        if packet.is_discard and survey.shapes:
+            hiding.add(index)
+        try:
+            frames = packet.decode()
+        except av.FFmpegError:
+            survey.is_damaged = True
+            continue
+        for frame in frames:
+            if survey.start is None and frame.pts is not None:
+                survey.start = frame.pts * frame.time_base
+                survey.is_trimmed = (survey.start - firsts[index]) * frame.rate > _PRIMING
+            survey.shapes.add((frame.rate, frame.layout.nb_channels))
+            survey.is_spliced |= index in hiding
+    return surveys
 
 
 class Sound:
-    """Every audio track: copied if its codec is one of `copied`, and else encoded as AAC."""
+    """Every audio track: copied if its codec is one of `copied` and a copy sounds the same."""
 
     def __init__(
-        self, source: InputContainer, target: OutputContainer, copied: set[str], origin: Fraction
+        self,
+        source: InputContainer,
+        target: OutputContainer,
+        surveys: dict[int, Survey],
+        timeline: Timeline,
+        copied: list[str],
+        hides_start: bool,
     ) -> None:
-        self._source, self._target, self._origin = source, target, origin
+        self._source, self._origin = source, timeline.origin
+        length = timeline.ticks[-1] * timeline.time_base
         self.notes: list[str] = []
         self._copies: dict[int, av.AudioStream] = {}
-        self._encoders: dict[int, av.AudioStream] = {}
-        self._last_dts: dict[int, int] = {}
+        self._encoders: dict[int, _Encoder] = {}
         for track in source.streams.audio:
-            if track.codec_context is None or not track.codec_context.rate:
+            survey = surveys.get(track.index)
+            if survey is None or not survey.shapes:
                 self.notes.append(f"Its sound track {track.index} cannot be read, and is left out.")
                 continue
-            if (codec := track.codec_context.codec.canonical_name) in copied:
+            codec = track.codec_context.codec.canonical_name
+            # An edit list is written only for what comes before the output's zero.
+            can_hide = hides_start and (survey.start or 0) - self._origin < 0.001
+            reason = ""
+            if len(survey.shapes) > 1:
+                reason = ", because its rate or its channels change midway"
+            elif survey.is_spliced or (survey.is_trimmed and not can_hide):
+                reason = ", because a copy would bring back what was cut from it"
+            if codec in copied and not reason:
                 made = self._copies[track.index] = target.add_stream_from_template(track)
             else:
-                made = self._encoders[track.index] = _aac_for(track, target)
-                self.notes.append(f"Its {codec} sound is encoded as AAC.")
-            for tag in ("language", "title"):
-                if text := track.metadata.get(tag):
-                    # PyAV passes on bytes that are not UTF-8, which no container may hold.
-                    stored = text.encode(errors="surrogateescape")
-                    made.metadata[tag] = stored.decode(errors="replace")
-            made.disposition = track.disposition
-        self._packets = self._carried()
-        self._written = float("-inf")
+                is_exact = codec in copied and codec.startswith(("pcm_", "flac", "alac"))
+                encoder = _Encoder(track, survey, target, codec if is_exact else "aac", length)
+                self._encoders[track.index], made = encoder, encoder.track
+                how = "again without loss" if is_exact else "as AAC"
+                self.notes.append(f"Its {codec} sound is encoded {how}{reason}.")
+                if survey.is_damaged:
+                    self.notes.append(f"Damaged parts of its sound track {track.index} are silent.")
+            copy_labels(track, made)
 
-    def write_until(self, seconds: float) -> None:
-        while self._written < seconds and (packet := next(self._packets, None)) is not None:
-            self._written = float((packet.dts or 0) * packet.time_base)
+    def packets(self) -> Iterator["av.Packet[Any]"]:
+        last_dts: dict[int, int] = {}
+        for packet in self._carried():
             # Muxers refuse a step back, which rounding or a splice leaves in some files.
             if packet.dts is not None:
-                previous = self._last_dts.get(packet.stream_index, packet.dts - 1)
+                previous = last_dts.get(packet.stream_index, packet.dts - 1)
                 packet.dts = packet.pts = max(packet.dts, previous + 1)
-                self._last_dts[packet.stream_index] = packet.dts
-            self._target.mux(packet)
+                last_dts[packet.stream_index] = packet.dts
+            yield packet
 
     def _carried(self) -> Iterator["av.Packet[Any]"]:
         tracks = tuple(self._source.streams[index] for index in (*self._copies, *self._encoders))
+        begun: set[int] = set()
         for packet in self._source.demux(tracks) if tracks else ():
             assert packet.stream
             index = packet.stream.index
             if packet.dts is not None:
                 packet.dts = packet.pts = packet.dts - round(self._origin / packet.time_base)
             if index in self._encoders:
-                yield from self._encoded(packet, self._encoders[index])
-            elif packet.size:
+                yield from self._encoders[index].encode(packet)
+            # What is hidden at the start primes the decoder. What is hidden at the end has no use.
+            elif packet.size and not (packet.is_discard and index in begun):
+                if not packet.is_discard:
+                    begun.add(index)
                 packet.stream = self._copies[index]
                 yield packet
         for encoder in self._encoders.values():
-            yield from encoder.encode(None)
+            yield from encoder.finish()
 
-    def _encoded(
-        self, packet: "av.Packet[Any]", encoder: av.AudioStream
-    ) -> Iterator["av.Packet[Any]"]:
+
+class _Encoder:
+    """Encodes a track at the highest rate and with the most channels that it ever has."""
+
+    def __init__(
+        self,
+        source: av.AudioStream,
+        survey: Survey,
+        target: OutputContainer,
+        codec: str,
+        length: Fraction,
+    ) -> None:
+        rate, channels = map(max, zip(*survey.shapes, strict=True))
+        writer = av.Codec(codec, "w")
+        if rate not in (writer.audio_rates or [rate]):
+            rate = 48_000
+        track = target.add_stream(codec, rate, bit_rate=_BITS_PER_CHANNEL * channels)
+        assert isinstance(track, av.AudioStream)
+        self.track, self._context = track, track.codec_context
+        self._context.layout = av.AudioLayout(f"{channels}c")  # the usual layout for so many
+        formats, wanted = writer.audio_formats or (), source.codec_context.format
+        self._context.format = min(formats, key=lambda it: it.bits != (wanted and wanted.bits))
+        self._end = length * rate
+        self._shape: object = None
+        self._resampler = av.AudioResampler()
+        self._position: int | None = None
+
+    def encode(self, packet: "av.Packet[Any]") -> Iterator["av.Packet[Any]"]:
         try:
-            for frame in packet.decode():
-                yield from encoder.encode(frame)
-        except av.FFmpegError as error:
-            raise AnvilError(
-                f"{self._source.name}: its sound is damaged or cannot be converted. "
-                "An .mkv file takes it as it is."
-            ) from error
+            frames = packet.decode()
+        except av.FFmpegError:
+            return  # the survey has told of it
+        for frame in frames:
+            # A resampler takes only frames like its first.
+            if (shape := (frame.rate, frame.layout.name, frame.format.name)) != self._shape:
+                yield from self._resampled(None)
+                self._shape, context = shape, self._context
+                self._resampler = av.AudioResampler(context.format, context.layout, context.rate)
+            yield from self._resampled(frame)
 
+    def finish(self) -> Iterator["av.Packet[Any]"]:
+        yield from self._resampled(None)
+        yield from self.track.encode(None)
 
-def _aac_for(track: av.AudioStream, target: OutputContainer) -> av.AudioStream:
-    rate, channels = track.codec_context.rate, track.codec_context.channels
-    if rate not in (av.Codec("aac", "w").audio_rates or ()):
-        rate = 48_000
-    encoder = target.add_stream("aac", rate, bit_rate=_BITS_PER_CHANNEL * channels)
-    encoder.codec_context.layout = av.AudioLayout(f"{channels}c")  # the usual layout for so many
-    return encoder
+    def _resampled(self, decoded: av.AudioFrame | None) -> Iterator["av.Packet[Any]"]:
+        rate = self._context.rate
+        for frame in self._resampler.resample(decoded):
+            due = (self._position or 0) if frame.time is None else round(frame.time * rate)
+            if self._position is None:
+                self._position = due
+            # Many players skip a hole in the sound, and are out of step from there on.
+            # A time beyond the picture's end is more likely damage than a hole.
+            while self._position + rate // 100 < due < self._end:
+                yield from self._appended(self._silence(min(due - self._position, rate)))
+            if self._position - due < frame.samples + rate // 100:  # else that time is filled
+                yield from self._appended(frame)
+
+    def _silence(self, samples: int) -> av.AudioFrame:
+        frame = av.AudioFrame(self._context.format, self._context.layout, samples)
+        frame.rate = self._context.rate
+        for plane in frame.planes:
+            plane.update((b"\x80" if frame.format.bits == 8 else b"\0") * plane.buffer_size)
+        return frame
+
+    def _appended(self, frame: av.AudioFrame) -> "list[av.Packet[Any]]":
+        frame.pts, frame.time_base = self._position, Fraction(1, frame.rate)
+        self._position = (self._position or 0) + frame.samples
+        return self.track.encode(frame)

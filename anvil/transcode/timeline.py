@@ -26,6 +26,10 @@ class Timeline:
     """Frames per second: the mean, where it varies."""
     notes: list[str]
 
+    def milliseconds(self, seconds: Fraction) -> int:
+        """Return where a time of the input lies in the output."""
+        return round((seconds - self.origin) * 1000)
+
 
 def read_timeline(
     container: InputContainer, track: VideoStream, info: ClipInfo, path: Path
@@ -33,7 +37,8 @@ def read_timeline(
     """Work out when each frame is shown. This reads the container to its end."""
     tick = _fraction(track.time_base) or 1 / _USUAL_RATE
     rate, notes = _fraction(track.guessed_rate) or _USUAL_RATE, []
-    packets = [(p.pts, p.dts, p.duration) for p in container.demux(track) if p.size]
+    shown = (packet for packet in container.demux(track) if packet.size and not packet.is_discard)
+    packets = [(packet.pts, packet.dts, packet.duration) for packet in shown]
     stored = [dts for _, dts, _ in packets if dts is not None]
     if any((before - after) * tick > 1 for before, after in pairwise(stored)):
         raise AnvilError(

@@ -1,19 +1,26 @@
-"""An H.264 file with the input's sound, rotation and colours."""
+"""An H.264 file with the input's sound, subtitles, chapters and tags."""
 
+import heapq
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
-from av.container import OutputContainer
+from av.container import InputContainer, OutputContainer
+from av.stream import Disposition
 
 from anvil.errors import AnvilError, blamed_on
 from anvil.motion.vectors import repeatable
+from anvil.transcode.display import Display
+from anvil.transcode.labels import copy_chapters, copy_labels, file_tags
 from anvil.transcode.reading import Footage
 from anvil.transcode.sound import Sound
+from anvil.transcode.subtitles import Subtitles
+from anvil.video.compressed import decoded_frames
 from anvil.video.containers import open_video
 
 
@@ -22,17 +29,29 @@ class Format:
     name: str
     sounds: str
     """The audio codecs that players expect in it."""
+    subtitles: str = "mov_text"
+    """The subtitle codecs that it holds. Other text is converted to the first."""
     options: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_matroska(self) -> bool:
+        """Only Matroska holds attachments, and only the others have edit lists."""
+        return self.name == "matroska"
 
 
 COMMENT = "Interpolated by anvil-eval"
 """Tells our videos, which may be replaced, from footage."""
-_INDEX_FIRST = {"movflags": "+faststart"}
+# FFmpeg counts the boxes for 3D and 360° as unofficial.
+_MP4 = {"movflags": "+faststart", "strict": "unofficial"}
 _PCM = "pcm_u8 pcm_s16le pcm_s16be pcm_s24le pcm_s24be pcm_s32le pcm_f32le"
 FORMATS = {
-    ".mp4": Format("mp4", "aac mp3 ac3 eac3 opus flac alac", _INDEX_FIRST),
-    ".mov": Format("mov", f"aac mp3 ac3 eac3 alac {_PCM}", _INDEX_FIRST),
-    ".mkv": Format("matroska", f"aac mp2 mp3 ac3 eac3 opus flac alac vorbis dts truehd {_PCM}"),
+    ".mp4": Format("mp4", "aac mp3 ac3 eac3 opus flac alac", options=_MP4),
+    ".mov": Format("mov", f"aac mp3 ac3 eac3 alac {_PCM}", options=_MP4),
+    ".mkv": Format(
+        "matroska",
+        f"aac mp2 mp3 ac3 eac3 opus flac alac vorbis dts truehd {_PCM}",
+        "subrip ass webvtt dvd_subtitle dvb_subtitle hdmv_pgs_subtitle",
+    ),
 }
 
 
@@ -43,8 +62,16 @@ def format_of(path: Path) -> Format:
 
 
 class Writer:
-    def __init__(self, path: Path, track: av.VideoStream, sound: Sound) -> None:
-        self.path, self.sound = path, sound
+    def __init__(
+        self,
+        path: Path,
+        track: av.VideoStream,
+        others: Iterator["av.Packet[Any]"],
+        notes: list[str],
+    ) -> None:
+        self.path, self.notes = path, notes
+        """What is changed or left out. Closing the file can add to it."""
+        self._others, self._written = others, float("-inf")
         self._track, self._time_base = track, track.codec_context.time_base
         self._lengths: dict[int | None, int] = {}
 
@@ -55,12 +82,25 @@ class Writer:
         self.encode(frame)
 
     def encode(self, frame: av.VideoFrame | None) -> None:
-        assert isinstance(self._track.container, OutputContainer)
         with blamed_on(self.path, av.FFmpegError):
             for packet in self._track.encode(frame):
                 packet.duration = self._lengths.pop(packet.pts)
-                self.sound.write_until(float((packet.dts or 0) * packet.time_base))
-                self._track.container.mux(packet)
+                self.catch_up(_seconds(packet))
+                self._mux(packet)
+
+    def catch_up(self, seconds: float) -> None:
+        """Write the sound and the subtitles up to that time."""
+        while self._written < seconds and (packet := next(self._others, None)) is not None:
+            self._written = _seconds(packet)
+            self._mux(packet)
+
+    def _mux(self, packet: "av.Packet[Any]") -> None:
+        assert isinstance(self._track.container, OutputContainer)
+        self._track.container.mux(packet)
+
+
+def _seconds(packet: "av.Packet[Any]") -> float:
+    return float((packet.dts or 0) * packet.time_base)
 
 
 @contextmanager
@@ -68,22 +108,62 @@ def writing(
     path: Path, draft: Path, footage: Footage, rate: Fraction, crf: float
 ) -> Iterator[Writer]:
     """Encode into `draft` the video that is to become `path`, whose name sets the format."""
-    kind = format_of(path)
-    with open_video(footage.path)[0] as source:
+    kind, timeline = format_of(path), footage.timeline
+    with open_video(footage.path)[0] as source, open_video(footage.path)[0] as subtitled:
         container = av.open(str(draft), "w", kind.name, container_options=dict(kind.options))
         try:
-            container.metadata["comment"] = COMMENT
+            tags = file_tags(source)
+            container.metadata.update(tags | {"comment": COMMENT})
+            copy_chapters(source, container, timeline)
             track = _add_track(container, footage, rate, crf)
-            sound = Sound(source, container, set(kind.sounds.split()), footage.timeline.origin)
-            writer = Writer(path, track, sound)
+            copy_labels(source.streams[footage.track_index], track)
+            track.disposition = Disposition.default
+            copied, has_edits = kind.sounds.split(), not kind.is_matroska
+            sound = Sound(source, container, footage.sounds, timeline, copied, has_edits)
+            subtitles = Subtitles(subtitled, container, kind.subtitles.split(), timeline)
+            notes = [*sound.notes, *subtitles.notes, *_other_tracks(source, container, kind)]
+            others = heapq.merge(sound.packets(), subtitles.packets, key=_seconds)
+            writer = Writer(path, track, others, notes)
             yield writer
             with blamed_on(path, av.FFmpegError):
                 writer.encode(None)
-                sound.write_until(float("inf"))
+                writer.catch_up(float("inf"))
                 container.close()
+                writer.notes += _lost_tags(draft, footage.display, tags)
         finally:
             with suppress(av.FFmpegError):  # the first error is the one to tell
                 container.close()
+
+
+def _other_tracks(source: InputContainer, target: OutputContainer, kind: Format) -> list[str]:
+    """Copy the attachments, such as the subtitles' fonts, and say which tracks are left out."""
+    streams = source.streams
+    for attachment in streams.attachments if kind.is_matroska else ():
+        target.add_stream_from_template(attachment)
+    # An MP4 keeps its chapters' names in a data track.
+    chapter_tracks = bool(source.chapters()) and "mp4" in source.format.name
+    left_out = {
+        "Its other video tracks and cover art are left out.": len(streams.video) > 1,
+        "Its data tracks, such as timecode, are left out.": len(streams.data) > chapter_tracks,
+        "Its attachments, such as fonts, are left out.": streams.attachments
+        and not kind.is_matroska,
+    }
+    return [note for note, applies in left_out.items() if applies]
+
+
+def _lost_tags(written: Path, display: Display, tags: dict[str, str]) -> list[str]:
+    """Read the file back, because a muxer drops what it cannot hold without an error."""
+    container, track = open_video(written)
+    with container:
+        shown = Display.of(track, next(decoded_frames(container, track)))
+        kept = file_tags(container) | {"comment": ""}
+    notes = [
+        f"Its tag for {name} is left out, so players will show the output differently."
+        for name in display.missing_from(shown)
+    ]
+    if lost := [name for name in tags if not kept.get(name) and tags[name] != COMMENT]:
+        notes.append(f"These of its tags are left out: {', '.join(lost)}.")
+    return notes
 
 
 def _add_track(
@@ -93,14 +173,15 @@ def _add_track(
     options = {"crf": str(crf)} if crf else {"qp": "0"}  # in 10 bits, CRF 0 is not lossless
     options["x264-params"] = _hdr_settings(footage.side_data)
     track = container.add_stream("libx264", rate, repeatable(options), time_base=time_base)
+    footage.display.tag(track, canvas.width, canvas.height)
     encoder = track.codec_context
+    encoder.framerate, encoder.chroma_sample_location = rate, canvas.chroma_location
     encoder.width, encoder.height, encoder.pix_fmt = canvas.width, canvas.height, canvas.format
     encoder.thread_type = "FRAME"
-    for name, value in canvas.tags.items():
+    for name, value in canvas.colours._asdict().items():
         setattr(encoder, name, value)
     if footage.pixel_aspect:
         encoder.sample_aspect_ratio = footage.pixel_aspect
-    track.set_display_matrix(footage.display_matrix)
     return track
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from fractions import Fraction
+from numbers import Real
+from os import PathLike
 from pathlib import Path
 
 from anvil.errors import AnvilError
@@ -29,7 +31,7 @@ from evaluation.outputs.inputs import is_among
 from evaluation.profiling.timing.subject import Subject
 from evaluation.profiling.timing.writing import LogWriter, logs_folder, timing_log
 from evaluation.records.candidate import Candidate
-from evaluation.records.request import Names, PathText
+from evaluation.records.request import Names, PathText, path_list, path_text
 from evaluation.sources import absolute, source_word
 from evaluation.wording import duration
 from evaluation.workspace import Workspace
@@ -57,11 +59,29 @@ def interpolate(
 
     Whatever stops it raises `AnvilError`, and leaves no output.
     """
-    named = [weights] if isinstance(weights, str) else list(weights)
-    choices = Choices(method, precision, device, named, str(calibrate or "") or None, crf, soc)
-    opened = Workspace(Path(workspace) if workspace else None)
-    asked = Conversion(str(source), choices, str(absolute(str(output))), overwrite)
+    if not isinstance(crf, Real):
+        raise AnvilError(f"The CRF is {crf!r}; it must be a number from 0 to 51.")
+    choices = Choices(
+        _one_name("method", method),
+        None if precision is None else _one_name("precision", precision),
+        _one_name("device", device),
+        path_list(weights or None),
+        path_text(calibrate) if calibrate else None,
+        float(crf),
+        str(soc) if soc else None,
+    )
+    asked = Conversion(
+        path_text(source), choices, str(absolute(path_text(output))), bool(overwrite)
+    )
+    opened = Workspace(Path(path_text(workspace)) if workspace else None)
     return convert(opened, store_conversion(opened, asked), on_progress)
+
+
+def _one_name(name: str, value: object) -> str:
+    names = path_list(value) if isinstance(value, list | tuple) else [value]
+    if len(names) != 1 or not isinstance(names[0], str | PathLike):
+        raise AnvilError(f"{option(name)} is {value!r}; a video is made with one, given by name.")
+    return path_text(names[0])
 
 
 def store_conversion(workspace: Workspace, asked: Conversion) -> Conversion:
@@ -126,7 +146,7 @@ def _convert(context: JobContext[Conversion]) -> None:
         writer = open_writer(file, 2 * rate)
         # The app plays the input beside the result, encoded in the same way.
         plain = None if conversion.output else open_writer(replace(file, path=before), rate)
-        context.note(*footage.notes, *writer.sound.notes)
+        context.note(*footage.notes, *writer.notes)
         stack.enter_context(interpolator.device.held())
         if network := interpolator.method.network:
             width, height = size = footage.canvas.width, footage.canvas.height
@@ -138,6 +158,7 @@ def _convert(context: JobContext[Conversion]) -> None:
         log = _open_log(stack, context, footage, interpolator)
         context.report("Making frames")
         double(footage, interpolator, writer, _Tally(context, interpolator, log).add, plain)
+    context.note(*footage.notes, *writer.notes)  # some show only on the way
     conversion.log = str(log.path) if log and log.rows else ""
     if failed := conversion.ways.get(stages.FAILED):
         conversion.problems.append(
