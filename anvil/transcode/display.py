@@ -50,10 +50,19 @@ class Display:
         differs = {
             "rotation or mirroring": self._turn != other._turn,
             "3D layout": self.stereo != other.stereo,
-            "360° projection": self.sphere != other.sphere,
+            "360° projection": self._shape != other._shape,
+            "the direction of view": self._pose != other._pose,
             "crop": self.crop != other.crop,
         }
         return [name for name, is_lost in differs.items() if is_lost]
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self.sphere[:1] + self.sphere[4:]
+
+    @property
+    def _pose(self) -> tuple[int, ...]:
+        return self.sphere[1:4] or (0, 0, 0)
 
     @property
     def _turn(self) -> list[float]:

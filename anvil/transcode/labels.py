@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 from av.container import InputContainer, OutputContainer
 from av.stream import Stream
 
 from anvil.transcode.timeline import Timeline
+
+if TYPE_CHECKING:
+    from av.container.core import Chapter
 
 _OF_THE_FILE = {"major_brand", "minor_version", "compatible_brands", "encoder", "duration"}
 """Tags that describe the encoding, and would be false of another."""
@@ -26,7 +30,7 @@ def copy_labels(track: Stream, made: Stream) -> None:
 
 
 def copy_chapters(source: InputContainer, target: OutputContainer, timeline: Timeline) -> None:
-    chapters = []
+    chapters: list[Chapter] = []
     for chapter in source.chapters():
         tick = Fraction(chapter["time_base"].numerator, chapter["time_base"].denominator)
         start, end = (

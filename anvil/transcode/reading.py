@@ -7,6 +7,7 @@ from pathlib import Path
 
 import av
 import cv2
+from av.sidedata.sidedata import SideDataContainer
 
 from anvil.errors import AnvilError
 from anvil.images import Image
@@ -88,7 +89,8 @@ class Footage:
         return [*self.canvas.notes, *self.timeline.notes, *self._remarks]
 
     def _remark_on(self, frame: av.VideoFrame) -> None:
-        names = (kind.name for kind in frame.side_data)
+        # `frame.side_data` makes a cycle, which would keep the pixels until the collector runs.
+        names = (kind.name for kind in SideDataContainer(frame))  # type: ignore[call-arg]
         self._remarks |= dict.fromkeys(_LEFT_OUT[name] for name in names if name in _LEFT_OUT)
 
     def pictures(self, with_vectors: bool) -> Generator[Picture]:

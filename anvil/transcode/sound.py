@@ -155,7 +155,10 @@ class _Encoder:
         self._end = length * rate
         self._shape: object = None
         self._resampler = av.AudioResampler()
+        self._clock: float | None = None
+        """When the next decoded frame is due, in seconds."""
         self._position: int | None = None
+        """The number of the next sample to be encoded."""
 
     def encode(self, packet: "av.Packet[Any]") -> Iterator["av.Packet[Any]"]:
         try:
@@ -163,6 +166,12 @@ class _Encoder:
         except av.FFmpegError:
             return  # the survey has told of it
         for frame in frames:
+            # MPEG-TS stamps only some packets. FFmpeg guesses the rest, and with a stale rate.
+            if frame.time is not None and (packet.pos is not None or self._clock is None):
+                self._clock = frame.time
+            clock = self._clock or 0.0
+            frame.pts, frame.time_base = round(clock * frame.rate), Fraction(1, frame.rate)
+            self._clock = clock + frame.samples / frame.rate
             # A resampler takes only frames like its first.
             if (shape := (frame.rate, frame.layout.name, frame.format.name)) != self._shape:
                 yield from self._resampled(None)
@@ -177,7 +186,7 @@ class _Encoder:
     def _resampled(self, decoded: av.AudioFrame | None) -> Iterator["av.Packet[Any]"]:
         rate = self._context.rate
         for frame in self._resampler.resample(decoded):
-            due = (self._position or 0) if frame.time is None else round(frame.time * rate)
+            due = round((frame.time or 0) * rate)
             if self._position is None:
                 self._position = due
             # Many players skip a hole in the sound, and are out of step from there on.
@@ -188,6 +197,7 @@ class _Encoder:
                 yield from self._appended(frame)
 
     def _silence(self, samples: int) -> av.AudioFrame:
+        assert self._context.format
         frame = av.AudioFrame(self._context.format, self._context.layout, samples)
         frame.rate = self._context.rate
         for plane in frame.planes:

@@ -158,7 +158,7 @@ def _lost_tags(written: Path, display: Display, tags: dict[str, str]) -> list[st
         shown = Display.of(track, next(decoded_frames(container, track)))
         kept = file_tags(container) | {"comment": ""}
     notes = [
-        f"Its tag for {name} is left out, so players will show the output differently."
+        f"Its tag for {name} is lost, so players may show the output differently."
         for name in display.missing_from(shown)
     ]
     if lost := [name for name in tags if not kept.get(name) and tags[name] != COMMENT]:

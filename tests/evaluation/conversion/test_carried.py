@@ -82,7 +82,11 @@ def test_a_projection(shape, suffix, tmp_path, doubled):
     out, notes = doubled(source, suffix)
     assert side_data(source, "Spherical Mapping")["yaw"] == 90
     is_kept = side_data(out, "Spherical Mapping") == side_data(source, "Spherical Mapping")
-    assert is_kept == (suffix != ".mov") == ("360°" not in notes)
+    assert is_kept == (suffix != ".mov")
+    # FFmpeg adds Apple's box for a whole sphere. It has no direction, and is read in preference.
+    is_apples = suffix != ".mkv" and shape == box(b"equi", bytes(20))
+    assert ("360°" not in notes) == (is_kept or is_apples)
+    assert ("direction" not in notes) == (is_kept and not is_apples)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +132,7 @@ def test_mirroring(turn, suffix, tmp_path, doubled):
     source.write_bytes(data)
     out, notes = doubled(source, suffix)
     assert side_data(out, "Display Matrix") == side_data(source, "Display Matrix") is not None
-    assert "left out" not in notes
+    assert "mirroring" not in notes
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -138,11 +142,11 @@ def test_mirroring(turn, suffix, tmp_path, doubled):
 def test_subtitles_chapters_and_tags(name, codec, suffix, tmp_path, doubled):
     (cues := tmp_path / "cues.srt").write_text(CUES, "utf-8")
     (chapters := tmp_path / "chapters.txt").write_text(CHAPTERS, "utf-8")
-    options = "-map_metadata", 2, "-c:s", codec, "-metadata:s:s", "language=nld"
+    options = "-map_metadata", 2, "-c:s", codec, "-metadata:s:s", "language=spa"
     ffmpeg(*PICTURE, "-i", cues, "-i", chapters, *options, source := tmp_path / name)
     out, notes = doubled(source, suffix)
     assert shown(out) == CUES.strip()
-    assert track(out, "s")["tags"]["language"] in ("nld", "dut")
+    assert track(out, "s")["tags"]["language"] == "spa"
     found = probe(out, "-show_chapters", "-show_format")
     starts = [(float(it["start_time"]), it["tags"]["title"]) for it in found["chapters"]]
     assert starts == [(0, "Één"), (1.2, "Two")]

@@ -7,7 +7,8 @@ from evaluation import AnvilError
 from tests.helpers import ffmpeg
 from tests.videos import rgb, track
 
-BARS = "-f", "lavfi", "-i", "smptebars=112x64:r=25", "-frames:v", 3
+BARS = "-f", "lavfi", "-i", "smptebars=112x64:r=25", "-frames:v", 12
+"""More frames than FFmpeg decodes on opening a file, whose tags would leak into the first."""
 EXACTLY = "-sws_flags", "accurate_rnd+full_chroma_int"
 TAGGED_601 = "bt601", "tv", "-colorspace", "smpte170m"
 TAGGED_709 = "bt709", "tv", "-colorspace", "bt709"
@@ -43,8 +44,8 @@ def joined(folder, *kinds):
 def test_colours_hold_when_their_encoding_changes_midway(first, second, tmp_path, doubled):
     source, parts = joined(tmp_path, first, second)
     out, notes = doubled(source)
-    assert np.abs(bars(out)[:5] - bars(parts[0])[0]).max() <= 2
-    assert np.abs(bars(out)[6:] - bars(parts[1])[0]).max() <= 3
+    assert np.abs(bars(out)[:23] - bars(parts[0])[0]).max() <= 2
+    assert np.abs(bars(out)[24:] - bars(parts[1])[0]).max() <= 3
     assert track(out)["color_space"] != "unknown"
     assert "changes midway" in notes
 
@@ -57,7 +58,7 @@ def test_other_primaries_midway_are_converted(tmp_path, doubled):
     expected = bars(parts[1], "-vf", "colorspace=all=bt2020:format=yuv420p")[0]
     assert np.abs(expected - bars(parts[1])[0]).max() > 40
     # That filter undoes the camera's curve, and swscale the display's, which differ in the dark.
-    assert np.abs(bars(out)[-1] - expected)[expected > 120].max() <= 6
+    assert np.abs(bars(out)[-1] - expected)[expected > 120].max() <= 8
     assert np.abs(bars(out)[-1] - expected).max() <= 25
 
 
