@@ -156,6 +156,12 @@ class Canvas:
             "the other. Cut the video where it changes."
         )
 
+    def darken(self, frame: av.VideoFrame, alpha: Image) -> None:
+        """Show one of the canvas's frames over black, in place."""
+        for plane, black in zip(planes(frame), self._to_yuv[:3, 3], strict=True):
+            share = cv2.resize(alpha, plane.shape[::-1], interpolation=cv2.INTER_AREA) / 255
+            plane[:] = np.rint(black + (plane - black) * share)
+
     def _changes(self, what: str, done: str) -> None:
         note = f"Its {what} changes midway; all frames are {done} to the first one's."
         if note not in self.notes:

@@ -22,6 +22,7 @@ from anvil.video.containers import open_video
 from anvil.video.files import file_head, open_file
 from anvil.video.pictures import INTERLACED, progressive
 from anvil.video.raw import MAGIC
+from anvil.video.transparency import TRANSPARENT
 from anvil.video.truncation import refuse_truncated
 
 _LEFT_OUT = {
@@ -62,7 +63,7 @@ class Footage:
         info = VideoFile(path).info
         if info.frame_count < 2:
             raise AnvilError(f"{path}: has one frame, so there is nothing to put a frame between.")
-        self.path, self.frame_count = path, info.frame_count
+        self.path, self.frame_count, self._info = path, info.frame_count, info
         container, track = open_video(path)
         with container:
             self.timeline = read_timeline(container, track, info, path)
@@ -80,7 +81,7 @@ class Footage:
         self.canvas = Canvas(first, path, needs_matrix)
         self.display = display.padded(first.height % 2, first.width % 2)
         self.side_data = {kind.name: bytes(first.side_data[kind]) for kind in first.side_data}
-        self._remarks = dict.fromkeys(note for note in info.notes if note == INTERLACED)
+        self._remarks = dict.fromkeys(n for n in info.notes if n in (INTERLACED, TRANSPARENT))
         self._remark_on(first)
 
     @property
@@ -114,12 +115,15 @@ class Footage:
 
     def _picture(self, decoded: av.VideoFrame, checker: VectorChecker | None) -> Picture:
         self._remark_on(decoded)
-        frame = self.canvas.original(progressive(decoded))
+        whole = progressive(decoded, self._info.interlaced)
+        frame = self.canvas.original(whole)
+        if self._info.transparent:
+            self.canvas.darken(frame, whole.to_ndarray(format="rgba")[..., 3])
         image, vectors = self.canvas.to_rgb(frame), None
         if checker:
             vectors = checker.trusted_vectors(decoded, cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
         is_as_coded = (decoded.width, decoded.height) == (frame.width, frame.height)
-        vectors_fit = is_as_coded and not decoded.interlaced_frame
+        vectors_fit = is_as_coded and not (decoded.interlaced_frame or self._info.transparent)
         return Picture(frame, image, vectors if vectors_fit else None)
 
 

@@ -96,3 +96,12 @@ def test_the_tags_describe_the_output(name, options, tmp_path, doubled):
 def test_chroma_stays_where_it_is(place, tmp_path, doubled):
     ffmpeg(*BARS, "-chroma_sample_location", place, source := tmp_path / "in.mp4")
     assert track(doubled(source)[0])["chroma_location"] == place
+
+
+@pytest.mark.parametrize("pixels", ["bgra", "yuva420p"])
+def test_transparency_is_shown_over_black(pixels, tmp_path, doubled):
+    half = "-vf", "format=rgba,colorchannelmixer=aa=0.5", "-c:v", "ffv1", "-pix_fmt", pixels
+    ffmpeg(*BARS, *half, source := tmp_path / "in.mkv")
+    out, notes = doubled(source)
+    assert np.abs(bars(out) - bars(source)[0] / 2).max() <= 3
+    assert "over black" in notes
