@@ -31,11 +31,12 @@ if changes_from_fp32(results).dropna(how="all").empty:
 download_controls(selection, "summary")
 blocks.say("starter", caveats.starter_caveats(results), "warning")
 summary = summarise(results, selection.baseline)
-blocks.show("losses", "table", loss_grid(results, summary, metric, address.link), "summary")
+blocks.show("losses", "table", loss_grid(results, summary, metric, selection.link), "summary")
 
 
 def to_frames(candidate: int, sequence: int, frame: int) -> str:
-    return address.link("frames", candidate=candidate, sequence=sequence, frame=frame)
+    view = galleries.with_twin(selection, candidate)
+    return address.link("frames", sequence=sequence, frame=frame, **view)
 
 
 spread_column, worst_column = st.columns(2, gap="medium")
@@ -44,5 +45,5 @@ with spread_column:
     blocks.chart("spread", charts.loss_spread(results, metric), "There are no scores.", to_frames)
 with worst_column:
     blocks.show("worst_title", "heading", "Largest losses")
-    blocks.show("worst", "gallery", galleries.loss_cards(results, metric), 3)
+    blocks.show("worst", "gallery", galleries.loss_cards(selection), 3)
 blocks.show("notes", "notes", caveats.method_caveats(results) + caveats.footage_caveats(results))

@@ -4,18 +4,18 @@ import streamlit as st
 
 from evaluation.analysis import caveats
 from evaluation.analysis.comparisons import verdict
-from evaluation.analysis.highlights import typical_of
+from evaluation.analysis.highlights import by_motion, overlapping, typical_of
 from evaluation.analysis.levels import summarise
 from evaluation.report import charts
 from evaluation.report.runs import provenance_grid, repeat_command
 from evaluation.report.tables import published_grid, summary_grid
 from evaluation.ui import blocks
-from evaluation.ui.address import link
 from evaluation.ui.downloads import download_controls
 from evaluation.ui.selection import select_results
+from evaluation.ui.viewer import showing
 
 selection = select_results()
-results, metric = selection.results, selection.metric
+results, metric, link = selection.results, selection.metric, selection.link
 download_controls(selection, "frames")
 summary = summarise(results, selection.baseline)
 
@@ -31,8 +31,15 @@ def to_sequences(candidate: int) -> str:
     return link("sequences", candidate=candidate)
 
 
+def to_losses(candidate: int) -> str:
+    return selection.link_against_fp32("sequences", candidate)
+
+
 def to_motion(candidate: int, motion: str) -> str:
-    return link("frames", candidate=candidate, **typical_of(results, metric, candidate, motion))
+    baseline, change = selection.baseline, f"{metric.column}_delta"
+    drawn = by_motion(results, baseline).pivot(index="motion", columns="candidate", values=change)
+    view = showing(overlapping(drawn, motion, candidate), baseline)
+    return link("frames", **typical_of(results, metric, candidate, baseline, motion), **view)
 
 
 time_column, cost_column, motion_column = st.columns(3, gap="medium")
@@ -43,9 +50,7 @@ with time_column:
 with cost_column:
     blocks.show("cost_title", "heading", "What FP16 and INT8 cost", "with 95% intervals")
     drawn = charts.precision_cost(results, summary, metric)
-    blocks.chart(
-        "cost", drawn, "Run a network in FP32 and in FP16 or INT8 to see this.", to_sequences
-    )
+    blocks.chart("cost", drawn, "Run a network in FP32 and in FP16 or INT8 to see this.", to_losses)
 with motion_column:
     blocks.show(
         "motion_title",

@@ -11,6 +11,8 @@ from evaluation.records.metric import MetricDescription
 
 MOTION_EDGES = [0, 1, 2, 5, 10, 20, 40, np.inf]
 MOTION_BINS = ["0-1", "1-2", "2-5", "5-10", "10-20", "20-40", "40+"]
+_MARK_SHARE = 0.015
+"""The radius of a chart's mark, as a share of the height of its axis."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +24,14 @@ class Highlight:
 
 
 def worst_frames(
-    results: Results, metric: MetricDescription, candidate: int, count: int
+    results: Results,
+    metric: MetricDescription,
+    candidate: int,
+    count: int,
+    baseline: int | None = None,
 ) -> list[Highlight]:
-    scores = results.counted.values[metric.column][candidate].dropna()
+    """Find the worst scores or, with a baseline, the worst changes from it."""
+    scores = results.counted.scores(metric.column, baseline)[candidate].dropna()
     worst = (scores * metric.sign).nsmallest(count).index
     return [Highlight(triplet, [candidate], scores[triplet]) for triplet in worst]
 
@@ -42,6 +49,20 @@ def disagreements(results: Results, metric: MetricDescription, count: int) -> li
     ]
 
 
+def overlapping(
+    scores: pd.DataFrame, row: Any, candidate: int, preferred: int | None = None
+) -> list[int]:
+    """Return the candidates whose marks a click on this one's mark hits too, the meant one first.
+
+    `scores` holds what a chart draws, with a column for each line. The meant candidate is the
+    `preferred` one if its mark is among them, and otherwise the one that was clicked.
+    """
+    reach = _MARK_SHARE * (scores.max().max() - scores.min().min())
+    gaps = (scores.loc[row] - scores.loc[row][candidate]).abs()
+    near = [int(id) for id in gaps[gaps <= reach].sort_values(kind="stable").index]
+    return sorted(near, key=lambda id: (id != preferred, id != candidate)) or [candidate]
+
+
 def by_motion(results: Results, baseline: int) -> pd.DataFrame:
     """Return each candidate's means in each bin of motion, in pixels between the two inputs."""
     counted = results.counted
@@ -55,11 +76,14 @@ def by_motion(results: Results, baseline: int) -> pd.DataFrame:
 
 
 def typical_of(
-    results: Results, metric: MetricDescription, candidate: int, motion_bin: str
+    results: Results, metric: MetricDescription, candidate: int, baseline: int, motion_bin: str
 ) -> dict[str, int]:
-    """Return the `sequence` and `frame` of the candidate's median score in that bin of motion."""
+    """Return the `sequence` and `frame` of the median change from the baseline in that bin."""
     counted = results.counted
-    scores = counted.values[metric.column][candidate][_motion_bins(counted) == motion_bin].dropna()
+    changes = counted.scores(metric.column, baseline)[candidate]
+    # A candidate that is the baseline has no changes to choose by.
+    scores = counted.values[metric.column][candidate] if candidate == baseline else changes
+    scores = scores[_motion_bins(counted) == motion_bin].dropna()
     triplet = (scores - scores.median()).abs().idxmin()
     return {name: int(counted.triplets[name][triplet]) for name in ("sequence", "frame")}
 

@@ -16,6 +16,7 @@ from evaluation.frames.remake import Frames
 from evaluation.outputs import Output, kinds
 from evaluation.outputs.kinds import Kind
 from evaluation.outputs.tables import csv_bytes
+from evaluation.records.metric import MetricDescription
 from evaluation.workspace import Workspace
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -33,14 +34,20 @@ class Format:
 
 
 def export(
-    workspace: Workspace, results: Results, level: str, format: str, baseline: int | None = None
+    workspace: Workspace,
+    results: Results,
+    level: str,
+    format: str,
+    baseline: int | None = None,
+    metric: MetricDescription | None = None,
 ) -> bytes:
+    """`metric` is the one that the report is about. A table holds them all."""
     table = level_table(level, results, baseline)
     if write := find_format(format).write:
         return write(table, list(map(str, caveats(results))))
     from evaluation.report.page import html_report
 
-    return as_flags(html_report(results, baseline, Frames(workspace))).encode()
+    return as_flags(html_report(results, baseline, Frames(workspace), metric)).encode()
 
 
 def format_of(path: Path | None) -> str:
@@ -103,6 +110,8 @@ def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
         return [table]
     varying = [name for name in ("run", "dataset", "device") if table[name].nunique() > 1]
     keys = [name for name in table if name in (*varying, "method", "weights", "precision")]
+    if "candidate" in table and table.duplicated(keys).any():
+        keys.insert(0, "candidate")
     groups: dict[str, list[str]] = {}
     for name in table.columns.drop(keys):
         is_metric = f"{name}_delta" in columns

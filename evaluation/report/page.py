@@ -25,21 +25,26 @@ from evaluation.report.tables import heat_grid, summary_grid
 _SEQUENCES, _WORST_FRAMES, _CROP_SIDE = 40, 3, 96
 
 
-def html_report(results: Results, baseline: int | None, frames: Frames) -> str:
-    runs = []
+def html_report(
+    results: Results, baseline: int | None, frames: Frames, metric: MetricDescription | None = None
+) -> str:
+    """The verdict, the charts and the worst frames are about `metric`, or else the first one."""
+    runs, metric = [], metric or results.metrics[0]
     for run in results.runs.values():
         own = [candidate for candidate in results.candidates.values() if candidate.run == run.id]
         provenance = provenance_grid(run, own, results.labels)
         runs.append((repeat_command(run, own), run.problems, provenance))
     return ENVIRONMENT.get_template("report.html").render(
         title="anvil-eval: " + "; ".join(dict.fromkeys(run.title for run in results.runs.values())),
-        sections=[_section(part, base, frames) for part, base in by_dataset(results, baseline)],
+        sections=[_section(*part, metric, frames) for part in by_dataset(results, baseline)],
         runs=runs,
     )
 
 
-def _section(results: Results, baseline: int, frames: Frames) -> dict[str, Any]:
-    metric, summary = results.metrics[0], summarise(results, baseline)
+def _section(
+    results: Results, baseline: int, metric: MetricDescription, frames: Frames
+) -> dict[str, Any]:
+    summary = summarise(results, baseline)
     drawn = (
         charts.quality_against_time(results, summary, metric),
         charts.precision_cost(results, summary, metric),

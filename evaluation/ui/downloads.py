@@ -15,17 +15,20 @@ from evaluation.ui.selection import Selection
 _TITLES = {"csv": "CSV", "parquet": "Parquet", "markdown": "Markdown", "latex": "LaTeX"}
 
 
-def download_controls(selection: Selection, level: str) -> None:
+def download_controls(selection: Selection, level: str, is_searched: bool = False) -> None:
+    search = ", the search" if is_searched else ""
     with selection.controls:
         st.space("stretch")
         _button("Download CSV", selection, level, "csv", type="primary")
         with st.popover("Export", key="export_menu"):
-            st.caption("Exports follow the dataset, the filter and the baseline chosen here.")
+            st.caption(
+                f"Exports follow the dataset, the filter{search} and the baseline chosen here."
+            )
             chosen = st.segmented_control("Level", list(LEVELS), default="summary", required=True)
             with st.container(horizontal=True):
                 for name, title in _TITLES.items():
                     _button(title, selection, chosen, name)
-            title = "Report: one HTML file with tables, charts and worst crops"
+            title = "Report on the chosen metric: one HTML file with charts and worst crops"
             _button(title, selection, chosen, "html")
             _deployable(selection)
 
@@ -50,5 +53,6 @@ def _deployable(selection: Selection) -> None:
 def _button(title: str, selection: Selection, level: str, name: str, **looks: str) -> None:
     workspace, results, file_format = services.workspace(), selection.results, FORMATS[name]
     stem = "-".join(["run", *map(str, results.runs), level if file_format.write else "report"])
-    make = partial(export, workspace, results, level, name, selection.baseline)
-    blocks.download(title, make, stem + file_format.suffix, mime=file_format.mime, **looks)
+    make = partial(export, workspace, results, level, name, selection.baseline, selection.metric)
+    file_name, is_empty = stem + file_format.suffix, not results.sequences
+    blocks.download(title, make, file_name, mime=file_format.mime, disabled=is_empty, **looks)

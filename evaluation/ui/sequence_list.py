@@ -1,14 +1,16 @@
 """The heat map of sequences, which stays one screen long however many there are."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import streamlit as st
 
+from evaluation.analysis.comparisons import ranking
 from evaluation.analysis.levels import sequence_means, sequence_motion
+from evaluation.analysis.results import Results
 from evaluation.report.tables import heat_grid
 from evaluation.ui import address, blocks
-from evaluation.ui.selection import Selection
+from evaluation.ui.selection import Selection, box_width
 
 PAGE_ROWS = 12
 _HEAT = {"score": "Scores", "change": "Against the baseline"}
@@ -22,21 +24,30 @@ _ORDERS = {
 
 @dataclass(frozen=True)
 class Focus:
+    candidate: int
     sequence: int
+    is_chosen: bool
+    """Whether the user chose that sequence. If not, it is only the first in the list."""
     baseline: int | None
     """Set when the page shows changes in place of scores."""
+    found: Results
+    """Of the sequences that match the search."""
 
 
-def show_sequence_list(selection: Selection, candidate: int) -> Focus:
+def show_sequence_list(selection: Selection) -> Focus:
     results, metric = selection.results, selection.metric
     is_long = len(results.sequences) > PAGE_ROWS
+    baseline = selection.baseline if address.chosen("heat", _HEAT) == "change" else None
+    leader = next((id for id in ranking(results, metric) if id != baseline), None)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         labels = {id: results.labels[id] for id in results.candidates}
-        address.select("Candidate in focus", "candidate", labels, candidate, width=190)
+        width = box_width(labels)
+        candidate = address.select("Candidate in focus", "candidate", labels, leader, width=width)
         order = address.select("Order", "order", _ORDERS, width=180)
-        heat = address.segments("Show", "heat", _HEAT)
-        search = address.text("Find a sequence", "find", width=200).lower() if is_long else ""
-    baseline = selection.baseline if heat == "change" else None
+        address.segments("Show", "heat", _HEAT)
+        search = address.text("Find a sequence", "find", width=200) if is_long else ""
+    search = search.strip().lower()
+    _restart_paging(order, search)
 
     gains = sequence_means(results, metric.column, baseline)[candidate] * metric.sign
     keys = {"worst": gains, "best": -gains, "motion": -sequence_motion(results)}
@@ -57,4 +68,22 @@ def show_sequence_list(selection: Selection, candidate: int) -> Focus:
         count, neighbours = shown if listed else "No match", (page - 1, page + 1)
         steps = [address.link("sequences", part=to) if to in pages else "" for to in neighbours]
         blocks.show("pager", "links", [("← Previous", steps[0]), (count, ""), ("Next →", steps[1])])
-    return Focus(sequence, baseline)
+    is_chosen = st.query_params.get("sequence") == str(sequence)
+    return Focus(candidate, sequence, is_chosen, baseline, _of_sequences(results, set(matching)))
+
+
+def _restart_paging(order: str, search: str) -> None:
+    """Another order or search is a new list, which starts at its top."""
+    now = order, search, st.query_params.get("part")
+    before = st.session_state.get("sequence_list", now)
+    if before != now and before[2] == now[2]:
+        st.query_params.pop("part", None)
+    st.session_state["sequence_list"] = order, search, st.query_params.get("part")
+
+
+def _of_sequences(results: Results, ids: set[int]) -> Results:
+    if len(ids) == len(results.sequences):
+        return results
+    sequences = {id: sequence for id, sequence in results.sequences.items() if id in ids}
+    keep = results.triplets["sequence"].isin(ids)
+    return replace(results, sequences=sequences).with_triplets(keep)

@@ -18,14 +18,24 @@ _DEFAULT_FPS = 25
 _SHOWN_AT_FIRST = 5
 
 
-def show_viewer(results: Results, focus: MetricDescription) -> None:
-    """`results` holds one sequence."""
+def showing(candidates: list[int], baseline: int | None) -> dict[str, object]:
+    """The part of a link that opens the viewer on the first candidate, beside the others."""
+    shown = [candidates[0], *([] if baseline is None else [baseline]), *candidates[1:]]
+    shown = list(dict.fromkeys(shown))[:_SHOWN_AT_FIRST]
+    return {"candidate": shown[0], "show": "-".join(map(str, shown)) if len(shown) > 1 else None}
+
+
+def show_viewer(results: Results, focus: MetricDescription, lengths: dict[int, int]) -> None:
+    """`results` holds one sequence. `lengths` counts the triplets of all that it can step to."""
     ((sequence_id, sequence),) = results.sequences.items()
     triplets = results.triplets.reset_index()[["id", "frame", "flags"]]
     candidates = [_candidate(results, id) for id in results.candidates]
     offered = {name for candidate in candidates for name in candidate["intermediates"]}
     data = {
         "pinned": {"run": list(results.runs), "sequence": [sequence_id]},
+        "sequence": sequence_id,
+        "sequences": list(lengths),
+        "lengths": list(lengths.values()),
         "name": sequence.name,
         "width": sequence.width,
         "height": sequence.height,
@@ -45,13 +55,19 @@ def show_viewer(results: Results, focus: MetricDescription) -> None:
 def _first_shown(results: Results, wanted: str) -> list[int]:
     """The candidate in question and its FP32 twin, then one per method, baselines last."""
     shown = [id for id in results.candidates if str(id) == wanted]
-    shown += [twin for id in shown if (twin := fp32_twin(results, id))]
+    shown += [twin for id in shown if (twin := _twin(results, id))]
     has_scores = results.values[PSNR.column].notna().any()
     everyone = [c for id, c in results.candidates.items() if has_scores[id] or not has_scores.any()]
     for candidate in [c for c in everyone if not c.is_baseline] + everyone[::-1]:
         if all(results.candidates[id].method != candidate.method for id in shown):
             shown.append(candidate.id)
     return shown[:_SHOWN_AT_FIRST]
+
+
+def _twin(results: Results, id: int) -> int | None:
+    """The viewer has no pane for a twin that the filter hides."""
+    twin = fp32_twin(results, id)
+    return twin if twin in results.candidates else None
 
 
 def _candidate(results: Results, id: int) -> dict[str, Any]:
@@ -67,7 +83,7 @@ def _candidate(results: Results, id: int) -> dict[str, Any]:
         "caveat": results.caveat(id),
         "colour": method_colour(candidate.method),
         "precision": family(candidate.precision),
-        "twin": fp32_twin(results, id),
+        "twin": _twin(results, id),
         "intermediates": offered_intermediates(candidate),
         "scores": scores,
     }

@@ -75,6 +75,7 @@ def quality_by_motion(results: Results, metric: MetricDescription, baseline: int
     tips = [alt.Tooltip("motion:O", title=title), score]
     tips.append(alt.Tooltip("mean:Q", title="Mean score", format=".4~f"))
     tips.append(alt.Tooltip("triplets:N", title="Triplets"))
+    data = _stacked(results, data)
     return _chart(results, data, x, y, tips, [_lines()], size=45, picked=["motion"])
 
 
@@ -91,8 +92,13 @@ def legend(results: Results) -> Legend:
 
 
 @unvalidated()
-def frame_curves(results: Results, metric: MetricDescription, baseline: int | None) -> Chart | None:
-    """Draw one sequence. A long one keeps each stretch's worst frame, so no failure is hidden."""
+def frame_curves(
+    results: Results, metric: MetricDescription, baseline: int | None, focus: int | None = None
+) -> Chart | None:
+    """Draw one sequence. A long one keeps each stretch's worst frame, so no failure is hidden.
+
+    The line of the candidate in `focus` is bold and lies on top, where it takes the clicks.
+    """
     counted = results.counted
     scores = counted.scores(metric.column, baseline)
     stacked = scores.rename_axis(index="triplet", columns="candidate").stack().dropna()
@@ -106,7 +112,16 @@ def frame_curves(results: Results, metric: MetricDescription, baseline: int | No
     x["scale"].nice, x["axis"] = False, alt.Axis(tickMinStep=1, format="d")
     y, score = _score(metric, is_change=baseline is not None)
     size = 45 if len(scores) < 60 else 10
-    return _chart(results, table, x, y, [frame, score], [_lines()], size, picked=["frame"])
+    table = _stacked(results, table, focus)
+    return _chart(results, table, x, y, [frame, score], [_lines(focus)], size, ["frame"], focus)
+
+
+def _stacked(results: Results, data: pd.DataFrame, focus: int | None = None) -> pd.DataFrame:
+    """Order the rows as they are to be drawn: FP32 over the precisions that coincide with it."""
+    heights = {
+        id: (c.precision == "fp32") + 2 * (id == focus) for id, c in results.candidates.items()
+    }
+    return data.sort_values("candidate", key=lambda ids: ids.map(heights), kind="stable")
 
 
 def _chart(
@@ -118,6 +133,7 @@ def _chart(
     under: Sequence[alt.Chart] = (),
     size: int = 110,
     picked: Sequence[str] = (),
+    focus: int | None = None,
 ) -> Chart | None:
     """Draw a point for each row. A click reports its candidate and the `picked` fields."""
     if data.empty:
@@ -134,13 +150,29 @@ def _chart(
         shape=alt.Shape("precision:N", scale=shapes, legend=None),
         tooltip=[alt.Tooltip("about:N", title="Candidate"), *tips],
     )
+    if focus is not None:
+        points = points.encode(
+            size=alt.SizeValue(size, condition=_in_focus(focus, 2.5 * size)),
+            opacity=alt.OpacityValue(0.55, condition=_in_focus(focus, 1)),
+        )
     return parts.layered(data, [*under, points], height=290, x=x, y=y, color=parts.by_method(data))
 
 
-def _lines() -> alt.Chart:
+def _lines(focus: int | None = None) -> alt.Chart:
     dashes = alt.Scale(domain=PRECISIONS, range=[[1, 0], [6, 3], [2, 2]])
     by_precision = alt.StrokeDash("precision:N", scale=dashes, legend=None)
-    return alt.Chart().mark_line(strokeWidth=1.5).encode(by_precision, alt.Detail("candidate:N"))
+    lines = alt.Chart().mark_line(strokeWidth=1.5).encode(by_precision, alt.Detail("candidate:N"))
+    if focus is None:
+        return lines
+    return lines.encode(
+        strokeWidth=alt.StrokeWidthValue(1.2, condition=_in_focus(focus, 3)),
+        opacity=alt.OpacityValue(0.55, condition=_in_focus(focus, 1)),
+    )
+
+
+def _in_focus(focus: int, value: float) -> alt.ConditionalPredicateValueDefnumberExprRef:
+    test = f"datum.candidate == {focus:d}"
+    return alt.ConditionalPredicateValueDefnumberExprRef(test=test, value=value)
 
 
 def _axis(channel: type[_Axis], field: str, title: str, digits: str) -> tuple[_Axis, alt.Tooltip]:

@@ -89,7 +89,12 @@ export class Controls {
     this.position = element("span", "position");
     this.strip = element("canvas", "strip");
     const steps = [button("‹", "Previous (←)", () => viewer.step(-1)), button("›", "Next (→)", () => viewer.step(1))];
-    const transport = element("div", "bar transport", steps[0], this.play, steps[1], speed, this.position, this.strip);
+    this.earlier = button("«", "Previous sequence (Page Up)", () => viewer.stepSequence(-1));
+    this.later = button("»", "Next sequence (Page Down)", () => viewer.stepSequence(1));
+    this.sequence = element("small", "sequence");
+    const where = element("span", "where", this.position, this.sequence);
+    const moves = [this.earlier, steps[0], this.play, steps[1], this.later];
+    const transport = element("div", "bar transport", ...moves, speed, where, this.strip);
 
     this.legend = element("span");
     this.top = element("span");
@@ -105,7 +110,8 @@ export class Controls {
     this.readout = element("span", "readout");
     const foot = element("div", "bar foot", this.gain, this.legend, element("span", "gap"), this.readout);
     this.below = [transport, foot];
-    root.replaceChildren(element("div", "viewer", tools, this.chips, this.stage, transport, foot));
+    this.notice = element("p", "notice");
+    root.replaceChildren(element("div", "viewer", this.notice, tools, this.chips, this.stage, transport, foot));
   }
 
   setData(data) {
@@ -145,6 +151,18 @@ export class Controls {
     this.top.textContent = view.gain ? this.viewer.scaleTop() : "";
     this.legend.textContent = this.viewer.message || view.legend;
     this.gain.title = `Gain ${currentGain(data, state)}`;
+  }
+
+  showNotice(text) {
+    Object.assign(this.notice, { textContent: text, hidden: !text });
+  }
+
+  showSequence({ sequence, sequences }) {
+    const [at, count] = [sequences.indexOf(sequence), sequences.length];
+    this.sequence.textContent = `Sequence ${(at + 1).toLocaleString("en")} of ${count.toLocaleString("en")}`;
+    this.earlier.disabled = at === 0;
+    this.later.disabled = at === count - 1;
+    for (const node of [this.earlier, this.later, this.sequence]) node.hidden = count === 1;
   }
 
   showPanes(stage, panes, entries, values) {

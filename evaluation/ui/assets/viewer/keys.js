@@ -8,6 +8,7 @@ export const KEYS = [
   ["← →", "Previous, next frame (also A, D)", { ArrowLeft: back, ArrowRight: forth, a: back, d: forth }],
   ["Space", "Play or pause", { " ": (v) => v.togglePlay() }],
   ["Home End", "First, last frame", { Home: (v) => v.goTo(0), End: (v) => v.goTo(Infinity) }],
+  ["PgUp PgDn", "Previous, next sequence", { PageUp: (v) => v.stepSequence(-1), PageDown: (v) => v.stepSequence(1) }],
   ["L", "Next layout", { l: (v) => v.nextLayout() }],
   ["1 … 9", "Flip to that candidate", digits],
   ["Shift", "Hold for the truth (also T)", {}],

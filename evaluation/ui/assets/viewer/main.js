@@ -1,4 +1,5 @@
-// The frame viewer: it holds the state, and every action on it. Nothing here reruns the page.
+// The frame viewer: it holds the state, and every action on it.
+// Only a step into another sequence reruns the page.
 import { pixelsOf } from "./colour.js";
 import { Controls } from "./controls.js";
 import { fetchWhenReady, Images } from "./images.js";
@@ -8,7 +9,7 @@ import { Player } from "./player.js";
 import { listenToPointer } from "./pointer.js";
 import { saveFigure, savePane } from "./saving.js";
 import { clamp, nextScale, Stage } from "./stage.js";
-import { DEFAULTS, LAYOUTS, readAddress, writeAddress } from "./state.js";
+import { askForSequence, DEFAULTS, LAYOUTS, readAddress, sequenceInAddress, TRUTH, writeAddress } from "./state.js";
 import { Strip } from "./strip.js";
 
 const MIN_STAGE_HEIGHT = 320;
@@ -34,19 +35,50 @@ export class Viewer {
     listenToKeys(this, signal);
     listenToPointer(this, this.stage);
     addEventListener("resize", () => this.renderSoon(), { signal });
-    addEventListener("popstate", () => this.followAddress(), { signal });
+    addEventListener("popstate", (event) => event.fromViewer || this.followAddress(), { signal });
     this.observer = new ResizeObserver(() => this.renderSoon());
     this.observer.observe(root);
   }
 
   setData(data) {
+    this.latest = data;
+    // A quick hand can be several sequences ahead of the page's answers.
+    if (this.wanted && this.wanted.sequence !== data.sequence) return;
     this.pause();
+    if (this.data && !this.awaitsPage) this.forgetWhatIsGone(data);
+    if (this.wanted) this.state.frame = data.frames[Math.min(this.wanted.index, data.frames.length - 1)].frame;
+    this.wanted = null;
+    this.awaitsPage = false;
     // The box that chose another sequence would go on taking the keys as typing.
     if (this.data && this.data.frames[0].id !== data.frames[0].id) document.activeElement?.blur();
     this.data = data;
     this.images.forgetErrors();
     this.controls.setData(data);
     this.change({});
+  }
+
+  // The page's own controls have changed the data, so what no longer fits is no fault of a link.
+  forgetWhatIsGone(data) {
+    const { state } = this;
+    const has = ({ candidates }, id) => candidates.some((one) => one.id === id);
+    const isGone = (id) => has(this.data, id) && !has(data, id);
+    if (data.sequence !== this.data.sequence) state.frame = null;
+    state.show &&= state.show.filter((id) => !isGone(id));
+    for (const side of ["a", "b"]) if (isGone(state[side])) state[side] = null;
+  }
+
+  // What the link asked for, and is not what the panes show.
+  notice() {
+    const { data, state } = this;
+    if (this.awaitsPage || this.wanted) return "";
+    const { frame } = data.frames[this.index];
+    const isKnown = (id) => id === null || id === TRUTH || data.candidates.some((one) => one.id === id);
+    const unknown = [...new Set([...(state.show ?? []), state.a, state.b])].filter((id) => !isKnown(id));
+    const lines = unknown.map((id) => `This link names the candidate “${id}”, which is not among these results.`);
+    if (state.frame !== null && state.frame !== frame) {
+      lines.push(`Frame ${state.frame} of ${data.name} has not been scored. This is frame ${frame}, the nearest.`);
+    }
+    return lines.join(" ");
   }
 
   close() {
@@ -59,7 +91,10 @@ export class Viewer {
 
   followAddress() {
     clearTimeout(this.addressTimer);
+    clearTimeout(this.askTimer);
     this.state = readAddress();
+    this.wanted = null;
+    this.awaitsPage = ![0, this.data?.sequence].includes(sequenceInAddress());
     this.render();
   }
 
@@ -69,7 +104,7 @@ export class Viewer {
     if (this.player.steps && "view" in changes) this.pause();
     clearTimeout(this.addressTimer);
     this.addressTimer = setTimeout(() => {
-      if (!this.data || location.pathname !== this.path) return;
+      if (!this.data || this.wanted || this.awaitsPage || location.pathname !== this.path) return;
       const show = shownCandidates(this.data, this.state).map((one) => one.id);
       writeAddress({ ...this.state, show, frame: this.data.frames[this.index].frame }, this.data.pinned);
     }, ADDRESS_DELAY_MS);
@@ -106,6 +141,7 @@ export class Viewer {
     const panes = this.panes(index);
     this.prefetch(index, panes);
     controls.showChoices(data, state);
+    controls.showNotice(this.notice());
     const below = controls.below.reduce((sum, node) => sum + node.offsetHeight + 6, 14);
     const scrolled = document.querySelector('[data-testid="stMain"]')?.scrollTop ?? 0;
     const height = innerHeight - controls.stage.getBoundingClientRect().top - scrolled - below;
@@ -120,8 +156,9 @@ export class Viewer {
     controls.readout.textContent = x === undefined ? `${data.width}×${data.height}` : `x ${x}, y ${y}`;
     const { frame, flags } = data.frames[index];
     controls.position.textContent = `Frame ${frame} · ${index + 1} of ${data.frames.length}${flags && ` · ${flags}`}`;
+    controls.showSequence(data);
     this.strip.draw(data, shownCandidates(data, state), index);
-    this.root.dataset.ready = panes.every((pane) => this.images.isSettled(pane));
+    this.root.dataset.ready = !this.wanted && panes.every((pane) => this.images.isSettled(pane));
   }
 
   prefetch(index, panes) {
@@ -154,11 +191,45 @@ export class Viewer {
 
   goTo(index) {
     this.pause();
+    if (this.wanted) this.ask(this.data.sequence, clamp(index, 0, this.data.frames.length - 1));
     this.change({ frame: this.data.frames[clamp(index, 0, this.data.frames.length - 1)].frame });
   }
 
+  // Past either end of a sequence lies its neighbour.
   step(by) {
-    this.goTo(this.index + by);
+    const { sequences, lengths } = this.data;
+    const { sequence, index } = this.wanted ?? { sequence: this.data.sequence, index: this.index };
+    const at = sequences.indexOf(sequence);
+    if (index + by >= 0 && index + by < lengths[at]) {
+      if (this.wanted) this.wanted.index += by;
+      else this.goTo(index + by);
+    } else if (at + by in sequences) {
+      this.ask(sequences[at + by], by > 0 ? 0 : lengths[at + by] - 1);
+    }
+  }
+
+  stepSequence(by) {
+    const { sequences } = this.data;
+    const next = sequences[sequences.indexOf(this.wanted?.sequence ?? this.data.sequence) + by];
+    if (next !== undefined) this.ask(next, 0);
+  }
+
+  ask(sequence, index) {
+    const { data } = this;
+    this.pause();
+    this.wanted = { sequence, index };
+    const show = shownCandidates(data, this.state).map((one) => one.id);
+    this.state.show = show; // or the page would choose anew for each sequence
+    clearTimeout(this.askTimer);
+    const delay = Math.max(this.askedAt + ADDRESS_DELAY_MS - performance.now(), 0) || 0;
+    this.askTimer = setTimeout(() => {
+      if (!this.data || location.pathname !== this.path) return;
+      this.askedAt = performance.now();
+      askForSequence(this.state, { ...data.pinned, sequence: [sequence] });
+      // The page does not send again what the viewer already has.
+      if (sequence === this.latest.sequence) this.setData(this.latest);
+    }, delay);
+    this.render();
   }
 
   showStep(index, phase) {

@@ -32,6 +32,16 @@ export function readAddress() {
   return state;
 }
 
+export function sequenceInAddress() {
+  return Number(new URLSearchParams(location.search).get("sequence"));
+}
+
+// Streamlit treats this as it treats the Back button: one rerun, with the new address.
+export function askForSequence(state, pinned) {
+  writeAddress({ ...state, frame: null }, pinned);
+  dispatchEvent(Object.assign(new PopStateEvent("popstate"), { fromViewer: true }));
+}
+
 // `pinned` spells out the run and the sequence, which the page may have chosen by default.
 export function writeAddress(state, pinned) {
   const query = new URLSearchParams(location.search);
