@@ -28,7 +28,7 @@ def download_controls(selection: Selection, level: str, is_searched: bool = Fals
             with st.container(horizontal=True):
                 for name, title in _TITLES.items():
                     _button(title, selection, chosen, name)
-            title = "Report on the chosen metric: one HTML file with charts and worst crops"
+            title = "Report on the chosen metric, in one HTML file"
             _button(title, selection, chosen, "html")
             _deployable(selection)
 

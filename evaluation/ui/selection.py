@@ -66,7 +66,7 @@ def select_results(with_baseline: bool = True, live: bool = True) -> Selection:
     with controls:
         hint = "Choose several to set them side by side."
         width = min(max(100 + sum(text_width(titles[id]) + 40 for id in shown), 220), _FULL_WIDTH)
-        address.several("Runs", "run", titles, shown, help=hint, width=width)
+        address.several("Runs", "run", titles, shown, help=hint, width=width, wrap=True)
     if not shown:
         blocks.say("absent", absent, "error")
         newest_link = address.link(address.HOME, **dict.fromkeys(address.CARRIED))

@@ -61,7 +61,7 @@ def show_sequence_list(selection: Selection) -> Focus:
     grid = heat_grid(results, metric, listed, baseline, address.link)
     column = len(grid.columns) - len(labels) + list(labels).index(candidate)
     row = listed.index(sequence) if sequence in listed else None
-    blocks.show("heat", "table", grid, "heat", row, column)
+    blocks.show("heat", "heat", grid, row, column)
     if is_long:
         first = (page - 1) * PAGE_ROWS
         shown = f"{first + 1:,} to {first + len(listed):,} of {len(matching):,}"

@@ -119,16 +119,18 @@ export class Controls {
     for (const side of [this.a, this.b]) {
       side.replaceChildren(new Option("Truth", TRUTH), ...data.candidates.map((one) => new Option(one.label, one.id)));
     }
-    const chips = data.candidates.map((one, index) => {
+    const groups = [];
+    data.candidates.forEach((one, index) => {
       const title = [one.label, one.caveat].filter(Boolean).join(", ");
       const chip = button("", title, () => this.viewer.toggleCandidate(one.id));
       // A method's other precisions follow it without its name, so that a dozen fit in one row.
       const follows = data.candidates[index - 1]?.method === one.method;
       chip.append(...(follows ? [one.label.slice(one.method.length)] : [swatch(one.colour), one.label]));
       chip.append(element("kbd"));
-      return Object.assign(chip, { value: one.id, ariaLabel: one.label, className: follows ? "follows" : "" });
+      if (!follows) groups.push(element("span"));
+      groups.at(-1).append(Object.assign(chip, { value: one.id, ariaLabel: one.label }));
     });
-    this.chips.replaceChildren(...chips);
+    this.chips.replaceChildren(...groups);
   }
 
   // Before the stage is measured, because these can wrap and so move it.
@@ -136,7 +138,7 @@ export class Controls {
     const view = currentView(data, state);
     const shown = shownCandidates(data, state).map((one) => one.id);
     for (const node of this.layouts) node.ariaPressed = node.value === state.layout;
-    for (const chip of this.chips.children) {
+    for (const chip of this.chips.querySelectorAll("button")) {
       const digit = shown.indexOf(Number(chip.value)) + 1;
       chip.ariaPressed = digit > 0;
       chip.lastChild.textContent = digit > 0 && digit < 10 ? digit : "";
