@@ -1,12 +1,14 @@
 """What does that look like?"""
 
+from collections import Counter
+
 from evaluation.ui import address, blocks
 from evaluation.ui.selection import box_width, select_results
 from evaluation.ui.viewer import show_viewer
 
 selection = select_results(with_baseline=False, live=False)
 results = selection.results
-lengths = results.triplets["sequence"].value_counts(sort=False).to_dict()
+lengths = Counter[int](results.triplets["sequence"].tolist())
 names = {id: results.sequences[id].name for id in lengths}
 with selection.controls:
     sequence = address.select("Sequence", "sequence", names, width=box_width(names))

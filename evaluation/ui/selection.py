@@ -85,9 +85,12 @@ def select_results(with_baseline: bool = True, live: bool = True) -> Selection:
         results = _filtered(_without_unfinished(whole))
         metrics = {metric.column: metric for metric in results.metrics}
         absent += _check_address(
-            {"dataset": datasets, "metric": metrics, "sequence": whole.sequences}
-            | {"candidate": results.candidates, "baseline": whole.candidates}
-            | {name: _filter_options(whole, name) for name in _FILTERS}
+            dataset=datasets,
+            metric=metrics,
+            sequence=whole.sequences,
+            candidate=results.candidates,
+            baseline=whole.candidates,
+            **{name: _filter_options(whole, name) for name in _FILTERS},
         )
         column = address.segments("Metric", "metric", {c: m.label for c, m in metrics.items()})
         labels = {id: results.labels[id] for id in results.candidates}
@@ -131,7 +134,7 @@ def _unknown(name: str, options: Iterable[object]) -> list[str]:
     return [text for text in dict.fromkeys(st.query_params.get_all(name)) if text not in known]
 
 
-def _check_address(offered: Mapping[str, Iterable[object]]) -> list[str]:
+def _check_address(**offered: Iterable[object]) -> list[str]:
     """Say what the address names that these results lack.
 
     What this session offered earlier is no fault of a link. It was left behind when the user chose

@@ -161,9 +161,9 @@ def _chart(
 def _lines(focus: int | None = None) -> alt.Chart:
     dashes = alt.Scale(domain=PRECISIONS, range=[[1, 0], [6, 3], [2, 2]])
     by_precision = alt.StrokeDash("precision:N", scale=dashes, legend=None)
-    lines = alt.Chart().mark_line(strokeWidth=1.5).encode(by_precision, alt.Detail("candidate:N"))
+    lines = alt.Chart().mark_line().encode(by_precision, alt.Detail("candidate:N"))
     if focus is None:
-        return lines
+        return lines.mark_line(strokeWidth=1.5)
     return lines.encode(
         strokeWidth=alt.StrokeWidthValue(1.2, condition=_in_focus(focus, 3)),
         opacity=alt.OpacityValue(0.55, condition=_in_focus(focus, 1)),
