@@ -14,6 +14,7 @@ from evaluation.analysis.published import comparable, figures
 from evaluation.analysis.results import Results
 from evaluation.layout import catalogue
 from evaluation.metrics import METRICS
+from evaluation.metrics.psnr import PSNR
 from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import heat, method_colour
 from evaluation.report.grid import Cell, Column, Grid, make_grid, number, numeric
@@ -149,12 +150,14 @@ def loss_grid(
             twin = fp32_twin(results, id)
             view = {} if twin else dict.fromkeys(("precision", "device"))
             twin = twin or fp32_twin(results.unfiltered or results, id)
-            address = link("sequences", candidate=id, baseline=twin, heat="change", **view)
+            against = {"candidate": id, "baseline": twin, "heat": "change", **view}
+            address = link("sequences", **against)
             score = Cell(number(row[metric.column], metric.decimals), link=address)
             cells = [*_name_cells(results, id, address), score]
             cells += _change_cells(results, row, "vs_fp32", metric, address)
             texts = (number(100 * row[name], 2 if name == "clipped" else 0) for name in shares)
-            rows.append(cells + [Cell(text and f"{text}%", link=address) for text in texts])
+            in_psnr = link("sequences", metric=PSNR.column, **against)  # the thresholds are in dB
+            rows.append(cells + [Cell(text and f"{text}%", link=in_psnr) for text in texts])
     return Grid(columns, rows)
 
 

@@ -89,7 +89,12 @@ export class Controls {
     this.position = element("span", "position");
     this.strip = element("canvas", "strip");
     const steps = [button("‹", "Previous (←)", () => viewer.step(-1)), button("›", "Next (→)", () => viewer.step(1))];
-    const transport = element("div", "bar transport", steps[0], this.play, steps[1], speed, this.position, this.strip);
+    this.earlier = button("«", "Previous sequence (Page Up)", () => viewer.stepSequence(-1));
+    this.later = button("»", "Next sequence (Page Down)", () => viewer.stepSequence(1));
+    this.sequence = element("small", "sequence");
+    const where = element("span", "where", this.position, this.sequence);
+    const moves = [this.earlier, steps[0], this.play, steps[1], this.later];
+    const transport = element("div", "bar transport", ...moves, speed, where, this.strip);
 
     this.legend = element("span");
     this.top = element("span");
@@ -105,7 +110,8 @@ export class Controls {
     this.readout = element("span", "readout");
     const foot = element("div", "bar foot", this.gain, this.legend, element("span", "gap"), this.readout);
     this.below = [transport, foot];
-    root.replaceChildren(element("div", "viewer", tools, this.chips, this.stage, transport, foot));
+    this.notice = element("p", "notice");
+    root.replaceChildren(element("div", "viewer", this.notice, tools, this.chips, this.stage, transport, foot));
   }
 
   setData(data) {
@@ -113,16 +119,18 @@ export class Controls {
     for (const side of [this.a, this.b]) {
       side.replaceChildren(new Option("Truth", TRUTH), ...data.candidates.map((one) => new Option(one.label, one.id)));
     }
-    const chips = data.candidates.map((one, index) => {
+    const groups = [];
+    data.candidates.forEach((one, index) => {
       const title = [one.label, one.caveat].filter(Boolean).join(", ");
       const chip = button("", title, () => this.viewer.toggleCandidate(one.id));
       // A method's other precisions follow it without its name, so that a dozen fit in one row.
       const follows = data.candidates[index - 1]?.method === one.method;
       chip.append(...(follows ? [one.label.slice(one.method.length)] : [swatch(one.colour), one.label]));
       chip.append(element("kbd"));
-      return Object.assign(chip, { value: one.id, ariaLabel: one.label, className: follows ? "follows" : "" });
+      if (!follows) groups.push(element("span"));
+      groups.at(-1).append(Object.assign(chip, { value: one.id, ariaLabel: one.label }));
     });
-    this.chips.replaceChildren(...chips);
+    this.chips.replaceChildren(...groups);
   }
 
   // Before the stage is measured, because these can wrap and so move it.
@@ -130,7 +138,7 @@ export class Controls {
     const view = currentView(data, state);
     const shown = shownCandidates(data, state).map((one) => one.id);
     for (const node of this.layouts) node.ariaPressed = node.value === state.layout;
-    for (const chip of this.chips.children) {
+    for (const chip of this.chips.querySelectorAll("button")) {
       const digit = shown.indexOf(Number(chip.value)) + 1;
       chip.ariaPressed = digit > 0;
       chip.lastChild.textContent = digit > 0 && digit < 10 ? digit : "";
@@ -145,6 +153,18 @@ export class Controls {
     this.top.textContent = view.gain ? this.viewer.scaleTop() : "";
     this.legend.textContent = this.viewer.message || view.legend;
     this.gain.title = `Gain ${currentGain(data, state)}`;
+  }
+
+  showNotice(text) {
+    Object.assign(this.notice, { textContent: text, hidden: !text });
+  }
+
+  showSequence({ sequence, sequences }) {
+    const [at, count] = [sequences.indexOf(sequence), sequences.length];
+    this.sequence.textContent = `Sequence ${(at + 1).toLocaleString("en")} of ${count.toLocaleString("en")}`;
+    this.earlier.disabled = at === 0;
+    this.later.disabled = at === count - 1;
+    for (const node of [this.earlier, this.later, this.sequence]) node.hidden = count === 1;
   }
 
   showPanes(stage, panes, entries, values) {
