@@ -78,7 +78,7 @@ def builders_in(folder):
         "cost": lambda: charts.precision_cost(results, summary, psnr),
         "spread": lambda: charts.loss_spread(results, psnr),
         "motion": lambda: charts.quality_by_motion(results, psnr, 1),
-        "curves": lambda: charts.frame_curves(results.of_sequence(1), psnr, None),
+        "curves": lambda: charts.frame_curves(results.of_sequence(1), psnr, None, 2),
         "study dots": lambda: table_chart(Table("", rows, dots)),
         "study lines": lambda: table_chart(Table("", rows, lines)),
         "latency": lambda: latency_chart(test),

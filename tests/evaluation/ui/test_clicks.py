@@ -194,6 +194,17 @@ def test_the_list_its_worst_frames_and_its_csv_follow_the_search(url, page):
     expect(page.locator(".gallery")).to_have_count(0)
 
 
+def test_filtering_to_int8_keeps_its_cost_in_the_chart_and_the_csv(url, page):
+    page.goto(f"{url}/?run={SMALL}&precision=int8")
+    expect(page.get_by_text("What FP16 and INT8 cost")).to_be_visible()
+    expect(page.locator(".st-key-cost")).to_be_visible()
+    expect(page.get_by_text("Run a network in FP32")).to_have_count(0)
+    page.goto(f"{url}/quantisation?run={SMALL}&precision=int8")
+    table = pd.read_csv(io.BytesIO(downloaded(page, "Download CSV")))
+    cost = np.mean([int8 - fp32 for _, fp32, int8, _ in SCORES])
+    assert table["psnr_vs_fp32"].tolist() == pytest.approx([cost])
+
+
 def test_a_link_to_a_run_that_is_gone_shows_no_other(url, page):
     for path in ("", "sequences", "frames", "quantisation"):
         page.goto(f"{url}/{path}?run=99")
