@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from anvil.errors import AnvilError, one_line
+from anvil.messages import option
 from evaluation.cli.options import WEIGHTS_HELP, flag, open_workspace, takes
 from evaluation.cli.progress import INTERRUPTED, display
 from evaluation.cli.terminal import console, print_grid, print_notes, say, tell
@@ -148,6 +149,10 @@ def timing(
     keep: Annotated[
         bool, flag("--import", "Copy it into the workspace, where the app shows it.")
     ] = False,
+    lists: Annotated[bool, flag("--list", "Only list the workspace's logs, newest first.")] = False,
+    remove: Annotated[
+        list[str] | None, takes("NAME", "Remove this log from the workspace, for good.")
+    ] = None,
     csv: Csv = None,
 ) -> None:
     """Analyse a log of frame times: ours, or a player's."""
@@ -157,10 +162,16 @@ def timing(
     from evaluation.report.export import csv_output
     from evaluation.report.timing import timing_grids
 
+    if remove or lists:
+        if log or keep or csv:
+            alone = option("remove" if remove else "list")
+            raise AnvilError(f"{alone} analyses no log, so give it by itself.")
+        _manage_logs(remove or [], lists)
+        return
     path, subject = find_log(workspace_folder(), log), Subject(device, "", phone, leaves_out)
     file = csv_output(csv, [path, telemetry] if telemetry else [path])
     if keep and path.is_dir():
-        raise AnvilError(f"{path}: --import takes a file.")
+        raise AnvilError(f"{path}: {option('import')} takes a file.")
     analysis = analyse(open_log(path, telemetry, subject), budget, count_repeats)
     _save(file, analysis.frame())
     for title, grid in timing_grids(analysis).items():
@@ -170,6 +181,19 @@ def timing(
     print_notes(analysis.notes)
     if keep:
         tell(f"Imported as {import_log(open_workspace().folder, path, telemetry, subject)}")
+
+
+def _manage_logs(unwanted: list[str], lists: bool) -> None:
+    from evaluation.profiling.timing.library import remove_log, stored_logs
+
+    workspace = open_workspace()
+    for name in dict.fromkeys(unwanted):
+        remove_log(workspace, name)
+        say(f"Removed {name}.")
+    if lists and (names := stored_logs(workspace.folder)):
+        say(*names)
+    elif lists:
+        tell(f"The workspace {workspace.folder} has no timing logs.")
 
 
 def carry_out_test(workspace: "Workspace", test: "LatencyTest", csv: "Output | None") -> None:
@@ -187,6 +211,8 @@ def _measure(workspace: "Workspace", test: "LatencyTest") -> "LatencyTest":
 
 
 def _print_test(test: "LatencyTest", csv: "Output | None") -> None:
+    from evaluation.layout import workspace_folder
+    from evaluation.profiling.timing.library import stored_logs
     from evaluation.report import latency, operators
 
     if test.request.kind == "profile":
@@ -198,7 +224,8 @@ def _print_test(test: "LatencyTest", csv: "Output | None") -> None:
     say(*latency.verdicts(test), "", style="bold")
     print_notes(latency.latency_notes(test))
     command = f"anvil-eval timing --budget {test.request.budget_ms:g}"
-    print_notes(f"Over time: {command} {timed.log}" for timed in test.candidates if timed.log)
+    kept = stored_logs(workspace_folder())
+    print_notes(f"Over time: {command} {t.log}" for t in test.candidates if t.log in kept)
 
 
 def _print_profiles(test: "LatencyTest") -> list["Timed"]:

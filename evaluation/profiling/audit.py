@@ -13,6 +13,7 @@ from anvil.methods.interpolator import network_program
 from evaluation.candidates.export import network_size
 from evaluation.candidates.weights import PendingWeights, method_of, network_of, weights_of
 from evaluation.layout import catalogue
+from evaluation.profiling.rounding import share_text
 from evaluation.profiling.sizes import check_frame_size
 from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size, size_text
@@ -48,8 +49,8 @@ class Audit:
             f"{self.candidate.title} takes {least}{table['gflop'].sum():,.1f} GFLOP and moves "
             f"{least}{table['traffic_mb'].sum():,.0f} MB for each frame{unskipped}. "
             "Convolutions are "
-            f"{convolving['share_of_flops'].sum():.1%} of the operations and "
-            f"{convolving['share_of_traffic'].sum():.0%} of the traffic.",
+            f"{share_text(convolving['share_of_flops'].sum(), 1)} of the operations and "
+            f"{share_text(convolving['share_of_traffic'].sum())} of the traffic.",
             *map(self._on, npus()),
         ]
 

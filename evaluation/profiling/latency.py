@@ -17,9 +17,10 @@ from evaluation.candidates.opening import open_interpolator
 from evaluation.candidates.weights import PendingWeights
 from evaluation.jobs import JobContext, carry_out
 from evaluation.profiling.records import LatencyTest, Timed
+from evaluation.profiling.rounding import share_text
 from evaluation.profiling.sizes import generated_pair
 from evaluation.profiling.timing.sheets import MAX_ROWS
-from evaluation.profiling.timing.writing import timing_log
+from evaluation.profiling.timing.writing import PLANNED, timing_log
 from evaluation.records.job import Job
 from evaluation.wording import duration
 from evaluation.workspace import Workspace
@@ -62,6 +63,7 @@ class _Timer:
         """For each run, with all that surrounds it: on a phone, far more than the network."""
 
     def work(self, weights: PendingWeights) -> None:
+        self._timed.is_finished = False
         try:
             self._report("preparing", 0)
             self._context.note(*weights.settle(self._timed))
@@ -80,6 +82,7 @@ class _Timer:
         if request.kind == "profile":
             self._report("profiling", 0.2)
             timed.profile_ms = profile_operators(interpolator.program(), inputs)
+            timed.is_finished = True
             return
         engine = interpolator.engine(request.size)
         run = partial(self._burst, engine, inputs)
@@ -103,35 +106,42 @@ class _Timer:
         while len(times) < (wanted := self._request.runs or self._runs_in(_RUNS_SECONDS, _RUNS)):
             self._report(f"{len(times):,} of {wanted:,} runs", len(times) / wanted)
             times += run(wanted - len(times), math.inf)
+        self._timed.is_finished = True
 
     def _sustain(self, run: Burst, device: Device) -> None:
         timed, seconds, folder = self._timed, self._request.seconds, self._context.workspace.folder
         title = f"sustained {self._context.job.id} {timed.label}"
-        with timing_log(folder, title, timed.subject(self._request.size)) as log:
+        subject, planned = timed.subject(self._request.size), {PLANNED: f"{seconds:g}"}
+        with timing_log(folder, title, subject, (), **planned) as log:
             before = device.readings()
             origin, start = datetime.now(UTC), monotonic()
-            while (began := monotonic() - start) < seconds or not log.rows:
+            while not timed.is_finished:
+                began = monotonic() - start
                 if log.rows == MAX_ROWS:
                     self._context.note(
                         f"{timed.label} stopped early: a log holds {MAX_ROWS:,} frames."
                     )
                     break
-                self._report(f"{duration(began)} of {duration(seconds)}", began / seconds)
+                self._report(f"{duration(began)} of {duration(seconds)}", min(began / seconds, 1))
                 times = [round(ms, 3) for ms in run(MAX_ROWS - log.rows, seconds - began)]
                 # A device tells how long each run took, not when: they are spread over the burst.
                 ends = began + (monotonic() - start - began) * np.cumsum(times) / sum(times)
                 readings: dict[int, Readings] = {} if log.rows else {0: before}
                 try:
                     readings[len(times) - 1] = device.readings()
+                    timed.is_finished = monotonic() - start >= seconds
                 finally:
                     for index, (ms, end) in enumerate(zip(times, ends, strict=True)):
-                        log.write(ms, None, readings.get(index), origin + timedelta(seconds=end))
+                        when = origin + timedelta(seconds=end)
+                        is_last = bool(timed.is_finished) and index == len(times) - 1
+                        log.write(ms, None, readings.get(index), when, is_last)
                     self._times += times
                     timed.log = log.path.name
         if (busy := sum(self._times) / 1000 / (monotonic() - start)) < _BUSY_ENOUGH:
             self._context.note(
-                f"{timed.label}: the timed runs filled only {busy:.0%} of the test, because the "
-                "device's runner starts again between them. Playback may heat it more."
+                f"{timed.label}: the timed runs filled only {share_text(busy, 0, _BUSY_ENOUGH)} of "
+                "the test, because the device's runner starts again between them. "
+                "Playback may heat it more."
             )
 
     def _burst(self, engine: Engine, inputs: Tensors, most: int, seconds: float) -> list[float]:

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
-from evaluation.profiling.timing.budget import Figures, figures_of
+from evaluation.profiling.timing.budget import UNFINISHED, Figures, figures_of
 from evaluation.profiling.timing.subject import Subject
 from evaluation.records.candidate import Candidate
 from evaluation.records.job import Job
@@ -51,6 +51,8 @@ class Timed(Candidate):
     """The fields of `Figures`, less those that are unknown."""
     log: str = ""
     profile_ms: dict[str, float] = field(default_factory=dict)
+    is_finished: bool | None = None
+    """Whether it got all its runs or minutes. None if not begun, or stored by an older release."""
 
     @property
     def label(self) -> str:
@@ -100,6 +102,19 @@ class LatencyTest(Job):
     @property
     def input_paths(self) -> list[str]:
         return self.request.input_paths
+
+    def is_judged(self, timed: Timed) -> bool:
+        """Only a candidate that was timed to the end gets a verdict."""
+        if timed.error or not timed.summary:
+            return False
+        if timed.is_finished is None:
+            return self.state in ("done", "incomplete")
+        return timed.is_finished
+
+    def outcome(self, timed: Timed) -> str:
+        if (figures := timed.figures) is None:
+            return ""
+        return figures.outcome if self.is_judged(timed) else UNFINISHED
 
     @property
     def problems(self) -> list[str]:

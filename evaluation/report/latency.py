@@ -10,13 +10,22 @@ from anvil.messages import as_flags
 from anvil.weights import STARTER
 from evaluation.layout import catalogue
 from evaluation.profiling.records import LatencyTest, Timed
-from evaluation.profiling.timing.budget import FAILS, RULE, Figures, verdict
+from evaluation.profiling.rounding import beside
+from evaluation.profiling.timing.budget import (
+    FAILS,
+    RULE,
+    Figures,
+    milliseconds,
+    share_as_judged,
+    verdict,
+)
 from evaluation.records.request import size_text
 from evaluation.report.colours import method_colour
 from evaluation.report.grid import Cell, Column, Grid, Rows, make_grid, number, numeric
 from evaluation.report.runs import started
 from evaluation.report.tables import Link, no_link
 from evaluation.report.timing import TIME_TITLES, within_cell
+from evaluation.wording import duration
 
 _CANDIDATE = "method", "weights", "precision", "device"
 _CONDITIONS = "hardware", "is_phone", "leaves_out", "log", "error"
@@ -32,11 +41,20 @@ def verdicts(test: LatencyTest) -> list[str]:
     budget_ms, sentences = test.request.budget_ms, []
     for timed in test.candidates:
         if (figures := timed.figures) and not timed.error:
-            text = verdict(figures, budget_ms, timed.subject(test.request.size))
-            if timed.is_phone and figures.outcome != FAILS:
-                text += f" The median leaves {budget_ms - figures.median_ms:.1f} ms for those."
+            shortfall = "" if test.is_judged(timed) else _shortfall(test)
+            text = verdict(figures, budget_ms, timed.subject(test.request.size), shortfall)
+            if timed.is_phone and not shortfall and figures.outcome != FAILS:
+                spare = beside(budget_ms - figures.median_ms, 1, 0)
+                text += f" The median leaves {spare} ms for those."
             sentences.append(text)
     return sentences
+
+
+def _shortfall(test: LatencyTest) -> str:
+    request = test.request
+    if request.kind == "sustained":
+        return f"it was stopped before the end of its {duration(request.seconds)}"
+    return "it was stopped before its last run"
 
 
 def latency_notes(test: LatencyTest) -> list[str]:
@@ -69,11 +87,11 @@ def latency_grid(test: LatencyTest, link: Link = no_link) -> Grid:
             Cell(f"{timed.method} {timed.precision}", swatch=method_colour(timed.method)),
             Cell(timed.weights, style="warn" if timed.weights == STARTER else ""),
             Cell(timed.device, "stand-in" if timed.is_stand_in else "", hint=timed.hardware),
-            Cell(number(_first_run(timed), 1)),
+            Cell(milliseconds(_first_run(timed), budget_ms)),
             Cell(f"{len(timed.warm_up_ms):,}"),
-            Cell(f"{figures.frames:,}", "then failed" if timed.error else ""),
-            *(Cell(number(getattr(figures, name), 1)) for name in _TIMES),
-            within_cell(figures.share_within),
+            Cell(f"{figures.frames:,}", _ending(test, timed)),
+            *(Cell(milliseconds(getattr(figures, name), budget_ms)) for name in _TIMES),
+            within_cell(figures.share_within, test.is_judged(timed)),
             Cell(timed.log, link=log_link(log=timed.log, budget=budget_ms), style="link"),
         ][: len(columns)]
         for timed in test.candidates
@@ -89,15 +107,16 @@ def latency_frame(tests: list[LatencyTest]) -> pd.DataFrame:
         | {name: getattr(timed, name) for name in _CANDIDATE + _CONDITIONS}
         | {"error": as_flags(timed.error)}
         | {"first_run_ms": _first_run(timed), "warm_up_runs": len(timed.warm_up_ms)}
-        | {"outcome": timed.figures.outcome if timed.figures and not timed.error else ""}
+        | {"outcome": m.outcome(timed), "state": m.state}
         | timed.summary
         for m in tests
         for timed in m.candidates
     ]
     kinds = {item.name: "Int64" if item.type is int else float for item in fields(Figures)}
     about = "size", "budget_ms", "outcome", "first_run_ms", "warm_up_runs"
-    table = pd.DataFrame(rows, columns=["measurement", *_CANDIDATE, *about, *kinds, *_CONDITIONS])
-    return table.astype(kinds).round(6)
+    columns = ["measurement", *_CANDIDATE, *about, *kinds, *_CONDITIONS, "state"]
+    table = pd.DataFrame(rows, columns=columns).astype(kinds)
+    return table.assign(share_within=table["share_within"].map(share_as_judged)).round(6)
 
 
 def published_latency_detail() -> str:
@@ -113,6 +132,12 @@ def published_latency_grid() -> Grid:
         name = Cell(row["subject"], swatch=method_colour(row["method"]))
         rows.append([name, *(number(ms, 1) for ms in row["ms"])])
     return make_grid(["Network", *numeric(*published["chips"], unit="ms")], rows)
+
+
+def _ending(test: LatencyTest, timed: Timed) -> str:
+    if timed.error:
+        return "then failed"
+    return "" if test.is_judged(timed) else "then stopped"
 
 
 def _first_run(timed: Timed) -> float:

@@ -3,7 +3,7 @@
 import math
 
 from evaluation.profiling.timing.analysis import Analysis
-from evaluation.profiling.timing.budget import FAILS, HOLDS, MOSTLY, outcome, percent
+from evaluation.profiling.timing.budget import FAILS, HOLDS, MOSTLY, milliseconds, outcome, percent
 from evaluation.report.grid import Cell, Column, Grid, Rows, make_grid, number, numeric
 
 _STYLES = {HOLDS: "good", MOSTLY: "warn", FAILS: "bad"}
@@ -11,8 +11,9 @@ TIME_TITLES = {"median_ms": "Median", "p95_ms": "p95", "p99_ms": "p99", "mean_ms
 TIME_TITLES |= {"min_ms": "Fastest", "max_ms": "Slowest"}
 
 
-def within_cell(share: float) -> Cell:
-    return Cell(percent(share), style=_STYLES[outcome(share)])
+def within_cell(share: float, is_judged: bool) -> Cell:
+    """The colour is a verdict too, so an unfinished test gets none."""
+    return Cell(percent(share), style=_STYLES[outcome(share)] if is_judged else "")
 
 
 def timing_grids(analysis: Analysis) -> dict[str, Grid]:
@@ -34,9 +35,13 @@ def _figures(analysis: Analysis) -> Grid:
     rows: Rows = []
     for name, figures in analysis.figures.items():
         counts = _counts(figures.frames, figures.misses)
-        times = [number(getattr(figures, t), 2 if t == "mean_ms" else 1) for t in TIME_TITLES]
+        times = [
+            milliseconds(getattr(figures, time), analysis.budget_ms, 2 if time == "mean_ms" else 1)
+            for time in TIME_TITLES
+        ]
+        within = within_cell(figures.share_within, analysis.is_judged)
         runs = _counts(figures.miss_runs, figures.single_miss_runs, figures.longest_miss_run)
-        rows.append([name, *counts, within_cell(figures.share_within), *times, *runs])
+        rows.append([name, *counts, within, *times, *runs])
     return make_grid(columns, rows)
 
 
@@ -48,8 +53,8 @@ def _phases(analysis: Analysis) -> Grid:
     rows = []
     for row in analysis.phases.to_dict("records"):
         cells = [row["name"], f"{_clock(row['from_s'])}–{_clock(row['to_s'])}"]
-        cells += [f"{row['frames']:,}", within_cell(row["share_within"])]
-        cells += [number(row["median_ms"], 1), number(row["p95_ms"], 1)]
+        cells += [f"{row['frames']:,}", within_cell(row["share_within"], analysis.is_judged)]
+        cells += [milliseconds(row[name], analysis.budget_ms) for name in ("median_ms", "p95_ms")]
         if has_temperature:
             low, high = row["lowest_c"], row["highest_c"]
             cells.append("" if math.isnan(low) else f"{low:.1f}–{high:.1f}")

@@ -8,7 +8,13 @@ from streamlit.delta_generator import DeltaGenerator
 
 from anvil.errors import AnvilError
 from evaluation.profiling.timing.analysis import Analysis, analyse
-from evaluation.profiling.timing.library import import_log, open_log, stored_logs
+from evaluation.profiling.timing.library import (
+    content_of,
+    import_log,
+    open_log,
+    remove_log,
+    stored_logs,
+)
 from evaluation.profiling.timing.reading import Log
 from evaluation.profiling.timing.sheets import MAX_BYTES, MAX_ROWS
 from evaluation.profiling.timing.subject import Subject
@@ -24,6 +30,8 @@ _FORMAT = (
     "`timestamp`, and `temperature_c` or `battery_percent`."
 )
 _PHONE = {None: "Not known", True: "Yes", False: "No"}
+_IMPORTS = "logs_imported"
+"""Counted in the keys of the form's fields, so that each import leaves an empty form."""
 
 
 def show_logs(controls: DeltaGenerator) -> None:
@@ -38,7 +46,10 @@ def show_logs(controls: DeltaGenerator) -> None:
         budget = profiling.choose_budget()
     if name not in logs:
         raise AnvilError(f"This workspace has no log called {name}.")
-    log = _open(logs[name], logs[name].stat().st_mtime_ns)
+    # Before the log is read, so that a damaged one can be removed too.
+    if controls.button("Remove this log"):
+        _confirm_removal(name)
+    log = _open(logs[name], content_of(logs[name]))
     with controls:
         if log.is_repeat.any():
             address.switch("Count repeated rows", "repeats")
@@ -48,8 +59,28 @@ def show_logs(controls: DeltaGenerator) -> None:
 
 
 @lru_cache(maxsize=2)
-def _open(path: Path, _changed: int) -> Log:
+def _open(path: Path, _content: str) -> Log:
     return open_log(path)
+
+
+@st.dialog("Remove this log?")
+def _confirm_removal(name: str) -> None:
+    kept = "The files that it was imported from stay, and so do the figures of a latency test."
+    blocks.say("log_removal", [f"{name} is removed from the workspace. {kept}"])
+    with st.container(horizontal=True):
+        pressed = st.button("Remove for good", type="primary")
+        if st.button("Keep it"):
+            st.rerun()
+    if pressed:
+        with blocks.refusing("log_removal_error"):
+            remove_log(services.workspace(), name)
+            st.query_params.pop("log", None)
+            st.query_params["part"] = "logs"
+            st.rerun()
+
+
+def _key(field: str) -> str:
+    return f"log_{field}_{st.session_state.get(_IMPORTS, 0)}"
 
 
 def _import_form() -> None:
@@ -60,12 +91,12 @@ def _import_form() -> None:
     with right:
         telemetry = _choose_file("Telemetry")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        device = st.text_input("Made on", placeholder="as the log says")
+        device = st.text_input("Made on", placeholder="as the log says", key=_key("device"))
         is_phone = st.selectbox(
-            "Is that a phone?", _PHONE, format_func=_PHONE.__getitem__, width=140
+            "Is that a phone?", _PHONE, format_func=_PHONE.__getitem__, width=140, key=_key("phone")
         )
         leaves_out = st.text_input(
-            "Its times leave out", placeholder="such as: decoding and display"
+            "Its times leave out", placeholder="such as: decoding and display", key=_key("stages")
         )
         pressed = st.button("Import", type="primary")
     if not pressed:
@@ -76,15 +107,20 @@ def _import_form() -> None:
         told = Subject(device.strip(), "", is_phone, leaves_out.strip())
         with uploads.stored([log, telemetry]):
             name = import_log(services.workspace().folder, log, telemetry, told)
+        st.session_state[_IMPORTS] = st.session_state.get(_IMPORTS, 0) + 1
         st.query_params["log"] = name
         st.rerun()
 
 
 def _choose_file(role: str) -> Path | None:
     upload = st.file_uploader(
-        f"{role} file", ["csv", "gz", "tsv", "txt"], max_upload_size=MAX_BYTES // 10**6
+        f"{role} file",
+        ["csv", "gz", "tsv", "txt"],
+        max_upload_size=MAX_BYTES // 10**6,
+        key=_key(f"{role}_file"),
     )
-    typed = st.text_input(f"Or the {role.lower()}'s path on this machine", disabled=bool(upload))
+    label = f"Or the {role.lower()}'s path on this machine"
+    typed = st.text_input(label, disabled=bool(upload), key=_key(f"{role}_path"))
     paths = uploads.offer(role, [upload] if upload else []) or paths_in(typed)
     return next(map(absolute, paths), None)
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from evaluation.profiling.rounding import share_text
 from evaluation.profiling.timing import budget
 from evaluation.profiling.timing.budget import Figures, figures_of, miss_runs, percent
 from evaluation.profiling.timing.reading import BATTERY, TEMPERATURE, TOTAL, Log
@@ -37,6 +38,8 @@ class Analysis:
     readings: pd.DataFrame
     warnings: list[str]
     notes: list[str]
+    is_judged: bool = True
+    """False for the log of a test that did not reach its end."""
 
     def frame(self) -> pd.DataFrame:
         """Join all the tables into one, for export."""
@@ -45,6 +48,7 @@ class Analysis:
         tables |= {"miss runs": self.miss_runs, "over time": self.course, "readings": self.readings}
         joined = pd.concat(tables, names=["table"]).reset_index("table")
         joined["budget_ms"] = self.budget_ms
+        joined["share_within"] = joined["share_within"].map(budget.share_as_judged)
         counts = [name for table in tables.values() for name in table.select_dtypes(int)]
         return joined.astype(dict.fromkeys(counts, "Int64")).round(6)
 
@@ -64,8 +68,9 @@ def analyse(log: Log, budget_ms: float, count_repeats: bool = False) -> Analysis
             "all). Runs of misses follow the file's order."
         )
     phases = _phases(frames, log.readings, budget_ms)
-    verdict = budget.verdict(figures_of(frames[TOTAL], budget_ms), budget_ms, log.subject)
-    trends = " ".join(_drift(phases) + _heat_and_battery(log.readings))
+    counted = figures_of(frames[TOTAL], budget_ms)
+    verdict = budget.verdict(counted, budget_ms, log.subject, log.shortfall)
+    trends = " ".join(_drift(phases, budget_ms) + _heat_and_battery(log.readings))
     return Analysis(
         budget_ms,
         [verdict, trends] if trends else [verdict],
@@ -77,6 +82,7 @@ def analyse(log: Log, budget_ms: float, count_repeats: bool = False) -> Analysis
         _thinned(log.readings),
         warnings,
         [*_rate_notes(distinct, log.tick), *log.notes, *_method_notes(phases, log.stages)],
+        not log.shortfall,
     )
 
 
@@ -107,13 +113,14 @@ def _phases(frames: pd.DataFrame, readings: pd.DataFrame, budget_ms: float) -> p
     return pd.DataFrame(rows)
 
 
-def _drift(phases: pd.DataFrame) -> list[str]:
+def _drift(phases: pd.DataFrame, budget_ms: float) -> list[str]:
     # A last phase of a few frames is the log running over by a moment.
     sizeable = phases[phases["frames"] >= max(_STRETCH_FRAMES, phases["frames"].sum() / 50)]
     if len(sizeable) < 2:
         return []
     first, last = (
-        f"{row['median_ms']:,.1f} ms ({row['name']}, {percent(row['share_within'])} within)"
+        f"{budget.milliseconds(row['median_ms'], budget_ms)} ms "
+        f"({row['name']}, {percent(row['share_within'])} within)"
         for row in (sizeable.iloc[0], sizeable.iloc[-1])
     )
     return [f"The median goes from {first} to {last}."]
@@ -180,7 +187,7 @@ def _rate_notes(frames: pd.DataFrame, tick: float) -> list[str]:
     seconds, times = frames["seconds"], frames[TOTAL] / 1000
     notes = [f"The log spans {seconds.max():,.1f} s."]
     if times.sum() < seconds.max():
-        notes[0] += f" Its frame times fill {times.sum() / seconds.max():.0%} of that."
+        notes[0] += f" Its frame times fill {share_text(times.sum() / seconds.max())} of that."
     steps = seconds.diff()
     idle = steps - np.maximum(times, times.shift())  # a stamp may be a frame's start or its end
     pauses = steps[idle > max(_PAUSE_SECONDS, tick, _PAUSE_STEPS * steps.dropna().quantile())]

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anvil.errors import AnvilError
+from evaluation.profiling.rounding import beside, rounded_share
 from evaluation.profiling.timing import MAX_BUDGET_MS
 from evaluation.profiling.timing.subject import Subject
 
 HOLDS, MOSTLY, FAILS = "holds", "mostly holds", "does not hold"
+UNFINISHED = "unfinished"
 _HOLDS_FROM, _MOSTLY_FROM = 0.99, 0.9
 RULE = (
     f"A budget holds if {_HOLDS_FROM:.0%} of the frames are within it, "
@@ -84,18 +86,33 @@ def miss_runs(times_ms: ArrayLike, budget_ms: float) -> np.typing.NDArray[np.int
     return edges[1::2] - edges[::2]
 
 
+def share_as_judged(share: float, decimals: int = 6) -> float:
+    """Round a share of frames so that it still earns the same verdict."""
+    return rounded_share(share, decimals, _MOSTLY_FROM, _HOLDS_FROM)
+
+
 def percent(share: float) -> str:
-    """Format a share, which rounds to 0% or 100% only if it is exactly that."""
-    return f"{min(max(share, 0.0001), 0.9999):.2%}" if 0 < share < 1 else f"{share:.0%}"
+    """Format a share, which reads as 0%, 100% or a verdict's limit only if it has reached that."""
+    return f"{share_as_judged(share, 4):.2%}" if 0 < share < 1 else f"{share:.0%}"
 
 
-def verdict(figures: Figures, budget_ms: float, subject: Subject) -> str:
+def milliseconds(time_ms: float, budget_ms: float, decimals: int = 1) -> str:
+    return beside(time_ms, decimals, budget_ms)
+
+
+def verdict(figures: Figures, budget_ms: float, subject: Subject, shortfall: str = "") -> str:
+    """A `shortfall` says how the test fell short of its end. Its times then get no verdict."""
+    name = subject.candidate or "This log"
     place = subject.device or "a device that the log does not name"
     count = "1 frame" if figures.frames == 1 else f"{figures.frames:,} frames"
-    sentences = [
-        f"{subject.candidate or 'This log'} {figures.outcome} {budget_ms:g} ms on {place}: "
-        f"{percent(figures.share_within)} of {count} within it, median {figures.median_ms:,.1f} ms."
-    ]
+    within = f"{percent(figures.share_within)} of {count} within"
+    median = f"median {milliseconds(figures.median_ms, budget_ms)} ms"
+    if shortfall:
+        return (
+            f"{name} has no verdict on {place}: {shortfall}. "
+            f"Until then: {within} {budget_ms:g} ms, {median}."
+        )
+    sentences = [f"{name} {figures.outcome} {budget_ms:g} ms on {place}: {within} it, {median}."]
     if figures.outcome != FAILS and np.isnan(figures.p99_ms):
         sentences.append("So few frames say little of the tail.")
     if subject.leaves_out:

@@ -4,14 +4,17 @@ import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.system.cache import digest_of, file_sha256
 from anvil.system.drafts import draft_folder, remove, write_whole
+from evaluation.profiling.records import LatencyTest
 from evaluation.profiling.timing.reading import Log, read_log
 from evaluation.profiling.timing.sheets import is_packed
 from evaluation.profiling.timing.subject import Subject
-from evaluation.profiling.timing.writing import logs_folder, plain_stem
+from evaluation.profiling.timing.writing import logs_folder, plain_stem, removal_mark
 from evaluation.records.stored import from_json, to_json
+from evaluation.wording import first_few
+from evaluation.workspace import Workspace
 
 _SUBJECT = "subject.json"
 
@@ -43,9 +46,38 @@ def open_log(path: Path, telemetry: Path | None = None, told: Subject | None = N
     except ValueError as error:
         raise AnvilError(f"{path / _SUBJECT} is damaged. Import the log again.") from error
     given = {key: x for key, x in asdict(told or Subject()).items() if x not in ("", None)}
+    if subject.device and given.get("device", subject.device) != subject.device:
+        subject = replace(subject, is_phone=None)  # that was said of the other device
     own = next(path.glob("log.*"), path / "log.csv")
     telemetry = telemetry or next(path.glob("telemetry.*"), None)
     return read_log(own, telemetry, replace(subject, **given))
+
+
+def content_of(path: Path) -> str:
+    """Hash all that `open_log` reads of a stored log."""
+    files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+    return digest_of(*map(file_sha256, files))
+
+
+def remove_log(workspace: Workspace, name: str) -> None:
+    """Remove a log of the workspace. It is found by its name alone, so no other file can be hit."""
+    stored = stored_logs(workspace.folder)
+    if name not in stored:
+        known = f"It has {first_few(list(stored), 10)}." if stored else "It has none at all."
+        raise AnvilError(f"This workspace has no log called {name}. {known}")
+    for test in workspace.jobs.all(LatencyTest):
+        if test.is_active and any(t.log == name and not t.is_finished for t in test.candidates):
+            raise AnvilError(f"{test.label} is still writing {name}. Cancel it first.")
+    path = stored[name]
+    try:
+        if path.is_dir():
+            (path / _SUBJECT).unlink()  # first, as this gets the log listed
+            remove(path)
+        else:
+            removal_mark(path).touch()
+            path.unlink()
+    except OSError as error:
+        raise AnvilError(f"{name} cannot be removed ({one_line(error)}).") from error
 
 
 def import_log(workspace_folder: Path, path: Path, telemetry: Path | None, told: Subject) -> str:

@@ -9,6 +9,8 @@ from anvil.errors import AnvilError
 from evaluation.profiling.timing.clocks import CLOCK_COLUMNS, Clock, read_clock
 from evaluation.profiling.timing.sheets import Sheet, read_sheet
 from evaluation.profiling.timing.subject import Subject
+from evaluation.profiling.timing.writing import IS_LAST, PLANNED
+from evaluation.wording import duration
 
 TOTAL, TEMPERATURE, BATTERY = "total_ms", "temperature_c", "battery_percent"
 _TOTALS = TOTAL, "latency_ms", "frame_ms"
@@ -35,6 +37,8 @@ class Log:
     """The clock's resolution, in seconds."""
     warnings: list[str]
     notes: list[str]
+    shortfall: str = ""
+    """How it falls short of the test that was planned, if it does."""
 
     @property
     def stages(self) -> list[str]:
@@ -47,6 +51,7 @@ def read_log(path: Path, telemetry: Path | None = None, told: Subject | None = N
     total = sheet.first_of(_TOTALS) or TOTAL  # `read_sheet` refuses a file that has none of them
     is_sum = sheet.cells.iloc[:, 0].str.fullmatch("(?i)(total|sum|mean|average):?")
     sheet.leave_out(is_sum, sheet.cells.columns[0], "a frame")
+    shortfall = _shortfall(sheet)
     clock = read_clock(sheet)
     times = sheet.numbers(total, "ms")
     sheet.leave_out(~times.between(0, _LONGEST_MS, "right"), total, "a time in milliseconds")
@@ -72,7 +77,17 @@ def read_log(path: Path, telemetry: Path | None = None, told: Subject | None = N
         notes.append(f"Motion vectors: {_constant(sheet, 'vectors') or 'none'}.")
     subject = _subject(sheet, told or Subject())
     is_repeat = _repeats(frames, clock.tick)
-    return Log(frames, is_repeat, readings, subject, clock.tick, sheet.warnings, notes)
+    return Log(frames, is_repeat, readings, subject, clock.tick, sheet.warnings, notes, shortfall)
+
+
+def _shortfall(sheet: Sheet) -> str:
+    if PLANNED not in sheet.cells or IS_LAST not in sheet.cells:
+        return ""
+    if _TRUTHS.get(sheet.cells[IS_LAST].iloc[-1].lower()):
+        return ""
+    planned = sheet.numbers(PLANNED).dropna()
+    length = f" of {duration(planned.iloc[0])}" if len(planned) else ""
+    return f"the log stops before the end of its test{length}"
 
 
 def _repeats(frames: pd.DataFrame, tick: float) -> "pd.Series[bool]":

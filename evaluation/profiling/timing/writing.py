@@ -16,6 +16,8 @@ from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling.timing.subject import Subject
 
 _LONGEST_STEM = 80
+PLANNED, IS_LAST = "planned_s", "is_last"
+"""The columns by which the log of a test shows whether it reached its end, even after a kill."""
 
 
 def logs_folder(workspace_folder: Path) -> Path:
@@ -27,6 +29,11 @@ def plain_stem(title: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", title.lower())[:_LONGEST_STEM].strip("-") or "log"
 
 
+def removal_mark(path: Path) -> Path:
+    """Keeps a removed log's name from being used again, because its job still links to it."""
+    return path.with_name(f".{path.name}.removed")
+
+
 def new_log_path(workspace_folder: Path, title: str) -> Path:
     """Create an empty log file under a name that no other job has, and return its path."""
     folder = logs_folder(workspace_folder)
@@ -34,6 +41,8 @@ def new_log_path(workspace_folder: Path, title: str) -> Path:
     stem = plain_stem(title)
     for number in count(1):
         path = folder / (f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv")
+        if removal_mark(path).exists():
+            continue
         with suppress(FileExistsError):
             path.touch(exist_ok=False)
             break
@@ -45,11 +54,12 @@ class LogWriter:
         self, path: Path, file: TextIO, stages: Sequence[str], texts: Mapping[str, str]
     ) -> None:
         self.path, self.rows = path, 0
-        self._file, self._stages = file, stages
+        self._file, self._stages, self._marks_end = file, stages, PLANNED in texts
         one_line = {name: " ".join(text.split()) for name, text in texts.items()}
         names, self._texts = csv_bytes(pd.DataFrame([one_line])).decode().splitlines()
         numbers = [f"{name}_ms" for name in ("total", *stages)]
         numbers += [item.name for item in fields(Readings)]
+        numbers += [IS_LAST] if self._marks_end else []
         print("timestamp", *numbers, names, sep=",", file=file, flush=True)
 
     def write(
@@ -58,12 +68,14 @@ class LogWriter:
         stages_ms: Mapping[str, float | None] | None = None,
         readings: Readings | None = None,
         when: datetime | None = None,
+        is_last: bool = False,
     ) -> None:
         """Add the row of a frame finished at `when`, by default now. Missing values stay empty."""
         stages = [(stages_ms or {}).get(name) for name in self._stages]
         numbers = [total_ms, *stages, *astuple(readings or Readings())]
         stamp = (when or datetime.now()).astimezone().isoformat(timespec="microseconds")
         cells = ["" if value is None else f"{value:.3f}" for value in numbers]
+        cells += ["true" if is_last else ""] if self._marks_end else []
         print(stamp, *cells, self._texts, sep=",", file=self._file, flush=True)
         self.rows += 1
 
@@ -85,4 +97,4 @@ def timing_log(
         finally:
             if not log.rows:
                 file.close()
-                path.unlink()
+                path.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from evaluation.profiling.records import LatencyTest
 from evaluation.profiling.timing.analysis import Analysis
+from evaluation.profiling.timing.budget import UNFINISHED, share_as_judged
 from evaluation.profiling.timing.reading import BATTERY, TEMPERATURE
 from evaluation.report.charts import parts
 from evaluation.report.latency import latency_frame
@@ -23,7 +24,8 @@ def latency_chart(test: LatencyTest) -> parts.Chart | None:
     data = latency_frame([test]).dropna(subset="median_ms")
     if data.empty:
         return None
-    data["label"] = [test.candidates[row].label for row in data.index]
+    drawn = [test.candidates[row] for row in data.index]
+    data["label"] = [t.label + ("" if test.is_judged(t) else f", {UNFINISHED}") for t in drawn]
     times = ["median_ms", "p95_ms", "p99_ms", "max_ms"]
     title = "Network time (ms): fastest, median and slowest"
     x = partial(alt.X, title=title, axis=alt.Axis(tickCount=10))
@@ -42,6 +44,7 @@ def latency_chart(test: LatencyTest) -> parts.Chart | None:
 def course_chart(analysis: Analysis) -> parts.Chart:
     """Draw frame times over the log, with its phases, and the temperature on a second axis."""
     data, x = _over_time(analysis, pd.concat([analysis.course, analysis.readings]))
+    data["share_within"] = data["share_within"].map(partial(share_as_judged, decimals=4))
     # Vega's own padding would carry the axis below zero, so the margin is added here.
     drawn = pd.Series([analysis.budget_ms, data["median_ms"].min(), data["p95_ms"].max()])
     margin = 0.06 * (drawn.max() - drawn.min()) or 1
@@ -49,7 +52,7 @@ def course_chart(analysis: Analysis) -> parts.Chart:
     y = alt.Y("median_ms:Q", title="Frame time (ms)", scale=scale)
     tips = [alt.Tooltip("at:Q", title=x["title"], format=".1f")]
     tips += _time_tips("median_ms", "p95_ms", "max_ms")
-    tips.append(alt.Tooltip("share_within:Q", title="Within", format=".1%"))
+    tips.append(alt.Tooltip("share_within:Q", title="Within", format=".2%"))
     tips.append(alt.Tooltip("frames:N", title="Frames"))
     timed = alt.Chart().transform_filter("isValid(datum.median_ms)").encode(x=x, y=y)
     starts, _ = _over_time(analysis, analysis.phases.rename(columns={"from_s": "at_s"}))
@@ -94,7 +97,7 @@ def _budget(budget_ms: alt.XDatum | alt.YDatum, **label_place: Any) -> alt.Layer
 
 
 def _time_tips(*fields: str) -> list[alt.Tooltip]:
-    return [alt.Tooltip(f"{name}:Q", title=TIME_TITLES[name], format=",.1f") for name in fields]
+    return [alt.Tooltip(f"{name}:Q", title=TIME_TITLES[name], format=",.3~f") for name in fields]
 
 
 def _over_time(analysis: Analysis, table: pd.DataFrame) -> tuple[pd.DataFrame, alt.X]:

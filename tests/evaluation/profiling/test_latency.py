@@ -21,6 +21,7 @@ from evaluation.profiling.latency import measure
 from evaluation.profiling.plan import networks_to_profile, plan_latency_test
 from evaluation.profiling.records import LatencyRequest, LatencyTest
 from evaluation.profiling.timing.reading import read_log
+from evaluation.report.latency import latency_frame, latency_grid
 from evaluation.workspace import Workspace
 
 SMALL = "--methods", "anvil-s", "--size", "64x48", "--precision", "fp32", "--device", "cpu"
@@ -236,6 +237,8 @@ def test_a_sustained_test_writes_a_log_with_the_readings(cli, workspace, monkeyp
     assert elapsed_s >= 60 * 0.02
     assert log.readings["temperature_c"].max() > 30
     assert "The battery goes from 80% to 80%" in cli("timing").out
+    assert "This is not a phone" in cli("timing").out
+    assert (timed.is_finished, log.shortfall) == (True, "")
 
 
 def test_a_cancelled_test_keeps_its_times_and_says_that_it_had_company(workspace, scripted):
@@ -251,6 +254,56 @@ def test_a_cancelled_test_keeps_its_times_and_says_that_it_had_company(workspace
     assert stored.state == "cancelled"
     assert stored.candidates[0].figures.frames == 3
     assert "Another job" in stored.notices[0].text
+
+
+@pytest.mark.parametrize("ending", ["cancel", "Ctrl-C", "fault"])
+@pytest.mark.parametrize("length", [("--runs", 500), ("--sustain", 30)])
+def test_a_test_that_stops_early_never_holds(cli, workspace, scripted, tmp_path, ending, length):
+    def times():
+        yield from [600.0] * 4
+        if ending == "Ctrl-C":
+            raise KeyboardInterrupt
+        if ending == "cancel":
+            workspace.jobs.cancel(workspace.jobs.get(LatencyTest, 1))
+            yield from [600.0] * 4
+
+    scripted(times())
+    first = cli("latency", *SMALL, "--warm-up", 1, "--budget", 1000, *length)
+    again = cli("latencies", 1, "--csv", tmp_path / "l.csv")
+    shown = [first, again, *([cli("timing", "--budget", 1000)] if "--sustain" in length else [])]
+    assert first.status != 0
+    assert all("holds 1000 ms" not in done.out for done in shown)
+    assert ending == "fault" or all("has no verdict" in done.out for done in shown)
+    row = pd.read_csv(tmp_path / "l.csv").iloc[0]
+    assert (row["outcome"], row["share_within"]) == ("unfinished", 1)
+    assert row["state"] == ("incomplete" if ending == "fault" else "cancelled")
+    (cells,) = latency_grid(workspace.jobs.get(LatencyTest, 1)).rows
+    assert "good" not in [cell.style for cell in cells]
+
+
+def test_only_the_candidates_that_reached_their_end_keep_a_verdict(workspace, scripted):
+    scripted([600.0] * 100)
+    request = LatencyRequest("latency", ["anvil-s", "anvil-m"], ["fp32"], ["cpu"], (64, 48), 1000)
+    jobs = workspace.jobs
+    test = jobs.add(plan_latency_test(request))
+    measure(workspace, test, lambda now: now.candidates[1].times_ms and jobs.cancel(now))
+    stored = jobs.get(LatencyTest, 1)
+    assert latency_frame([stored])["outcome"].tolist() == ["holds", "unfinished"]
+    for timed in stored.candidates:  # as an older release stored them
+        timed.is_finished = None
+    assert latency_frame([stored])["outcome"].tolist() == ["unfinished"] * 2
+
+
+def test_a_log_stays_while_its_test_writes_it(cli, workspace, scripted):
+    scripted([600.0] * 4)
+    cli("latency", *SMALL, "--warm-up", 1, "--sustain", 30)
+    test = workspace.jobs.get(LatencyTest, 1)
+    name, test.state = test.candidates[0].log, "running"
+    with workspace.jobs.claim(test):
+        workspace.jobs.save(test)
+        assert "is still writing" in cli("timing", "--remove", name).err
+    assert cli("timing", "--remove", name).status == 0
+    assert "Over time" not in cli("latencies", 1).out
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from benchmarks.timing_logs import write_log
 from evaluation.outputs.tables import csv_bytes
 from evaluation.profiling.timing import sheets
 from evaluation.profiling.timing.analysis import AS_LOGGED, WITHOUT_REPEATS, analyse
-from evaluation.profiling.timing.budget import figures_of, percent, verdict
+from evaluation.profiling.timing.budget import figures_of, outcome, percent, verdict
 from evaluation.profiling.timing.reading import read_log
 from evaluation.profiling.timing.subject import Subject
 from evaluation.profiling.timing.writing import timing_log
@@ -267,6 +267,59 @@ def test_the_command_imports_a_log_and_exports_its_figures(cli, saved, tmp_path)
     assert row["budget_ms"] == 34
     assert row["misses"] == 1
     assert row["median_ms"] == 33.3
+
+
+def test_a_second_import_inherits_nothing(cli, saved):
+    log, other = saved(text_of(), "a.csv"), saved(text_of(ROWS[:4]), "b.csv")
+    telemetry = saved("time;bat_level\n23:59:59;50\n00:00:01;49\n", "t.csv")
+    told = "--telemetry", telemetry, "--device", "Pixel", "--phone", "--leaves-out", "display"
+    first = cli("timing", log, *told, "--import")
+    for path in (other, log):
+        said = cli("timing", cli("timing", path, "--import").err.split()[-1]).out
+        assert "not known to be a phone's time" in said
+        assert not any(word in said for word in ("Pixel", "battery", "display"))
+    name = first.err.split()[-1]
+    assert cli("timing", name).out == first.out
+    assert "not known to be a phone's time" in cli("timing", name, "--device", "A laptop").out
+
+
+def test_a_log_is_removed_by_its_name_in_the_workspace_alone(cli, saved, workspace):
+    def own_log():
+        with timing_log(workspace.folder, "own", Subject()) as log:
+            log.write(20)
+        return log.path.name
+
+    path, own = saved(text_of()), own_log()
+    imported = cli("timing", path, "--import").err.split()[-1]
+    assert set(cli("timing", "--list").out.split()) == {own, imported}
+    for wrong in (path, "..", f"../timings/{own}", ""):
+        refused = cli("timing", "--remove", wrong)
+        assert (refused.status, imported in refused.err) == (1, True)
+    assert "by itself" in cli("timing", path, "--remove", own).err
+    assert cli("timing", "--remove", imported, "--remove", own).status == 0
+    assert "no timing logs" in cli("timing", "--list").err
+    assert path.exists()
+    assert not (workspace.folder / "timings" / imported).exists()
+    assert own_log() != own  # or its job's link would lead to another job's log
+
+
+@pytest.mark.parametrize(
+    ("misses", "frames", "said"),
+    [
+        (250, 24_999, "mostly holds 33.3 ms on X: 98.99%"),
+        (250, 25_000, "log holds 33.3 ms on X: 99.00%"),
+        (2500, 24_999, "does not hold 33.3 ms on X: 89.99%"),
+        (3, 3, "does not hold 33.3 ms on X: 0% of 3 frames within it, median 33.34 ms"),
+    ],
+)
+def test_rounding_never_contradicts_the_verdict(saved, misses, frames, said):
+    path = saved("total_ms\n" + "33.34\n" * misses + "20\n" * (frames - misses))
+    analysis = analyse(read_log(path, told=Subject("X")), 33.3)
+    assert said in analysis.verdict[0]
+    (cells,) = timing_grids(analysis)["The whole log"].rows
+    assert cells[3].text in said
+    assert "33.3" not in [cell.text for cell in cells]
+    assert outcome(analysis.frame()["share_within"].iloc[0]) == analysis.figures[AS_LOGGED].outcome
 
 
 @pytest.mark.parametrize("damage", [b"", b"{", b"[]", b'{"device": 3}', b"\xff"])

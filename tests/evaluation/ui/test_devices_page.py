@@ -51,13 +51,15 @@ def test_a_sustained_test_leaves_the_page_free_and_leads_to_its_log(served, page
     expect(page.get_by_text("s of 30 min")).to_be_visible(timeout=90_000)
     expect(page.get_by_text(" 0 s of 30 min")).to_have_count(0)
     page.get_by_role("button", name="Cancel").click()
-    expect(page.get_by_text("holds 5000 ms on cpu")).to_contain_text("not a phone")
+    expect(page.get_by_text("has no verdict on cpu")).to_contain_text("end of its 30 min")
+    assert downloaded(page)["outcome"].item() == "unfinished"
     measurement = Workspace(home).jobs.all(LatencyTest)[0]
     frames = measurement.candidates[0].figures.frames
     assert (measurement.state, downloaded(page)["frames"].item()) == ("cancelled", frames)
     page.get_by_role("link", name="sustained-").click()
     expect(page.get_by_role("row", name="as logged")).to_contain_text(f"{frames:,}")
-    expect(page.get_by_text("holds 5000 ms on cpu")).to_be_visible()
+    expect(page.get_by_text("the log stops before the end of its test of 30 min")).to_be_visible()
+    expect(page.get_by_text("holds 5000 ms")).to_have_count(0)
 
 
 def test_an_uploaded_log_with_its_telemetry(served, page, tmp_path):
@@ -86,3 +88,46 @@ def test_an_uploaded_log_with_its_telemetry(served, page, tmp_path):
     page.get_by_text("Count repeated rows").click()
     expect(page.get_by_text("16.67% of 6 frames")).to_be_visible()
     assert list(downloaded(page).query("table == 'figures'")["misses"]) == [5, 3]
+
+
+def test_a_second_import_starts_afresh_and_a_log_can_be_removed(served, page, tmp_path):
+    url, home = served
+    for name, ms in (("first", 20), ("second", 25)):
+        (tmp_path / f"{name}.csv").write_text(f"timestamp,total_ms\n10:00:00,{ms}\n10:00:03,{ms}")
+    (tmp_path / "heat.csv").write_text("timestamp,temp_c\n10:00:00,31\n10:00:03,44")
+
+    def open_the_form():
+        expect(page.get_by_text("Import a log")).to_be_visible()
+        if not page.locator("details[open]", has_text="Import a log").count():
+            page.get_by_text("Import a log").click()
+
+    def fill(label, text):
+        page.get_by_label(label).fill(str(text))
+        page.keyboard.press("Enter")
+
+    page.goto(f"{url}/devices?part=logs")
+    open_the_form()
+    page.locator("input[type=file]").nth(1).set_input_files(tmp_path / "heat.csv")
+    expect(page.get_by_label("Or the telemetry's path")).to_be_disabled()
+    fill("Or the log's path", tmp_path / "first.csv")
+    fill("Made on", "Pixel")
+    page.get_by_label("Is that a phone?").click()
+    page.get_by_role("option", name="Yes").click()
+    page.get_by_role("button", name="Import", exact=True).click()
+    expect(page.get_by_text("peaks at 44.0 °C")).to_be_visible()
+    expect(page.get_by_text("on Pixel")).not_to_contain_text("no verdict")
+
+    expect(page.get_by_label("Made on")).to_have_value("")
+    open_the_form()
+    fill("Or the log's path", tmp_path / "second.csv")
+    page.get_by_role("button", name="Import", exact=True).click()
+    verdict = page.get_by_text("median 25.0 ms")
+    expect(verdict).to_contain_text("a device that the log does not name")
+    expect(verdict).to_contain_text("not known to be a phone's time")
+    expect(page.get_by_text("peaks at")).to_have_count(0)
+
+    page.get_by_role("button", name="Remove this log").click()
+    page.get_by_role("button", name="Remove for good").click()
+    expect(page.get_by_text("on Pixel")).to_be_visible()
+    assert [len(list(home.glob(f"timings/{name}-*"))) for name in ("first", "second")] == [1, 0]
+    assert (tmp_path / "second.csv").exists()
