@@ -22,6 +22,7 @@ from evaluation.candidates.resolve import resolve_methods, weights_for
 from evaluation.candidates.weights import settled_policy
 from evaluation.jobs import JobContext, carry_out
 from evaluation.metrics.psnr import PSNR
+from evaluation.profiling.rounding import beside, decimals_for
 from evaluation.records.candidate import Candidate, Origin
 from evaluation.records.job import Job
 from evaluation.records.request import Names, Paths, PathText, Size, parse_request
@@ -119,6 +120,11 @@ class Lab:
         self._context.note(*run.notices)
         self._context.report(f"Step {self._steps}: {step.activity}")
 
+    def report(self, activity: str) -> None:
+        """Tell of work between the runs. This raises if the study has been cancelled."""
+        self._context.job.progress.seconds_left = self._context.job.progress.per_second = None
+        self._context.report(activity)
+
     def interpolator(self, results: Results, candidate_id: int) -> Interpolator:
         candidate = results.candidates[candidate_id]
         return interpolator_of_run(candidate, results.runs[candidate.run])
@@ -181,12 +187,24 @@ def frame_size(results: Results) -> Size:
     return next(iter(results.sequences.values())).size(None)
 
 
-def median(results: Results, column: str, candidate_id: int) -> float:
-    return float(results.values[column][candidate_id].dropna().median())
+def name_of(results: Results, candidate_id: int) -> str:
+    """Name a candidate's method in a sentence, with its weights if the method has several."""
+    own = results.candidates[candidate_id]
+    alike = (other for other in results.candidates.values() if other.method == own.method)
+    kin = {other.weights_sha256: other.weights for other in alike}
+    if len(kin) == 1:
+        return own.method
+    is_ambiguous = len(set(kin.values())) < len(kin)
+    return f"{own.method} ({own.weights_sha256[:6] if is_ambiguous else own.weights})"
 
 
-def decibels(found: Row) -> str:
-    """Format a row's change together with its interval."""
-    low, high = found["low"], found["high"]
-    interval = "no interval" if math.isnan(low) else f"95% interval {low:+.2f} to {high:+.2f}"
-    return f"{found['change_db']:+z.2f} dB ({interval})"
+def signed(change_db: float, decimals: int = 2) -> str:
+    return beside(change_db, decimals, 0, signed=True)
+
+
+def decibels(found: Row, *marks: float) -> str:
+    """Format a row's change and its interval. Neither is rounded onto zero or onto a mark."""
+    decimals = decimals_for(found["change_db"], 2, 0, *marks)
+    low, high = (signed(found[bound], decimals) for bound in ("low", "high"))
+    interval = f"95% interval {low} to {high}" if low else "no interval"
+    return f"{signed(found['change_db'], decimals)} dB ({interval})"

@@ -1,5 +1,6 @@
 """Which layers INT8 hurts, and which few to keep in 16 bits."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from anvil.quantisation.inspection import Signals, layer_costs
 from anvil.quantisation.schemes import layer_precision
 from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames
+from evaluation.profiling.rounding import beside, share_text
 from evaluation.sources import find_sources
 from evaluation.sources.sequence import Sequence
 from evaluation.studies.lab import (
@@ -28,6 +30,7 @@ from evaluation.studies.lab import (
     frame_size,
     row,
     sibling,
+    signed,
     source_columns,
     with_precision,
 )
@@ -37,7 +40,7 @@ from evaluation.workspace.studies import Findings, Plot, Table
 _INSPECTED_TRIPLETS, _INSPECTED_SIZE = 8, (640, 384)
 _DRAWN_LAYERS = 10
 _SEARCH_SOURCE, _SEARCH_CROP, _SEARCH_TRIPLETS = "synthetic", (256, 160), 8
-_SET_SIZES = 1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 22, 26, 32, 40, 50
+_SET_SIZES = 1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 22, 26, 32, 40, 50, 64, 80, 100
 _COST_FLOOR = 0.01
 """Added to a layer's share of the multiply-adds, so that free layers rank by their harm."""
 
@@ -100,9 +103,13 @@ def layers(lab: Lab) -> Findings:
         rows = sorted((_layer_row(survey, signals, x) for x in survey.layers), key=change_of)
         int8 = sibling(results, survey.exact, precision="int8")
         whole, stages = row(results, int8, survey.exact), _stages(survey, signals, int8)
+        worst = (
+            f"Its most sensitive layer is {rows[0]['layer']}, "
+            f"which alone gives {signed(change_of(rows[0]), 3)} dB."
+        )
         conclusion.append(
-            f"{whole['method']}: full INT8 changes PSNR by {decibels(whole)}. Its most sensitive "
-            f"layer is {rows[0]['layer']}, which alone gives {rows[0]['change_db']:+z.3f} dB. "
+            f"{whole['method']}: full INT8 changes PSNR by {decibels(whole)}. "
+            f"{worst if change_of(rows[0]) < 0 else 'No layer lowers it when quantised alone.'} "
             + _growth_sentence(stages)
         )
         alone.rows += rows
@@ -153,9 +160,10 @@ def _stages(survey: _Survey, signals: Signals, int8: int) -> list[Row]:
 def _growth_sentence(stages: list[Row]) -> str:
     if not stages:
         return ""
-    last, errors = stages[-1], ", ".join(f"{stage['error_rms']:.2f}" for stage in stages)
+    last, errors = stages[-1], ", ".join(beside(stage["error_rms"], 2, 0) for stage in stages)
     what = "residual" if last["tensor"] == "residual" else "flow"
-    span = f"{last['min']:.0f} to {last['max']:.0f} {last['unit']} in steps of {last['step']:.2f}"
+    low, high, step = beside(last["min"], 0, 0), beside(last["max"], 0, 0), last["step"]
+    span = f"{low} to {high} {last['unit']} in steps of {beside(step, 2, 0)}"
     ending = " by stage." if len(stages) > 1 else "."
     return f"Its {what} spans {span}, with an RMS error of {errors}{ending}"
 
@@ -173,24 +181,61 @@ def mixed(lab: Lab) -> Findings:
     plot, conclusion, graphs = Plot("change_db", CHANGE, "kept"), [], []
     report = Table("On the footage that was not searched", [], plot)
     trials = Table(f"The search, on {source}", [], plot)
+    further = Table("The search, continued on the study's footage", [], plot)
     for method, survey in _surveys(lab, **search):
-        ranked, network = _by_harm_for_cost(lab, survey), survey.quantised.network
-        sets = [ranked[:size] for size in _SET_SIZES if size < len(ranked)] + [ranked]
-        schemes = [layer_precision(network.name, "keep", [x.number for x in kept]) for kept in sets]
-        options = dict(zip(["int8", *schemes], [[], *sets], strict=True))
-
+        options = _growing_sets(survey, _by_harm_for_cost(lab, survey))
         tried = lab.run(methods=[method], precisions=["fp32", *options], **search)
         rows = [_mixed_row(tried, survey, *option) for option in options.items()]
-        chosen = next((found for found in rows if -found["change_db"] <= lab.budget_db), rows[-1])
-        trials.rows += rows[: rows.index(chosen) + 3]
+        held = [place for place, found in enumerate(rows) if _holds(found, lab.budget_db)]
+        trials.rows += rows[: held[0] + 3] if held else rows
 
-        scheme = chosen["precision"]
-        final = lab.run(methods=[method], precisions=["fp32", "int8", scheme])
-        before, after = (_mixed_row(final, survey, p, options[p]) for p in ("int8", scheme))
-        report.rows += [before, after] if options[scheme] else [before]
-        graphs.append(after["candidate"])
-        conclusion += _mixed_sentences(before, after, options[scheme], lab.budget_db)
-    return Findings(conclusion, [report, trials], graphs=graphs)
+        # What fails on the search's footage may yet hold on the study's, so then all are tried.
+        remaining = dict(list(options.items())[held[0] if held else 0 :])
+        before, attempts = _until_it_holds(lab, method, survey, remaining)
+        after = max(attempts, key=change_of)  # the last if that holds, else the nearest miss
+        kept, is_unseen = options[after["precision"]], bool(held) and len(attempts) == 1
+        report.rows += [before, after] if kept else [before]
+        if not is_unseen:
+            report.title = "On the study's footage"
+            further.rows += attempts
+        if not _holds(after, lab.budget_db):
+            conclusion += _missed_sentences(after, lab.budget_db)
+        elif not kept:
+            conclusion.append(_plain_sentence(after, lab.budget_db))
+        else:
+            graphs.append(after["candidate"])
+            conclusion += _mixed_sentences(before, after, kept, lab.budget_db, is_unseen)
+    tables = [report, trials, further] if further.rows else [report, trials]
+    for table in tables:
+        table.rows = [found | {"budget_db": lab.budget_db} for found in table.rows]
+    return Findings(conclusion, tables, graphs=graphs)
+
+
+def _growing_sets(survey: _Survey, ranked: list[Layer]) -> dict[str, list[Layer]]:
+    """Return the layers to keep, by precision. A set that leaves INT8 no work is no mix."""
+    working = [place for place, layer in enumerate(ranked) if survey.shares[layer.number]]
+    most, name = max(working, default=len(ranked) - 1), survey.quantised.network.name
+    sets = [ranked[:size] for size in (*(n for n in _SET_SIZES if n < most), most) if size]
+    mixes = {layer_precision(name, "keep", [x.number for x in kept]): kept for kept in sets}
+    return {"int8": [], **mixes}
+
+
+def _holds(found: Row, budget_db: float) -> bool:
+    return bool(-change_of(found) <= budget_db)
+
+
+def _until_it_holds(
+    lab: Lab, method: str, survey: _Survey, options: dict[str, list[Layer]]
+) -> tuple[Row, list[Row]]:
+    """Score ever larger sets on the study's footage. Return plain INT8's row, and theirs."""
+    attempts, earlier_caveats = [], len(lab.caveats)
+    for precision, kept in options.items():
+        del lab.caveats[earlier_caveats:]  # those of a set that has been given up
+        results = lab.run(methods=[method], precisions=["fp32", "int8", precision])
+        attempts.append(_mixed_row(results, survey, precision, kept))
+        if _holds(attempts[-1], lab.budget_db):
+            break
+    return _mixed_row(results, survey, "int8", []), attempts
 
 
 def _mixed_row(results: Results, survey: _Survey, precision: str, kept: list[Layer]) -> Row:
@@ -219,18 +264,46 @@ def _by_harm_for_cost(lab: Lab, survey: _Survey) -> list[Layer]:
     return sorted(survey.layers, key=lambda layer: -ratios[layer.number])
 
 
-def _mixed_sentences(before: Row, after: Row, kept: list[Layer], budget_db: float) -> list[str]:
-    verdict = "within" if -after["change_db"] <= budget_db else "over"
-    outcome = f"{decibels(after)}, which is {verdict} the budget of {budget_db:g} dB"
-    if not kept:
-        search = f"{after['method']}: plain INT8 met the budget in the search."
-        return [f"{search} On other footage it gives {outcome}."]
-    sentence = (
-        f"{after['method']}: with {after['kept']} and {after['share_of_work_in_int8']:.0%} of the "
-        f"multiply-adds in INT8, footage that was not searched gives {outcome}."
+def _against_budget(found: Row, budget_db: float) -> str:
+    verdict = "within" if _holds(found, budget_db) else "over"
+    return f"{decibels(found, -budget_db)}, which is {verdict} the budget of {budget_db:g} dB"
+
+
+def _plain_sentence(plain: Row, budget_db: float) -> str:
+    return (
+        f"{plain['method']}: plain INT8 gives {_against_budget(plain, budget_db)}. No layer needs "
+        f"FP16, so there is no mixed graph. Run it with {option('precision', 'int8')}."
     )
-    if before["change_db"] < 0:
-        recovered = 1 - after["change_db"] / before["change_db"]
-        sentence += f" That recovers {recovered:.0%} of plain INT8's {-before['change_db']:.2f} dB."
+
+
+def _missed_sentences(nearest: Row, budget_db: float) -> list[str]:
+    enough_db = math.ceil(-change_of(nearest) * 1000) / 1000
+    return [
+        f"{nearest['method']}: no set that was tried meets the budget, so there is no mixed graph. "
+        f"The nearest has {nearest['kept']}, and gives {_against_budget(nearest, budget_db)}.",
+        f"Give {option('calibrate')} other footage that moves like this, allow "
+        f"{option('budget', f'{enough_db:g}')}, or run with {option('precision', 'fp16')}.",
+    ]
+
+
+def _mixed_sentences(
+    before: Row, after: Row, kept: list[Layer], budget_db: float, is_unseen: bool
+) -> list[str]:
+    footage = "footage that was not searched" if is_unseen else "the study's footage"
+    sentence = (
+        f"{after['method']}: with {after['kept']} and {share_text(after['share_of_work_in_int8'])} "
+        f"of the multiply-adds in INT8, {footage} gives {_against_budget(after, budget_db)}."
+    )
+    if _holds(before, budget_db):
+        sentence += f" Here plain INT8 is within it too, at {decibels(before, -budget_db)}."
+    else:
+        recovered = share_text(min(1 - change_of(after) / change_of(before), 1))
+        loss = beside(-change_of(before), 2, budget_db)
+        sentence += f" That recovers {recovered} of plain INT8's {loss} dB."
+    if not is_unseen:
+        sentence += (
+            " The search had to go on with this footage, so other footage may lose more. To avoid "
+            f"that, give {option('calibrate')} other footage that moves like this."
+        )
     names = ", ".join(layer.name for layer in sorted(kept, key=lambda layer: layer.number))
     return [sentence, f"Run it with {option('precision', after['precision'])}. It keeps: {names}."]

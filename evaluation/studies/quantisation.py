@@ -11,6 +11,7 @@ from anvil.quantisation.int8 import quantised_operators
 from evaluation.analysis.losses import changes_from_fp32, shares_losing
 from evaluation.analysis.paired import worst5
 from evaluation.analysis.results import Results
+from evaluation.profiling.rounding import share_text
 from evaluation.records.request import Size
 from evaluation.studies.lab import (
     Lab,
@@ -18,8 +19,10 @@ from evaluation.studies.lab import (
     change_of,
     decibels,
     frame_size,
+    name_of,
     row,
     sibling,
+    signed,
     with_precision,
 )
 from evaluation.workspace.studies import Findings, Plot, Table
@@ -42,8 +45,9 @@ def loss(lab: Lab) -> Findings:
         tail = shares_losing(changes[id]) | {"worst5_db": worst5(changes[id].to_numpy(), 1)}
         rows.append(row(results, id, sibling(results, id, precision="fp32"), **tail))
     conclusion = [
-        f"INT8 changes {x['method']} by {decibels(x)}. Of its frames, "
-        f"{x['share_losing_1db']:.0%} lose over 1 dB and {x['share_losing_3db']:.0%} over 3."
+        f"INT8 changes {name_of(results, x['candidate'])} by {decibels(x)}. Of its frames, "
+        f"{share_text(x['share_losing_1db'])} lose over 1 dB and "
+        f"{share_text(x['share_losing_3db'])} over 3."
         for x in sorted(rows, key=change_of, reverse=True)
     ]
     return Findings(conclusion, [Table("INT8 against FP32", rows, Plot("change_db", CHANGE))])
@@ -67,13 +71,9 @@ def operators(lab: Lab) -> Findings:
             raise AnvilError(f"{results.labels[exact]} has no operator that INT8 quantises.")
         cumulative.rows += steps
         single.rows += singles
-        costliest = min(singles or steps, key=change_of)["quantised"]
-        drops = np.diff([0, *map(change_of, steps)])
-        cause = steps[drops.argmin()]["quantised"].removeprefix("plus ")
         conclusion.append(
-            f"{steps[0]['method']}: full INT8 changes PSNR by {decibels(steps[-1])}. "
-            f"The largest step down, {drops.min():+z.2f} dB, comes with {cause}; "
-            f"taken alone, {costliest} cost most."
+            f"{name_of(results, exact)}: full INT8 changes PSNR by {decibels(steps[-1])}. "
+            + _blame(steps, singles)
         )
     note = (
         "A quantised operator has its inputs, weights and result in 8 bits, so neighbouring types "
@@ -81,6 +81,20 @@ def operators(lab: Lab) -> Findings:
         "The last column is counted in the finished graph."
     )
     return Findings(conclusion, [cumulative, single], [note])
+
+
+def _blame(steps: list[Row], singles: list[Row]) -> str:
+    """Name the types of operator that cost most, but only if they cost something."""
+    drops = np.diff([0, *map(change_of, steps)])
+    cause = steps[drops.argmin()]["quantised"].removeprefix("plus ")
+    text = f"The largest step down, {signed(drops.min())} dB, comes with {cause}"
+    text = text if drops.min() < 0 else "No step lowers it"
+    if not singles:
+        return f"{text}."
+    costliest = min(singles, key=change_of)
+    if change_of(costliest) < 0:
+        return f"{text}; taken alone, {costliest['quantised']} cost most."
+    return f"{text}; taken alone, no type costs anything."
 
 
 def _scheme_rows(lab: Lab, results: Results, exact: int, schemes: dict[str, str]) -> list[Row]:
@@ -117,9 +131,9 @@ def calibration(lab: Lab) -> Findings:
             rows.append(row(results, id, exact, **about))
         worst, *_, best = sorted(rows, key=change_of)
         conclusion.append(
-            f"{best['method']}: the default calibration gives {decibels(rows[0])}. "
-            f"The choice moves that between {best['change_db']:+z.2f} ({best['calibration']}) and "
-            f"{worst['change_db']:+z.2f} dB ({worst['calibration']})."
+            f"{name_of(results, exact)}: the default calibration gives {decibels(rows[0])}. "
+            f"The choice moves that between {signed(change_of(best))} ({best['calibration']}) and "
+            f"{signed(change_of(worst))} dB ({worst['calibration']})."
         )
         table.rows += rows
     note = (

@@ -25,9 +25,13 @@ def table_chart(table: Table) -> parts.Chart | None:
         x = alt.X(f"{plot.across}:O", title=title, sort=None, axis=alt.Axis(labelAngle=0))
         y = alt.Y(value, title=plot.title, scale=scale)
         colour = parts.by_method(data, alt.Legend(title=None, orient="top"))
-        return parts.layered(data, [alt.Chart().mark_line(), points], 320, x=x, y=y, color=colour)
+        lines = alt.Chart().mark_line().encode(alt.Detail("candidate:N"))
+        return parts.layered(data, [lines, points], 320, x=x, y=y, color=colour)
 
     shown = data["method"] if plot.label == "method" else data["method"] + ": " + data[plot.label]
+    for column in ("weights", "candidate"):  # several checkpoints must not share a line
+        if shown.duplicated().any():
+            shown = shown + " (" + data[column].astype(str) + ")"
     x, y = alt.X(value, title=plot.title, scale=scale), parts.names_axis("shown", 320, list(shown))
     layers = [parts.interval(), points] if "low" in data else [points]
     data = data.assign(shown=shown)
