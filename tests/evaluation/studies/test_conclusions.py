@@ -33,7 +33,7 @@ def few_rounds(monkeypatch):
     "name", [pytest.param(x, marks=[pytest.mark.slow] if x in SLOW else []) for x in STUDIES]
 )
 def test_a_study_finds_the_same_afresh_after_a_run_and_a_second_time(name, study, tmp_path, home):
-    size = (880, 96) if name == "resolution" else (96, 64)
+    size = (656, 32) if name == "resolution" else (96, 64)
     clip = write_video(tmp_path / "pan.mkv", pan(3, size, step=2))
     methods = METHODS.get(name, "anvil-s")
     evaluate(clip, methods=methods, precision="fp32,int8", metrics="psnr")
