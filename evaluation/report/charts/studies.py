@@ -29,9 +29,9 @@ def table_chart(table: Table) -> parts.Chart | None:
         return parts.layered(data, [lines, points], 320, x=x, y=y, color=colour)
 
     shown = data["method"] if plot.label == "method" else data["method"] + ": " + data[plot.label]
-    for column in ("weights", "candidate"):  # several checkpoints must not share a line
+    for name in ("weights", "candidate"):  # several checkpoints must not share a line
         if shown.duplicated().any():
-            shown = shown + " (" + data[column].astype(str) + ")"
+            shown = shown + " (" + data[name].astype(str) + ")"
     x, y = alt.X(value, title=plot.title, scale=scale), parts.names_axis("shown", 320, list(shown))
     layers = [parts.interval(), points] if "low" in data else [points]
     data = data.assign(shown=shown)
