@@ -9,7 +9,7 @@ from anvil.errors import unknown_name
 from evaluation.analysis.paired import Difference, compare
 from evaluation.analysis.results import Results
 from evaluation.records.metric import MetricDescription
-from evaluation.wording import percent, telling_decimals
+from evaluation.rounding import decimals_for, share_text
 
 
 def difference(
@@ -55,7 +55,7 @@ def verdict(results: Results, metric: MetricDescription) -> str:
         gap = replace(gap, mean=-gap.mean, low=-gap.high, high=-gap.low, win_rate=1 - gap.win_rate)
 
     first, second = results.labels[leader], results.labels[rival]
-    decimals = telling_decimals([gap.mean, gap.low, gap.high], metric.decimals)
+    decimals = max(decimals_for(value, metric.decimals, 0) for value in (gap.mean, gap.low, gap.high))
     amount = f"{abs(gap.mean):.{decimals}f} {metric.unit}".strip()
     triplets = "1 triplet" if gap.count == 1 else f"{gap.count:,} triplets"
     lead = f"{first} is ahead of {second} by {amount}"
@@ -64,7 +64,7 @@ def verdict(results: Results, metric: MetricDescription) -> str:
         return f"{lead} in {metric.label}, {doubt}"
     low, high = sorted(bound * metric.sign for bound in (gap.low, gap.high))
     interval = f"95% interval {low:z.{decimals}f} to {high:z.{decimals}f}"
-    evidence = f"({interval}), and wins {percent(gap.win_rate)} of {triplets}."
+    evidence = f"({interval}), and wins {share_text(gap.win_rate)} of {triplets}."
     if gap.is_clear:
         return f"{first} leads in {metric.label}: it beats {second} by {amount} {evidence}"
     return f"Too close to call in {metric.label}: {lead} {evidence}"

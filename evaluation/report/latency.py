@@ -10,7 +10,7 @@ from anvil.messages import as_flags
 from anvil.weights import STARTER
 from evaluation.layout import catalogue
 from evaluation.profiling.records import LatencyTest, Timed
-from evaluation.profiling.rounding import beside
+from evaluation.rounding import beside
 from evaluation.profiling.timing.budget import (
     FAILS,
     RULE,

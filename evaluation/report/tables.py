@@ -18,7 +18,7 @@ from evaluation.metrics.psnr import PSNR
 from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import heat, method_colour
 from evaluation.report.grid import Cell, Column, Grid, make_grid, number, numeric
-from evaluation.wording import percent, telling_decimals
+from evaluation.rounding import decimals_for, share_text
 
 Link = Callable[..., str]
 
@@ -121,7 +121,8 @@ def _change_cells(
         reason = "no triplet in common" if own_count else f"no {metric.label} scores"
         return [Cell(reason, style="quiet"), Cell(""), Cell("")]
     is_clear = low > 0 or high < 0
-    decimals = telling_decimals([low, high], metric.decimals) if is_clear else metric.decimals
+    decimals = max(decimals_for(bound, metric.decimals, 0) for bound in (low, high))
+    decimals = decimals if is_clear else metric.decimals
     low_text, high_text = (number(bound, decimals, signed=True) for bound in (low, high))
     style = "quiet" if not is_clear else "good" if mean * metric.sign > 0 else "bad"
     detail = f"{low_text} to {high_text}" if low_text else "no interval"
@@ -129,7 +130,7 @@ def _change_cells(
         detail += ", 1 triplet" if count == 1 else f", {count:,.0f} triplets"
     return [
         Cell(number(mean, decimals, signed=True), detail, link, style=style),
-        Cell(percent(wins), link=link),
+        Cell(share_text(wins), link=link),
         Cell(number(worst, metric.decimals, signed=True), link=link),
     ]
 

@@ -22,7 +22,8 @@ from evaluation.candidates.resolve import resolve_methods, weights_for
 from evaluation.candidates.weights import settled_policy
 from evaluation.jobs import JobContext, carry_out
 from evaluation.metrics.psnr import PSNR
-from evaluation.profiling.rounding import beside, decimals_for
+from evaluation.rounding import beside
+from evaluation.rounding import decimals_for
 from evaluation.records.candidate import Candidate, Origin
 from evaluation.records.job import Job
 from evaluation.records.request import Names, Paths, PathText, Size, parse_request

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from evaluation.profiling.rounding import share_text
+from evaluation.rounding import share_text
 from evaluation.profiling.timing import budget
 from evaluation.profiling.timing.budget import Figures, figures_of, miss_runs, percent
 from evaluation.profiling.timing.reading import BATTERY, TEMPERATURE, TOTAL, Log

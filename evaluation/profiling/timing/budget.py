@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anvil.errors import AnvilError
-from evaluation.profiling.rounding import beside, rounded_share
+from evaluation.rounding import beside
+from evaluation.rounding import rounded_share
 from evaluation.profiling.timing import MAX_BUDGET_MS
 from evaluation.profiling.timing.subject import Subject
 
