@@ -55,7 +55,9 @@ def verdict(results: Results, metric: MetricDescription) -> str:
         gap = replace(gap, mean=-gap.mean, low=-gap.high, high=-gap.low, win_rate=1 - gap.win_rate)
 
     first, second = results.labels[leader], results.labels[rival]
-    decimals = max(decimals_for(value, metric.decimals, 0) for value in (gap.mean, gap.low, gap.high))
+    decimals = max(
+        decimals_for(value, metric.decimals, 0) for value in (gap.mean, gap.low, gap.high)
+    )
     amount = f"{abs(gap.mean):.{decimals}f} {metric.unit}".strip()
     triplets = "1 triplet" if gap.count == 1 else f"{gap.count:,} triplets"
     lead = f"{first} is ahead of {second} by {amount}"

@@ -13,10 +13,10 @@ from anvil.methods.interpolator import network_program
 from evaluation.candidates.export import network_size
 from evaluation.candidates.weights import PendingWeights, method_of, network_of, weights_of
 from evaluation.layout import catalogue
-from evaluation.rounding import share_text
 from evaluation.profiling.sizes import check_frame_size
 from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size, size_text
+from evaluation.rounding import share_text
 
 BYTES_PER_VALUE = {"int8": 1, "fp16": 2, "fp32": 4}
 SLOW_FROM = 3

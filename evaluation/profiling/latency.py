@@ -17,11 +17,11 @@ from evaluation.candidates.opening import open_interpolator
 from evaluation.candidates.weights import PendingWeights
 from evaluation.jobs import JobContext, carry_out
 from evaluation.profiling.records import LatencyTest, Timed
-from evaluation.rounding import share_text
 from evaluation.profiling.sizes import generated_pair
 from evaluation.profiling.timing.sheets import MAX_ROWS
 from evaluation.profiling.timing.writing import PLANNED, timing_log
 from evaluation.records.job import Job
+from evaluation.rounding import share_text
 from evaluation.wording import duration
 from evaluation.workspace import Workspace
 

@@ -5,12 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from evaluation.rounding import beside
-from evaluation.rounding import decimals_for
-from evaluation.rounding import share_text
 from evaluation.report.colours import method_colour
 from evaluation.report.grid import Cell, Column, Grid, number
 from evaluation.report.tables import Link, no_link
+from evaluation.rounding import beside, decimals_for, share_text
 from evaluation.workspace.studies import Findings, Table
 
 LINK_FIELDS = "run", "candidate"

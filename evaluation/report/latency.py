@@ -10,7 +10,6 @@ from anvil.messages import as_flags
 from anvil.weights import STARTER
 from evaluation.layout import catalogue
 from evaluation.profiling.records import LatencyTest, Timed
-from evaluation.rounding import beside
 from evaluation.profiling.timing.budget import (
     FAILS,
     RULE,
@@ -25,6 +24,7 @@ from evaluation.report.grid import Cell, Column, Grid, Rows, make_grid, number, 
 from evaluation.report.runs import started
 from evaluation.report.tables import Link, no_link
 from evaluation.report.timing import TIME_TITLES, within_cell
+from evaluation.rounding import beside
 from evaluation.wording import duration
 
 _CANDIDATE = "method", "weights", "precision", "device"

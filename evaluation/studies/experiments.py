@@ -16,9 +16,8 @@ from anvil.quantisation.building import exact_graph
 from anvil.quantisation.inspection import layer_costs
 from evaluation.analysis.highlights import by_motion
 from evaluation.analysis.results import Results
-from evaluation.rounding import beside
-from evaluation.rounding import share_text
 from evaluation.records.request import Size, size_text
+from evaluation.rounding import beside, share_text
 from evaluation.sources import find_sources
 from evaluation.studies.lab import (
     Lab,

@@ -22,11 +22,10 @@ from evaluation.candidates.resolve import resolve_methods, weights_for
 from evaluation.candidates.weights import settled_policy
 from evaluation.jobs import JobContext, carry_out
 from evaluation.metrics.psnr import PSNR
-from evaluation.rounding import beside
-from evaluation.rounding import decimals_for
 from evaluation.records.candidate import Candidate, Origin
 from evaluation.records.job import Job
 from evaluation.records.request import Names, Paths, PathText, Size, parse_request
+from evaluation.rounding import beside, decimals_for
 from evaluation.runs.plan import make_plan, normalised
 from evaluation.runs.runner import execute, store
 from evaluation.studies import DEFAULT_BUDGET_DB, Study, find_study

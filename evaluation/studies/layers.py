@@ -19,8 +19,7 @@ from anvil.quantisation.inspection import Signals, layer_costs
 from anvil.quantisation.schemes import layer_precision
 from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames
-from evaluation.rounding import beside
-from evaluation.rounding import share_text
+from evaluation.rounding import beside, share_text
 from evaluation.sources import find_sources
 from evaluation.sources.sequence import Sequence
 from evaluation.studies.lab import (

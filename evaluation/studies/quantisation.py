@@ -11,8 +11,8 @@ from anvil.quantisation.int8 import quantised_operators
 from evaluation.analysis.losses import changes_from_fp32, shares_losing
 from evaluation.analysis.paired import worst5
 from evaluation.analysis.results import Results
-from evaluation.rounding import share_text
 from evaluation.records.request import Size
+from evaluation.rounding import share_text
 from evaluation.studies.lab import (
     Lab,
     Row,

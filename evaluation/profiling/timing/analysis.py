@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from evaluation.rounding import share_text
 from evaluation.profiling.timing import budget
 from evaluation.profiling.timing.budget import Figures, figures_of, miss_runs, percent
 from evaluation.profiling.timing.reading import BATTERY, TEMPERATURE, TOTAL, Log
+from evaluation.rounding import share_text
 from evaluation.wording import duration
 
 AS_LOGGED, WITHOUT_REPEATS = "as logged", "without repeats"

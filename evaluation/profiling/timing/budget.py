@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anvil.errors import AnvilError
-from evaluation.rounding import beside
-from evaluation.rounding import rounded_share
 from evaluation.profiling.timing import MAX_BUDGET_MS
 from evaluation.profiling.timing.subject import Subject
+from evaluation.rounding import beside, rounded_share
 
 HOLDS, MOSTLY, FAILS = "holds", "mostly holds", "does not hold"
 UNFINISHED = "unfinished"
