@@ -4,6 +4,8 @@ from collections import defaultdict
 
 import onnx
 
+from anvil.graphs.branches import names_read
+
 _CLAMPS = {"Relu", "Clip"}
 _ABSORB_A_CLAMP = {"Conv", "ConvTranspose", "Add"}
 
@@ -17,7 +19,7 @@ def activations(model: onnx.ModelProto) -> list[str]:
     graph = model.graph
     readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
     for node in graph.node:
-        for name in node.input:
+        for name in names_read(node):
             readers[name].append(node)
     outputs = {item.name for item in graph.output}
 
@@ -33,7 +35,7 @@ def activations(model: onnx.ModelProto) -> list[str]:
     found = [item.name for item in graph.input]
     from_pixels = set(found)
     for node in graph.node:
-        if node.op_type == "Shape" or from_pixels.isdisjoint(node.input):
+        if node.op_type == "Shape" or from_pixels.isdisjoint(names_read(node)):
             continue
         from_pixels.update(node.output)
         for name in node.output:

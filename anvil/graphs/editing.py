@@ -7,6 +7,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from anvil.graphs.branches import names_read
+
 
 class Rewrite:
     """Builds a new graph from `model`, which is left as it is. Add nodes in execution order."""
@@ -55,7 +57,7 @@ class Rewrite:
         self._nodes.append(copy)
 
     def finish(self) -> onnx.ModelProto:
-        used = {name for node in self._nodes for name in node.input}
+        used = {name for node in self._nodes for name in names_read(node)}
         constants = [
             numpy_helper.from_array(value, name)
             for name, value in self.constants.items()

@@ -11,6 +11,7 @@ import onnx
 
 from anvil.graphs import OPERATOR_GROUPS
 from anvil.graphs.activations import activations
+from anvil.graphs.branches import names_read
 
 CONVOLUTIONS = OPERATOR_GROUPS["conv"]
 
@@ -29,7 +30,7 @@ def layers_of(model: onnx.ModelProto) -> list[Layer]:
     Every call of a module belongs to the same layer, as both directions of a RIFE stage do.
     """
     stored = set(activations(model))
-    reads = Counter(name for node in model.graph.node for name in node.input)
+    reads = Counter(name for node in model.graph.node for name in names_read(node))
     clamped = {node.input[0] for node in model.graph.node if node.output[0] in stored} - stored
     named: dict[str, str] = {}
     groups: dict[str, list[onnx.NodeProto]] = {}

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from threading import Lock
@@ -13,12 +14,13 @@ import cv2
 import numpy as np
 
 from anvil.devices.base import Device, Engine
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.graphs.program import Program, Samples, Tensors
 from anvil.images import Floats, Image, centre_crop, to_image, to_tensor
 from anvil.methods import INPUT_CODE, Method
 from anvil.methods.adaptive import Tile, cut_out, disagreeing_tiles, put_together, share_of_frame
 from anvil.methods.onnx_file import read_graph
+from anvil.methods.trial import check_shape, check_trial, trial_inputs
 from anvil.models.networks import INPUTS, UNFOLDED, Network
 from anvil.motion import MIDPOINT
 from anvil.motion.pair import Pair, Prepared, ms_since
@@ -98,7 +100,8 @@ class Interpolator:
         self._blend = method.blend
         check_unchanged()
         self._engines: dict[str | None, Engine] = {}
-        self._opening = Lock()
+        self._opening, self._trying = Lock(), Lock()
+        self._is_believed = method.network is None or method.network.builder is not None
 
     @property
     def network(self) -> Network:
@@ -165,6 +168,8 @@ class Interpolator:
 
     def run(self, batch: list[Staged]) -> Iterator[tuple[Tensors, float]]:
         """Run the network alone, and yield its outputs and milliseconds for each pair in order."""
+        if batch and not self._is_believed:
+            self._try(batch[0])
         feeds = (feed for staged in batch for feed in staged.feeds)
         results = (
             result
@@ -180,6 +185,24 @@ class Interpolator:
             whole = put_together(residuals, staged.tiles, staged.shape)
             yield {"residual": whole}, sum(time_ms for _, time_ms in parts)
 
+    def _try(self, staged: Staged) -> None:
+        """Run a user's network once on a known scene, at a size that it is about to be given."""
+        with self._trying:
+            if not self._is_believed:
+                inputs = trial_inputs(staged.shape)
+                ((outputs, _),) = self.engine(staged.pair.size).run_batch([inputs])
+                with self._naming_the_file():
+                    check_trial(outputs["frame"], inputs)
+                self._is_believed = True
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except AnvilError as error:
+            name = self.weights.path.name if self.weights else self.method.name
+            raise AnvilError(f"{name}: {one_line(error)}") from error
+
     def finish(self, staged: Staged, padded: Tensors, time_ms: float) -> Made:
         """Crop, check and round the network's outputs into a frame."""
         network, reduction = self.network, self.method.reduction
@@ -188,6 +211,9 @@ class Interpolator:
         prepare_ms = self._prepared(pair, staged.t).prepare_ms
         width, height = seen.size
         shape = padded[network.outputs[0]].shape
+        if network.builder is None:
+            with self._naming_the_file():
+                check_shape(shape, staged.shape)
         if len(shape) != 4 or shape[1] != 3 or shape[2] < height or shape[3] < width:
             raise AnvilError(f"Its output has shape {shape}, unlike its inputs.")
         outputs = {name: tensor[0, :, :height, :width] for name, tensor in padded.items()}

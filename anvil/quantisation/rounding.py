@@ -6,7 +6,9 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
+from anvil.errors import AnvilError
 from anvil.graphs.activations import activations
+from anvil.graphs.branches import graphs_in
 from anvil.graphs.editing import Rewrite
 from anvil.graphs.layers import CONVOLUTIONS, layers_of
 
@@ -29,6 +31,7 @@ def round_graph(
     model: onnx.ModelProto, format_of: Callable[[onnx.NodeProto], Format | None]
 ) -> onnx.ModelProto:
     """Each node computes in its format, or in FP32 if it has none. Tensors keep their names."""
+    _refuse_hidden_layers(model)
     graph, stored = Rewrite(model), set(activations(model))
     members = {node.output[0] for layer in layers_of(model) for node in layer.nodes}
     versions: dict[tuple[str, Format], str] = {}
@@ -64,3 +67,14 @@ def round_graph(
                 number_format.round_activation(graph, name, source, name)
                 versions[name, number_format] = name
     return graph.finish()
+
+
+def _refuse_hidden_layers(model: onnx.ModelProto) -> None:
+    """Branches are not rounded, so such a network would get FP32's score under another name."""
+    for node in model.graph.node:
+        inside = {inner.op_type for graph in graphs_in(node) for inner in graph.node}
+        if hidden := inside & {*CONVOLUTIONS, "MatMul", "Gemm"}:
+            raise AnvilError(
+                f"It has {min(hidden)} layers inside {node.op_type}, where they cannot be rounded. "
+                "Score it in FP32, or export it without that branch."
+            )
