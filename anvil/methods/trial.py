@@ -29,7 +29,7 @@ _NEEDED = "It must be the middle frame as RGB from 0 to 1, like its inputs."
 
 def trial_inputs(shape: tuple[int, ...]) -> Tensors:
     """Smooth waves that differ in each channel and barely move, so that any method finds them."""
-    y, x = np.ogrid[0 : 1 : shape[2] * 1j, 0 : 1 : shape[3] * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[0 : 1 : shape[2] * 1j, 0 : 1 : shape[3] * 1j]
 
     def scene(time: float) -> Floats:
         phases = 9 * x + 2 * y, 11 * y - 3 * x + 1, 7 * x + 8 * y + 2

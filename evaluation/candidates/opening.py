@@ -20,6 +20,7 @@ from evaluation.protocol.span import Span
 from evaluation.records.candidate import Candidate, Details, Imported
 from evaluation.records.request import Size
 from evaluation.sources.clips import open_clip
+from evaluation.sources.imported import mark
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import RunRecord
 
@@ -151,6 +152,7 @@ class _OpenImport(OpenCandidate):
         self._imported, self._crop = imported, crop
         self._clip = open_clip(imported.address)
         self._cursor: _Cursor[Image] = _Cursor(())
+        self._checked: int | None = None
 
     def expect(self, sequence: Sequence, frames: list[int]) -> None:
         indices = [self._imported.index(frame) for frame in frames]
@@ -158,12 +160,19 @@ class _OpenImport(OpenCandidate):
             path = self._imported.address.path
             raise AnvilError(f"{path}: it has lost frames since this run began.")
         self._cursor = _Cursor(zip(indices, self._clip.read(indices), strict=True))
+        self._checked = None
 
     def given(self, span: Span) -> list[Image]:
         return [self.make(span, frame).frame for frame in span.hidden]
 
     def make(self, span: Span, frame: int) -> Made:
-        return Made(centre_crop(self._cursor.at(self._imported.index(frame)), self._crop))
+        imported, index = self._imported, self._imported.index(frame)
+        image = self._cursor.at(index)
+        # The tool may be writing over its result while the run reads it.
+        if imported.marks and index != self._checked and mark(image) != imported.mark_at(index):
+            raise AnvilError(f"{imported.address.path}: it has changed since this run began.")
+        self._checked = index
+        return Made(centre_crop(image, self._crop))
 
     def details(self, size: Size) -> Details:
         holds = "the doubled-rate video" if self._imported.doubled else "the made frames only"

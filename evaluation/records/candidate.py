@@ -8,6 +8,8 @@ from evaluation.records.address import Address
 IMPORTED = "imported"
 """The device of a candidate whose frames another tool made."""
 
+MARK_LENGTH = 12
+
 Details = dict[str, str | list[str]]
 
 
@@ -19,6 +21,15 @@ class Imported:
     doubled: bool
     """True if it holds the input frames too, False if only the made ones."""
     offset: int
+    marks: str = ""
+    """A short hash of each frame as it was checked, end to end. Older runs have none."""
+
+    @property
+    def count(self) -> int:
+        return len(self.marks) // MARK_LENGTH
+
+    def mark_at(self, index: int) -> str:
+        return self.marks[index * MARK_LENGTH : (index + 1) * MARK_LENGTH]
 
     def index(self, frame: int) -> int:
         """Where it keeps its version of that frame of the truth."""

@@ -13,6 +13,7 @@ from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
 from anvil.errors import AnvilError, one_line
 from evaluation.candidates.opening import OpenCandidate, open_candidate
+from evaluation.candidates.resuming import check_imports
 from evaluation.jobs import POLL_SECONDS, JobContext, carry_out
 from evaluation.metrics import METRICS, metric_choices
 from evaluation.protocol.flags import screen
@@ -36,9 +37,9 @@ def store(workspace: Workspace, plan: Plan) -> RunRecord:
 
 
 def check_resumable(workspace: Workspace, run: RunRecord) -> None:
-    """Refuse to go on with other code, because one mean would then mix two versions.
+    """Refuse to go on with other code or imported frames, since one mean would mix two versions.
 
-    A run that is older than such hashes is taken on trust.
+    The code of a run that is older than such hashes is taken on trust.
     """
     choices = metric_choices()
     for name in (column or choice for choice, column in run.setup.metrics.items()):
@@ -53,6 +54,7 @@ def check_resumable(workspace: Workspace, run: RunRecord) -> None:
             f"{run.label} cannot go on, because the code of its methods or metrics has changed "
             "since it began. Its scores are kept. Repeat it to get scores from the present code."
         )
+    check_imports(workspace, run)
 
 
 def execute(

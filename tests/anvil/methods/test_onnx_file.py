@@ -118,8 +118,8 @@ def test_of_several_frames_one_has_to_be_named(score):
 
 def branch(result, then, otherwise):
     return (
-        f"{result} = If (is_bright) <then_branch = g{result} () => ({IMAGE} {result}1) {{ {then} }},"
-        f" else_branch = h{result} () => ({IMAGE} {result}2) {{ {otherwise} }}>"
+        f"{result} = If (is_bright) <then_branch = g{result} () => ({IMAGE} {result}1) {{ {then} }}"
+        f", else_branch = h{result} () => ({IMAGE} {result}2) {{ {otherwise} }}>"
     )
 
 

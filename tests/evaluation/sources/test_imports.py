@@ -4,15 +4,16 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from evaluation import AnvilError, evaluate
+from evaluation import AnvilError, Run, evaluate
 from evaluation.frames.remake import Frames
 from evaluation.metrics.psnr import psnr
-from tests.helpers import ROOT, ffmpeg, pan, write_frames, write_video
+from tests.helpers import ROOT, ffmpeg, pan, shared, write_frames, write_video
 
 TRUTH = pan(21, (160, 96), step=3)
 # A tool that is nearly right: the truth with a little noise.
@@ -98,7 +99,7 @@ def test_wrong_colours_or_size_get_no_score(change, message, score, workspace):
 
 
 def test_doubling_the_whole_truth_is_explained(score):
-    with pytest.raises(AnvilError, match=r"has 42 frames\. Given the truth's even frames"):
+    with pytest.raises(AnvilError, match=r"2x of the whole truth.* even frames"):
         score([frame for frame in TRUTH for _ in range(2)])
 
 
@@ -124,6 +125,68 @@ def test_a_short_tail_trims_the_truth_and_is_no_failure(score):
 def test_a_slip_midway_the_input_itself_and_other_footage_get_no_score(frames, message, score):
     with pytest.raises(AnvilError, match=message):
         score(frames)
+
+
+def test_a_result_from_the_odd_frames_is_named_at_any_offset(score):
+    result = [TRUTH[i] if i % 2 else blend(TRUTH[i - 1], TRUTH[i + 1]) for i in range(1, 20)]
+    for offset in 0, -1:
+        with pytest.raises(AnvilError, match="made from the truth's odd frames"):
+            score(result, offset=offset)
+
+
+def test_real_footage_that_ffmpeg_doubled_and_delayed(tmp_path):
+    truth, late = tmp_path / "truth.mkv", tmp_path / "late.mkv"
+    source = shared("data/xiph/football_cif.mp4")
+    ffmpeg("-i", source, "-frames:v", 41, "-vf", "scale=176:144", "-c:v", "ffv1", truth)
+    filters = "framestep=2,minterpolate=fps=30,tpad=start=3:start_mode=clone"
+    ffmpeg("-i", truth, "-vf", filters, "-c:v", "ffv1", late)
+    choices = {"methods": "blend", "metrics": "psnr", "candidates": {"tool": late}}
+    with pytest.raises(AnvilError, match=r"by 3: they come late\. Use --offset 3\."):
+        evaluate(truth, **choices)
+    scores = evaluate(truth, offset=3, **choices).summary.set_index("method")["psnr"]
+    assert scores["tool"] - scores["blend"] == pytest.approx(2.15, abs=0.3)
+
+
+@pytest.fixture
+def stopped(score, workspace, tmp_path):
+    """A run that has scored only the first three frames of a folder."""
+    score(write_frames(tmp_path / "out", MADE))
+    later = "SELECT id FROM triplets WHERE frame > 5"
+    workspace.database.query(f"DELETE FROM scores WHERE triplet IN ({later})")
+    return tmp_path / "out"
+
+
+def forget_marks(workspace, **changes):
+    """As releases before the marks stored it."""
+    (candidate,) = workspace.candidates(1)
+    imported = replace(candidate.origin.imported, marks="", **changes)
+    candidate.origin = replace(candidate.origin, imported=imported)
+    workspace.save_candidate(candidate)
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_resume_goes_on_only_with_the_same_result(is_old, stopped, cli, workspace):
+    if is_old:
+        forget_marks(workspace)
+    write_frames(stopped, [frame ^ 1 for frame in MADE])
+    status, _, err = cli("resume", 1)
+    assert status
+    assert "has changed since the run began" in " ".join(err.split())
+    write_frames(stopped, MADE)
+    assert cli("resume", 1).status == 0
+    assert Run(1).frames["psnr"].tolist() == EXPECTED
+    assert workspace.candidates(1)[0].origin.imported.count == len(MADE)
+
+
+def test_resume_checks_what_an_earlier_release_let_through(stopped, cli, workspace):
+    forget_marks(workspace, offset=-3)
+    assert "out of step" in " ".join(cli("resume", 1).err.split())
+
+
+def test_a_result_that_changes_during_the_run_fails(score, tmp_path):
+    folder, other = write_frames(tmp_path / "out", MADE), [frame ^ 1 for frame in MADE]
+    run = score(folder, on_progress=lambda _: write_frames(folder, other))
+    assert "it has changed since this run began" in run.problems[0]
 
 
 def test_a_gap_in_a_folder_is_named(score, tmp_path):

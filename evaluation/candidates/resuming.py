@@ -1,0 +1,61 @@
+"""Making sure that a stopped run goes on with the very imported frames that it began with."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from anvil.errors import AnvilError, one_line
+from anvil.images import centre_crop
+from anvil.video.clip import Clip
+from evaluation.records.candidate import Candidate, Imported
+from evaluation.sources.clips import open_clip
+from evaluation.sources.imported import check_import
+from evaluation.workspace import Workspace
+from evaluation.workspace.records import RunRecord
+
+
+def check_imports(workspace: Workspace, run: RunRecord) -> None:
+    for candidate in workspace.candidates(run.id):
+        if imported := candidate.origin.imported:
+            try:
+                _check(workspace, run, candidate, imported)
+            except AnvilError as error:
+                raise AnvilError(
+                    f"{run.label} cannot go on. {one_line(error)} Its scores are kept."
+                ) from error
+
+
+def _check(workspace: Workspace, run: RunRecord, candidate: Candidate, stored: Imported) -> None:
+    try:
+        clip = open_clip(stored.address)
+    except AnvilError:
+        return  # it fails alone when the run opens it, and the other candidates go on
+    (truth,) = workspace.sequences(run.id).values()
+    now = check_import(stored.address, truth, stored.offset)
+    if now == stored:
+        return
+    if stored.marks or not _has_scored_frames(workspace, run, candidate, now, clip):
+        raise AnvilError(
+            f"{stored.address.path}: it has changed since the run began, and one mean must not "
+            "mix two versions. Repeat the run to score it as it is now."
+        )
+    workspace.save_candidate(replace(candidate, origin=replace(candidate.origin, imported=now)))
+
+
+def _has_scored_frames(
+    workspace: Workspace, run: RunRecord, candidate: Candidate, now: Imported, clip: Clip
+) -> bool:
+    """A run that is older than marks has kept the frames that it scored."""
+    keys = {
+        now.index(frame): score.key
+        for triplet, _, frame, *_ in workspace.scores.triplet_rows(run.id)
+        if (score := workspace.scores.score(candidate.id, triplet))
+    }
+    places = sorted(keys)
+    if replace(now, marks="") != candidate.origin.imported or max(places, default=0) >= now.count:
+        return False
+    for place, image in zip(places, clip.read(places), strict=True):
+        kept = workspace.frames.image(keys[place])
+        if kept is None or not np.array_equal(kept, centre_crop(image, run.request.crop)):
+            return False
+    return True
