@@ -204,7 +204,8 @@ class Comparison:
         is_input = between % denser.stride == denser.phase
         if not is_input.any():
             return ratio < _CLEARLY_BETTER
-        inputs, others = rms(errors[is_input]), rms(errors[~is_input])
+        # A few bad frames are a slip or damage, and not another rate.
+        inputs, others = (float(np.quantile(errors[x], 0.9)) for x in (is_input, ~is_input))
         # The smaller its lead, the plainer it must be that those frames were interpolated.
         if ratio < _CLEARLY_BETTER:
             return inputs > (0.5 if ratio < _FAR_BETTER else 0.9) * others
@@ -269,7 +270,10 @@ class Comparison:
     def movement(self, frames: Floats) -> Floats:
         """How far each of these frames of the truth is from its neighbour."""
         return np.concatenate(
-            [self._levels(self.truth[part] - self.truth[abs(part - 1)]) for part in _chunks(frames)]
+            [
+                self._levels(self.truth[part] - self.truth[np.abs(part - 1).astype(int)])
+                for part in _chunks(frames)
+            ]
         )
 
     def plain_errors(self, reading: Reading) -> Floats:

@@ -94,6 +94,8 @@ def check_clips(source: Clip, clip: Clip, offset: int) -> tuple[bool, int, str]:
         reading = comparison.likeliest(offset, speed)
     if fixed_error := comparison.remove_fixed_error(reading):
         reading = comparison.likeliest(offset, speed)
+    if reading.pattern == DOUBLED_ODD:  # the odd frames may only be the least bad match
+        _refuse_changed_inputs(comparison, reading, fixed_error)
     _refuse_other_patterns(comparison, reading)
     _refuse_slips(comparison, reading)
     _refuse_changed_inputs(comparison, reading, fixed_error)
@@ -186,7 +188,7 @@ def _refuse_slips(comparison: Comparison, reading: Reading) -> None:
 
 
 def _refuse_changed_inputs(comparison: Comparison, reading: Reading, fixed_error: float) -> None:
-    if reading.pattern != DOUBLED:
+    if reading.pattern.is_made_only:
         return
     errors = np.hypot(reading.errors, fixed_error)
     allowed = _COMPRESSION_LEVELS + _COMPRESSION_SHARE * comparison.movement(reading.frames)

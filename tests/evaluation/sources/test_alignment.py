@@ -117,7 +117,7 @@ def try_rate(case, rate, shift, first):
         assert name in str(shoot.verdict(shifted(frames, shift), offset)), where
     if rate in range(3, 9):  # as long as the truth, from fewer of its frames
         restored = shifted(shoot.result(rate, first, stride=rate), shift)
-        if case.footage == "still" and case.is_lossy:  # noise blurs 8x into 4x
+        if case.footage != "fast" and case.is_lossy:  # noise blurs one high rate into another
             name = "x result"
         assert name in str(shoot.verdict(restored, shift - first)), (where, "restored")
 
