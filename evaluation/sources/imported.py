@@ -151,6 +151,10 @@ def _refuse_other_patterns(comparison: Comparison, reading: Reading) -> None:
     is_broken = pattern.stride == pattern.step and comparison.slip(reading)
     if is_broken and (doubled := comparison.search(DOUBLED)):
         _refuse_slips(comparison, doubled)
+    # Likewise, another rate may merely step over a few damaged frames.
+    rest = comparison.reading(DOUBLED, reading.offset) if pattern.stride == pattern.step else None
+    if rest and np.quantile(rest.errors, 0.9) < 1.5 * reading.error + 0.01:
+        _refuse_changed_inputs(comparison, rest, 0)
     if pattern == MADE_EVEN:
         cause = "it was made from the truth's odd frames"
         if rms(comparison.plain_errors(reading)) < 1.1 * reading.error + 0.01:
