@@ -21,6 +21,8 @@ from evaluation.workspace import Workspace
 from evaluation.workspace.ownership import UPLOAD, files_named
 
 _FRAMES = "uploaded frames"
+_PLACE = r"[/\\]uploads[/\\][0-9a-f]{16}[/\\](?:\d+[/\\])?"
+_ANY_FOLDER = r"(?<![\w/\\<])(?:[A-Za-z]:)?[/\\][^\s<>]{0,300}?"
 
 
 class Received(Protocol):
@@ -78,16 +80,24 @@ def on_trial(workspace: Workspace, batches: list[Batch]) -> Iterator[None]:
                     path.parent.mkdir(parents=True, exist_ok=True)
                     write_whole(path, file.getvalue())
             yield
-        except AnvilError as error:  # the user knows a file by its name, and its place may be gone
-            folders = "|".join(re.escape(str(batch.folder)) for batch in batches)
-            raise AnvilError(
-                re.sub(rf"({folders})[/\\](\d+[/\\])?", "", one_line(error))
-            ) from error
+        except AnvilError as error:
+            raise AnvilError(by_name(one_line(error), str(workspace.folder))) from error
         finally:
             users = _users(workspace)
             for folder in new:
                 if folder.name not in users:
                     remove(folder)
+
+
+def by_name(text: str, folder: str) -> str:
+    """The text with each upload's path cut down to the name that the user knows it by.
+
+    `folder` is the workspace's. A pack's messages name the uploads of another one.
+    """
+    if not re.search(_PLACE, text):
+        return text
+    own = r"\s+".join(map(re.escape, folder.split()))  # messages have their spaces evened out
+    return re.sub(_ANY_FOLDER + _PLACE, "", re.sub(own + _PLACE, "", text))
 
 
 def list_uploads(workspace: Workspace) -> list[Upload]:

@@ -1,11 +1,21 @@
 """Run these methods on this footage; progress, cancel, resume and past runs."""
 
+from functools import partial
+
 import streamlit as st
 from rich.filesize import decimal
 
+from evaluation.records.request import Request
 from evaluation.runs.plan import bytes_to_fetch
-from evaluation.ui import blocks, footage, run_list, services, uploads
+from evaluation.ui import blocks, footage, forms, run_list, services, uploads
 from evaluation.ui.choices import choose_request, offer_a_crop
+from evaluation.workspace.records import RunRecord
+
+
+def _start(request: Request) -> RunRecord:
+    with uploads.stored(request.input_paths):
+        return services.start_run(request)
+
 
 is_read_only = services.workspace().database.is_read_only
 with blocks.refusing("read_only"):
@@ -31,8 +41,7 @@ with method_column:
             triplets = "1 triplet." if count == 1 else f"{count:,} triplets."
             st.caption(f"{triplets} This downloads {decimal(size)}." if size else triplets)
     if pressed and request:
-        checking = st.spinner("Checking the choices")
-        with blocks.refusing("start_error"), checking, uploads.stored(request.input_paths):
-            services.start_run(request)
+        with blocks.refusing("start_error"), st.spinner("Checking the choices"):
+            forms.start_once(request, partial(_start, request))
 
 run_list.show()

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from evaluation.conversion.records import Conversion
-from evaluation.ui import address, blocks, footage, services, uploads, watching
+from evaluation.ui import address, blocks, footage, services, watching
 
 listed = [job for job in services.workspace().jobs.all(Conversion) if not job.output]
 
@@ -15,15 +15,17 @@ with st.expander("Double a video's frame rate", expanded=not listed):
         choices = watching.choose_method()
         if st.button("Start", type="primary", disabled=not source, width=120) and source:
             with blocks.refusing("start_error"):
-                with st.spinner("Checking the choices"), uploads.stored([source]):
+                with st.spinner("Checking the choices"):
                     started = watching.start(source, choices)
                 st.query_params["video"] = str(started.id)
                 st.rerun()
 
-if listed:
-    shown = address.chosen("video", {job.id: "" for job in listed})
+shown = None
+with blocks.refusing("no_video"):
+    shown = address.chosen_job("video", [job.id for job in listed], "video")
+if shown:
     watching.show_video(next(job for job in listed if job.id == shown))
-    if others := [job for job in listed if job.id != shown]:
-        blocks.show("others_title", "heading", "Other videos")
-        for job in others:
-            watching.show_row(job, address.link("watch", video=job.id))
+if others := [job for job in listed if job.id != shown]:
+    blocks.show("others_title", "heading", "Other videos")
+    for job in others:
+        watching.show_row(job, address.link("watch", video=job.id))

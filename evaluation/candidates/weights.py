@@ -25,6 +25,7 @@ from anvil.weights import (
 )
 from anvil.weights.choosing import choose_weights
 from evaluation.records.candidate import Candidate
+from evaluation.records.request import path_after_name
 from evaluation.sources import absolute
 
 WEIGHT_POLICIES = AUTO, OFFICIAL, STARTER
@@ -66,7 +67,7 @@ def parse_weights(items: Iterable[str]) -> WeightsChoice:
 
 def named_path(text: str, option_name: str, form: str) -> tuple[str, str]:
     """The name and the absolute path in `NAME=PATH`."""
-    name, _, path = text.partition("=")
+    name, path = text.partition("=")[0], path_after_name(text)
     if not (name.strip() and path):
         raise AnvilError(f"{option(option_name)} takes {form}=PATH, not '{text}'.")
     return name.strip(), str(absolute(path))

@@ -18,6 +18,26 @@ PathText = str | os.PathLike[str]
 Paths = PathText | Iterable[PathText]
 Names = str | Iterable[str]
 
+_QUOTES = '""', "''", "“”", "‘’"  # noqa: RUF001
+_NAMES_OF_SIZES = {
+    (176, 144): "qcif",
+    (352, 240): "sif",
+    (352, 288): "cif",
+    (704, 576): "4cif",
+    (640, 480): "vga",
+    (426, 240): "240p",
+    (640, 360): "360p",
+    (854, 480): "480p",
+    (960, 540): "540p",
+    (1280, 720): "720p",
+    (1920, 1080): "1080p fhd fullhd",
+    (2560, 1440): "1440p qhd",
+    (3840, 2160): "2160p 4k uhd",
+    (7680, 4320): "4320p 8k",
+}
+"""HD, SD and 2K are left out, because each is in common use for several sizes."""
+_NAMED_SIZES = {name: size for size, names in _NAMES_OF_SIZES.items() for name in names.split()}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -43,7 +63,7 @@ class Request:
     @property
     def input_paths(self) -> list[str]:
         """Every setting that may name a file which the run reads."""
-        named = [item.partition("=")[2] for item in self.weights + self.imports]
+        named = [path_after_name(item) for item in self.weights + self.imports]
         return [*self.sources, *self.methods, *filter(None, [*named, self.calibrate])]
 
     @property
@@ -122,6 +142,18 @@ def path_text(value: object) -> str:
     return os.fsdecode(value)
 
 
+def unquoted(text: str) -> str:
+    """File managers copy a path with quotes around it. A quote at one end only is part of it."""
+    text = text.strip()
+    return text[1:-1] if len(text) > 1 and text[0] + text[-1] in _QUOTES else text
+
+
+def path_after_name(text: str) -> str:
+    """The path in `NAME=PATH`, without spaces or quotes around it unless the file has them."""
+    path = text.partition("=")[2]
+    return path if os.path.lexists(path) else unquoted(path)
+
+
 def path_list(value: Paths | None) -> list[str]:
     """Return one path or several as a list. Text is not split, since a path may hold a comma."""
     return list(map(path_text, _as_list(value)))
@@ -142,9 +174,14 @@ def _as_list(value: object) -> list[object]:
 def parse_size(value: str | Size | None) -> Size | None:
     if not (text := "x".join(map(str, _as_list(value)))):
         return None
+    if named := _NAMED_SIZES.get("".join(text.lower().split())):
+        return named
     match = re.fullmatch(r"\s*(\d{1,5})\s*[xX×*]\s*(\d{1,5})\s*", text)
     if not match:
-        raise AnvilError(f"'{text}' is not a size. Write it as WIDTHxHEIGHT, such as 640x360.")
+        raise AnvilError(
+            f"'{text}' is not a size. Write it as WIDTHxHEIGHT, such as 640x360, or as a name "
+            "such as 720p, 1080p or 4K."
+        )
     return int(match[1]), int(match[2])
 
 

@@ -1,11 +1,13 @@
 """The address bar holds the view: widgets read from it and write to it, and links carry it."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import streamlit as st
+
+from anvil.errors import AnvilError
 
 T = TypeVar("T", bound=Hashable)
 HOME = "results"
@@ -14,6 +16,10 @@ CARRIED = (
     *("metric", "baseline", "sequence", "candidate"),
 )
 """The parameters that mean the same on every page."""
+NONE = "none"
+"""Stands for a list that the user has emptied, where no parameter would mean the default."""
+_DEPENDENT = {"study": "result"}
+"""The second means nothing once the first has changed."""
 
 
 def link(page: str, **view: object) -> str:
@@ -41,6 +47,24 @@ def chosen_several(name: str, options: Mapping[T, str]) -> list[T]:
     ]
 
 
+def chosen_job(name: str, ids: Collection[int], noun: str) -> int | None:
+    """The job that the address names, or else the first. No other stands in for a missing one."""
+    if not (text := st.query_params.get(name)):
+        return next(iter(ids), None)
+    for id in ids:
+        if str(id) == text:
+            return id
+    raise AnvilError(f"This link is to {noun} {text}, which is not here. It may have been deleted.")
+
+
+def select_job(
+    label: str, name: str, titles: Mapping[int, str], shown: int | None, **looks: Any
+) -> None:
+    """`shown` is what `chosen_job` gave. Without one, the field is empty."""
+    bound, index = _bound(name, shown), None if shown is None else 0
+    st.selectbox(label, titles, index, format_func=_titles(titles), **bound, **looks)
+
+
 def select(
     label: str, name: str, options: Mapping[T, str], default: T | None = None, **looks: Any
 ) -> T:
@@ -61,8 +85,12 @@ def segments(
     return value
 
 
-def several(label: str, name: str, options: Mapping[T, str], shown: list[T], **looks: Any) -> None:
-    st.multiselect(label, options, format_func=_titles(options), **_bound(name, shown), **looks)
+def several(
+    label: str, name: str, options: Mapping[T, str], shown: list[T], empty: str = "", **looks: Any
+) -> None:
+    """`empty` is what the address holds once the field is cleared."""
+    bound = _bound(name, shown, empty)
+    st.multiselect(label, options, format_func=_titles(options), **bound, **looks)
 
 
 def switch(label: str, name: str, **looks: Any) -> None:
@@ -89,7 +117,7 @@ def _titles(options: Mapping[T, str]) -> Callable[[T], str]:
     return lambda option: options.get(option, "")
 
 
-def _bound(name: str, value: object) -> dict[str, Any]:
+def _bound(name: str, value: object, empty: str = "") -> dict[str, Any]:
     """Streamlit's own binding would put labels in the address, and a renamed label breaks links."""
     key = f"address_{name}"
     st.session_state[key] = value
@@ -98,7 +126,8 @@ def _bound(name: str, value: object) -> dict[str, Any]:
         new = st.session_state[key]
         query = {other: st.query_params.get_all(other) for other in st.query_params}
         query["run"] = query.get("run") or list(map(str, st.session_state.get("shown_runs", [])))
-        query[name] = list(map(str, new)) if isinstance(new, list) else [str(new or "")]
+        query[name] = list(map(str, new or [empty])) if isinstance(new, list) else [str(new or "")]
+        query.pop(_DEPENDENT.get(name, ""), None)
         st.query_params.from_dict({other: values for other, values in query.items() if any(values)})
 
     return {"key": key, "on_change": write}

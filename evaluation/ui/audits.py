@@ -22,9 +22,10 @@ _PROFILE_HINT = (
 
 def show_audits(controls: DeltaGenerator) -> None:
     with controls:
-        methods, weights, size = profiling.choose_networks_and_size()
+        choice = profiling.choose_networks_and_size()
         titles = {name: name.upper() for name in BYTES_PER_VALUE}
         precision = address.select("Traffic in", "traffic", titles, DEFAULT_PRECISION, width=95)
+    methods, weights, size = choice.checked()
     networks = networks_to_profile(methods, weights)
     made = [m for m in profiling.stored() if m.request.kind == "profile" and m.request.size == size]
     newest = {_network(t): t for m in reversed(made) for t in m.candidates if t.profile_ms}

@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import streamlit as st
+from markupsafe import escape
 
 from anvil.errors import AnvilError, one_line
 from anvil.messages import Notice, as_fields
+from evaluation.layout import workspace_folder
 from evaluation.outputs.tables import csv_bytes
 from evaluation.report.markup import TEMPLATES, block
 from evaluation.ui.server import ASSETS
+from evaluation.uploads import by_name
 
 if TYPE_CHECKING:  # a page without charts need not wait for Altair
     from evaluation.report.charts.parts import Chart
@@ -46,7 +49,9 @@ def mount(name: str, key: str, data: object) -> None:
 
 
 def show(key: str, macro: str, *values: object, **options: object) -> None:
-    mount("markup", key, {"html": as_fields(str(block(macro, *values, **options)), FIELDS)})
+    folder = str(escape(workspace_folder().absolute()))
+    html = by_name(str(block(macro, *values, **options)), folder)
+    mount("markup", key, {"html": as_fields(html, FIELDS)})
 
 
 def say(key: str, lines: Sequence[str | Notice], kind: str = "plain") -> None:

@@ -7,6 +7,7 @@ import streamlit as st
 
 from anvil.devices import CPU, describe_device
 from anvil.devices.base import Device
+from anvil.errors import AnvilError
 from anvil.methods import DEFAULT_METHODS, NETWORKS, Method, all_methods, parse_method
 from anvil.methods.onnx_file import is_graph_file
 from anvil.models.networks import Network
@@ -19,8 +20,9 @@ from evaluation.metrics import default_choices, metric_choices
 from evaluation.records.request import Request, parse_request, size_text
 from evaluation.report.inventory import next_steps
 from evaluation.sources.sequence import Sequence
-from evaluation.ui import blocks, inventory, uploads
+from evaluation.ui import blocks, forms, inventory, uploads
 from evaluation.ui.footage import paths_in
+from evaluation.ui.forms import kept
 
 _DEFAULT_LIMIT = 10
 _HUB_SECONDS = 0.3
@@ -28,44 +30,66 @@ _WEIGHTS_HINT = "auto takes the official weights if all can be downloaded, else 
 
 
 def choose_request(sources: list[str]) -> Request:
-    # Those that lack weights are offered once the user brings some.
-    with_files = [
-        line.partition("=")[0].strip() for line in paths_in(st.session_state.get("own_weights", ""))
-    ]
-    ready = [m for m in all_methods() if m.name in with_files or _is_ready(m)]
+    ready = methods_with_weights(st.session_state.get("own_weights", ""))
     device_name, device = _choose_device()
     refusals = {m.name: device.network_refusal(m.network) if m.network else None for m in ready}
     offered = [name for name, reason in refusals.items() if not reason]
     # Each set of options is a widget of its own, so that no refused choice lingers.
     key = "methods" if len(offered) == len(ready) else f"methods_{device_name}"
     usual = [name for name in DEFAULT_METHODS if name in offered]
-    methods = st.multiselect("Methods", offered, usual, select_all=False, key=key)
+    methods = st.multiselect("Methods", offered, usual, select_all=False, wrap=True, **kept(key))
     refusals |= {name: device.precision_refusal(name) for name in PRECISIONS}
     possible = [name for name in PRECISIONS if not refusals[name]]
     blocks.show("refusals", "notes", _why_not(refusals, device))
     with st.container(horizontal=True):
         usual = [name for name in ("fp32", "int8") if name in possible]
-        precisions = st.pills("Precisions", possible, selection_mode="multi", default=usual)
-        weights = st.selectbox("Weights", WEIGHT_POLICIES, help=_WEIGHTS_HINT, width=120)
-        limit = st.number_input(
-            "Triplets per sequence", 0, value=_DEFAULT_LIMIT, help="Evenly spread. 0 takes all."
+        key = "_".join(["precisions", *possible])
+        precisions = st.pills(
+            "Precisions", possible, selection_mode="multi", default=usual, wrap=True, **kept(key)
         )
-    metrics = st.multiselect("Metrics", metric_choices(), default_choices(), select_all=False)
+        weights = st.selectbox(
+            "Weights", WEIGHT_POLICIES, help=_WEIGHTS_HINT, width=120, **kept("weights")
+        )
+        hint = "Evenly spread. 0 takes all."
+        limit = st.number_input(
+            "Triplets per sequence", 0, value=_DEFAULT_LIMIT, help=hint, **kept("limit")
+        )
+    metrics = st.multiselect(
+        "Metrics",
+        metric_choices(),
+        default_choices(),
+        select_all=False,
+        wrap=True,
+        **kept("metrics"),
+    )
 
-    with st.expander("Crop, calibration, and your own weights or network"):
+    keys = "crop", "yuv_size", "calibrate", "own_weights", "own_networks"
+    with forms.extras("Crop, calibration, and your own weights or network", *keys):
         with st.container(horizontal=True):
-            crop = st.text_input("Crop to the centre", placeholder="640x360", key="crop")
-            yuv_size = st.text_input("Size of raw .yuv", placeholder="1920x1080")
+            crop = st.text_input("Crop to the centre", placeholder="640x360", **kept("crop"))
+            yuv_size = st.text_input(
+                "Size of raw .yuv", placeholder="1920x1080", **kept("yuv_size")
+            )
         calibrate = st.text_input(
-            "Calibrate INT8 on", placeholder="generated scenes, or name footage"
+            "Calibrate INT8 on",
+            placeholder="generated scenes, or name footage",
+            **kept("calibrate"),
         )
         own_weights = st.text_area(
-            "Your weights", key="own_weights", placeholder="rife=~/models/flownet.pkl", height=68
+            "Your weights",
+            placeholder="rife=~/models/flownet.pkl",
+            height=68,
+            **kept("own_weights"),
         )
-        graphs = st.text_area("Your networks", placeholder="~/models/mine.onnx", height=68)
-    with st.expander("Score another tool's result"):
+        graphs = st.text_area(
+            "Your networks", placeholder="~/models/mine.onnx", height=68, **kept("own_networks")
+        )
+    keys_of_imports = "imports", "offset", uploads.field_key("result")
+    with forms.extras("Score another tool's result", *keys_of_imports):
         imports, offset = _choose_imports()
 
+    if not metrics:
+        raise AnvilError("Choose at least one metric.")
     request = parse_request(
         sources,
         [*methods, *paths_in(graphs)],
@@ -90,10 +114,11 @@ def _choose_device() -> tuple[str, Device]:
     listings = inventory.listings()
     ready = {"auto": CPU} | {x.name: x.device for x in listings if not x.refusal}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.selectbox("Device", ready, key="device", width=220)
+        name = st.selectbox("Device", ready, width=220, **kept("device"))
         device = ready[name]
         if device.socs:
-            soc = st.selectbox("SoC", device.socs, device.socs.index(device.soc), width=130)
+            usual = device.socs.index(device.soc)
+            soc = st.selectbox("SoC", device.socs, usual, width=130, **kept(f"soc_{name}"))
             device = describe_device(name, soc)
         if steps := next_steps(listings):
             with st.popover(f"{len(steps)} unavailable"):
@@ -136,20 +161,44 @@ def _choose_imports() -> tuple[list[str], int]:
         "The footage is the truth, and must be one clip. The tool was given its even frames; "
         "bring back the doubled-rate video, or the interpolated frames alone."
     )
-    typed = st.text_area("Results, as NAME=PATH", placeholder="flowframes=~/out.mp4", height=68)
+    typed = st.text_area(
+        "Results, as NAME=PATH", placeholder="flowframes=~/out.mp4", height=68, **kept("imports")
+    )
     with st.container(horizontal=True):
-        name = st.text_input("Name of the upload", "uploaded")
-        offset = st.number_input("Offset", value=0, help="How many frames late the results are.")
-    files = st.file_uploader("Or upload one result", accept_multiple_files=True)
-    uploaded = uploads.offer("result", files)
+        name = st.text_input("Name of the upload", "uploaded", **kept("result_name"))
+        offset = st.number_input(
+            "Offset", value=0, help="How many frames late the results are.", **kept("offset")
+        )
+    uploaded = uploads.choose("result", "Or upload one result")
+    if uploaded and ("=" in name or not name.strip()):
+        raise AnvilError("The upload needs a name, without an equals sign.")
     return paths_in(typed) + [f"{name}={path}" for path in uploaded], offset
 
 
-def _is_ready(method: Method) -> bool:
-    if method.network is None or has_starter(method.network):
+def methods_with_weights(own_weights: str) -> list[Method]:
+    """Those that lack weights are offered once the user brings some."""
+    named = {line.partition("=")[0].strip().lower() for line in paths_in(own_weights)}
+    return [
+        method
+        for method in all_methods()
+        if not method.network
+        or named & {method.name, method.network.name}
+        or _has_weights(method.network)
+    ]
+
+
+def _has_weights(network: Network) -> bool:
+    # Remembered, or a slow answer later on would take a chosen method out of its field.
+    known = st.session_state.setdefault("networks_with_weights", set())
+    if has_starter(network) or network.name in known:
         return True
-    answer = _ask_the_hub(method.network.name)
-    return bool(wait([answer], _HUB_SECONDS).done) and not answer.exception() and answer.result()
+    is_new = network.name not in st.session_state.setdefault("networks_asked_about", set())
+    st.session_state["networks_asked_about"].add(network.name)
+    answer = _ask_the_hub(network.name)
+    is_answered = wait([answer], _HUB_SECONDS if is_new else 0).done
+    if is_answered and not answer.exception() and answer.result():
+        known.add(network.name)
+    return network.name in known
 
 
 @st.cache_resource(ttl=600, show_spinner=False)

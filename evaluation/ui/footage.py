@@ -11,7 +11,7 @@ from anvil.errors import AnvilError
 from anvil.images import thumbnail
 from anvil.system.cancellation import in_background
 from evaluation.layout import catalogue
-from evaluation.records.request import Size
+from evaluation.records.request import Size, unquoted
 from evaluation.report.grid import Card
 from evaluation.report.markup import data_uri
 from evaluation.sources import find_sources, vimeo
@@ -23,9 +23,10 @@ from evaluation.sources.catalogued import (
     vimeo_path,
 )
 from evaluation.sources.clips import sample_path
-from evaluation.sources.locations import location, set_location
+from evaluation.sources.locations import is_url, location, set_location
 from evaluation.sources.sequence import Found, Sequence
-from evaluation.ui import blocks, uploads
+from evaluation.ui import blocks, forms, uploads
+from evaluation.ui.forms import kept
 
 _PREVIEWS = 6
 _MOMENT_SECONDS, _POLL_SECONDS = 1, 0.5
@@ -34,40 +35,50 @@ _DATASET, _SAMPLE, _PATH, _UPLOAD = "Dataset", "Sample", "Path on this machine",
 
 
 def choose_sources() -> list[str]:
+    kinds = [_DATASET, _PATH, _UPLOAD]
     kind = st.segmented_control(
-        "Footage", [_DATASET, _PATH, _UPLOAD], default=_DATASET, required=True
+        "Footage", kinds, default=_DATASET, required=True, **kept("footage_kind")
     )
     if kind == _PATH:
         hint = "A video, a folder of frames or of videos, or a Vimeo90K tree or zip. One per line."
-        typed = st.text_area("Paths", help=hint, placeholder="~/Videos/clip.mp4", height=68)
+        typed = st.text_area(
+            "Paths", help=hint, placeholder="~/Videos/clip.mp4", height=68, **kept("footage_paths")
+        )
         return paths_in(typed)
     if kind == _UPLOAD:
-        label = "Videos, a zip archive, or the frames of one sequence"
-        return uploads.offer("footage", st.file_uploader(label, accept_multiple_files=True))
+        return uploads.choose("footage", "Videos, a zip archive, or the frames of one sequence")
+    label, offered = "Datasets or single clips", catalogue_names()
     names = st.multiselect(
-        "Datasets or single clips", catalogue_names(), ["sample"], select_all=False
+        label, offered, ["sample"], select_all=False, wrap=True, **kept("datasets")
     )
     for name in dict.fromkeys(map(catalogue_of, names)):
         _describe_dataset(name)
-    return [name for name in names if name != vimeo.BENCHMARK or vimeo_path().exists()]
+    if vimeo.BENCHMARK in names and not vimeo_path().exists():
+        raise AnvilError(
+            "Vimeo90K is not on this machine yet. To start, download it, give the path of your "
+            f"own copy, or take {vimeo.BENCHMARK} off the list."
+        )
+    return names
 
 
 def choose_video() -> str | None:
-    kind = st.segmented_control("Video", [_SAMPLE, _PATH, _UPLOAD], default=_SAMPLE, required=True)
+    kinds = [_SAMPLE, _PATH, _UPLOAD]
+    kind = st.segmented_control(
+        "Video", kinds, default=_SAMPLE, required=True, **kept("video_kind")
+    )
     if kind == _PATH:
-        paths = paths_in(st.text_input("Path", placeholder="~/Videos/clip.mp4"))
+        typed = st.text_input("Path", placeholder="~/Videos/clip.mp4", **kept("video_path"))
+        paths = paths_in(typed)
     elif kind == _UPLOAD:
-        upload = st.file_uploader("A video file")
-        paths = uploads.offer("video", [upload] if upload else [])
+        paths = uploads.choose("video", "A video file", several=False)
     else:
         files = dict.fromkeys(clip["file"] for clip in catalogue("sample")["clips"].values())
-        paths = [str(sample_path(st.selectbox("Clip", list(files))))]
+        paths = [str(sample_path(st.selectbox("Clip", list(files), **kept("video_clip"))))]
     return next(iter(paths), None)
 
 
 def paths_in(text: str) -> list[str]:
-    """File managers copy a path with quotes around it."""
-    return [line.strip().strip("\"'") for line in text.splitlines() if line.strip()]
+    return list(filter(None, map(unquoted, text.splitlines())))
 
 
 def _describe_dataset(name: str) -> None:
@@ -75,14 +86,26 @@ def _describe_dataset(name: str) -> None:
     st.caption(f"{entry['about']} {entry.get('terms', '')}")
     if "url" not in entry:
         return
-    hint = "A mirror's URL, or the path of your own copy. Empty means the dataset's home."
-    place = st.text_input(f"Take {entry['title']} from", location(name), help=hint).strip()
-    if (place or entry["url"]) != location(name):
-        set_location(name, place or "default")
+    _choose_place(name, entry["title"])
     if name == vimeo.BENCHMARK and not vimeo_path().exists():
-        accepted = st.checkbox("I accept these terms")
+        accepted = st.checkbox("I accept these terms", **kept("vimeo_terms"))
         if st.button("Download about 1.7 GB", disabled=not accepted):
             _download(name)
+
+
+def _choose_place(name: str, title: str) -> None:
+    """Only an edit is stored, or the field would undo what another tab or a command has set."""
+    key, edited = f"place_{name}", st.session_state.setdefault("edited_places", set())
+    try:
+        if name in edited:  # one that is refused stays in the field, and is tried again
+            set_location(name, unquoted(st.session_state[key]) or "default")
+            edited.discard(name)
+        if st.session_state.get(key) != location(name):
+            st.session_state[key] = location(name)
+    finally:
+        hint = "A mirror's URL, or the path of your own copy. Empty means the dataset's home."
+        label = f"Take {title} from"
+        st.text_input(label, help=hint, on_change=edited.add, args=[name], **kept(key))
 
 
 def _download(name: str) -> None:
@@ -104,16 +127,21 @@ def preview(sources: list[str], yuv_size: Size | None) -> Found | None:
 
     None while a dataset's server has not answered. The page goes on, and is drawn again then.
     """
-    asked = tuple(sources), yuv_size, (location("xiph"), location(vimeo.BENCHMARK))
-    if not all(map(is_catalogued, sources)):
-        found, cards = _look_at_files(*asked)
-    elif wait([future := _look_at_datasets(*asked)], _MOMENT_SECONDS).done:
+    remote = tuple(filter(_is_remote, sources))
+    local = tuple(source for source in sources if source not in remote)
+    looks = [_look_on_this_machine(local, yuv_size)] if local else []
+    if remote:
+        asked = remote, location("xiph")
+        if not wait([future := _look_at_server(*asked)], _MOMENT_SECONDS).done:
+            _await(future)
+            return None
         if future.exception():
-            _look_at_datasets.clear(*asked)  # so that the next change to the page tries again
-        found, cards = future.result()
-    else:
-        _await(future)
-        return None
+            _look_at_server.clear(*asked)  # so that the next change to the page tries again
+        looks.append(future.result())
+    found = Found()
+    for part, _ in looks:
+        found.include(part)
+    cards = [card for _, some in looks for card in some][:_PREVIEWS]
     blocks.show("previews", "gallery", cards, 3)
     unseen = len(found.sequences) - len(cards)
     more = [f"And {unseen:,} more."] if unseen else []
@@ -124,24 +152,35 @@ def preview(sources: list[str], yuv_size: Size | None) -> Found | None:
     return found
 
 
-# `places` is there for these caches, as the same names mean other files once it changes.
-@st.cache_resource(ttl=120, max_entries=4, show_spinner="Reading the footage")
-def _look_at_files(sources: tuple[str, ...], yuv_size: Size | None, places: object) -> _Look:
+def _is_remote(source: str) -> bool:
+    return is_catalogued(source) and catalogue_of(source) == "xiph" and is_url(location("xiph"))
+
+
+def _look_on_this_machine(sources: tuple[str, ...], yuv_size: Size | None) -> _Look:
+    """A user's files are read each time: no name, size or date proves that they are unchanged."""
+    is_bundled = all(is_catalogued(s) and "url" not in catalogue(catalogue_of(s)) for s in sources)
+    with st.spinner("Reading the footage"):
+        look = _look_once if is_bundled or uploads.are_uploads(sources) else _look
+        return look(sources, yuv_size)
+
+
+@st.cache_resource(ttl=600, max_entries=4, show_spinner=False)
+def _look_once(sources: tuple[str, ...], yuv_size: Size | None) -> _Look:
+    """For what comes with the app, and for uploads, whose paths hold a hash of their content."""
     with uploads.stored(sources):
         return _look(sources, yuv_size)
 
 
 @st.cache_resource(ttl=600, max_entries=4, show_spinner=False)
-def _look_at_datasets(
-    sources: tuple[str, ...], yuv_size: Size | None, places: object
-) -> Future[_Look]:
-    return in_background(partial(_look, sources, yuv_size))
+def _look_at_server(sources: tuple[str, ...], place: str) -> Future[_Look]:
+    """`place` is here for the cache, as the same names mean other files once it changes."""
+    return in_background(partial(_look, sources, None))
 
 
 @st.fragment(run_every=_POLL_SECONDS)
 def _await(future: Future[_Look]) -> None:
     if future.done():
-        st.rerun()
+        forms.redraw()
     st.caption("Reading the dataset. Start will be ready when that is done.")
 
 

@@ -10,10 +10,10 @@ from anvil.errors import AnvilError, one_line
 from evaluation.jobs import J, spawn
 from evaluation.records.job import Job
 from evaluation.report.runs import progress_text
-from evaluation.ui import blocks, services
+from evaluation.ui import blocks, forms, services
 from evaluation.worker import repeat, resume
 
-_POLL_SECONDS, _DOUBLE_CLICK_SECONDS = 1, 1.5
+_POLL_SECONDS = 1
 _REDRAW_SECONDS = 4
 """Drawing a whole page takes CPU from the job that it is watching."""
 
@@ -33,17 +33,19 @@ def show_job(
     where an active job shows its activity. `buttons` adds those of one kind of job.
     """
     workspace, key, drawn = services.workspace(), f"{job.kind}_{job.id}", monotonic()
+    is_drawn = False
 
     @st.fragment(run_every=_POLL_SECONDS if job.is_active else None)
     def follow() -> None:
-        try:
-            now = workspace.jobs.get(type(job), job.id)
+        try:  # Not while the page is drawn: starting that anew would lose the click behind it.
+            now = workspace.jobs.get(type(job), job.id) if is_drawn else job
         except AnvilError:  # it has been deleted
-            st.rerun()
+            forms.redraw()
+            return
         is_due = not results(job) or monotonic() - drawn > _REDRAW_SECONDS
         has_news = now.problems != job.problems or (is_due and results(now) != results(job))
         if now.is_active != job.is_active or has_news:
-            st.rerun()
+            forms.redraw()
         activity = (now.progress.activity or "Starting") if now.is_active else detail
         facts = f"{now.label}: {now.title}", now.state, progress_text(now), activity
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -57,6 +59,7 @@ def show_job(
         with st.container(horizontal=True, vertical_alignment="center", key=f"row_{key}"):
             with st.container():
                 follow()
+                is_drawn = True
             refusal = [] if job.is_active else _offer_to_start_again(job, key, shown_by)
             buttons(job)
         blocks.say(f"problems_{key}", refusal or job.problems, "error")
@@ -70,16 +73,18 @@ def _offer_to_start_again(job: Job, key: str, shown_by: str) -> list[str]:
     is_resumed = job.is_resumable and job.state != "done" and st.button("Resume", f"resume_{key}")
     if not (st.button("Repeat", f"repeat_{key}", type="tertiary") or is_resumed):
         return []
-    try:
-        if monotonic() < st.session_state.get(f"started_{key}", 0) + _DOUBLE_CLICK_SECONDS:
-            st.rerun()
+
+    def start() -> Job:
         if is_resumed:
             resume(workspace, job)
-        else:
-            job = repeat(workspace, job)
+        started = job if is_resumed else repeat(workspace, job)
+        spawn(workspace, started)
+        return started
+
+    try:
+        forms.start_once((key, job.revision, is_resumed), start)
+        if not is_resumed:
             st.query_params.pop(shown_by, None)  # the page then shows the newest
-        spawn(workspace, job)
-        st.session_state[f"started_{key}"] = monotonic()
         st.rerun()
     except AnvilError as error:
         return [one_line(error)]

@@ -1,5 +1,6 @@
 """Measuring latency on the Devices page."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -12,6 +13,7 @@ from evaluation.profiling.records import Kind, LatencyRequest, LatencyTest
 from evaluation.report import latency
 from evaluation.report.charts.timing import latency_chart
 from evaluation.ui import address, blocks, inventory, profiling
+from evaluation.ui.forms import kept
 
 _SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and the battery."
 
@@ -19,30 +21,45 @@ _SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and t
 def show_latency(controls: DeltaGenerator) -> None:
     made = {m.id: m for m in profiling.stored() if m.request.kind != "profile"}
     with controls:
-        methods, weights, size = profiling.choose_networks_and_size()
+        choice = profiling.choose_networks_and_size()
         budget = profiling.choose_budget()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    form, checked, shown = st.container(horizontal=True, vertical_alignment="bottom"), None, None
+    with st.container():
+        with blocks.refusing("choice_error"):
+            checked = choice.checked()
+        with blocks.refusing("no_measurement"):
+            shown = address.chosen_job("measurement", made, "latency test")
+    with form:
         precisions = st.pills(
-            "Precisions", PRECISIONS, selection_mode="multi", default=[DEFAULT_PRECISION]
+            "Precisions",
+            PRECISIONS,
+            selection_mode="multi",
+            default=[DEFAULT_PRECISION],
+            wrap=True,
+            **kept("latency_precisions"),
         )
-        device = st.selectbox("Device", _timeable(), width=220)
+        device = st.selectbox("Device", _timeable(), width=220, **kept("latency_device"))
         looks: dict[str, Any] = {"help": _SUSTAIN_HINT, "placeholder": "no", "width": 150}
         longest = float(MAX_MINUTES)
-        minutes = st.number_input("Sustain (minutes)", 0.0, longest, None, 1.0, "%g", **looks)
-        pressed = st.button("Measure", type="primary")
+        minutes = st.number_input(
+            "Sustain (minutes)", 0.0, longest, None, 1.0, "%g", **looks, **kept("latency_minutes")
+        )
+        pressed = st.button("Measure", type="primary", disabled=not checked)
         if made:
             st.space("stretch")
             titles = {id: f"{id}: {m.subject}" for id, m in made.items()}
-            shown = made[address.select("Result", "measurement", titles, width=330)]
-            blocks.download_csv(f"latency-{shown.id}", lambda: latency.latency_frame([shown]))
+            address.select_job("Result", "measurement", titles, shown, width=330)
+        if shown:
+            blocks.download_csv(f"latency-{shown}", partial(latency.latency_frame, [made[shown]]))
     with st.container():
-        if pressed:
+        if pressed and checked:
+            methods, weights, size = checked
             kind: Kind = "sustained" if minutes else "latency"
             choices = methods, list(precisions), [device], size, budget, weights
             profiling.start(LatencyRequest(kind, *choices, seconds=60 * (minutes or 0)))
-    if made:
-        _show(shown)
-    else:
+    if shown:
+        _show(made[shown])
+    elif not made:
         advice = "Nothing is timed yet. A simulator has no time: to judge a phone, connect one."
         blocks.say("no_latency", [advice])
     detail = latency.published_latency_detail()

@@ -1,15 +1,19 @@
 """What the parts of the Devices page share: their choices, and latency tests under way."""
 
+from dataclasses import dataclass
+
 import streamlit as st
 
+from anvil.errors import AnvilError, unknown_name
 from anvil.methods import all_methods
 from evaluation.profiling import DEFAULT_METHODS, DEFAULT_SIZE
 from evaluation.profiling.plan import plan_latency_test
 from evaluation.profiling.records import LatencyRequest, LatencyTest
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS, MAX_BUDGET_MS
 from evaluation.records.request import Size, parse_size, size_text
-from evaluation.ui import address, blocks, services
+from evaluation.ui import address, blocks, forms, services
 from evaluation.ui.footage import paths_in
+from evaluation.ui.forms import kept
 from evaluation.ui.job_rows import show_job
 
 
@@ -17,22 +21,47 @@ def stored() -> list[LatencyTest]:
     return services.workspace().jobs.all(LatencyTest)
 
 
-def choose_networks_and_size() -> tuple[list[str], list[str], Size]:
-    """The methods, the user's own weights, and the frame size."""
-    offered = {method.name: method.name for method in all_methods() if method.network}
-    usual = [] if paths_in(st.session_state.get("fit_graphs", "")) else list(DEFAULT_METHODS)
-    methods = address.chosen_several("network", offered) or usual
-    address.several("Networks", "network", offered, methods, select_all=False)
+@dataclass(frozen=True)
+class Choice:
+    """What the fields hold. It is checked apart from them, so that a mistake hides no field."""
+
+    methods: list[str]
+    graphs: list[str]
+    weights: list[str]
+    size: str
+
+    def checked(self) -> tuple[list[str], list[str], Size]:
+        """The methods, the user's own weights, and the frame size."""
+        if unknown := [name for name in self.methods if name not in _networks()]:
+            raise unknown_name("network", unknown[0], _networks())
+        if not (self.graphs or self.methods):
+            raise AnvilError("Choose at least one network.")
+        return [*self.graphs, *self.methods], self.weights, parse_size(self.size) or DEFAULT_SIZE
+
+
+def _networks() -> dict[str, str]:
+    return {method.name: method.name for method in all_methods() if method.network}
+
+
+def choose_networks_and_size() -> Choice:
+    own = [paths_in(st.session_state.get(key, "")) for key in ("fit_graphs", "fit_weights")]
+    named = st.query_params.get_all("network") or ([] if own[0] else DEFAULT_METHODS)
+    methods = [name for name in dict.fromkeys(named) if name != address.NONE]
+    offered = _networks()
+    shown = [name for name in methods if name in offered]
+    address.several(
+        "Networks", "network", offered, shown, address.NONE, select_all=False, wrap=True
+    )
     size = address.text("Frame size", "size", placeholder=size_text(DEFAULT_SIZE), width=115)
-    with st.popover("Your own"):
+    count = sum(map(len, own))
+    with st.popover(f"Your own ({count})" if count else "Your own", key="fit_menu"):
         graphs = st.text_area(
-            "Your networks", key="fit_graphs", placeholder="~/models/mine.onnx", height=68
+            "Your networks", placeholder="~/models/mine.onnx", height=68, **kept("fit_graphs")
         )
         weights = st.text_area(
-            "Your weights", key="fit_weights", placeholder="rife4=~/flownet.pkl", height=68
+            "Your weights", placeholder="rife4=~/flownet.pkl", height=68, **kept("fit_weights")
         )
-    frame_size = parse_size(size.strip()) or DEFAULT_SIZE
-    return [*paths_in(graphs), *methods], paths_in(weights), frame_size
+    return Choice(methods, paths_in(graphs), paths_in(weights), size.strip())
 
 
 def choose_budget() -> float:
@@ -44,8 +73,9 @@ def choose_budget() -> float:
 
 def start(request: LatencyRequest) -> None:
     with blocks.refusing("measurement_refused"):
-        services.start_job(plan_latency_test(request))
-        st.query_params.pop("measurement", None)
+        test = forms.start_once(request, lambda: services.start_job(plan_latency_test(request)))
+        if request.kind != "profile":
+            st.query_params["measurement"] = str(test.id)
         st.rerun()
 
 

@@ -20,7 +20,7 @@ from evaluation.report.runs import (
     started,
 )
 from evaluation.sources import absolute
-from evaluation.ui import blocks, services, uploads
+from evaluation.ui import blocks, forms, services, uploads
 from evaluation.ui.address import CARRIED, HOME, link
 from evaluation.ui.footage import paths_in
 from evaluation.ui.job_rows import show_job
@@ -41,14 +41,15 @@ def show() -> None:
     runs = workspace.runs()
     with st.container(horizontal=True, vertical_alignment="center"):
         blocks.show("runs_title", "heading", "Runs", f"in {workspace.folder}")
-        if not (any(run.setup.study for run in runs) and st.toggle("Steps of studies")):
+        has_steps = any(run.setup.study for run in runs)
+        if not (has_steps and st.toggle("Steps of studies", **forms.kept("steps_of_studies"))):
             runs = [run for run in runs if not run.setup.study]
         if st.button("Open a pack", icon=":material/unarchive:"):
-            _unpack()
+            forms.open_dialog(_unpack)
         if st.button("Uploads", icon=":material/upload_file:"):
-            uploads.dialog()
+            forms.open_dialog(uploads.dialog)
         if st.button("Disk space", icon=":material/storage:"):
-            _space()
+            forms.open_dialog(_space)
     blocks.say(_DONE + "_shown", st.session_state.pop(_DONE, []))
     listed = runs[: st.session_state.get(_LISTED, LISTED_RUNS)]
     # A running run's revision rises at every frame, and its size is not shown.
@@ -83,7 +84,7 @@ def _buttons(run: RunRecord) -> None:
         ("Delete", _delete, run.is_active or is_read_only),
     ):
         if st.button(label, f"{label}_{run.id}", type="tertiary", disabled=is_off):
-            dialog(run)
+            forms.open_dialog(dialog, run)
 
 
 def _attempt(action: Callable[[], str]) -> None:
@@ -104,7 +105,7 @@ def _progress() -> Callable[[int, int], None]:
     return report
 
 
-@st.dialog("Name this run")
+@st.dialog("Name this run", on_dismiss="rerun")
 def _name(run: RunRecord) -> None:
     def rename() -> str:
         services.workspace().jobs.rename(run, name)
@@ -117,7 +118,7 @@ def _name(run: RunRecord) -> None:
         _attempt(rename)
 
 
-@st.dialog("Delete this run?")
+@st.dialog("Delete this run?", on_dismiss="rerun")
 def _delete(run: RunRecord) -> None:
     workspace = services.workspace()
     with blocks.refusing("delete_refusal"):
@@ -131,7 +132,7 @@ def _delete(run: RunRecord) -> None:
             _attempt(lambda: f"Deleted, with {decimal(delete(workspace, deletion))} of frames.")
 
 
-@st.dialog("Pack this run")
+@st.dialog("Pack this run", on_dismiss="rerun")
 def _pack(run: RunRecord) -> None:
     workspace = services.workspace()
     st.caption(
@@ -152,7 +153,7 @@ def _pack(run: RunRecord) -> None:
             blocks.download("Download", path.read_bytes, path.name)
 
 
-@st.dialog("Open a pack")
+@st.dialog("Open a pack", on_dismiss="rerun")
 def _unpack() -> None:
     def unpack() -> str:
         workspace = services.workspace()
@@ -172,7 +173,7 @@ def _unpack() -> None:
         _attempt(unpack)
 
 
-@st.dialog("Disk space", width="medium")
+@st.dialog("Disk space", width="medium", on_dismiss="rerun")
 def _space() -> None:
     workspace = services.workspace()
     blocks.show("space", "table", space_grid(parts(workspace)), "prose")

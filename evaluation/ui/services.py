@@ -8,9 +8,8 @@ from anvil.methods import DEFAULT_METHODS
 from anvil.quantisation.schemes import PRECISIONS
 from evaluation.analysis.results import Results, load_results
 from evaluation.frames.remake import Frames
-from evaluation.jobs import spawn
+from evaluation.jobs import J, spawn
 from evaluation.layout import workspace_folder
-from evaluation.records.job import Job
 from evaluation.records.request import Request
 from evaluation.runs.plan import make_plan
 from evaluation.runs.runner import store
@@ -41,12 +40,15 @@ def _load(source: Workspace, versions: tuple[tuple[int, int, str], ...]) -> Resu
     return load_results(source, [run_id for run_id, _, _ in versions])
 
 
-def start_job(job: Job) -> None:
+def start_job(job: J) -> J:
     spawn(workspace(), workspace().jobs.add(job))
+    return job
 
 
-def start_run(request: Request) -> None:
-    spawn(workspace(), store(workspace(), make_plan(request)))
+def start_run(request: Request) -> RunRecord:
+    run = store(workspace(), make_plan(request))
+    spawn(workspace(), run)
+    return run
 
 
 def start_sample_if_empty() -> None:

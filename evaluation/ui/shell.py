@@ -7,7 +7,7 @@ import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
 from anvil.errors import AnvilError, one_line
-from evaluation.ui import blocks
+from evaluation.ui import blocks, forms
 from evaluation.ui.address import HOME, link
 from evaluation.ui.server import ASSETS
 
@@ -27,6 +27,7 @@ def show(page: StreamlitPage) -> None:
     st.set_page_config(f"{page.title} · anvil-eval", ASSETS / "icon.svg", layout="wide")
     st.html(ASSETS / "page.css")
     name = st.session_state["page"] = page.url_path or HOME
+    forms.forget_dialog()
     with st.container():
         run = st.query_params.get_all("run")  # with none named, the tabs follow the newest
         tabs = [(title, link(other, run=run), other == name) for other, title in PAGES.items()]

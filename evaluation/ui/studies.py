@@ -4,14 +4,17 @@ from functools import partial
 
 import streamlit as st
 
+from anvil.errors import AnvilError
 from evaluation.candidates.export import deploy
 from evaluation.candidates.weights import WEIGHT_POLICIES
+from evaluation.records.request import split_list, unquoted
 from evaluation.report.charts.studies import table_chart
 from evaluation.report.findings import findings_frame, row_link, table_grid
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
 from evaluation.studies.lab import plan_study
-from evaluation.ui import address, blocks, services
+from evaluation.ui import address, blocks, forms, services
 from evaluation.ui.footage import paths_in
+from evaluation.ui.forms import kept
 from evaluation.ui.job_rows import show_job
 from evaluation.workspace.studies import Findings, StudyRecord
 
@@ -29,12 +32,17 @@ def show_study(name: str) -> None:
     invitation = "Run it again, or on other footage" if records else "Run it"
     with st.expander(invitation, expanded=not records):
         _form(study)
+    shown = None
+    with blocks.refusing("no_result"):
+        shown = address.chosen_job("result", records, f"the {name} study's result")
     if not records:
         return
     titles = {id: f"{id}: {record.subject}" for id, record in records.items()}
-    record = records[address.chosen("result", titles)]
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        address.select("Result", "result", titles, width=420)
+        address.select_job("Result", "result", titles, shown, width=420)
+        if shown is None:
+            return
+        record = records[shown]
         if record.findings:
             _downloads(record, record.findings)
     show_job(record, shown_by="result")
@@ -45,26 +53,41 @@ def show_study(name: str) -> None:
 def _form(study: Study) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         hint = "A dataset's name or a path. Left empty, the quick default takes under 3 minutes."
-        source = st.text_input("Footage", placeholder=study.source, help=hint)
-        methods = st.text_input("Methods", study.methods)
-        weights = st.selectbox("Weights", WEIGHT_POLICIES, width=110)
-        limit = st.number_input(
-            "Triplets per sequence", 1, value=None, placeholder="default", width=170
+        source = st.text_input(
+            "Footage", placeholder=study.source, help=hint, **kept("study_source")
         )
-        crop = st.text_input("Crop", placeholder="640x360", width=110)
+        methods = st.text_input("Methods", study.methods, **kept(f"study_methods_{study.name}"))
+        weights = st.selectbox("Weights", WEIGHT_POLICIES, width=110, **kept("study_weights"))
+        limit = st.number_input(
+            "Triplets per sequence",
+            1,
+            value=None,
+            placeholder="default",
+            width=170,
+            **kept("study_limit"),
+        )
+        crop = st.text_input("Crop", placeholder="640x360", width=110, **kept("study_crop"))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        own = st.text_input("Your weights", placeholder="rife=~/models/flownet.pkl")
-        calibrate = st.text_input("Calibrate INT8 on", placeholder="generated scenes")
+        own = st.text_input(
+            "Your weights", placeholder="rife=~/models/flownet.pkl", **kept("study_own_weights")
+        )
+        calibrate = st.text_input(
+            "Calibrate INT8 on", placeholder="generated scenes", **kept("study_calibrate")
+        )
         budget = DEFAULT_BUDGET_DB
         if study.takes_budget:
-            budget = st.number_input("Budget (dB)", 0.01, value=budget, step=0.05, width=150)
+            budget = st.number_input(
+                "Budget (dB)", 0.01, value=budget, step=0.05, width=150, **kept("study_budget")
+            )
         pressed = st.button("Start the study", type="primary")
     if pressed:
         with blocks.refusing("form_error"):
-            networks = methods, [weights, *paths_in(own)], "".join(paths_in(calibrate))
-            extent = limit, crop.strip(), budget
-            services.start_job(plan_study(study, paths_in(source), *networks, *extent))
-            st.query_params.pop("result", None)
+            if not (names := list(map(unquoted, split_list(methods)))):
+                raise AnvilError(f"Name at least one method, such as {study.methods}.")
+            networks = names, [weights, *paths_in(own)], unquoted(calibrate)
+            asked = study, paths_in(source), *networks, limit, crop.strip(), budget
+            started = forms.start_once(asked, lambda: services.start_job(plan_study(*asked)))
+            st.query_params["result"] = str(started.id)
             st.rerun()
 
 

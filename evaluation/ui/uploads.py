@@ -11,6 +11,7 @@ from anvil.errors import AnvilError, one_line
 from evaluation.report.uploads import CONSEQUENCES, removed_text, upload_line
 from evaluation.ui import blocks, services
 from evaluation.uploads import Batch, list_uploads, on_trial, remove_upload
+from evaluation.wording import first_few
 
 _OFFERED, _OUTCOME = "offered_uploads", "upload_removal"
 
@@ -26,6 +27,39 @@ def offer(field: str, files: list[UploadedFile]) -> list[str]:
     return offered[field][1].sources
 
 
+def choose(field: str, label: str, several: bool = True) -> list[str]:
+    """An uploader whose files stay chosen while other pages are shown, though it forgets them."""
+    key, left = field_key(field), st.session_state.setdefault("left_uploads", set())
+    if key not in st.session_state and field in _offered():
+        left.add(field)
+    if several:
+        files = st.file_uploader(label, accept_multiple_files=True, key=key)
+    else:
+        files = [file] if (file := st.file_uploader(label, key=key)) else []
+    if files or field not in left:
+        left.discard(field)
+        return offer(field, files)
+    batch = _offered()[field][1]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        names = first_few([path.name for path in batch.files], 2)
+        blocks.say(f"left_{field}", [f"Still chosen: {names}"])
+        st.button("Clear", f"clear_{field}", on_click=_clear, args=[field])
+    return batch.sources
+
+
+def field_key(field: str) -> str:
+    return f"upload_field_{field}"
+
+
+def _clear(field: str) -> None:
+    st.session_state["left_uploads"].discard(field)
+    _offered().pop(field, None)
+
+
+def are_uploads(paths: Iterable[str]) -> bool:
+    return set(paths) <= {path for _, batch in _offered().values() for path in batch.sources}
+
+
 def stored(paths: Iterable[str | Path | None]) -> AbstractContextManager[None]:
     """Put the uploads among these paths on the disk. They stay if a job is started on them."""
     wanted = set(map(str, paths))
@@ -37,7 +71,7 @@ def _offered() -> dict[str, tuple[list[str], Batch]]:
     return st.session_state.setdefault(_OFFERED, {})
 
 
-@st.dialog("Uploads", width="medium")
+@st.dialog("Uploads", width="medium", on_dismiss="rerun")
 def dialog() -> None:
     """Rows are ticked first, so that a second click cannot land on another row's button."""
     uploads = list_uploads(services.workspace())
