@@ -21,9 +21,11 @@ _SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and t
 def show_latency(controls: DeltaGenerator) -> None:
     made = {m.id: m for m in profiling.stored() if m.request.kind != "profile"}
     with controls:
-        choice = profiling.choose_networks_and_size()
+        choice = profiling.choose_networks_and_size(needs_weights=True)
         budget = profiling.choose_budget()
-    form, checked, shown = st.container(horizontal=True, vertical_alignment="bottom"), None, None
+    form = st.container(horizontal=True, vertical_alignment="bottom")
+    picker = st.container(horizontal=True, vertical_alignment="bottom")
+    checked, shown = None, None
     with st.container():
         with blocks.refusing("choice_error"):
             checked = choice.checked()
@@ -45,10 +47,10 @@ def show_latency(controls: DeltaGenerator) -> None:
             "Sustain (minutes)", 0.0, longest, None, 1.0, "%g", **looks, **kept("latency_minutes")
         )
         pressed = st.button("Measure", type="primary", disabled=not checked)
+    with picker:
         if made:
-            st.space("stretch")
             titles = {id: f"{id}: {m.subject}" for id, m in made.items()}
-            address.select_job("Result", "measurement", titles, shown, width=330)
+            address.select_job("Result", "measurement", titles, shown)
         if shown:
             blocks.download_csv(f"latency-{shown}", partial(latency.latency_frame, [made[shown]]))
     with st.container():

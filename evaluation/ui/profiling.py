@@ -6,6 +6,7 @@ import streamlit as st
 
 from anvil.errors import AnvilError, unknown_name
 from anvil.methods import all_methods
+from anvil.weights import has_starter
 from evaluation.profiling import DEFAULT_METHODS, DEFAULT_SIZE
 from evaluation.profiling.plan import plan_latency_test
 from evaluation.profiling.records import LatencyRequest, LatencyTest
@@ -43,11 +44,18 @@ def _networks() -> dict[str, str]:
     return {method.name: method.name for method in all_methods() if method.network}
 
 
-def choose_networks_and_size() -> Choice:
+def choose_networks_and_size(needs_weights: bool = False) -> Choice:
     own = [paths_in(st.session_state.get(key, "")) for key in ("fit_graphs", "fit_weights")]
     named = st.query_params.get_all("network") or ([] if own[0] else DEFAULT_METHODS)
     methods = [name for name in dict.fromkeys(named) if name != address.NONE]
     offered = _networks()
+    if needs_weights:  # timing takes starter weights or the user's own, and downloads none
+        usable = {*methods, *(line.partition("=")[0].strip().lower() for line in own[1])}
+        offered = {
+            m.name: m.name
+            for m in all_methods()
+            if m.network and (has_starter(m.network) or usable & {m.name, m.network.name})
+        }
     shown = [name for name in methods if name in offered]
     address.several(
         "Networks", "network", offered, shown, address.NONE, select_all=False, wrap=True

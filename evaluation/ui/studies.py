@@ -10,6 +10,7 @@ from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.records.request import split_list, unquoted
 from evaluation.report.charts.studies import table_chart
 from evaluation.report.findings import findings_frame, row_link, table_grid
+from evaluation.report.grid import Grid
 from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
 from evaluation.studies.lab import plan_study
 from evaluation.ui import address, blocks, forms, services
@@ -18,7 +19,9 @@ from evaluation.ui.forms import kept
 from evaluation.ui.job_rows import show_job
 from evaluation.workspace.studies import Findings, StudyRecord
 
-_SIDE_BY_SIDE_COLUMNS = 7
+_SIDE_BY_SIDE_CHARACTERS = 105
+"""What fits beside a chart in a window of 1280 pixels."""
+_PADDING_CHARACTERS = 3
 
 
 def study_titles(page: str) -> dict[str, str]:
@@ -39,7 +42,7 @@ def show_study(name: str) -> None:
         return
     titles = {id: f"{id}: {record.subject}" for id, record in records.items()}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        address.select_job("Result", "result", titles, shown, width=420)
+        address.select_job("Result", "result", titles, shown)
         if shown is None:
             return
         record = records[shown]
@@ -103,6 +106,16 @@ def _graph(candidate_id: int) -> bytes:
     return deploy(services.workspace(), services.workspace().candidate(candidate_id)).data
 
 
+def _characters(grid: Grid) -> int:
+    """About how wide the table is. Its headings wrap, and its cells do not."""
+    total = 0
+    for number, column in enumerate(grid.columns):
+        cells = [row[number] for row in grid.rows]
+        texts = [*column.title.split(), *(f"{cell.text} {cell.detail}".strip() for cell in cells)]
+        total += max(map(len, texts), default=0) + _PADDING_CHARACTERS
+    return total
+
+
 def _findings(findings: Findings) -> None:
     blocks.say("conclusion", findings.conclusion, "verdict")
     starter = [notice for notice in findings.caveats if notice.topic == "starter weights"]
@@ -111,7 +124,7 @@ def _findings(findings: Findings) -> None:
     for number, table in enumerate(findings.tables):
         blocks.show(f"study_title_{number}", "heading", table.title)
         grid = table_grid(table, address.link)
-        is_narrow = len(grid.columns) <= _SIDE_BY_SIDE_COLUMNS
+        is_narrow = _characters(grid) <= _SIDE_BY_SIDE_CHARACTERS
         places = st.columns([3, 5]) if is_narrow else (st.container(), st.container())
         with places[0]:
             blocks.chart(f"study_chart_{number}", table_chart(table), "", leads_to)

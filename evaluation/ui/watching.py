@@ -34,7 +34,7 @@ def choose_method() -> Choices:
             **kept("video_method"),
         )
         ready = {x.name: x.device for x in inventory.listings() if x.device and not x.refusal}
-        device = st.selectbox("Device", ["auto", *ready], width=130, **kept("video_device"))
+        device = st.selectbox("Device", ["auto", *ready], width=190, **kept("video_device"))
         possible = [p for p in PRECISIONS if not ready.get(device, CPU).precision_refusal(p)]
         precision = st.selectbox("Precision", possible, width=100, **kept("video_precision"))
         crf = st.number_input(
