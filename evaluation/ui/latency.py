@@ -21,7 +21,7 @@ _SUSTAIN_HINT = "Runs each candidate for so long, and logs the temperature and t
 def show_latency(controls: DeltaGenerator) -> None:
     made = {m.id: m for m in profiling.stored() if m.request.kind != "profile"}
     with controls:
-        choice = profiling.choose_networks_and_size(needs_weights=True)
+        choice = profiling.choose_networks_and_size()
         budget = profiling.choose_budget()
     form = st.container(horizontal=True, vertical_alignment="bottom")
     picker = st.container(horizontal=True, vertical_alignment="bottom")

@@ -44,18 +44,17 @@ def _networks() -> dict[str, str]:
     return {method.name: method.name for method in all_methods() if method.network}
 
 
-def choose_networks_and_size(needs_weights: bool = False) -> Choice:
+def choose_networks_and_size() -> Choice:
     own = [paths_in(st.session_state.get(key, "")) for key in ("fit_graphs", "fit_weights")]
     named = st.query_params.get_all("network") or ([] if own[0] else DEFAULT_METHODS)
     methods = [name for name in dict.fromkeys(named) if name != address.NONE]
-    offered = _networks()
-    if needs_weights:  # timing takes starter weights or the user's own, and downloads none
-        usable = {*methods, *(line.partition("=")[0].strip().lower() for line in own[1])}
-        offered = {
-            m.name: m.name
-            for m in all_methods()
-            if m.network and (has_starter(m.network) or usable & {m.name, m.network.name})
-        }
+    # This page takes starter weights or the user's own, and downloads none.
+    usable = {*methods, *(line.partition("=")[0].strip().lower() for line in own[1])}
+    offered = {
+        m.name: m.name
+        for m in all_methods()
+        if m.network and (has_starter(m.network) or usable & {m.name, m.network.name})
+    }
     shown = [name for name in methods if name in offered]
     address.several(
         "Networks", "network", offered, shown, address.NONE, select_all=False, wrap=True

@@ -194,9 +194,10 @@ def test_a_double_click_starts_once(visit, workspace, clip, address, name, kind)
     again.dblclick(delay=40)
     wait_until(lambda: len(workspace.jobs.all(kind)) > before)
     again.evaluate("button => button.click()")
+    # Once its worker reports, the page has had the time to take every click.
+    wait_until(lambda: workspace.jobs.get(kind).revision)
     settle(page)
-    jobs = workspace.jobs.all(kind)
-    stop(workspace, jobs[0])
+    stop(workspace, workspace.jobs.get(kind))
     assert len(workspace.jobs.all(kind)) == before + 1
 
 
@@ -354,14 +355,14 @@ def test_watch_offers_a_method_only_with_weights(visit):
 
 
 def test_an_upload_is_called_by_its_name(visit, workspace, clip):
-    frames = [
+    files = [
         {"name": name, "mimeType": "video/x-matroska", "buffer": clip.read_bytes()[:cut]}
         for name, cut in (("good.mkv", None), ("bad.mkv", 10))
     ]
     page = visit("evaluate")
     page.get_by_role("radio", name="Upload").click()
     expect(page.locator("input[type=file]")).to_have_count(2)
-    page.locator("input[type=file]").first.set_input_files(frames)
+    page.locator("input[type=file]").first.set_input_files(files)
     expect(page.locator(".message.error")).to_have_text(re.compile("^bad.mkv: "))
 
     place = workspace.folder / "uploads" / ("0a" * 8) / "1" / "my clip.mp4"
