@@ -24,6 +24,7 @@ from evaluation.frames.remake import SOURCE_FRAMES, Subject
 from evaluation.frames.views import THUMBNAIL, is_cheap, view_key, view_png, worst_region
 from evaluation.ui import services
 from evaluation.ui.background import Pictures
+from evaluation.uploads import by_name
 
 ASSETS = Path(__file__).with_name("assets")
 _WAIT_SECONDS = 0.4
@@ -106,7 +107,8 @@ def _explained(route: Callable[[Request], Response]) -> Callable[[Request], Resp
         try:
             return route(request)
         except Exception as error:  # the viewer shows the reason in the frame's place
-            return PlainTextResponse(as_flags(one_line(error)), status_code=404, headers=_NO_STORE)
+            reason = by_name(as_flags(one_line(error)), str(services.workspace().folder))
+            return PlainTextResponse(reason, status_code=404, headers=_NO_STORE)
 
     return answer
 
