@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option, Typer, confirm
 
 from anvil.devices import DEVICE_KINDS
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, unknown_name
 from anvil.methods import DEFAULT_METHODS, METHODS
 from evaluation.cli import options
 from evaluation.cli.options import DEFAULT_PRECISIONS, flag, open_workspace, output_file, takes
@@ -175,6 +175,7 @@ def export(
     include_flagged: Annotated[
         bool, flag("--include-flagged", "Count cuts, repeats and uneven triplets too.")
     ] = False,
+    metric: Annotated[str | None, takes("NAME", "What a report is about.", "the first")] = None,
 ) -> None:
     """Write a run's scores as a table or a report."""
     from evaluation.analysis.comparisons import find_baseline
@@ -192,7 +193,12 @@ def export(
     if file is None and format == "parquet" and sys.stdout.isatty():
         raise AnvilError("Parquet is not text: name a file with -o.")
     write = file.write if file else sys.stdout.buffer.write
-    write(export(workspace, results, level.lower(), format, find_baseline(results, baseline)))
+    scored = {known.column: known for known in results.metrics}
+    if metric and metric.lower() not in scored:
+        raise unknown_name("metric", metric, scored)
+    about = scored[metric.lower()] if metric else None
+    against = find_baseline(results, baseline)
+    write(export(workspace, results, level.lower(), format, against, about))
 
 
 @commands.command()

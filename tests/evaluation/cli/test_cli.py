@@ -2,6 +2,7 @@ import io
 import shlex
 import subprocess
 import sys
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -116,6 +117,13 @@ def test_runs_resume_and_export(cli, clip, workspace, tmp_path):
     assert "end its name with one of .csv" in cli("export", "-o", tmp_path / "x.xlsx").err
     cli("export", "--level", "summary", "--baseline", "anvil-s", "-o", tmp_path / "s.parquet")
     assert pd.read_parquet(tmp_path / "s.parquet")["baseline"].tolist() == ["anvil-s fp32"] * 2
+
+
+def test_the_report_is_about_the_metric_that_is_named(cli, clip):
+    cli("run", clip, "--methods", "blend", "--metrics", "psnr,ssim", "--limit", 2)
+    report = partial(cli, "export", "--format", "html")
+    assert report().out == report("--metric", "psnr").out != report("--metric", "SSIM").out
+    assert "psnr, ssim" in report("--metric", "lpips").err
 
 
 def test_the_recorded_command_repeats_the_run_from_anywhere(cli, tmp_path, workspace, monkeypatch):
