@@ -5,7 +5,7 @@ from dataclasses import replace
 import streamlit as st
 
 from evaluation.analysis import caveats
-from evaluation.analysis.highlights import overlapping
+from evaluation.analysis.highlights import contenders, overlapping
 from evaluation.report import charts
 from evaluation.ui import address, blocks, galleries
 from evaluation.ui.downloads import download_controls
@@ -45,7 +45,9 @@ with worst_column:
         everywhere = address.link("sequences", sequence=None)
         blocks.show("everywhere", "links", [("Look in all sequences", everywhere)])
 with apart_column:
-    blocks.show("apart_title", "heading", "Largest disagreements", where)
+    aside = len(contenders(among, metric)) < len(among.candidates)
+    whose = f"baselines aside, {where}" if aside else where
+    blocks.show("apart_title", "heading", "Largest disagreements", whose)
     blocks.show("apart", "gallery", galleries.disagreement_cards(among, metric), galleries.CARDS)
 
 

@@ -8,6 +8,7 @@ from evaluation.analysis.results import Results
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.records.candidate import IMPORTED
+from evaluation.records.request import size_text
 from evaluation.wording import first_few
 
 CLIPPING_LIMIT = 0.005
@@ -15,7 +16,12 @@ _UNEQUAL = Notice(
     "Some candidates have triplets that others lack: compare them by the paired differences, not "
     "by their means."
 )
-_FLAG_WORDS = {"cut": "across a cut", "repeat": "with a repeated frame", "uneven": "unevenly timed"}
+_FLAG_WORDS = {
+    "cut": "across a cut",
+    "repeat": "with a repeated frame",
+    "uneven": "unevenly timed",
+    "copy": "in a copy of another sequence",
+}
 
 
 def caveats(results: Results) -> list[Notice]:
@@ -80,7 +86,7 @@ def footage_caveats(results: Results) -> list[Notice]:
     if exact := int((results.counted.values[PSNR.column] == IDENTICAL_DB).to_numpy().sum()):
         rule = "Made frames that equal the truth count as 100 dB in the means"
         notes.append(f"{rule}: {exact:,} here.")
-    notices = list(map(Notice, notes))
+    notices = list(map(Notice, notes + _crop_notes(results)))
     for dataset in results.datasets:
         part = results.of_dataset(dataset)
         scored = part.is_scored.sum()
@@ -93,3 +99,15 @@ def footage_caveats(results: Results) -> list[Notice]:
             if not rows.all(axis=None):
                 notices.append(_UNEQUAL)
     return list(dict.fromkeys(notices))
+
+
+def _crop_notes(results: Results) -> list[str]:
+    notes = []
+    for run in results.runs.values():
+        crop, own = run.request.crop, results.sequences_of(run.id)
+        if crop and (sizes := sorted({sequence.size(crop) for sequence in own} - {crop})):
+            notes.append(
+                f"Footage that is smaller than the crop of {size_text(crop)} is not enlarged. Its "
+                f"scores and times are for {first_few(list(map(size_text, sizes)))}."
+            )
+    return notes

@@ -37,14 +37,27 @@ def ranking(results: Results, metric: MetricDescription) -> list[int]:
 
 
 def verdict(results: Results, metric: MetricDescription) -> str:
-    """Compare the best candidate with the best one of another method, in one sentence."""
+    """Compare the best candidate with the best one of another method, on the same triplets."""
     ranked = ranking(results, metric)
     if not ranked:
         return f"There are no {metric.label} scores to compare."
-    leader = ranked[0]
+    if len(results.candidates) == 1:
+        return f"{results.labels[ranked[0]]} is the only candidate shown."
+    scored, sentences = results.counted.values[metric.column].notna(), []
+    while ranked:
+        group = [id for id in ranked if (scored[id] & scored[ranked[0]]).any()]
+        sentences.append(_lead(results.with_candidates(group), metric))
+        ranked = [id for id in ranked if id not in group]
+    if len(sentences) > 1:
+        sentences.insert(0, "These were scored on different footage, so none leads overall.")
+    return " ".join(sentences)
+
+
+def _lead(results: Results, metric: MetricDescription) -> str:
+    leader, *behind = ranking(results, metric)
     method = results.candidates[leader].method
     scored = results.counted.values[metric.column].notna()
-    others = [id for id in ranked[1:] if (scored[id] & scored[leader]).any()]
+    others = [id for id in behind if (scored[id] & scored[leader]).any()]
     rivals = [id for id in others if results.candidates[id].method != method] or others
     gap = difference(results, metric, leader, rivals[0]) if rivals else None
     if gap is None:

@@ -36,12 +36,17 @@ def worst_frames(
     return [Highlight(triplet, [candidate], scores[triplet]) for triplet in worst]
 
 
+def contenders(results: Results, metric: MetricDescription) -> list[int]:
+    """Baselines nearly always trail, so they count in disagreements only if they are needed."""
+    counts = results.counted.values[metric.column].count()
+    others = [id for id, c in results.candidates.items() if not c.is_baseline]
+    return others if (counts[others] > 0).sum() > 1 else list(results.candidates)
+
+
 def disagreements(results: Results, metric: MetricDescription, count: int) -> list[Highlight]:
-    """Find where candidates differ most. Baselines always trail, so they count only if needed."""
-    gains = results.counted.values[metric.column].round(metric.decimals) * metric.sign
-    candidates = results.candidates.items()
-    contenders = [id for id, c in candidates if not c.is_baseline and gains[id].count()]
-    gains = gains[contenders] if len(contenders) > 1 else gains
+    """Find where the contenders differ most."""
+    scores = results.counted.values[metric.column][contenders(results, metric)]
+    gains = scores.round(metric.decimals) * metric.sign
     spread = (gains.max(axis=1) - gains.min(axis=1)).loc[lambda gap: gap > 0].nlargest(count)
     return [
         Highlight(id, [int(gains.loc[id].idxmax()), int(gains.loc[id].idxmin())], gap)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from evaluation.protocol.flags import REPEAT
+from evaluation.protocol.flags import COPY, REPEAT
 from evaluation.records.request import size_text
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import RunRecord
@@ -43,10 +43,10 @@ class _Dataset:
         self._by_pixels: dict[str, set[int]] = defaultdict(set)
 
     def find(self, wanted: _Footage) -> _Footage | None:
-        """Find it among the sequences of other runs. Of several copies, its namesake is taken."""
+        """Find it among the sequences of other runs. Of several copies, the first is taken."""
         ids = {id for digest in wanted.pixels.values() for id in self._by_pixels.get(digest, ())}
-        same = [self.footage[id] for id in sorted(ids) if self.footage[id].is_same(wanted)]
-        return min(same, key=lambda one: one.sequence.name != wanted.sequence.name, default=None)
+        same = (self.footage[id] for id in sorted(ids) if self.footage[id].is_same(wanted))
+        return next(same, None)
 
     def add(self, new: _Footage) -> int:
         """Return the id under which it is shown."""
@@ -97,6 +97,20 @@ def match_footage(
             matched.sequences[footage.id] = replace(footage.sequence, dataset=title, name=name)
     matched.sequences = dict(sorted(matched.sequences.items()))
     return matched
+
+
+def flag_copies(originals: dict[int, dict[int, Sequence]], triplets: pd.DataFrame) -> None:
+    """Flag each sequence that only repeats an earlier one of its run and dataset."""
+    tables = {
+        id: f"{run_id} {sequence.dataset}"
+        for run_id, own in originals.items()
+        for id, sequence in own.items()
+        if not sequence.benchmark
+    }
+    rows = triplets.assign(table=triplets["sequence"].map(tables)).dropna(subset="table")
+    is_seen = rows.sort_values("sequence", kind="stable").duplicated(["table", "frame", "pixels"])
+    copies = is_seen.index[is_seen.groupby(rows["sequence"]).transform("all")]
+    triplets.loc[copies, "flags"] = (triplets.loc[copies, "flags"] + f" {COPY}").str.strip()
 
 
 def _as_read(

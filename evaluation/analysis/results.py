@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from anvil.weights import STARTER
-from evaluation.analysis.matching import Matched, match_footage
+from evaluation.analysis.matching import Matched, flag_copies, match_footage
 from evaluation.candidates.lineage.caveats import training_words
 from evaluation.metrics import metric_choices
 from evaluation.metrics.psnr import PSNR
@@ -88,6 +88,11 @@ class Results:
         narrowed = replace(self, sequences={sequence_id: self.sequences[sequence_id]})
         return narrowed.with_triplets(self.triplets["sequence"] == sequence_id)
 
+    def sequences_of(self, run_id: int) -> list[Sequence]:
+        """Return the sequences of this run's datasets, at their cropped sizes."""
+        datasets = self.runs[run_id].setup.available
+        return [sequence for sequence in self.sequences.values() if sequence.dataset in datasets]
+
     def available(self, candidate: Candidate) -> int:
         available = self.runs[candidate.run].setup.available
         return sum(available.get(dataset, 0) for dataset in self.datasets)
@@ -97,8 +102,11 @@ class Results:
 
         See Note [Times together].
         """
-        times = self.values["time_ms"]
-        was_skipped = (self.is_scored & times.isna()).loc[:, times.notna().any()].any(axis=1)
+        times, whole = self.values["time_ms"], self.unfiltered or self  # a filter changes no time
+        has_time = whole.values["time_ms"].loc[times.index].notna()
+        was_skipped = (
+            (whole.is_scored.loc[times.index] & ~has_time).loc[:, has_time.any()].any(axis=1)
+        )
         return times if was_skipped.all() else times[~was_skipped]
 
     @property
@@ -130,6 +138,7 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
         measured = [(scores.measurements(id), scores.values(id)) for id in candidates]
         stored = scores.descriptions()
     matched = match_footage(runs, originals, table)
+    flag_copies(originals, table)
     for run in runs.values():
         run.setup.available = matched.available[run.id]
     triplets = _in_playing_order(table, matched)

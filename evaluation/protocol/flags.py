@@ -10,6 +10,8 @@ from anvil.motion.cuts import flow, small_grey, stands_out, unexplained
 from anvil.video.clip import ClipInfo
 
 CUT, REPEAT, UNEVEN = "cut", "repeat", "uneven"
+COPY = "copy"
+"""Never stored, because it follows from the other sequences of the run."""
 
 _REPEAT_LEVELS, _REPEAT_RATIO = 0.6, 8.0
 _UNEVEN_SHARE = 0.1

@@ -39,6 +39,7 @@ _COMPRESSION_LEVELS, _COMPRESSION_SHARE = 5.0, 0.25
 _LOOSE_END = 3
 """Tools drop or add up to this many frames after their last input."""
 _ADVICE = "Give the tool the truth's even frames (0, 2, 4, ...), and have it double their rate."
+_ONE_OFFSET = "Results that need different offsets go in separate runs, to be read side by side."
 
 
 def plan_import(path_text: str, truth: Sequence, request: Request) -> tuple[Imported, list[int]]:
@@ -48,7 +49,23 @@ def plan_import(path_text: str, truth: Sequence, request: Request) -> tuple[Impo
     hidden = [frame for frame in truth.frames() if 0 <= imported.index(frame) < imported.count]
     if not hidden:
         raise AnvilError(f"{address.path}: it has none of the hidden frames that are to be scored.")
+    _refuse_the_truth(imported, truth, hidden)
     return imported, hidden
+
+
+def _refuse_the_truth(imported: Imported, truth: Sequence, hidden: list[int]) -> None:
+    """No tool rebuilds every hidden frame of moving footage to the bit."""
+    has_moved = False
+    for span in truth.spans(hidden):
+        first, middle, last = map(mark, span.triplet(span.hidden[0]))
+        if middle != imported.mark_at(imported.index(span.hidden[0])):
+            return
+        has_moved |= middle not in (first, last)
+    if has_moved:
+        raise AnvilError(
+            f"{imported.address.path}: it holds the truth's own hidden frames, so it is no tool's "
+            f"result. {_ADVICE}"
+        )
 
 
 def check_import(address: Address, truth: Sequence, offset: int) -> Imported:
@@ -100,9 +117,11 @@ def check_clips(source: Clip, clip: Clip, offset: int) -> tuple[bool, int, str]:
     _refuse_slips(comparison, reading)
     _refuse_changed_inputs(comparison, reading, fixed_error)
     if late := reading.offset - offset:
+        given = f"with {option('offset', offset)}, " if offset else ""
         raise AnvilError(
-            f"its frames are out of step with the truth's by {abs(late)}: they come "
+            f"{given}its frames are out of step with the truth's by {abs(late)}: they come "
             f"{'late' if late > 0 else 'early'}. Use {option('offset', reading.offset)}."
+            + (f" {_ONE_OFFSET}" if offset else "")
         )
     _refuse_misplaced_frames(comparison, reading)
     _refuse_unexplained_length(comparison, reading)

@@ -37,6 +37,10 @@ def quality_against_time(
     x, time = _axis(alt.X, "time_ms", title, ",.0f")
     x["scale"].type, x["scale"].nice, x["axis"].tickCount = "log", False, 5
     y, score = _score(metric, is_change=False)
+    # A gap that the table rounds away must not fill the chart's height.
+    low, high, least = data["score"].min(), data["score"].max(), 20 * 10.0**-metric.decimals
+    if high - low < least:
+        y["scale"].domain = [(low + high - least) / 2, (low + high + least) / 2]
     return _chart(results, data.reset_index(names="candidate"), x, y, [time, score])
 
 

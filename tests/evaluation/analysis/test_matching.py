@@ -80,6 +80,58 @@ def test_a_copy_pairs_with_its_original(place, tmp_path, workspace):
     assert "best" not in styles(heat_grid(results, PSNR, list(results.sequences)))
 
 
+def test_a_copy_within_a_run_is_no_further_evidence(tmp_path, workspace):
+    clips = [clip_in(tmp_path / name, pan(9, photograph=name)) for name in ("coffee", "chelsea")]
+    copy = shutil.copy(clips[0], tmp_path / "copy.mkv")
+    once, twice = (score(sources, "blend,mv-blend") for sources in (clips, [*clips, copy]))
+    columns = ["psnr", "psnr_delta", "psnr_delta_low", "psnr_delta_high"]
+    assert twice.summary[columns].equals(once.summary[columns])
+    assert set(twice.frames.query("flags == 'copy'")["sequence"]) == {"copy"}
+    notes = list(map(str, caveats(load_results(workspace, [2]))))
+    assert "4 of 12 triplets are left out of the means: 4 in a copy of another sequence." in notes
+
+    alone = score(copy).summary["psnr"][0]
+    for order in ([2, 3], [3, 2]):
+        beside = level_table("summary", load_results(workspace, order), None).set_index("run")
+        assert beside["psnr"][3] == pytest.approx(alone)
+        assert beside["psnr"][2].tolist() == pytest.approx(once.summary["psnr"].tolist())
+
+
+def test_runs_on_different_footage_get_a_verdict_each(tmp_path, workspace):
+    for name in ("coffee", "chelsea"):
+        score(clip_in(tmp_path / name, pan(9, photograph=name)), "blend,mv-blend")
+    text = verdict(load_results(workspace, [1, 2]), PSNR)
+    assert text.startswith("These were scored on different footage, so none leads overall.")
+    for run in (1, 2):
+        assert verdict(load_results(workspace, [run]), PSNR) in text.replace(f" · run {run}", "")
+
+
+def test_a_crop_that_is_too_large_is_not_taken_for_the_size(tmp_path, workspace):
+    clip = clip_in(tmp_path, pan(3))
+    for run, (crop, count) in enumerate([("1080p", 1), ("96x48", 0)], 1):
+        score(clip, crop=crop)
+        notes = map(str, caveats(load_results(workspace, [run])))
+        assert sum(note.endswith("times are for 96x64.") for note in notes) == count
+
+
+def test_a_filter_changes_no_time_and_claims_no_lack_of_rivals(workspace):
+    add_run(workspace, [network("rife"), network("rife", "int8")], np.full((4, 2), 30.0), [4])
+    workspace.database.query("UPDATE scores SET time_ms = triplet * candidate")
+    workspace.database.query("UPDATE scores SET time_ms = NULL WHERE candidate = 1 AND triplet > 2")
+    results = load_results(workspace, [1])
+    int8 = results.with_candidates([2])
+    assert summarise(int8, 2)["time_ms"][2] == summarise(results, 1)["time_ms"][2] == 3
+    assert verdict(int8, PSNR) == "rife int8 is the only candidate shown."
+
+
+def test_a_gap_that_rounds_away_does_not_fill_the_chart(workspace):
+    scores = np.tile([33.572, 33.569], (4, 1))
+    add_run(workspace, [network("rife"), network("rife", "int8")], scores, [4])
+    results = load_results(workspace, [1])
+    chart = charts.quality_against_time(results, summarise(results, 1), PSNR)
+    assert "'domain': [33.47" in str(chart.spec)
+
+
 def test_two_datasets_of_one_run_are_never_pooled_by_another_run(tmp_path, workspace):
     clips = [clip_in(tmp_path / name, pan(5, photograph=name)) for name in ("coffee", "chelsea")]
     score(clips)

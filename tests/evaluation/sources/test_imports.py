@@ -259,3 +259,14 @@ def test_files_that_are_no_such_graph(clip, tmp_path):
         (tmp_path / "bad.onnx").write_bytes(content)
         with pytest.raises(AnvilError, match=r"bad\.onnx: not a usable ONNX file"):
             evaluate(clip, methods=str(tmp_path / "bad.onnx"))
+
+
+@pytest.mark.parametrize("frames", [TRUTH, TRUTH[1::2]])
+def test_the_truth_is_no_result(frames, score):
+    with pytest.raises(AnvilError, match="holds the truth's own hidden frames"):
+        score(frames)
+
+
+def test_an_offset_that_suits_only_another_result_is_explained(score):
+    with pytest.raises(AnvilError, match=r"with --offset 3, .* --offset 0\. .* separate runs"):
+        score(DOUBLED, offset=3)
