@@ -411,6 +411,9 @@ def test_refused_uploads_are_not_kept(tmp_path, workspace, clip, new_page):
             page.goto(f"{url}/{name}")
             page.get_by_role("radio", name="Upload").click()
             expect(page.locator("input[type=file]")).to_have_count(1 if button else 2)
+            expect(
+                page.get_by_role("button", name="Start")
+            ).to_be_disabled()  # the sample's is gone
             page.locator("input[type=file]").first.set_input_files(bad)
             if button:
                 page.get_by_role("button", name=button).click()
