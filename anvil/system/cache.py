@@ -13,8 +13,7 @@ from typing import Any, TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
-from pydantic import TypeAdapter
-from pydantic_core import to_json
+from pydantic import ConfigDict, TypeAdapter
 
 from anvil.system.drafts import draft_in, process_folder, remove_abandoned, write_whole
 
@@ -86,7 +85,11 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
 
 def cached_as(form: type[T], kind: str, key: str, make: Callable[[], T]) -> T:
     """Do as `cached` does for a value of the type `form`, which is stored as JSON."""
-    return _adapter(form).validate_json(cached(kind, key, lambda: to_json(make())))
+
+    def write() -> bytes:  # by default, infinity would be written as null
+        return TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="constants")).dump_json(make())
+
+    return _adapter(form).validate_json(cached(kind, key, write))
 
 
 def read_entry(path: Path) -> bytes | None:

@@ -96,7 +96,7 @@ def test_deleting_a_video_leaves_what_the_user_put_beside_it(workspace, clip):
 
 
 @pytest.mark.parametrize("then", ["unpack", "clear-cache"])
-@pytest.mark.parametrize("during", ["evaluation.packs.opening:_take", "shutil:move"])
+@pytest.mark.parametrize("during", ["evaluation.packs.archive.Archive:_take", "shutil:move"])
 def test_a_killed_unpack_leaves_nothing_for_good(during, then, clip, cli, tmp_path, monkeypatch):
     evaluate(clip, **QUICK)
     cli("pack", "-o", pack := tmp_path / "p.anvilpack")
