@@ -85,11 +85,9 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
 
 def cached_as(form: type[T], kind: str, key: str, make: Callable[[], T]) -> T:
     """Do as `cached` does for a value of the type `form`, which is stored as JSON."""
-
-    def write() -> bytes:  # by default, infinity would be written as null
-        return TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="constants")).dump_json(make())
-
-    return _adapter(form).validate_json(cached(kind, key, write))
+    exact = ConfigDict(ser_json_inf_nan="constants")  # by default, infinity is written as null
+    data = cached(kind, key, lambda: TypeAdapter[Any](Any, config=exact).dump_json(make()))
+    return _adapter(form).validate_json(data)
 
 
 def read_entry(path: Path) -> bytes | None:
