@@ -50,6 +50,11 @@ class Pattern:
         """Whether those frames were interpolated, and not passed through."""
         return (self.stride, self.step) == (2, 1)
 
+    @property
+    def speed(self) -> float:
+        """Its frame rate over the truth's."""
+        return self.step / self.stride
+
     def length(self, count: int) -> float:
         """How long a whole result is, for a truth of `count` frames."""
         return (count - 1) * self.step / self.stride + (not self.is_made_only)
@@ -158,13 +163,17 @@ class Comparison:
             misfit = abs(len(self.result) - pattern.length(len(self.truth)))
             if reading in asked:
                 misfit = min(misfit, abs(self.excess(reading)))
-            ratio = pattern.step / pattern.stride
+            ratio = pattern.speed
             is_tagged = ratio > 1 and misfit <= pattern.step and abs(ratio - (speed or 0)) < 0.01
             is_usual = pattern in (DOUBLED, MADE)
             order = not is_tagged, reading not in asked, not is_usual
             return max(misfit, _USUAL_SHIFT), *order, misfit, pattern.stride != 2
 
-        return self._or_from_odd_frames(min(left or closest[:1], key=doubt))
+        best = min(left or closest[:1], key=doubt)
+        # A small shift changes the length as much as 2.4x for 2.5x does, so the pictures decide.
+        near = [r for r in left if 0 < abs(r.pattern.speed / best.pattern.speed - 1) < 0.05]
+        closer = [r for r in near if r.error + _NOISE < 0.95 * best.error]
+        return self._or_from_odd_frames(min(closer or [best], key=lambda reading: reading.error))
 
     def _or_from_odd_frames(self, reading: Reading) -> Reading:
         """A tool begins with an input. If that is frame 1, the pictures must show otherwise."""

@@ -31,7 +31,9 @@ def unbroken(clip, tmp_path):
 
 
 def stored_rows(workspace):
-    return set(workspace.database.query("SELECT candidate, triplet, psnr, time_ms FROM scores"))
+    columns = "candidate, triplet, metric, value, time_ms"
+    joined = "scores JOIN metric_values USING (candidate, triplet)"
+    return set(workspace.database.query(f"SELECT {columns} FROM {joined}"))
 
 
 @pytest.mark.slow
