@@ -365,10 +365,9 @@ def test_evaluate_takes_a_path_cancels_resumes_and_outlives_the_app(
 
 def test_evaluate_takes_uploads_and_another_tools_result(tmp_path, workspace, clip, new_page):
     evaluate(clip, methods="blend", metrics="psnr")
-    folder, result = (
-        write_frames(tmp_path / "frames", pan(5)),
-        write_video(tmp_path / "r.mkv", pan(5)),
-    )
+    folder = write_frames(tmp_path / "frames", pan(5))
+    one_level_off = [frame ^ (index % 2) for index, frame in enumerate(pan(5))]
+    result = write_video(tmp_path / "r.mkv", one_level_off)
     with running_app(workspace.folder) as url:
         page = new_page()
         page.goto(f"{url}/evaluate")
@@ -399,7 +398,8 @@ def test_evaluate_takes_uploads_and_another_tools_result(tmp_path, workspace, cl
             assert len(list((workspace.folder / "uploads").iterdir())) == left
         expect(dialog.get_by_text("Removed 0.png")).to_be_visible()
     assert list((workspace.folder / "uploads").iterdir()) == []
-    assert Run().frames.query("method == 'uploaded'")["flags"].tolist() == ["exact"] * 2
+    scores = Run().frames.query("method == 'uploaded'")["psnr"]
+    assert scores.tolist() == pytest.approx([48.1308] * 2, abs=1e-4)  # 20 log10(255)
 
 
 def test_refused_uploads_are_not_kept(tmp_path, workspace, clip, new_page):
