@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -280,7 +279,8 @@ def test_forms_keep_their_values_on_back_and_start_nothing(visit, workspace, cli
 
 
 def test_a_quoted_path_after_a_name_and_a_named_size_reach_the_run(visit, workspace, clip):
-    result = shutil.copy(clip, clip.with_name("it's mine.mkv"))
+    frames = [frame ^ (index % 2) for index, frame in enumerate(pan(7))]
+    result = write_video(clip.with_name("it's mine.mkv"), frames)
     page, before = visit("evaluate"), workspace.run().id
     choose_path(page, f"'{clip}'")
     clear(page, "Methods")
