@@ -229,6 +229,7 @@ def test_forms_keep_their_values_on_back_and_start_nothing(visit, workspace, cli
     expect(page.locator("input[type=file]")).to_have_count(2)
     page.locator("input[type=file]").first.set_input_files(clip)
     expect(page.locator(".gallery")).to_contain_text("96×64")
+    settle(page)
     choose(page, "Metrics", "vmaf")
     page.get_by_text("Crop, calibration").click()
     enter(page, "Crop to the centre", "720p")
@@ -239,7 +240,9 @@ def test_forms_keep_their_values_on_back_and_start_nothing(visit, workspace, cli
     go_to(page, "Watch")
     page.get_by_text("Double a video's frame rate").click()
     choose_path(page, HOSTILE, "Path")
+    settle(page)  # a redraw closes an open list
     choose(page, "Method", "blend")
+    settle(page)
     value("Weights", "combobox").fill("rife=mine.pkl")
     page.keyboard.press("Enter")
     go_to(page, "Studies")
