@@ -7,6 +7,7 @@ from anvil.weights import OFFICIAL, STARTER
 from evaluation.analysis.results import Results
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
+from evaluation.protocol.flags import COPY, CUT, REPEAT, UNEVEN
 from evaluation.records.candidate import IMPORTED
 from evaluation.records.request import size_text
 from evaluation.wording import first_few
@@ -17,10 +18,10 @@ _UNEQUAL = Notice(
     "by their means."
 )
 _FLAG_WORDS = {
-    "cut": "across a cut",
-    "repeat": "with a repeated frame",
-    "uneven": "unevenly timed",
-    "copy": "in a copy of another sequence",
+    CUT: "across a cut",
+    REPEAT: "with a repeated frame",
+    UNEVEN: "unevenly timed",
+    COPY: "in a copy of another sequence",
 }
 
 

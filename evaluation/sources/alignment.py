@@ -163,8 +163,8 @@ class Comparison:
             misfit = abs(len(self.result) - pattern.length(len(self.truth)))
             if reading in asked:
                 misfit = min(misfit, abs(self.excess(reading)))
-            ratio = pattern.speed
-            is_tagged = ratio > 1 and misfit <= pattern.step and abs(ratio - (speed or 0)) < 0.01
+            fits_tag = abs(pattern.speed - (speed or 0)) < 0.01
+            is_tagged = pattern.speed > 1 and misfit <= pattern.step and fits_tag
             is_usual = pattern in (DOUBLED, MADE)
             order = not is_tagged, reading not in asked, not is_usual
             return max(misfit, _USUAL_SHIFT), *order, misfit, pattern.stride != 2

@@ -195,7 +195,7 @@ def _rate(pattern: Pattern) -> str:
     if stride == step:
         also = " (or 2.5x, as from 24 to 60 fps)" if step == 5 else ""
         return f"it is a {step}x result{also}: only one in {step} of the truth's frames is in it"
-    rate = 2 * step / stride
+    rate = 2 * pattern.speed
     also = {2.5: ", as from 24 to 60 fps", 4: ", or 2x of the whole truth"}.get(rate, "")
     if rate == 5:
         also = ", or 2.5x of the whole truth, as from 24 to 60 fps"
