@@ -66,8 +66,13 @@ def evaluate(
     weights: Names = (),
     calibrate: PathText | None = None,
     limit: int | None = None,
+    factor: int | None = None,
+    compress: Names | None = None,
+    benchmark: str | None = None,
+    resize: str | Size | None = None,
     crop: str | Size | None = None,
     yuv_size: str | Size | None = None,
+    tools: Mapping[str, str] | None = None,
     candidates: Mapping[str, PathText] | None = None,
     offset: int = 0,
     cluster: str | None = None,
@@ -80,9 +85,28 @@ def evaluate(
     """
     if candidates and not isinstance(candidates, Mapping):
         raise AnvilError("Give the candidates as a dictionary of names and paths.")
-    choices = methods, precision, device, metrics, weights, calibrate, limit, crop, yuv_size
-    imports = [f"{name}={path_text(path)}" for name, path in (candidates or {}).items()]
-    asked = request.parse_request(sources, *choices, imports, offset, soc)
+    if tools and not isinstance(tools, Mapping):
+        raise AnvilError("Give the tools as a dictionary of names and commands.")
+    asked = request.parse_request(
+        sources,
+        methods,
+        precision=precision,
+        device=device,
+        soc=soc,
+        metrics=metrics,
+        weights=weights,
+        calibrate=calibrate,
+        limit=limit,
+        factor=factor,
+        compress=compress,
+        benchmark=benchmark,
+        resize=resize,
+        crop=crop,
+        yuv_size=yuv_size,
+        tools=[f"{name}={command}" for name, command in (tools or {}).items()],
+        imports=[f"{name}={path_text(path)}" for name, path in (candidates or {}).items()],
+        offset=offset,
+    )
     opened = Workspace(Path(path_text(workspace)) if workspace else None)
     check_address(cluster)
     run_id = store(opened, make_plan(asked)).id

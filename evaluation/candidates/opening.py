@@ -73,7 +73,7 @@ class OpenCandidate(ABC):
         return [digest_of(PROTOCOL_VERSION, span.pixels, t, identity) for t in span.times]
 
     def pair(self, span: Span) -> Pair:
-        """What its interpolator is given."""
+        """The inputs as this candidate has them. It passes them through to the viewer."""
         return span.pair
 
     def given(self, span: Span) -> list[Image] | None:

@@ -63,8 +63,13 @@ def _evaluate(
     weights: options.Weights = None,
     calibrate: options.Calibrate = None,
     limit: options.Limit = None,
+    factor: options.Factor = None,
+    compress: options.Compress = None,
+    benchmark: options.Benchmark = None,
+    resize: options.Resize = None,
     crop: options.Crop = None,
     yuv_size: options.YuvSize = None,
+    tool: options.Tools = None,
     cluster: options.Cluster = None,
     csv: options.Csv = None,
 ) -> None:
@@ -74,8 +79,27 @@ def _evaluate(
     from evaluation.runs.plan import make_plan
     from evaluation.runs.runner import store
 
-    choices = methods, precision, device, metrics, weights, calibrate, limit, crop, yuv_size
-    request, workspace = parse_request(sources, *choices, imports, offset, soc), open_workspace()
+    request = parse_request(
+        sources,
+        methods,
+        precision=precision,
+        device=device,
+        soc=soc,
+        metrics=metrics,
+        weights=weights,
+        calibrate=calibrate,
+        limit=limit,
+        factor=factor,
+        compress=compress,
+        benchmark=benchmark,
+        resize=resize,
+        crop=crop,
+        yuv_size=yuv_size,
+        tools=tool,
+        imports=imports,
+        offset=offset,
+    )
+    workspace = open_workspace()
     workspace.database.check_writable()
     table = csv_output(csv, request.input_paths)
     check_address(cluster)

@@ -41,7 +41,20 @@ Calibrate = Annotated[
     str | None, takes("SOURCE", "Calibrate INT8 on this, not on generated scenes.")
 ]
 Limit = Annotated[int | None, takes("N", "Score N triplets of each sequence, evenly spread.")]
-Crop = Annotated[str | None, takes("WxH", "Score only the centre of each frame.")]
+Factor = Annotated[
+    int | None, takes("N", "Take every Nth frame as an input, and score all between: 2 to 32.", "2")
+]
+Compress = Annotated[
+    str | None, takes("A,B", "Compress the inputs: none, or h264, hevc or av1 with :CRF.", "none")
+]
+Benchmark = Annotated[
+    str | None, takes("NAME", "Read the folder as snu-film, x4k, gopro, ucf101 or middlebury.")
+]
+Resize = Annotated[str | None, takes("WxH", "Shrink each frame by area, before anything else.")]
+Crop = Annotated[str | None, takes("WxH[+X+Y]", "Score only this part, or else the centre.")]
+Tools = Annotated[
+    list[str] | None, takes("NAME=COMMAND", "A program as a method. May be repeated.")
+]
 YuvSize = Annotated[str | None, takes("WxH", "The frame size of raw .yuv files.")]
 Cluster = Annotated[
     str | None, takes("ADDRESS", "Spread the work over this Ray cluster: HOST:PORT.")

@@ -59,6 +59,20 @@ class Request:
     offset: int = 0
     """How many frames late the imported results are."""
     soc: str | None = None
+    factor: int | None = None
+    """Every Nth frame is an input. None for 2, or for what a benchmark's protocol says."""
+    resize: Size | None = None
+    crop_at: tuple[int, int] | None = None
+    """The left and top of the crop. None for the centre."""
+    benchmark: str | None = None
+    compress: list[str] = field(default_factory=list)
+    """The kinds of input: `none`, or `CODEC:CRF`. Empty for clean inputs alone."""
+    tools: list[str] = field(default_factory=list)
+    """Programs that serve as methods, each as `NAME=COMMAND`."""
+
+    @property
+    def crop_text(self) -> str:
+        return size_text(self.crop) + ("+{}+{}".format(*self.crop_at) if self.crop_at else "")
 
     @property
     def input_paths(self) -> list[str]:
@@ -78,7 +92,9 @@ class Request:
         options: list[tuple[str, object]] = [
             *(("candidate", item) for item in self.imports),
             ("offset", self.offset),
+            ("benchmark", self.benchmark),
             ("methods", ",".join(self.methods)),
+            *(("tool", item) for item in self.tools),
             ("precision", ",".join(self.precisions)),
             ("device", ",".join(self.devices)),
             ("soc", self.soc),
@@ -86,7 +102,10 @@ class Request:
             *(("weights", item) for item in self.weights),
             ("calibrate", self.calibrate),
             ("limit", self.limit),
-            ("crop", size_text(self.crop)),
+            ("factor", self.factor),
+            ("compress", ",".join(self.compress)),
+            ("resize", size_text(self.resize)),
+            ("crop", self.crop_text),
             ("yuv-size", size_text(self.yuv_size)),
         ]
         for name, value in options:
@@ -97,36 +116,49 @@ class Request:
 def parse_request(
     sources: Paths,
     methods: Names,
-    precisions: Names | None,
-    devices: Names,
-    metrics: Names | None,
-    weights: Names | None,
-    calibrate: PathText | None,
-    limit: int | None,
-    crop: str | Size | None,
-    yuv_size: str | Size | None,
+    *,
+    precision: Names | None = None,
+    device: Names = "auto",
+    soc: str | None = None,
+    metrics: Names | None = None,
+    weights: Names | None = None,
+    calibrate: PathText | None = None,
+    limit: int | None = None,
+    factor: int | None = None,
+    compress: Names | None = None,
+    benchmark: str | None = None,
+    resize: str | Size | None = None,
+    crop: str | Size | None = None,
+    yuv_size: str | Size | None = None,
+    tools: Iterable[str] | None = None,
     imports: Iterable[str] = (),
     offset: int = 0,
-    soc: str | None = None,
 ) -> Request:
     """Build a request from choices given singly or in lists, as text or as values."""
-    precision_names = split_list(precisions)
-    if precisions is not None and not precision_names:
+    precisions = split_list(precision)
+    if precision is not None and not precisions:
         raise AnvilError("Choose at least one precision.")
+    crop_size, crop_at = parse_crop(crop)
     return Request(
         path_list(sources),
         split_list(methods),
-        precision_names,
-        split_list(devices),
+        precisions,
+        split_list(device),
         split_list(metrics),
         path_list(weights or None),
-        path_text(calibrate) if calibrate else None,
-        None if limit is None else whole_number(option("limit"), limit),
-        parse_size(crop),
-        parse_size(yuv_size),
-        list(imports),
-        whole_number(option("offset"), offset),
-        str(soc or "").strip().upper() or None,
+        calibrate=path_text(calibrate) if calibrate else None,
+        limit=None if limit is None else whole_number(option("limit"), limit),
+        crop=crop_size,
+        yuv_size=parse_size(yuv_size),
+        imports=list(imports),
+        offset=whole_number(option("offset"), offset),
+        soc=str(soc or "").strip().upper() or None,
+        factor=None if factor is None else whole_number(option("factor"), factor),
+        resize=parse_size(resize),
+        crop_at=crop_at,
+        benchmark=str(benchmark or "").strip().lower() or None,
+        compress=split_list(compress),
+        tools=path_list(tools or None),
     )
 
 
@@ -183,6 +215,14 @@ def parse_size(value: str | Size | None) -> Size | None:
             "such as 720p, 1080p or 4K."
         )
     return int(match[1]), int(match[2])
+
+
+def parse_crop(value: str | Size | None) -> tuple[Size | None, tuple[int, int] | None]:
+    """The size in `WxH` or `WxH+X+Y`, and the left and top if they are given."""
+    placed = r"(.*?)\+\s*(\d{1,5})\s*\+\s*(\d{1,5})\s*"
+    if isinstance(value, str) and (match := re.fullmatch(placed, value)):
+        return parse_size(match[1]), (int(match[2]), int(match[3]))
+    return parse_size(value), None
 
 
 def size_text(size: Size | None) -> str:

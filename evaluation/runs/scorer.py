@@ -54,6 +54,7 @@ class Item:
 
     shared: SharedSpan
     pair: Pair
+    """The inputs as this candidate has them, which are also the frames that it passes through."""
     scores: list[Score]
     """For each hidden frame: its key, and whatever an earlier run has measured under that."""
     metrics: list[Metric]
@@ -130,7 +131,7 @@ class Scorer:
             if any(metric.column not in score.values for score in scores):
                 try:
                     judge = shared.judge(metric, self._measure(metric))
-                    values = judge(shared.span.with_ends(frames))
+                    values = judge([item.pair.first, *frames, item.pair.last])
                     for score, value in list(zip(scores, values, strict=True)):
                         score.values[metric.column] = float(value)
                 except Exception as error:

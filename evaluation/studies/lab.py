@@ -52,8 +52,18 @@ def plan_study(
         limit = study.limit if limit is None else limit
     if not budget_db > 0:
         raise AnvilError(f"The budget is {budget_db} dB; it must be above 0.")
-    choices = methods or study.methods, "fp32,int8", "cpu", "psnr", weights, calibrate, limit, crop
-    request = normalised(parse_request(sources, *choices, None))
+    asked = parse_request(
+        sources,
+        methods or study.methods,
+        precision="fp32,int8",
+        device="cpu",
+        metrics="psnr",
+        weights=weights,
+        calibrate=calibrate,
+        limit=limit,
+        crop=crop,
+    )
+    request = normalised(asked)
     resolve_methods(request.methods, request.weights)  # so that bad input makes no job
     return StudyRecord(study.name, request, budget_db)
 

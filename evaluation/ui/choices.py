@@ -93,17 +93,17 @@ def choose_request(sources: list[str]) -> Request:
     request = parse_request(
         sources,
         [*methods, *paths_in(graphs)],
-        precisions,
-        device_name,
-        metrics,
-        [weights, *paths_in(own_weights)],
-        next(iter(paths_in(calibrate)), None),
-        limit or None,
-        crop.strip(),
-        yuv_size.strip(),
-        imports,
-        offset,
-        device.soc if device.socs else None,
+        precision=precisions,
+        device=device_name,
+        soc=device.soc if device.socs else None,
+        metrics=metrics,
+        weights=[weights, *paths_in(own_weights)],
+        calibrate=next(iter(paths_in(calibrate)), None),
+        limit=limit or None,
+        crop=crop.strip(),
+        yuv_size=yuv_size.strip(),
+        imports=imports,
+        offset=offset,
     )
     # Left as they were, the metrics are defaults: lacking LPIPS is then a notice, not a failure.
     return replace(request, metrics=[]) if set(metrics) == set(default_choices()) else request
