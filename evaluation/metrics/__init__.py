@@ -2,12 +2,14 @@
 
 from anvil.errors import unknown_name
 from evaluation.metrics.base import Metric
+from evaluation.metrics.ie import IE, IE_RMS
 from evaluation.metrics.lpips import LPIPS_ALEX, LPIPS_VGG
 from evaluation.metrics.psnr import PSNR, PSNR_Y
 from evaluation.metrics.ssim import SSIM, SSIM_3D
 from evaluation.metrics.vmaf import VMAF
 
-METRICS = {m.column: m for m in (PSNR, SSIM, LPIPS_ALEX, LPIPS_VGG, PSNR_Y, SSIM_3D, VMAF)}
+_ALL = (PSNR, SSIM, LPIPS_ALEX, LPIPS_VGG, PSNR_Y, SSIM_3D, IE, IE_RMS, VMAF)
+METRICS = {metric.column: metric for metric in _ALL}
 
 
 def metric_choices() -> dict[str, list[Metric]]:
