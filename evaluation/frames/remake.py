@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
+from weakref import ref
 
 from anvil.errors import AnvilError, one_line
 from anvil.images import Image, decode_image, encode_png
@@ -41,11 +43,15 @@ class Frames:
         self._read = lru_cache(maxsize=2)(self._read_source)
         self._opened = lru_cache(maxsize=most_open)(self._open)
         self.remake = lru_cache(maxsize=6)(self._remake)
+        self.sequence = lru_cache(maxsize=16)(workspace.sequence)
+        self._serving: dict[int, tuple[ref[OpenCandidate], ref[Reading]]] = {}
+        self._unchanged: set[tuple[int, int]] = set()
 
     def key(self, triplet_id: int, subject: Subject) -> str:
         if isinstance(subject, str):
-            return source_key(self._triplet(triplet_id).pixels, subject)
-        return self._scored(triplet_id, subject)[1].key
+            record = self.triplet(triplet_id)
+            return source_key((record if subject == "truth" else self.head(record)).pixels, subject)
+        return self.scored(triplet_id, subject)[1].key
 
     def png(self, triplet_id: int, subject: Subject) -> bytes:
         key, store = self.key(triplet_id, subject), self.workspace.frames
@@ -54,15 +60,56 @@ class Frames:
         if isinstance(subject, int):
             remade = self.remake(triplet_id, subject)
             return store.put(key, remade.made.frame, keep=not self._opened(subject)[0].can_remake)
-        record = self._triplet(triplet_id)
+        record = self.triplet(triplet_id)
         images = self._read(record).triplet(record.frame)
         return store.put(key, images[SOURCE_FRAMES.index(subject)])
 
     def image(self, triplet_id: int, subject: Subject) -> Image:
-        image = decode_image(self.png(triplet_id, subject))
-        if image is None:
-            raise AnvilError("This frame's stored file is damaged. Clear the cache.")
-        return image
+        return decoded(self.png(triplet_id, subject))
+
+    def head(self, record: TripletRecord) -> TripletRecord:
+        """Return the first hidden frame of the same span, with which the inputs are stored."""
+        frame = self.sequence(record.sequence)[0].span_start(record.frame) + 1
+        return self.workspace.scores.triplet_at(record.sequence, frame) or record
+
+    def why_not_made(self, candidate: Candidate, is_kept: bool) -> str | None:
+        """Return why looking at a candidate must not make its frames, if that is so.
+
+        `is_kept` says whether the run kept its frames for good.
+        """
+        if candidate.is_unpacked:
+            return "A pack holds neither footage nor weights."
+        if is_kept and not candidate.origin.imported:
+            return f"The frames of {candidate.title} are made only by a run."
+        return None
+
+    @contextmanager
+    def ready(self, reading: "Reading", candidate_id: int, span: Span) -> Iterator[OpenCandidate]:
+        """Hold a candidate, ready for this span of a reading and for those after it."""
+        with self._one_at_a_time:
+            opened = self._opened(candidate_id)[0]
+            if self._serving.get(candidate_id) != (serving := (ref(opened), ref(reading))):
+                reading.expect(opened, span)
+                self._serving[candidate_id] = serving
+            yield opened
+
+    def checked(self, opened: OpenCandidate, span: Span, triplet: int, candidate: int) -> Made:
+        """Make a scored frame again, and refuse it unless it gives its score."""
+        record, score = self.scored(triplet, candidate)
+        made = opened.make(span, record.frame)
+        drift = abs(psnr(span.triplet(record.frame)[1], made.frame) - score.values[PSNR.column])
+        if drift > TOLERANCE_DB:
+            raise AnvilError(
+                f"Made again, this frame scores {drift:.2f} dB away from its stored score, so it "
+                "is not shown. The software or the machine has changed: run the evaluation again."
+            )
+        return made
+
+    def check_unchanged(self, triplet_id: int, candidate_id: int) -> None:
+        """Refuse a candidate that no longer makes this frame as it was scored."""
+        if (triplet_id, candidate_id) not in self._unchanged:
+            self.remake(triplet_id, candidate_id)
+            self._unchanged.add((triplet_id, candidate_id))
 
     def in_order(self, wanted: dict[TripletRecord, list[Subject]]) -> Iterator[list[bytes | str]]:
         """For each triplet, yield each subject's PNG file, or the reason why it cannot be had.
@@ -70,14 +117,12 @@ class Frames:
         The footage is read once from first to last, where `png` would seek for every frame.
         """
         for sequence_id, group in groupby(wanted, lambda record: record.sequence):
-            (sequence, run), records = self.workspace.sequence(sequence_id), list(group)
-            reading = _Reading(sequence, run, [record.frame for record in records])
+            (sequence, run), records = self.sequence(sequence_id), list(group)
+            reading = Reading(sequence, run, [record.frame for record in records])
             for record in records:
                 yield [self._next_png(reading, record, subject) for subject in wanted[record]]
 
-    def _next_png(
-        self, reading: "_Reading", record: TripletRecord, subject: Subject
-    ) -> bytes | str:
+    def _next_png(self, reading: "Reading", record: TripletRecord, subject: Subject) -> bytes | str:
         store = self.workspace.frames
         try:
             if stored := store.png(key := self.key(record.id, subject)):
@@ -85,28 +130,29 @@ class Frames:
             span = reading.span_of(record)
             if isinstance(subject, str):  # it is not cached, so as not to crowd out other frames
                 return encode_png(span.triplet(record.frame)[SOURCE_FRAMES.index(subject)])
-            opened = reading.prepared(subject, self._opened(subject)[0], record)
-            made = _checked(opened, span, *self._scored(record.id, subject))
+            with self.ready(reading, subject, span) as opened:
+                made = self.checked(opened, span, record.id, subject)
             return store.put(key, made.frame, keep=not opened.can_remake)
         except AnvilError as error:
             return one_line(error)
 
     def _remake(self, triplet_id: int, candidate_id: int) -> Remade:
-        record, score = self._scored(triplet_id, candidate_id)
+        record, _ = self.scored(triplet_id, candidate_id)
         with self._one_at_a_time:
             span, (opened, candidate) = self._read(record), self._opened(candidate_id)
-            opened.expect(self.workspace.sequence(record.sequence)[0], list(span.hidden))
-            return Remade(_checked(opened, span, record, score), candidate)
+            self._serving.pop(candidate_id, None)
+            opened.expect(self.sequence(record.sequence)[0], list(span.hidden))
+            return Remade(self.checked(opened, span, record.id, candidate_id), candidate)
 
-    def _triplet(self, triplet_id: int) -> TripletRecord:
+    def triplet(self, triplet_id: int) -> TripletRecord:
         record = self.workspace.scores.triplet(triplet_id)
         if record is None:
             raise AnvilError("This workspace has no such frame.")
         return record
 
-    def _scored(self, triplet_id: int, candidate_id: int) -> tuple[TripletRecord, Score]:
+    def scored(self, triplet_id: int, candidate_id: int) -> tuple[TripletRecord, Score]:
         scores = self.workspace.scores
-        record = scores.twin(self._triplet(triplet_id), candidate_id)
+        record = scores.twin(self.triplet(triplet_id), candidate_id)
         score = scores.score(candidate_id, record.id) if record else None
         if record is None or score is None:
             raise AnvilError("This candidate has not scored this frame.")
@@ -115,7 +161,7 @@ class Frames:
         return record, score
 
     def _read_source(self, record: TripletRecord) -> Span:
-        return _Reading(*self.workspace.sequence(record.sequence), [record.frame]).span_of(record)
+        return Reading(*self.sequence(record.sequence), [record.frame]).span_of(record)
 
     def _open(self, candidate_id: int) -> tuple[OpenCandidate, Candidate]:
         candidate = self.workspace.candidate(candidate_id)
@@ -124,7 +170,7 @@ class Frames:
         return open_candidate(candidate, self.workspace.run(candidate.run)), candidate
 
 
-class _Reading:
+class Reading:
     """One pass over some hidden frames of a sequence. After a fault it only repeats the reason."""
 
     def __init__(self, sequence: Sequence, run: RunRecord, hidden: list[int]) -> None:
@@ -132,34 +178,32 @@ class _Reading:
         self._spans = sequence.spans(hidden, run.request.crop)
         self._span: Span | None = None
         self._fault = AnvilError(_NOT_IN_THE_PACK) if run.is_unpacked else None
-        self._opened: dict[int, OpenCandidate] = {}
 
     def span_of(self, record: TripletRecord) -> Span:
-        while not (self._span and record.frame in self._span.hidden):
+        span = self.span_at(record.frame)
+        if record.pixels not in span.pixels:
+            raise self._sequence.changed()
+        return span
+
+    def span_at(self, frame: int) -> Span:
+        while not (self._span and frame in self._span.hidden):
             if self._fault:
                 raise self._fault
             try:
                 self._span = next(self._spans)
             except AnvilError as error:
                 self._fault = error
-        if record.pixels not in self._span.pixels:
-            raise self._sequence.changed()
         return self._span
 
-    def prepared(self, id: int, opened: OpenCandidate, record: TripletRecord) -> OpenCandidate:
-        """Return that candidate, ready for this frame and those after it."""
-        if self._opened.get(id) is not opened:
-            opened.expect(self._sequence, self._hidden[self._hidden.index(record.frame) :])
-            self._opened[id] = opened
-        return opened
+    def expect(self, opened: OpenCandidate, span: Span) -> None:
+        """Tell a candidate that this span and those after it come next."""
+        starts = {self._sequence.span_start(frame) for frame in self._hidden if frame > span.start}
+        steps = range(1, self._sequence.factor)
+        opened.expect(self._sequence, [start + step for start in sorted(starts) for step in steps])
 
 
-def _checked(opened: OpenCandidate, span: Span, record: TripletRecord, score: Score) -> Made:
-    made = opened.make(span, record.frame)
-    drift = abs(psnr(span.triplet(record.frame)[1], made.frame) - score.values[PSNR.column])
-    if drift > TOLERANCE_DB:
-        raise AnvilError(
-            f"Made again, this frame scores {drift:.2f} dB away from its stored score, so it is "
-            "not shown. The software or the machine has changed: run the evaluation again."
-        )
-    return made
+def decoded(png: bytes) -> Image:
+    image = decode_image(png)
+    if image is None:
+        raise AnvilError("This frame's stored file is damaged. Clear the cache.")
+    return image

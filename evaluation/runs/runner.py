@@ -245,6 +245,8 @@ class _Runner:
         opened, span = self.opened[candidate.id], shared.span
         size, frames = span.pair.size, opened.given(span)
         metrics = self.recorder.metrics.ready(size)
+        if not opened.can_remake:
+            self.workspace.frames.keep_ends(scores[0].key, opened.pair(span), span.pair)
         if all(score.values for score in scores) and not (retimes and opened.is_timed):
             if all(metric.column in score.values for metric in metrics for score in scores):
                 rows = list(map(Row, shared.triplets, scores))

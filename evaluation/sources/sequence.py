@@ -49,7 +49,7 @@ class Sequence:
 
     def frames_around(self, hidden: list[int]) -> list[int]:
         """Every frame of the spans that hold these hidden frames, the inputs included."""
-        starts = map(self._span_start, hidden)
+        starts = map(self.span_start, hidden)
         return sorted({start + step for start in starts for step in range(self.factor + 1)})
 
     def open(self) -> Clip:
@@ -64,7 +64,7 @@ class Sequence:
         self, hidden: list[int], crop: tuple[int, int] | None = None, clip: Clip | None = None
     ) -> Iterator[Span]:
         """The spans that hold these hidden frames, in order. One is in memory at a time."""
-        indices, starts = self.frames_around(hidden), set(map(self._span_start, hidden))
+        indices, starts = self.frames_around(hidden), set(map(self.span_start, hidden))
         held: list[Image] = []
         for index, image in zip(indices, (clip or self.open()).read(indices), strict=True):
             held = [*held[-self.factor :], centre_crop(image, crop)]
@@ -85,7 +85,7 @@ class Sequence:
         where = self.address.path or self.name
         return AnvilError(f"{where}: the footage has changed since this run read it.")
 
-    def _span_start(self, frame: int) -> int:
+    def span_start(self, frame: int) -> int:
         return frame - (frame - self.first_frame) % self.factor - 1
 
 

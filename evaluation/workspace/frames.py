@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import PIL.Image
 
 from anvil.errors import AnvilError
 from anvil.images import Image, decode_image, encode_png
+from anvil.motion.pair import Pair
 from anvil.system.drafts import remove_abandoned, write_whole
 from evaluation.workspace.ownership import FRAME, files_named
 
 DEFAULT_CAP_MB = 4000
 SOURCE_FRAMES = "first", "truth", "last"
+ENDS = "first", "last"
 _SLACK = 0.1
 """The share of the cap that is freed at a time, so that the folder is not listed at every frame."""
 
@@ -31,6 +34,20 @@ class FrameStore:
 
     def has(self, key: str) -> bool:
         return any(path.exists() for path in self._paths(key))
+
+    def is_kept(self, key: str) -> bool:
+        return self._paths(key)[1].exists()
+
+    def keep_ends(self, key: str, passed: Pair, clean: Pair) -> None:
+        """Keep the inputs that a candidate passes through, unless they are the clean ones.
+
+        `key` is that of the span's first score. See Note [Passed-through frames].
+        """
+        images = passed.first, passed.last
+        if not all(map(np.array_equal, images, (clean.first, clean.last))):
+            for end, image in zip(ENDS, images, strict=True):
+                if not self.is_kept(end_key(key, end)):
+                    self.put(end_key(key, end), image, keep=True)
 
     def png(self, key: str) -> bytes | None:
         """The stored file, or None if it is absent or damaged."""
@@ -103,3 +120,8 @@ def _is_in_its_place(path: Path) -> bool:
 def source_key(pixels: str, which: str = "truth") -> str:
     """The key of one of a triplet's own frames, from the hash of the triplet's pixels."""
     return f"{pixels}-{which}"
+
+
+def end_key(key: str, end: str) -> str:
+    """The key of an input as a candidate passes it through, from that of the span's first score."""
+    return f"{key}-{end}"
