@@ -30,7 +30,7 @@ def main() -> None:
         times["(x264's vectors)"].append(ms_since(start))
         for name in ("paper", "refined"):
             start = perf_counter()
-            PREALIGNMENTS[name](*pair, vectors, 0.5)
+            PREALIGNMENTS[name](*pair, vectors)(0.5)
             times[name].append(ms_since(start))
     for name, taken in times.items():
         print(f"{name:17} median {median(taken):6.1f} ms, slowest {max(taken):6.1f}")

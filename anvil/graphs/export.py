@@ -11,6 +11,7 @@ import onnx
 import onnxruntime as ort
 
 from anvil.graphs.program import Program
+from anvil.models.networks import TIME, channels_of
 from anvil.system.cache import cached, digest_of
 from anvil.system.code import checked, fingerprint
 from anvil.system.drafts import scratch_folder
@@ -52,7 +53,8 @@ def sized_graph(graph: bytes, shape: tuple[int, ...], disabled: list[str]) -> on
     """Fix the inputs' shape, fold all that follows from it, and infer every tensor's shape."""
     model = onnx.load_from_string(graph)
     for item in model.graph.input:
-        for axis, size in zip(item.type.tensor_type.shape.dim, shape, strict=True):
+        sides = (1, 1, *shape[2:]) if item.name == TIME else shape
+        for axis, size in zip(item.type.tensor_type.shape.dim, sides, strict=True):
             axis.dim_value = size
     for item in model.graph.output:
         item.type.tensor_type.ClearField("shape")
@@ -90,7 +92,7 @@ def _trace(module: "torch.nn.Module", program: Program) -> onnx.ModelProto:
         warnings.simplefilter("ignore")
         torch.onnx.export(
             module,
-            tuple(torch.zeros(1, 3, 128, 192) for _ in inputs),
+            tuple(torch.zeros(1, channels_of(name), 128, 192) for name in inputs),
             file,  # type: ignore[arg-type]
             dynamo=False,
             do_constant_folding=not program.keeps_batch_norm,

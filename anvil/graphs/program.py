@@ -14,7 +14,7 @@ Tensors = dict[str, Floats]
 
 
 def shape_of(inputs: Tensors) -> tuple[int, ...]:
-    """Return the shape that all of a program's inputs have."""
+    """Return the shape of a program's frames. A time input differs only in its channels."""
     return next(iter(inputs.values())).shape
 
 

@@ -33,8 +33,8 @@ class Method:
     """A mid-tone that reads on light and dark pages. Its variants get theirs by themselves."""
     is_default: bool = False
     """Whether a run includes it when no methods are named."""
-    makes_any_time: bool = False
-    """Whether it can make a frame at any `t` from 0 to 1, and not only at the midpoint."""
+    weighs_by_time: bool = False
+    """Whether that function heeds `t`."""
     prealignment: str | None = None
     stream: "Stream | None" = None
     """Set if its vectors come from one stream of all the inputs, not from the pair alone."""
@@ -51,6 +51,19 @@ class Method:
     @property
     def uses_vectors(self) -> bool:
         return self.prealignment not in (None, "none")
+
+    @property
+    def makes_any_time(self) -> bool:
+        """Whether it makes a frame at any `t` in one step. See Note [Other times]."""
+        if self.network:
+            return self.network.takes_time or self.uses_vectors
+        return self.weighs_by_time
+
+    def for_any_time(self) -> "Method":
+        """Return this method with the graph that takes `t`, if its network has one."""
+        if not (self.network and self.network.can_take_time):
+            return self
+        return replace(self, network=replace(self.network, takes_time=True))
 
     @property
     def code(self) -> str:
@@ -107,13 +120,14 @@ _RIFE_HUB = "hzwer/RIFE", "01fdc7e97404120c243c3ea7b427046e5dc7643e"
 _RIFE4_SHA256 = "45c7f74156704769dc9f85cfcaf8552e1e926f9399dcfa3a553dee88fac6f53f"
 _BASELINES = "anvil.methods.baselines"
 _ALL = (
-    Method("blend", None, f"{_BASELINES}:blend", "#8d96a3", is_default=True, makes_any_time=True),
+    Method("blend", None, f"{_BASELINES}:blend", "#8d96a3", is_default=True, weighs_by_time=True),
+    Method("repeat", None, f"{_BASELINES}:repeat", "#c76b8e", weighs_by_time=True),
     Method(
         "mv-blend",
         baseline=f"{_BASELINES}:blend_rounded_down",
         colour="#b08a5b",
         is_default=True,
-        makes_any_time=True,
+        weighs_by_time=True,
         prealignment="paper",
     ),
     Method("minterpolate", baseline=f"{_BASELINES}:minterpolate", colour="#8a9a3b"),
@@ -139,6 +153,7 @@ _ALL = (
         pad_fill="zeros",
         official=HubCheckpoint((*_RIFE_HUB, "RIFEv4.26_0921.zip"), _RIFE4_SHA256, "flownet.pkl"),
         training_keys=("teacher.", "caltime."),
+        can_take_time=True,
     ),
     _flow(
         "ifrnet",

@@ -16,6 +16,11 @@ _CHAIN: list[Filter] = [
 ]
 
 
+def repeat(first: Image, last: Image, t: float = MIDPOINT) -> Image:
+    """Show the earlier frame again, as a player does with interpolation switched off."""
+    return first
+
+
 def blend(first: Image, last: Image, t: float = MIDPOINT) -> Image:
     """Weigh the frames by their nearness in time, and round halves to even."""
     return cv2.addWeighted(first, 1 - t, last, t, 0)

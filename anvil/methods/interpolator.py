@@ -1,10 +1,10 @@
 """One method at one precision on one device, which makes frames between two inputs."""
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import groupby, islice
+from dataclasses import dataclass
+from itertools import cycle, groupby, islice
 from threading import Lock
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -16,12 +16,14 @@ import numpy as np
 from anvil.devices.base import Device, Engine
 from anvil.errors import AnvilError, one_line
 from anvil.graphs.program import Program, Samples, Tensors
-from anvil.images import Floats, Image, centre_crop, to_image, to_tensor
+from anvil.images import Floats, centre_crop, to_image, to_tensor
 from anvil.methods import INPUT_CODE, Method
 from anvil.methods.adaptive import Tile, cut_out, disagreeing_tiles, put_together, share_of_frame
+from anvil.methods.made import BadFrameError, Made
 from anvil.methods.onnx_file import read_graph
+from anvil.methods.times import by_halving
 from anvil.methods.trial import check_shape, check_trial, trial_inputs
-from anvil.models.networks import INPUTS, UNFOLDED, Network
+from anvil.models.networks import INPUTS, TIME, UNFOLDED, Network
 from anvil.motion import MIDPOINT
 from anvil.motion.pair import Pair, Prepared, ms_since
 from anvil.quantisation.calibration import Calibration, generated_calibration, narrowed
@@ -37,25 +39,8 @@ if TYPE_CHECKING:
 
 # Vectors, warps and FFmpeg's filters differ a little from one release to the next.
 _LIBRARIES = av.__version__, cv2.__version__
-
-
-class BadFrameError(AnvilError):
-    """This frame cannot be made, though the next may be."""
-
-
-@dataclass(frozen=True)
-class Made:
-    frame: Image
-    prepare_ms: float | None = None
-    time_ms: float | None = None
-    clipped: float | None = None
-    """The share of the network's watched output that lies at an end of its INT8 range."""
-    outputs: Tensors = field(default_factory=dict)
-    """All that the network returned, as channels x height x width of the frame."""
-    pair: Pair | None = None
-    """The inputs, with the vectors that were used."""
-    skipped: float = 0.0
-    """The share of the network's work that an adaptive method left out."""
+_CALIBRATION_TIMES = 1 / 2, 1 / 32, 31 / 32, 1 / 4, 3 / 4
+"""For a graph that takes the time. Its flows are longest near the ends."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +53,7 @@ class Staged:
     """The pair at the size that the network sees."""
     inputs: Tensors
     shrink_ms: float
+    prepare_ms: float | None
     tiles: list[Tile] | None = None
     """The only parts that need the network. None for the whole frame."""
 
@@ -121,6 +107,7 @@ class Interpolator:
             self.method.name,
             self.method.code,
             self.weights and self.weights.sha256,
+            self.method.makes_any_time,
             self.precision,
             self.device.name,
             self.runtime,
@@ -142,29 +129,50 @@ class Interpolator:
         return made
 
     def make_all(self, requests: list[tuple[Pair, float]]) -> Iterator[Made | BadFrameError]:
-        """Make a frame for each pair and time, in order, as one batch. Pairs share one size."""
-        if blend := self._blend:
-            for pair, t in requests:
-                ready = self._prepared(pair, t)
-                yield Made(blend(ready.first, ready.last, t), ready.prepare_ms, pair=pair)
-            return
-        batch = [self.stage(pair, t) for pair, t in requests]
-        for staged, (outputs, time_ms) in zip(batch, self.run(batch), strict=True):
-            try:
-                yield self.finish(staged, outputs, time_ms)
-            except BadFrameError as error:
-                yield error
+        """Make a frame for each pair and time, in order. Pairs share one size.
 
-    def stage(self, pair: Pair, t: float = MIDPOINT) -> Staged:
-        """Shrink, prealign and pad the pair, so that it is ready for the network."""
+        Ask for all times of a pair at once, so that they share work. See Note [Other times].
+        """
+        for _, t in requests:
+            if not 0 <= t <= 1:
+                raise AnvilError(f"A frame's time must be from 0 to 1, and {t} is not.")
+        if self.method.makes_any_time or all(t == MIDPOINT for _, t in requests):
+            return self._directly(requests)
+        return iter(
+            by_halving(lambda pairs: self._directly([(p, MIDPOINT) for p in pairs]), requests)
+        )
+
+    def _directly(self, requests: list[tuple[Pair, float]]) -> Iterator[Made | BadFrameError]:
+        """Only as many as the device takes at once are staged, since each is large."""
+        shares, waiting = Counter(pair for pair, _ in requests), iter(requests)
+        most = self.device.batch_size(requests[0][0].size) if requests else 1
+        while part := list(islice(waiting, most)):
+            check_cancelled()
+            if blend := self._blend:
+                for pair, t in part:
+                    ready = pair.prepared(self.method.prealignment, t)
+                    frame = blend(ready.first, ready.last, t)
+                    yield Made(frame, _prepare_ms(ready, shares[pair]), pair=pair)
+                continue
+            batch = [self.stage(pair, t, shares[pair]) for pair, t in part]
+            for staged, (outputs, time_ms) in zip(batch, self.run(batch), strict=True):
+                try:
+                    yield self.finish(staged, outputs, time_ms)
+                except BadFrameError as error:
+                    yield error
+
+    def stage(self, pair: Pair, t: float = MIDPOINT, shared_by: int = 1) -> Staged:
+        """Shrink, prealign and pad the pair for one of so many frames that are made from it."""
+        if t != MIDPOINT and not self.method.makes_any_time:
+            raise AnvilError(f"{self.method.name} cannot make t = {t:g} in one step.")
         start = perf_counter()
         seen = self.method.reduction.shrink(pair) if self.method.reduction else pair
         shrink_ms = ms_since(start)
-        inputs, tiles = self.inputs(seen, t), None
+        aligned = seen.prepared(self.method.prealignment, t)
+        inputs, tiles = self._inputs(aligned, t), None
         if self.method.is_adaptive:
-            aligned = self._prepared(seen, t)
             tiles = disagreeing_tiles(aligned.first, aligned.last, inputs["first"].shape[2:])
-        return Staged(pair, t, seen, inputs, shrink_ms, tiles)
+        return Staged(pair, t, seen, inputs, shrink_ms, _prepare_ms(aligned, shared_by), tiles)
 
     def run(self, batch: list[Staged]) -> Iterator[tuple[Tensors, float]]:
         """Run the network alone, and yield its outputs and milliseconds for each pair in order."""
@@ -189,7 +197,7 @@ class Interpolator:
         """Run a user's network once on a known scene, at a size that it is about to be given."""
         with self._trying:
             if not self._is_believed:
-                inputs = trial_inputs(staged.shape)
+                inputs = staged.inputs | trial_inputs(staged.shape)
                 ((outputs, _),) = self.engine(staged.pair.size).run_batch([inputs])
                 with self._naming_the_file():
                     check_trial(outputs["frame"], inputs)
@@ -208,7 +216,7 @@ class Interpolator:
         network, reduction = self.network, self.method.reduction
         pair, seen, inputs = staged.pair, staged.seen, staged.inputs
         limits = self.engine(pair.size).limits
-        prepare_ms = self._prepared(pair, staged.t).prepare_ms
+        prepare_ms = staged.prepare_ms
         width, height = seen.size
         shape = padded[network.outputs[0]].shape
         if network.builder is None:
@@ -218,7 +226,9 @@ class Interpolator:
             raise AnvilError(f"Its output has shape {shape}, unlike its inputs.")
         outputs = {name: tensor[0, :, :height, :width] for name, tensor in padded.items()}
         if "frame" not in outputs:
-            mean = (inputs["first"] + inputs["last"]) * np.float32(0.5)
+            mean = inputs["first"] * np.float32(1 - staged.t) + inputs["last"] * np.float32(
+                staged.t
+            )
             outputs["frame"] = mean[0, :, :height, :width] + outputs["residual"]
         if not np.isfinite(outputs["frame"]).all():
             raise BadFrameError("The network's output holds NaN or infinity.")
@@ -238,18 +248,15 @@ class Interpolator:
             raise AnvilError(f"{self.network.name} was given no weights.")
         return network_program(self.network, self.weights, self.method.form)
 
-    def _prepared(self, pair: Pair, t: float) -> Prepared:
-        if not 0 <= t <= 1:
-            raise AnvilError(f"A frame's time must be from 0 to 1, and {t} is not.")
-        if t != MIDPOINT and not self.method.makes_any_time:
-            name = self.method.name
-            raise AnvilError(f"{name} can make only the middle frame (t = 0.5), not t = {t:g}.")
-        return pair.prepared(self.method.prealignment, t)
-
     def inputs(self, pair: Pair, t: float = MIDPOINT) -> Tensors:
-        prepared, network = self._prepared(pair, t), self.network
-        images = prepared.first, prepared.last
-        return {name: to_tensor(network.pad(x)) for name, x in zip(INPUTS, images, strict=True)}
+        return self._inputs(pair.prepared(self.method.prealignment, t), t)
+
+    def _inputs(self, aligned: Prepared, t: float) -> Tensors:
+        images = map(self.network.pad, (aligned.first, aligned.last))
+        inputs = dict(zip(INPUTS, map(to_tensor, images), strict=True))
+        if self.network.takes_time:
+            inputs[TIME] = np.full_like(inputs["first"][:, :1], t)
+        return inputs
 
     def samples(self, size: tuple[int, int]) -> Samples | None:
         calibration, method = self.calibration(size), self.method
@@ -258,13 +265,14 @@ class Interpolator:
         largest = method.network.fixed_size
         # Generated scenes are already at the scale that the network sees; footage is not.
         reduction = method.reduction if self.footage else None
+        times = _CALIBRATION_TIMES if method.network.takes_time else [MIDPOINT]
 
         def feeds() -> Iterator[Tensors]:
-            for whole in calibration.pairs():
+            for whole, t in zip(calibration.pairs(), cycle(times), strict=False):
                 check_cancelled()
                 pair = reduction.shrink(whole) if reduction else whole
                 first, last = centre_crop(pair.first, largest), centre_crop(pair.last, largest)
-                yield self.inputs(Pair(first, last))
+                yield self.inputs(Pair(first, last), t)
 
         code = fingerprint(*INPUT_CODE, "anvil.video.scenes")
         preparation = method.prealignment, reduction and reduction.size, code, _LIBRARIES
@@ -295,9 +303,14 @@ def network_program(network: Network, weights: Weights, form: str | None = None)
 
     is_foreign = network.builder is None
     code = fingerprint(read_graph.__module__, *network.modules)
-    key = digest_of(network.builder, network.outputs, code, weights.sha256, form)
+    key = digest_of(network.builder, network.inputs, network.outputs, code, weights.sha256, form)
     facts = form == UNFOLDED, network.bytes_per_pixel, is_foreign
-    return Program(key, build, INPUTS, network.outputs, *facts)
+    return Program(key, build, network.inputs, network.outputs, *facts)
+
+
+def _prepare_ms(prepared: Prepared, shared_by: int) -> float | None:
+    """One frame's time for prealignment, when so many frames share the finding of the motion."""
+    return prepared.prepare_ms and prepared.prepare_ms - prepared.fit_ms * (1 - 1 / shared_by)
 
 
 def _share_at_limits(values: Floats, low: float, high: float) -> float:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from anvil.images import Image
 
 INPUTS = "first", "last"
+TIME = "t"
+"""A third input: one plane of the frames' size, filled with the time of the wanted frame."""
 UNFOLDED, CONCAT = "unfolded", "concat"
 PAD_BORDERS = {"zeros": "CONSTANT", "reflect": "REFLECT_101", "replicate": "REPLICATE"}
 
@@ -40,6 +42,10 @@ class Network:
     official: HubCheckpoint | None = None
     training_keys: tuple[str, ...] = ()
     """Prefixes of checkpoint keys that inference does not use."""
+    takes_time: bool = False
+    """Whether its graph has the input `TIME`."""
+    can_take_time: bool = False
+    """Whether `forward` also accepts that input, which is left out when only midpoints are made."""
     fixed_size: tuple[int, int] | None = None
     """The only width and height that the graph takes."""
     forms: tuple[str, ...] = ()
@@ -52,6 +58,10 @@ class Network:
     """Roughly its peak memory on a CPU."""
     simulated_s_per_megapixel: float = 550
     """Roughly how long one core takes to simulate an NPU that runs it."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*INPUTS, TIME) if self.takes_time else INPUTS
 
     @property
     def modules(self) -> tuple[str, ...]:
@@ -76,3 +86,7 @@ class Network:
                 raise AnvilError(f"Its graph is fixed at {size}: use {option('crop', size)}.")
         border = getattr(cv2, f"BORDER_{PAD_BORDERS[self.pad_fill]}")
         return cv2.copyMakeBorder(image, 0, bottom, 0, right, border)
+
+
+def channels_of(input_name: str) -> int:
+    return 1 if input_name == TIME else 3

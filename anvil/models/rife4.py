@@ -58,7 +58,6 @@ class Stage(nn.Module):
 class Rife4(Model):
     def __init__(self) -> None:
         super().__init__()
-        self.t = 0.5  # when the interpolated frame falls, from the first frame (0) to the last (1)
         self.block0 = Stage(15, 192, 16)
         self.block1 = Stage(28, 128, 8)
         self.block2 = Stage(28, 96, 4)
@@ -66,8 +65,11 @@ class Rife4(Model):
         self.block4 = Stage(28, 32, 1)
         self.encode = Encoder()
 
-    def forward(self, first: Tensor, last: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        time = torch.full_like(first[:, :1], self.t)
+    def forward(
+        self, first: Tensor, last: Tensor, time: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        if time is None:
+            time = torch.full_like(first[:, :1], 0.5)
         encoded = self.encode(first), self.encode(last)
         flow, logit, features = self.block0([first, last, *encoded, time], None)
         for stage in (self.block1, self.block2, self.block3, self.block4):

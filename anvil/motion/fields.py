@@ -1,10 +1,15 @@
 """Motion fields: painting them from vectors, smoothing them, and moving frames along them."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
 from anvil.images import Floats, Image
 from anvil.motion.vectors import Vectors
+
+Aligner = Callable[[float], tuple[Image, Image]]
+"""Moves two frames to a time `t`, along motion that was found once for all times."""
 
 CELL = 4
 """The field is smoothed on a grid this many times coarser than the frame."""

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from anvil.images import Floats, Image
-from anvil.motion.fields import align_at, enlarge, median, paint_cells
+from anvil.motion.fields import Aligner, align_at, enlarge, median, paint_cells
 from anvil.motion.refined import align_refined
 from anvil.motion.vectors import Vectors
 
@@ -36,14 +36,13 @@ def _align(
     first: Image,
     last: Image,
     vectors: Vectors,
-    t: float,
-) -> tuple[Image, Image]:
+) -> Aligner:
     height, width = first.shape[:2]
     cells = paint_cells(vectors, width, height, centred)
-    return align_at(first, last, to_field(cells, width, height), t)
+    return partial(align_at, first, last, to_field(cells, width, height))
 
 
-PREALIGNMENTS: dict[str, Callable[[Image, Image, Vectors, float], tuple[Image, Image]] | None] = {
+PREALIGNMENTS: dict[str, Callable[[Image, Image, Vectors], Aligner] | None] = {
     "none": None,
     "hold": partial(_align, _held_field, False),
     "median": partial(_align, _median_field, False),
@@ -51,4 +50,4 @@ PREALIGNMENTS: dict[str, Callable[[Image, Image, Vectors, float], tuple[Image, I
     "centre": partial(_align, smooth_field, True),
     "refined": align_refined,
 }
-"""Each adds one improvement to the one before it. They take two frames, their vectors and `t`."""
+"""Each adds one improvement to the one before it. They take two frames and their vectors."""

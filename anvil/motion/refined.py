@@ -4,13 +4,14 @@ Nothing changes in the network that follows. The method and its figures are in d
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
 
 from anvil.images import Floats, Image
-from anvil.motion.fields import CELL, enlarge, median, paint_cells, sample
+from anvil.motion.fields import CELL, Aligner, enlarge, median, paint_cells, sample
 from anvil.motion.vectors import Vectors
 
 _OWN_ADVANTAGE = 0.9
@@ -53,8 +54,8 @@ _EFFORTS = (
 """Larger frames get less work per pixel, to keep the time near that of a small one."""
 
 
-def align_refined(first: Image, last: Image, vectors: Vectors, t: float) -> tuple[Image, Image]:
-    """Move both frames to time `t`. The motion is always fitted halfway between them."""
+def align_refined(first: Image, last: Image, vectors: Vectors) -> Aligner:
+    """The motion is fitted halfway between the frames, and serves every time."""
     height, width = first.shape[:2]
     effort = next(item for item in _EFFORTS if width * height <= item.most_pixels)
     cell = min(effort.cell, width // 2, height // 2)
@@ -76,7 +77,7 @@ def align_refined(first: Image, last: Image, vectors: Vectors, t: float) -> tupl
             cells = median(_best_nearby(cells, *lumas[step.detail], step))
         else:
             cells = _fitted(cells, *lumas[step.detail], step.detail)
-    return _meet(first, last, cells * to_pixels, t, effort.interpolation)
+    return partial(_meet, first, last, cells * to_pixels, effort.interpolation)
 
 
 def _filled(cells: Floats) -> Floats:
@@ -158,7 +159,7 @@ def _fitted(cells: Floats, first: Floats, last: Floats, detail: int) -> Floats:
     return cells + np.clip(cv2.merge(steps), -_LONGEST_STEP, _LONGEST_STEP) / (2 * detail)
 
 
-def _meet(first: Image, last: Image, cells: Floats, t: float, how: int) -> tuple[Image, Image]:
+def _meet(first: Image, last: Image, cells: Floats, how: int, t: float) -> tuple[Image, Image]:
     """Warp both frames to time `t`. Where one is read beyond its edge, use the other."""
     height, width = first.shape[:2]
     moves = cells * (-2 * t), cells * (2 - 2 * t)

@@ -11,7 +11,8 @@ import av
 
 from anvil.graphs.program import Tensors
 from anvil.images import Image
-from anvil.methods.interpolator import BadFrameError, Interpolator, Staged
+from anvil.methods.interpolator import Interpolator, Staged
+from anvil.methods.made import BadFrameError
 from anvil.motion import MIDPOINT
 from anvil.motion.cuts import Step, small_grey
 from anvil.motion.pair import Pair, ms_since

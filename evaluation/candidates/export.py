@@ -16,6 +16,7 @@ from anvil.images import check_size
 from anvil.messages import option
 from anvil.methods import Method
 from anvil.methods.interpolator import Interpolator
+from anvil.models.networks import channels_of
 from anvil.quantisation.building import graph_bytes
 from evaluation.candidates.opening import interpolator_of_run
 from evaluation.candidates.weights import network_of
@@ -68,9 +69,11 @@ def deploy(
             f"An ONNX file is for no particular SoC: add {option('device', 'htp-sim')}."
         )
     program = local.program()
-    images = {"dtype": "float32", "shape": [1, 3, "height", "width"]}
     edges = {
-        "inputs": [{"name": name} | images for name in program.inputs],
+        "inputs": [
+            {"name": name, "dtype": "float32", "shape": [1, channels_of(name), "height", "width"]}
+            for name in program.inputs
+        ],
         "outputs": [{"name": name, "dtype": "float32"} for name in program.outputs],
     }
     data = graph_bytes(program, candidate.precision, local.samples(size))

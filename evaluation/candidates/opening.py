@@ -8,7 +8,8 @@ from anvil.devices import find_device
 from anvil.devices.base import Device
 from anvil.errors import AnvilError
 from anvil.images import Image, centre_crop, pixel_digest
-from anvil.methods.interpolator import Interpolator, Made
+from anvil.methods.interpolator import Interpolator
+from anvil.methods.made import Made
 from anvil.motion.pair import Pair
 from anvil.motion.stream import Stream, StreamVectors
 from anvil.quantisation.calibration import Calibration

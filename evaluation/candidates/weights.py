@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -77,7 +77,8 @@ def method_of(candidate: Candidate) -> Method:
     origin = candidate.origin
     if origin.graph and origin.weights:
         return graph_method(Path(origin.weights))
-    return parse_method(candidate.method)
+    method = parse_method(candidate.method)
+    return method.for_any_time() if candidate.makes_any_time else method
 
 
 def network_of(method: Method) -> Network:
@@ -149,3 +150,8 @@ def settle_weights(candidate: Candidate, report: Callable[[str], None]) -> list[
     pending = PendingWeights([candidate])
     pending.wait(report)
     return pending.settle(candidate)
+
+
+def for_any_time(candidate: Candidate) -> Candidate:
+    """The candidate for a job that asks it for other times than the midpoint."""
+    return replace(candidate, makes_any_time=method_of(candidate).for_any_time().makes_any_time)

@@ -10,7 +10,7 @@ from weakref import ref
 
 from anvil.errors import AnvilError, one_line
 from anvil.images import Image, decode_image, encode_png
-from anvil.methods.interpolator import Made
+from anvil.methods.made import Made
 from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.protocol.span import Span

@@ -60,6 +60,8 @@ class Candidate:
     """Empty until the weights are known, and for a method that has none."""
     weights_sha256: str = ""
     soc: str = ""
+    makes_any_time: bool = False
+    """Whether it makes other times than the midpoint in one step. Set only if the job has any."""
     details: Details = field(default_factory=dict)
     """Facts about how its frames were made, by the heading under which they are shown."""
     error: str = ""

@@ -14,11 +14,12 @@ from evaluation.candidates.assignment import assign, has_npu
 from evaluation.candidates.calibration import plan_calibration
 from evaluation.candidates.lineage.overlap import note_training
 from evaluation.candidates.resolve import method_words
-from evaluation.candidates.weights import named_path, parse_weights
+from evaluation.candidates.weights import for_any_time, named_path, parse_weights
 from evaluation.metrics import default_choices, metric_choice
 from evaluation.records.candidate import IMPORTED, Candidate, Origin
 from evaluation.records.request import Request
 from evaluation.sources import find_sources, source_word
+from evaluation.sources.factor import at_factor, check_factor
 from evaluation.sources.imported import plan_import
 from evaluation.sources.sequence import Found, Sequence
 from evaluation.workspace.records import Plan, Setup
@@ -32,12 +33,14 @@ _READ_ONLY_CACHE = Notice(
 def make_plan(asked: Request) -> Plan:
     request = normalised(asked)
     assignment = assign(request)
-    found = find_sources(request.sources, request.yuv_size)
+    found = at_factor(find_sources(request.sources, request.yuv_size), request.factor)
+    if any(sequence.factor > 2 for sequence in found.sequences):
+        assignment.candidates = list(map(for_any_time, assignment.candidates))
     candidates = assignment.candidates + _imported_candidates(request, found, assignment.candidates)
     note_training(candidates, found.sequences, request.limit)
     available = Counter(found.missing)
     for sequence in found.sequences:
-        available[sequence.dataset] += sequence.available
+        available[sequence.dataset] += sequence.hidden_count
     notices = found.notices + assignment.notices
     if size := bytes_to_fetch(found.sequences, request.limit):
         notices.append(Notice(f"This run downloads {decimal(size)} of footage."))
@@ -65,6 +68,7 @@ def normalised(request: Request) -> Request:
         raise AnvilError("Choose at least one method.")
     if request.limit is not None and request.limit < 1:
         raise AnvilError(f"The limit is {request.limit}; it must be at least 1.")
+    check_factor(request.factor)
     if request.crop:
         check_size(*request.crop, "The crop")
     precisions = list(dict.fromkeys(name.lower() for name in request.precisions))

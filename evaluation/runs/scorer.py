@@ -13,7 +13,8 @@ from anvil.devices.base import Device
 from anvil.errors import AnvilError, one_line
 from anvil.images import Image, encode_png
 from anvil.messages import option
-from anvil.methods.interpolator import BadFrameError, Interpolator, Made
+from anvil.methods.interpolator import Interpolator
+from anvil.methods.made import BadFrameError, Made
 from anvil.motion.pair import Pair
 from evaluation.metrics.base import Judge, Measure, Metric
 from evaluation.metrics.psnr import PSNR
@@ -34,12 +35,6 @@ class SharedSpan:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedSpan, (self.span, self.triplets)
-
-    def prealign(self, pair: Pair, prealignment: str | None) -> None:
-        if prealignment:
-            with self._locks["prealignment"]:
-                for t in self.span.times:
-                    pair.prepared(prealignment, t)
 
     def judge(self, metric: Metric, measure: Measure) -> Judge:
         with self._locks[metric.column]:
@@ -153,8 +148,6 @@ def _frames(task: Task) -> Iterator[list[Made | BadFrameError]]:
     unmade = [item for item in task.items if item.frames is None]
     made: Iterator[Made | BadFrameError] = iter(())
     if unmade and (interpolator := task.interpolator):
-        for item in unmade:
-            item.shared.prealign(item.pair, interpolator.method.prealignment)
         wanted = [(item.pair, t) for item in unmade for t in item.shared.span.times]
         made = map(_frame_alone, interpolator.make_all(wanted))
     for item in task.items:

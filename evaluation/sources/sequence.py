@@ -41,6 +41,10 @@ class Sequence:
         width, height = crop or (self.width, self.height)
         return min(width, self.width), min(height, self.height)
 
+    @property
+    def hidden_count(self) -> int:
+        return self.available * (self.factor - 1)
+
     def frames(self, limit: int | None = None) -> list[int]:
         """The hidden frames of all spans, or of `limit` spans spread from the first to the last."""
         firsts = [self.first_frame + self.factor * step for step in range(self.available)]

@@ -24,6 +24,7 @@ from anvil.graphs.export import cpu_session, disabled_optimizers, export_key, ex
 from anvil.graphs.program import Program, Tensors, shape_of
 from anvil.images import to_tensor
 from anvil.messages import option
+from anvil.models.networks import TIME
 from anvil.motion.pair import ms_since
 from anvil.quantisation.building import DETAILS, LIMITS
 from anvil.system.cache import cached, digest_of
@@ -134,10 +135,11 @@ class Fp32Engine(Engine):
         return self._fallback(result) if isinstance(result, str) else result
 
     def _difference(self, engine: Engine, inputs: Tensors) -> str:
-        if not all(np.ptp(x, axis=(2, 3)).max() > 0.1 for x in inputs.values()):  # flat, or NaN
+        frames = [name for name in inputs if name != TIME]
+        if not all(np.ptp(inputs[x], axis=(2, 3)).max() > 0.1 for x in frames):  # flat, or NaN
             height, width = shape_of(inputs)[2:]
             scene = map(to_tensor, random_pair(0, (width, height), 1, 4))
-            inputs = dict(zip(inputs, scene, strict=False))
+            inputs = inputs | dict(zip(frames, scene, strict=False))
         expected = self._fallback("").run(inputs)[0]
         try:
             found = engine.run(inputs)[0]

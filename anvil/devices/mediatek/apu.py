@@ -57,7 +57,8 @@ class Apu(Npu):
         self, program: Program, precision: str, samples: Samples | None, size: Size
     ) -> Deployable:
         call = partial(Isolated("LiteRT's converter").call, timeout_s=_TIMEOUT_S)
-        convert = partial(call, f"{_CONVERTER}:convert", program.build(), program.outputs)
+        edges = program.inputs, program.outputs
+        convert = partial(call, f"{_CONVERTER}:convert", program.build(), *edges)
         ranges = None
         if samples:
             key = self.file_key(graph_key(program, "ranges", samples))

@@ -11,6 +11,7 @@ from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import quantizer, recipe
 
 from anvil.devices.deployable import CHANNELS_FIRST, CHANNELS_LAST, Deployable, Edge
+from anvil.models.networks import channels_of
 from anvil.quantisation.ranges import Ranges
 from anvil.system.drafts import scratch_folder
 
@@ -20,14 +21,22 @@ class _ChannelsLast(torch.nn.Module):
         super().__init__()
         self.network, self.outputs = network, outputs
 
-    def forward(self, first: torch.Tensor, last: torch.Tensor) -> dict[str, torch.Tensor]:
+    def forward(
+        self, first: torch.Tensor, last: torch.Tensor, t: torch.Tensor | None = None
+    ) -> dict[str, torch.Tensor]:
         # Joined first, or the converter leaves three full-size transposes around the network's own.
-        results = self.network(*torch.cat([first, last], 3).permute(CHANNELS_FIRST).split(3, 1))
+        joined = torch.cat([first, last] if t is None else [first, last, t], 3)
+        results = self.network(*joined.permute(CHANNELS_FIRST).split(3, 1))
         return {n: x.permute(CHANNELS_LAST) for n, x in zip(self.outputs, results, strict=True)}
 
 
-def convert(network: torch.nn.Module, outputs: tuple[str, ...], size: tuple[int, int]) -> bytes:
-    images = {name: torch.zeros(1, size[1], size[0], 3) for name in ("first", "last")}
+def convert(
+    network: torch.nn.Module,
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    size: tuple[int, int],
+) -> bytes:
+    images = {name: torch.zeros(1, size[1], size[0], channels_of(name)) for name in inputs}
     with scratch_folder() as folder:
         path = Path(folder, "graph.tflite")
         module = _ChannelsLast(network, outputs).eval()

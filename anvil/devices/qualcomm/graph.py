@@ -18,6 +18,7 @@ from onnx import TensorProto, helper
 from anvil.devices.deployable import CHANNELS_FIRST, CHANNELS_LAST
 from anvil.graphs.editing import Rewrite
 from anvil.graphs.program import Program, Samples
+from anvil.models.networks import channels_of
 from anvil.quantisation.building import calibrated_grids, exact_graph
 from anvil.quantisation.int8 import Grid, quantise, quantised_operators
 from anvil.quantisation.schemes import parse_scheme
@@ -81,7 +82,9 @@ def _rewritten(
         node.name = f"{node.op_type}_{number}"
     for item in (*done.graph.input, *done.graph.output):
         kind = TensorProto.UINT8 if item.name in grids else TensorProto.FLOAT
-        shape = [1, size[1], size[0], 3] if item.name in program.inputs else None
+        shape = (
+            [1, size[1], size[0], channels_of(item.name)] if item.name in program.inputs else None
+        )
         item.CopyFrom(helper.make_tensor_value_info(item.name, kind, shape))
     return done
 

@@ -85,13 +85,21 @@ def test_real_weights_match_the_published_code(name, copy):
     assert_matches(NETWORKS[name], existing(copy), golden)
 
 
-@pytest.mark.parametrize("name", ["rife4", "ifrnet"])
-def test_other_times(name, tmp_path):
-    network, inputs = NETWORKS[name], golden_arrays("inputs")
-    model = load_network(network, formula_checkpoint(name, tmp_path)).for_inference()
+def test_rife4_at_a_quarter_matches_the_published_code(tmp_path):
+    method, inputs = parse_method("rife4").for_any_time(), golden_arrays("inputs")
+    weights = user_weights(method.network, formula_checkpoint("rife4", tmp_path))
+    interpolator = Interpolator(method, weights, "fp32", CPU)
+    made = interpolator.make(Pair(inputs["b_img0"], inputs["b_img1"]), 0.25)
+    assert np.abs(made.outputs["frame"] - golden_arrays("rife_v4")["b_t025_frame"]).max() < 1e-4
+    assert interpolator.details["computed by"] == "ncnn"
+
+
+def test_ifrnet_at_a_quarter_matches_the_published_code(tmp_path):
+    network, inputs = NETWORKS["ifrnet"], golden_arrays("inputs")
+    model = load_network(network, formula_checkpoint("ifrnet", tmp_path)).for_inference()
     model.t = 0.25
     images = (torch.from_numpy(to_tensor(network.pad(inputs[f"b_img{i}"]))) for i in range(2))
-    golden = golden_arrays(GOLDEN[name][0])["b_t025_frame"]
+    golden = golden_arrays("ifrnet")["b_t025_frame"]
     assert np.abs(model(*images)[0][0, :, :50, :70].numpy() - golden).max() < 1e-4
 
 

@@ -19,8 +19,8 @@ from tests.helpers import ROOT, mean_error, pan
 def test_prealignment_matches_the_authors(variant, prefix):
     inputs, golden = golden_arrays("inputs"), golden_arrays("prealign")
     aligned = PREALIGNMENTS[variant](
-        inputs["a_img0"], inputs["a_img1"], golden["mvs"].astype(np.int32), 0.5
-    )
+        inputs["a_img0"], inputs["a_img1"], golden["mvs"].astype(np.int32)
+    )(0.5)
     for index, image in enumerate(aligned):
         error = np.abs(image.astype(int) - golden[f"{prefix}_img{index}"])
         assert error.max() <= 4
@@ -97,5 +97,5 @@ def test_a_pair_with_no_p_frame_has_no_motion():
     first, last = pan(1, (160, 96))[0], pan(1, (160, 96), photograph="coffee")[0]
     vectors = motion_vectors(first, last)
     assert len(vectors) == 0
-    aligned = PREALIGNMENTS["paper"](first, last, vectors, 0.5)
+    aligned = PREALIGNMENTS["paper"](first, last, vectors)(0.5)
     assert mean_error(aligned, [first, last]) == 0

@@ -13,7 +13,8 @@ from anvil.graphs.export import plain_graph
 from anvil.graphs.program import Program, Samples
 from anvil.images import to_image, to_tensor
 from anvil.methods import NETWORKS, parse_method
-from anvil.methods.interpolator import BadFrameError, Interpolator, network_program
+from anvil.methods.interpolator import Interpolator, network_program
+from anvil.methods.made import BadFrameError
 from anvil.motion.pair import Pair
 from anvil.quantisation.building import graph_bytes
 from anvil.quantisation.calibration import Calibration

@@ -234,7 +234,7 @@ def test_refined_prealignment_repairs_missing_and_wrong_vectors():
     vectors = vectors[~((x < 100) & (y > 40) & (y < 120))]
     scores = {}
     for name in ("centre", "refined"):
-        early, late = PREALIGNMENTS[name](first, last, vectors, 0.5)
+        early, late = PREALIGNMENTS[name](first, last, vectors)(0.5)
         scores[name] = psnr(truth[:, 8:-8], (early // 2 + late // 2)[:, 8:-8])
     assert scores["refined"] > scores["centre"] + 10
 
