@@ -1,4 +1,4 @@
-"""Trying a user's network on a known scene, to see whether its output is a frame in our form.
+"""Trying a user's method on a known scene, to see whether its output is a frame in our form.
 
 A poor or untrained network must still be scored. So its values are refused only when they are
 recognisably a frame in another convention, and never for being far from the truth.
@@ -8,7 +8,7 @@ import numpy as np
 
 from anvil.errors import AnvilError
 from anvil.graphs.program import Tensors
-from anvil.images import Floats
+from anvil.images import Floats, Image, to_image, to_tensor
 from anvil.models.networks import INPUTS
 
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -25,6 +25,7 @@ _RANGES = {
 _RECOGNISED = 0.3
 """A convention is believed when undoing it leaves under this share of the scene's variation."""
 _NEEDED = "It must be the middle frame as RGB from 0 to 1, like its inputs."
+_NEEDED_PICTURE = "It must be a picture with the channel order and the levels of its inputs."
 
 
 def trial_inputs(shape: tuple[int, ...]) -> Tensors:
@@ -38,6 +39,20 @@ def trial_inputs(shape: tuple[int, ...]) -> Tensors:
     return dict(zip(INPUTS, map(scene, (0, 0.02)), strict=True))
 
 
+def trial_pair(size: tuple[int, int]) -> tuple[Image, Image]:
+    """The same scene as two 8-bit frames of this width and height, for `check_picture`."""
+    inputs = trial_inputs((1, 3, size[1], size[0]))
+    return to_image(inputs["first"][0]), to_image(inputs["last"][0])
+
+
+def check_picture(made: Image, first: Image) -> None:
+    """Do as `check_trial` does for an 8-bit frame. `first` is the first of `trial_pair`."""
+    check_shape(made.shape, first.shape)
+    if made.max() == 1:
+        raise AnvilError("its output holds only 0 and 1, as if it had not been scaled to 0..255.")
+    check_trial(to_tensor(made), {"first": to_tensor(first)}, _NEEDED_PICTURE)
+
+
 def check_shape(found: tuple[int, ...], given: tuple[int, ...]) -> None:
     if found != given:
         shapes = [" x ".join(map(str, shape)) or "one number" for shape in (found, given)]
@@ -47,7 +62,8 @@ def check_shape(found: tuple[int, ...], given: tuple[int, ...]) -> None:
         )
 
 
-def check_trial(output: Floats, inputs: Tensors) -> None:
+def check_trial(output: Floats, inputs: Tensors, needed: str = _NEEDED) -> None:
+    """Raise `AnvilError` for a wrong shape, range or channel order. The message begins "its"."""
     check_shape(output.shape, inputs["first"].shape)
     if not np.isfinite(output).all():
         return  # each frame that holds such values fails by itself
@@ -71,4 +87,4 @@ def check_trial(output: Floats, inputs: Tensors) -> None:
         faults.append(f"is in 0..255 or more (it reaches {made.max():.0f})")
     if faults:
         subject = "its output's range" if faults[0].startswith("is in") else "its output"
-        raise AnvilError(f"{subject} {faults[0]}. {_NEEDED}")
+        raise AnvilError(f"{subject} {faults[0]}. {needed}")
