@@ -29,7 +29,7 @@ class Pair:
 
     def __init__(self, first: Image, last: Image, vectors: Vectors | None = None) -> None:
         """Pass `vectors` if they came with a stream. Otherwise they are made on first use."""
-        self.first, self.last = first, last
+        self.first, self.last, self.given_vectors = first, last, vectors
         self._vectors, self._vectors_ms = vectors, 0.0
         self._fitted: dict[str, tuple[Aligner, float]] = {}
         self._latest: dict[str, tuple[float, Prepared]] = {}

@@ -8,9 +8,9 @@ import av
 import numpy as np
 from av.video.frame import PictureType
 
-from anvil.images import Image
-from anvil.motion.vectors import COLUMNS, Vectors, coded_frames, vector_rows
+from anvil.motion.vectors import COLUMNS, Vectors, vector_rows
 
+FPS = 25
 PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow"
 _NAME = re.compile(rf"stream(?:-({PRESETS.replace(' ', '|')})-crf([1-4]?\d|5[01])-b([0-7]))?")
 
@@ -31,6 +31,17 @@ class Stream:
     def variant(self) -> str:
         return f"stream-{self.preset}-crf{self.crf}-b{self.b_frames}"
 
+    @property
+    def options(self) -> dict[str, str]:
+        """x264's options.
+
+        FFmpeg does not export which frame a vector points to. With one reference and no B-pyramid
+        it can only be the nearest I- or P-frame before or after.
+        """
+        pattern = f"bframes={self.b_frames}:b-adapt=0:b-pyramid=none:ref=1"
+        settings = f"keyint=250:min-keyint=250:{pattern}"
+        return {"preset": self.preset, "crf": str(self.crf), "x264-params": settings}
+
 
 @dataclass(frozen=True)
 class StreamVectors:
@@ -40,20 +51,16 @@ class StreamVectors:
     """How many frames away their reference is; None for an I-frame, which has no vectors."""
 
 
-def stream_vectors(images: Iterable[Image], stream: Stream) -> Iterator[StreamVectors]:
-    """Encode the images as one 25 fps stream, and yield the vectors of each.
-
-    FFmpeg does not export which frame a vector points to. With one reference and no B-pyramid it
-    can only be the nearest I- or P-frame before or after.
-    """
-    settings = f"keyint=250:min-keyint=250:bframes={stream.b_frames}:b-adapt=0:b-pyramid=none:ref=1"
-    options = {"preset": stream.preset, "crf": str(stream.crf), "x264-params": settings}
-    waiting: list[av.VideoFrame] = []
-    for frame in coded_frames(images, 25, options):
-        waiting.append(frame)
-        if frame.pict_type != PictureType.B:
-            for position, held in enumerate(waiting, 1):
-                yield _towards_previous(held, position, len(waiting) - position)
+def stream_vectors(
+    frames: Iterable[tuple[int, av.VideoFrame]],
+) -> Iterator[tuple[int, StreamVectors]]:
+    """Yield the vectors of the numbered, decoded frames of a stream with `Stream.options`."""
+    waiting: list[tuple[int, av.VideoFrame]] = []
+    for last in frames:
+        waiting.append(last)
+        if last[1].pict_type != PictureType.B:
+            for position, (number, held) in enumerate(waiting, 1):
+                yield number, _towards_previous(held, position, len(waiting) - position)
             waiting.clear()
 
 

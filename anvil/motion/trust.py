@@ -14,7 +14,8 @@ from av.video.frame import PictureType
 from anvil.images import Floats, Image
 from anvil.motion.vectors import Vectors, vector_rows
 
-_REMEMBERED = 4
+REMEMBERED = 4
+"""A frame's verdict depends on so many frames before it."""
 _BLOCKS = 1024
 """At most so many blocks are checked, at 4x4 points each."""
 _POINTS = (np.arange(4, dtype=np.float32) - 1.5) / 4
@@ -25,7 +26,7 @@ class VectorChecker:
     """Sees every frame of a stream in display order, and judges the vectors of each."""
 
     def __init__(self) -> None:
-        self._earlier: deque[Image] = deque(maxlen=_REMEMBERED)
+        self._earlier: deque[Image] = deque(maxlen=REMEMBERED)
         self._follows_b_frame = False
 
     def trusted_vectors(self, frame: av.VideoFrame, grey: Image) -> Vectors | None:

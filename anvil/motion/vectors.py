@@ -52,6 +52,14 @@ def repeatable(options: dict[str, str]) -> dict[str, str]:
     return options | {"x264-params": ":".join(settings)}
 
 
+def even_frame(image: Image) -> av.VideoFrame:
+    """Convert the image to 4:2:0. An odd side gets its last row or column again."""
+    height, width = image.shape[:2]
+    even: Image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+    frame = av.VideoFrame.from_ndarray(even, format="rgb24")
+    return frame.reformat(format="yuv420p", interpolation=Interpolation.BICUBIC)
+
+
 def coded_frames(
     images: Iterable[Image], fps: int, options: dict[str, str]
 ) -> Iterator[av.VideoFrame]:
@@ -65,10 +73,7 @@ def coded_frames(
     decoder = av.CodecContext.create("h264", "r")
     decoder.options = {"flags2": "+export_mvs"}
     for index, image in enumerate(images):
-        height, width = image.shape[:2]
-        even: Image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        frame = av.VideoFrame.from_ndarray(even, format="rgb24")
-        frame = frame.reformat(format="yuv420p", interpolation=Interpolation.BICUBIC)
+        frame = even_frame(image)
         frame.pts = index
         if not index:
             encoder.width, encoder.height = frame.width, frame.height

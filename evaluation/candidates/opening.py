@@ -1,8 +1,6 @@
 """Opening a candidate, so that it can make frames."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Generic, TypeVar
 
 from anvil.devices import find_device
 from anvil.devices.base import Device
@@ -11,10 +9,10 @@ from anvil.images import Image, centre_crop, pixel_digest
 from anvil.methods.interpolator import Interpolator
 from anvil.methods.made import Made
 from anvil.motion.pair import Pair
-from anvil.motion.stream import Stream, StreamVectors
 from anvil.quantisation.calibration import Calibration
 from anvil.system.cache import digest_of
 from evaluation.candidates.calibration import open_calibration
+from evaluation.candidates.inputs import Cursor, Inputs, SharedInputs
 from evaluation.candidates.weights import method_of, weights_of
 from evaluation.protocol import PREALIGNMENTS_SINCE, PROTOCOL_VERSION
 from evaluation.protocol.span import Span
@@ -24,8 +22,6 @@ from evaluation.sources.clips import open_clip
 from evaluation.sources.imported import mark
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import RunRecord
-
-T = TypeVar("T")
 
 
 def open_interpolator(
@@ -61,21 +57,23 @@ class OpenCandidate(ABC):
     device: Device | None = None
     """Where its network runs, if it has one."""
     is_timed = False
+    inputs = Inputs()
 
-    def expect(self, sequence: Sequence, frames: list[int]) -> None:  # noqa: B027 (optional)
+    def expect(self, sequence: Sequence, frames: list[int]) -> None:
         """The spans of these hidden frames, or some of them, come next and in order."""
+        self.inputs.expect(sequence, frames)
 
     def keys(self, span: Span) -> list[str]:
         """For each hidden frame, a hash of everything that it and its scores depend on.
 
         That includes the rest of the span, which a temporal metric looks at.
         """
-        identity = self._identity(span)
+        identity = self._identity(span), self.inputs.identity(span)
         return [digest_of(PROTOCOL_VERSION, span.pixels, t, identity) for t in span.times]
 
     def pair(self, span: Span) -> Pair:
         """The inputs as this candidate has them. It passes them through to the viewer."""
-        return span.pair
+        return self.inputs.pair(span)
 
     def given(self, span: Span) -> list[Image] | None:
         """The frames, if another tool has made them."""
@@ -94,13 +92,16 @@ class OpenCandidate(ABC):
         """What its frames depend on, apart from the span's own pixels."""
 
 
-def open_candidate(candidate: Candidate, run: RunRecord, workers: int = 1) -> OpenCandidate:
+def open_candidate(
+    candidate: Candidate, run: RunRecord, workers: int = 1, shared: SharedInputs | None = None
+) -> OpenCandidate:
+    """Candidates that are given the same `shared` must be asked for the same spans, in step."""
     if imported := candidate.origin.imported:
         return _OpenImport(imported, run.request.crop)
-    interpolator = interpolator_of_run(candidate, run, workers)
-    if stream := interpolator.method.stream:
-        return _OpenStreamMethod(interpolator, stream, run.request.crop)
-    return _OpenMethod(interpolator)
+    opened = _OpenMethod(interpolator_of_run(candidate, run, workers))
+    stream = opened.interpolator.method.stream
+    opened.inputs = (shared or SharedInputs(run.request.crop)).of_kind(candidate.input, stream)
+    return opened
 
 
 class _OpenMethod(OpenCandidate):
@@ -129,23 +130,6 @@ class _OpenMethod(OpenCandidate):
         return self.interpolator.key(span.pair.size)
 
 
-class _OpenStreamMethod(_OpenMethod):
-    def __init__(self, interpolator: Interpolator, stream: Stream, crop: Size | None) -> None:
-        super().__init__(interpolator)
-        self._stream, self._crop = stream, crop
-        self._cursor: _Cursor[StreamVectors] = _Cursor(())
-
-    def expect(self, sequence: Sequence, frames: list[int]) -> None:
-        self._cursor = _Cursor(sequence.stream_vectors(self._stream, self._crop))
-
-    def pair(self, span: Span) -> Pair:
-        return Pair(span.pair.first, span.pair.last, self._cursor.at(span.hidden[0]).vectors)
-
-    def _identity(self, span: Span) -> object:
-        # The vectors depend on the rest of the clip too, which the span's pixels do not show.
-        return super()._identity(span), pixel_digest(self.pair(span).vectors)
-
-
 class _OpenImport(OpenCandidate):
     """Imports are lined up for factor 2 alone, so each of their spans has one hidden frame."""
 
@@ -154,7 +138,7 @@ class _OpenImport(OpenCandidate):
     def __init__(self, imported: Imported, crop: Size | None) -> None:
         self._imported, self._crop = imported, crop
         self._clip = open_clip(imported.address)
-        self._cursor: _Cursor[Image] = _Cursor(())
+        self._cursor: Cursor[Image] = Cursor(())
         self._checked: int | None = None
 
     def expect(self, sequence: Sequence, frames: list[int]) -> None:
@@ -162,7 +146,7 @@ class _OpenImport(OpenCandidate):
         if max(indices) >= self._clip.info.frame_count:
             path = self._imported.address.path
             raise AnvilError(f"{path}: it has lost frames since this run began.")
-        self._cursor = _Cursor(zip(indices, self._clip.read(indices), strict=True))
+        self._cursor = Cursor(zip(indices, self._clip.read(indices), strict=True))
         self._checked = None
 
     def given(self, span: Span) -> list[Image]:
@@ -183,16 +167,3 @@ class _OpenImport(OpenCandidate):
 
     def _identity(self, span: Span) -> object:
         return pixel_digest(*self.given(span))
-
-
-class _Cursor(Generic[T]):
-    """Numbered items that can only be read forwards. The present one may be asked for again."""
-
-    def __init__(self, items: Iterable[tuple[int, T]]) -> None:
-        self._items = iter(items)
-        self._held: tuple[int, T] | None = None
-
-    def at(self, number: int) -> T:
-        while self._held is None or self._held[0] != number:
-            self._held = next(self._items)
-        return self._held[1]

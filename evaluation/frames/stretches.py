@@ -15,6 +15,7 @@ from anvil.images import Image
 from anvil.system.cache import digest_of
 from evaluation.frames.remake import Frames, Reading, Subject, decoded
 from evaluation.protocol.span import Span
+from evaluation.records.inputs import CLEAN
 from evaluation.workspace.frames import end_key, source_key
 from evaluation.workspace.records import Score
 from evaluation.workspace.scores import TripletRecord
@@ -103,7 +104,7 @@ class Track:
         self._shift = self._anchor.frame - asked.frame
         self._sequence, self._run = frames.sequence(self._anchor.sequence)
         if self._candidate is not None:
-            self._has_own_inputs = bool(candidate.origin.imported or self._run.request.compress)
+            self._has_own_inputs = bool(candidate.origin.imported) or candidate.input != CLEAN
         elif self._run.is_unpacked:
             self.why_only_stored = "A pack holds no footage."
         start = self._sequence.span_start(self._anchor.frame) - self._shift

@@ -1,9 +1,10 @@
-"""A candidate is a method at one precision on one device: one row of results."""
+"""A candidate is a method at one precision, on one device, from one kind of input: one row."""
 
 import os
 from dataclasses import dataclass, field
 
 from evaluation.records.address import Address
+from evaluation.records.inputs import CLEAN
 
 IMPORTED = "imported"
 """The device of a candidate whose frames another tool made."""
@@ -62,6 +63,8 @@ class Candidate:
     soc: str = ""
     makes_any_time: bool = False
     """Whether it makes other times than the midpoint in one step. Set only if the job has any."""
+    input: str = CLEAN
+    """What its input frames have been through, such as `h264:35`."""
     details: Details = field(default_factory=dict)
     """Facts about how its frames were made, by the heading under which they are shown."""
     error: str = ""

@@ -12,6 +12,7 @@ from anvil.messages import Notice
 from anvil.system.cache import cache_root, is_writable
 from evaluation.candidates.assignment import assign, has_npu
 from evaluation.candidates.calibration import plan_calibration
+from evaluation.candidates.kinds import compress_words, for_each_input
 from evaluation.candidates.lineage.overlap import note_training
 from evaluation.candidates.resolve import method_words
 from evaluation.candidates.weights import for_any_time, named_path, parse_weights
@@ -37,12 +38,13 @@ def make_plan(asked: Request) -> Plan:
     if any(sequence.factor > 2 for sequence in found.sequences):
         assignment.candidates = list(map(for_any_time, assignment.candidates))
     candidates = assignment.candidates + _imported_candidates(request, found, assignment.candidates)
+    candidates, unrepeated = for_each_input(candidates, request.compress)
     note_training(candidates, found.sequences, request.limit)
     available = Counter(found.missing)
     for sequence in found.sequences:
         available[sequence.dataset] += sequence.hidden_count
-    notices = found.notices + assignment.notices
-    if size := bytes_to_fetch(found.sequences, request.limit):
+    notices = found.notices + assignment.notices + unrepeated
+    if size := bytes_to_fetch(found.sequences, request.limit, bool(request.compress)):
         notices.append(Notice(f"This run downloads {decimal(size)} of footage."))
     if not is_writable(cache_root()):
         notices.append(_READ_ONLY_CACHE)
@@ -80,6 +82,7 @@ def normalised(request: Request) -> Request:
         devices=list(map(device_name, request.devices)),
         metrics=list(dict.fromkeys(map(metric_choice, request.metrics))),
         weights=parse_weights(request.weights).words,
+        compress=compress_words(request.compress),
         calibrate=request.calibrate and source_word(request.calibrate),
         imports=["=".join(named_path(item, "candidate", "NAME")) for item in request.imports],
     )
@@ -106,6 +109,11 @@ def _imported_candidates(
     return candidates
 
 
-def bytes_to_fetch(sequences: list[Sequence], limit: int | None) -> int:
-    remote = [sequence for sequence in sequences if sequence.address.url]
-    return sum(s.open().bytes_to_fetch(s.frames_around(s.frames(limit))) for s in remote)
+def bytes_to_fetch(sequences: list[Sequence], limit: int | None, all_inputs: bool = False) -> int:
+    """A stream of compressed inputs needs `all_inputs`, whatever the limit."""
+    total = 0
+    for sequence in (sequence for sequence in sequences if sequence.address.url):
+        scored = sequence.frames_around(sequence.frames(limit))
+        wanted = sorted({*scored, *sequence.inputs}) if all_inputs else scored
+        total += sequence.open().bytes_to_fetch(wanted)
+    return total

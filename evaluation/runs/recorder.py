@@ -8,6 +8,7 @@ from evaluation.candidates.weights import PendingWeights
 from evaluation.jobs import JobContext
 from evaluation.metrics.psnr import PSNR
 from evaluation.records.candidate import Candidate, Details
+from evaluation.records.inputs import CLEAN, INPUT_FACTS
 from evaluation.records.request import Size
 from evaluation.runs.backbones import PendingMetrics
 from evaluation.runs.eta import Eta
@@ -30,7 +31,8 @@ class Recorder:
                 candidate.error = ""
                 workspace.save_candidate(candidate)
             possible = [metric for options in self.metrics.options.values() for metric in options]
-            self.metric_ids = workspace.scores.describe([PSNR, *possible])
+            facts = INPUT_FACTS if run.request.compress else ()
+            self.metric_ids = workspace.scores.describe([PSNR, *possible, *facts])
         # What is cached or refused is known in a moment, which spares the run a second sweep.
         downloads: list[Future[Any]] = [self.weights.choice, *self.metrics.downloads.values()]
         wait(downloads, _MOMENT_SECONDS)
@@ -117,6 +119,7 @@ class Recorder:
             candidate.error = reason
             self._workspace.save_candidate(candidate)
             name = f"{candidate.method} {candidate.precision}".strip()
+            name += "" if candidate.input == CLEAN else f" {candidate.input}"
             self._run.progress.problems.append(f"{name} failed. {reason}")
 
 

@@ -12,6 +12,7 @@ from anvil.devices import CPU
 from anvil.devices.base import Device
 from anvil.devices.cuda import TorchDevice
 from anvil.errors import AnvilError, one_line
+from evaluation.candidates.inputs import SharedInputs
 from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.candidates.resuming import check_imports
 from evaluation.jobs import POLL_SECONDS, JobContext, carry_out
@@ -84,6 +85,7 @@ class _Runner:
         self.workers = self._workers_for(next(iter(sequences), None))
         self.ceiling = memory_ceiling(s.size(self.run.request.crop) for s in sequences)
         self.retiming = Retiming(self.workspace.scores)
+        self.inputs = SharedInputs(self.run.request.crop, self._report)
         self.opened: dict[int, OpenCandidate] = {}
         self.pending: dict[Future[list[Outcome]], str] = {}
         """Work in hand, oldest first, and what to call it."""
@@ -255,6 +257,8 @@ class _Runner:
             images = (self.workspace.frames.image(score.key) for score in scores)
             stored = [image for image in images if image is not None]
             frames = stored if len(stored) == len(scores) else frames
+        for score in scores:
+            score.values |= opened.inputs.facts(span)
         return Item(shared, opened.pair(span), scores, metrics, frames)
 
     def _collect(self, executor: Executor, leaving: int) -> None:
@@ -291,7 +295,7 @@ class _Runner:
         if candidate.id not in self.opened and self.recorder.is_alive(candidate, None):
             try:
                 if self.recorder.settle_weights(candidate):
-                    opened = open_candidate(candidate, self.run, self.workers)
+                    opened = open_candidate(candidate, self.run, self.workers, self.inputs)
                     if opened.device:
                         self.held.enter_context(opened.device.held())
                     self.opened[candidate.id] = opened

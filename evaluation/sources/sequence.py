@@ -7,7 +7,6 @@ from anvil.errors import AnvilError
 from anvil.images import Image, centre_crop
 from anvil.messages import Notice, as_text
 from anvil.motion.pair import Pair
-from anvil.motion.stream import Stream, StreamVectors, stream_vectors
 from anvil.video.clip import Clip
 from evaluation.protocol.span import Span, spread
 from evaluation.records.address import Address
@@ -45,6 +44,12 @@ class Sequence:
     def hidden_count(self) -> int:
         return self.available * (self.factor - 1)
 
+    @property
+    def inputs(self) -> range:
+        """The numbers of its input frames."""
+        start = self.first_frame - 1
+        return range(start, start + self.factor * self.available + 1, self.factor)
+
     def frames(self, limit: int | None = None) -> list[int]:
         """The hidden frames of all spans, or of `limit` spans spread from the first to the last."""
         firsts = [self.first_frame + self.factor * step for step in range(self.available)]
@@ -75,15 +80,9 @@ class Sequence:
             if index - self.factor in starts:
                 yield Span(index - self.factor, Pair(held[0], held[-1]), held[1:-1])
 
-    def stream_vectors(
-        self, stream: Stream, crop: tuple[int, int] | None
-    ) -> Iterator[tuple[int, StreamVectors]]:
-        """Encode all inputs as one stream, and yield each span's first hidden frame and vectors."""
-        hidden = self.frames()[:: self.factor - 1]
-        inputs = self.open().read([hidden[0] - 1, *(frame - 1 + self.factor for frame in hidden)])
-        coded = stream_vectors((centre_crop(image, crop) for image in inputs), stream)
-        next(coded)  # nothing comes before the first
-        yield from zip(hidden, coded, strict=True)
+    def input_images(self, crop: tuple[int, int] | None) -> Iterator[Image]:
+        """All of its `inputs`, as the spans have them."""
+        return (centre_crop(image, crop) for image in self.open().read(self.inputs))
 
     def changed(self) -> AnvilError:
         where = self.address.path or self.name

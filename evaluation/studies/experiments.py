@@ -16,6 +16,7 @@ from anvil.quantisation.building import exact_graph
 from anvil.quantisation.inspection import layer_costs
 from evaluation.analysis.highlights import by_motion
 from evaluation.analysis.results import Results
+from evaluation.candidates.inputs import Inputs, StreamInputs
 from evaluation.records.request import Size, size_text
 from evaluation.rounding import beside, share_text
 from evaluation.sources import find_sources
@@ -191,9 +192,9 @@ def _usable_shares(results: Results, stream: Stream) -> dict[str, float]:
     (run,) = results.runs.values()
     distances = []
     for sequence_id, frames in results.counted.triplets.groupby("sequence")["frame"]:
-        wanted = set(frames)
-        coded = results.originals[sequence_id].stream_vectors(stream, run.request.crop)
-        distances += [found.distance for frame, found in coded if frame in wanted]
+        inputs = StreamInputs(Inputs(run.request.crop), stream)
+        coded = inputs.vectors(results.originals[sequence_id], list(frames))
+        distances += [found.distance for _, found in coded]
     return {
         "share_usable": distances.count(1) / len(distances),
         "share_with_vectors": 1 - distances.count(None) / len(distances),

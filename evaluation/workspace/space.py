@@ -13,6 +13,7 @@ from anvil.errors import AnvilError
 from anvil.methods import NETWORKS
 from anvil.system.cache import cache_folder, is_writable, read_entry
 from anvil.system.downloads import receipt_of
+from anvil.transcode.encoded import STREAMS
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import frames_in
 from evaluation.workspace.leftovers import remove_leftovers
@@ -59,6 +60,7 @@ def parts(workspace: Workspace) -> list[Part]:
         Part("Checks of graphs for ncnn", cache_folder("ncnn"), CLEAR, _entries),
         Part("Ranges for INT8", cache_folder("ranges"), CLEAR, _entries),
         Part("Video indexes", cache_folder("indexes"), CLEAR, _entries),
+        Part("Encoded inputs", cache_folder(STREAMS), CLEAR, _streams),
         Part("Files from a cluster", cache_folder("received"), CLEAR_DOWNLOADS, _named(_RECEIVED)),
         Part("Downloaded weights", cache_folder("weights"), CLEAR_DOWNLOADS, weights),
         Part("Downloaded footage", cache_folder("datasets"), CLEAR_DOWNLOADS, _footage),
@@ -94,6 +96,13 @@ def _named(pattern: str) -> Callable[[Path], Files]:
 def _entries(folder: Path) -> Files:
     """Other programs name files by a hash too, but ours also begin with their own checksum."""
     return (found for found in files_named(folder, KEY) if read_entry(found[0]) is not None)
+
+
+def _streams(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    for entry, status in _entries(folder):
+        yield entry, status
+        if (video := entry.with_suffix(".mp4")).exists():
+            yield video, video.stat()
 
 
 def _footage(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:

@@ -20,7 +20,7 @@ from anvil.motion.fields import paint_cells
 from anvil.motion.pair import Pair
 from anvil.motion.prealign import PREALIGNMENTS
 from anvil.motion.stream import Stream, stream_vectors
-from anvil.motion.vectors import motion_vectors
+from anvil.motion.vectors import coded_frames, motion_vectors
 from anvil.quantisation.building import calibrated_grids, exact_graph
 from anvil.quantisation.inspection import Signals, layer_costs
 from anvil.weights import starter_weights
@@ -248,7 +248,8 @@ def test_refined_prealignment_gains_on_real_footage():
 
 @pytest.mark.parametrize("b_frames", [0, 1, 3])
 def test_a_streams_vectors_are_scaled_to_one_frame(b_frames):
-    found = list(stream_vectors(pan(13, (160, 96), step=2), Stream("medium", 18, b_frames)))
+    coded = coded_frames(pan(13, (160, 96), step=2), 25, Stream("medium", 18, b_frames).options)
+    found = [vectors for _, vectors in stream_vectors(enumerate(coded))]
     pattern = {0: [1], 1: [1, 2], 3: [1, 2, 1, 4]}[b_frames]
     assert [frame.distance for frame in found] == [None] + pattern * (12 // len(pattern))
     for frame in found[1:]:
