@@ -49,7 +49,7 @@ class Run:
     def level(
         self, name: str, baseline: str | None = None, include_flagged: bool = False
     ) -> pd.DataFrame:
-        """Return the table `frames`, `sequences`, `summary` or `motion`, as `export` writes it."""
+        """Return the table of that level, such as `motion` or `t`, as `export` writes it."""
         results = replace(self._results, include_flagged=bool(include_flagged))
         baseline_id = find_baseline(results, None if baseline is None else str(baseline))
         return level_table(str(name), results, baseline_id)

@@ -4,7 +4,7 @@ import streamlit as st
 
 from evaluation.analysis import caveats
 from evaluation.analysis.comparisons import verdict
-from evaluation.analysis.highlights import by_motion, overlapping, typical_of
+from evaluation.analysis.highlights import by_motion, motion_bins, overlapping, typical_of
 from evaluation.analysis.levels import summarise
 from evaluation.report import charts
 from evaluation.report.runs import provenance_grid, repeat_command
@@ -39,7 +39,14 @@ def to_motion(candidate: int, motion: str) -> str:
     baseline, change = selection.baseline, f"{metric.column}_delta"
     drawn = by_motion(results, baseline).pivot(index="motion", columns="candidate", values=change)
     view = showing(overlapping(drawn, motion, candidate), baseline)
-    return link("frames", **typical_of(results, metric, candidate, baseline, motion), **view)
+    among = motion_bins(results) == motion
+    return link("frames", **typical_of(results, metric, candidate, baseline, among), **view)
+
+
+def to_time(candidate: int, t: float) -> str:
+    baseline, among = selection.baseline, (results.counted.triplets["t"] - t).abs() < 1e-6
+    view = showing([candidate], baseline)
+    return link("frames", **typical_of(results, metric, candidate, baseline, among), **view)
 
 
 time_column, cost_column, motion_column = st.columns(3, gap="medium")
@@ -60,6 +67,9 @@ with motion_column:
     )
     drawn = charts.quality_by_motion(results, metric, selection.baseline)
     blocks.chart("motion", drawn, "There are no scores to show here.", to_motion)
+if drawn := charts.quality_by_time(results, metric, selection.baseline):
+    blocks.show("t_title", "heading", "Quality by time in the span", "click a point to see a frame")
+    blocks.chart("t", drawn, "", to_time)
 blocks.show("legend", "legend", charts.legend(results))
 
 with st.expander("Published figures"):

@@ -5,6 +5,7 @@ from anvil.devices.base import STAND_IN
 from anvil.messages import Notice, option
 from anvil.weights import OFFICIAL, STARTER
 from evaluation.analysis.results import Results
+from evaluation.analysis.times import time_caveats
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.protocol.flags import COPY, CUT, REPEAT, UNEVEN
@@ -14,7 +15,7 @@ from evaluation.wording import first_few
 
 CLIPPING_LIMIT = 0.005
 _UNEQUAL = Notice(
-    "Some candidates have triplets that others lack: compare them by the paired differences, not "
+    "Some candidates have scores that others lack: compare them by the paired differences, not "
     "by their means."
 )
 _FLAG_WORDS = {
@@ -72,7 +73,7 @@ def method_caveats(results: Results) -> list[Notice]:
             f"Clipped output ({named}): the calibration is too tame for this "
             "footage, so part of the loss is not INT8's. Calibrate on similar footage."
         )
-    return list(map(Notice, dict.fromkeys(notes)))
+    return list(map(Notice, dict.fromkeys(notes))) + time_caveats(results)
 
 
 def footage_caveats(results: Results) -> list[Notice]:
@@ -82,7 +83,7 @@ def footage_caveats(results: Results) -> list[Notice]:
         counts = unfair.str.split().explode().value_counts()
         kinds = ", ".join(f"{count:,} {_FLAG_WORDS[str(flag)]}" for flag, count in counts.items())
         fate = "counted in" if results.include_flagged else "left out of"
-        share = f"{len(unfair):,} of {len(results.triplets):,} triplets"
+        share = f"{len(unfair):,} of {len(results.triplets):,} {results.noun}s"
         notes.append(f"{share} are {fate} the means: {kinds}.")
     if exact := int((results.counted.values[PSNR.column] == IDENTICAL_DB).to_numpy().sum()):
         rule = "Made frames that equal the truth count as 100 dB in the means"
@@ -92,7 +93,9 @@ def footage_caveats(results: Results) -> list[Notice]:
         part = results.of_dataset(dataset)
         scored = part.is_scored.sum()
         if any(scored[id] < part.available(candidate) for id, candidate in part.candidates.items()):
-            notices.append(Notice(f"Partial: not every triplet of {dataset} is scored.", "partial"))
+            notices.append(
+                Notice(f"Partial: not every {part.noun} of {dataset} is scored.", "partial")
+            )
         for column in (PSNR.column, *(metric.column for metric in part.metrics)):
             has_value = part.counted.values[column].dropna(axis=1, how="all").notna()
             # A metric may skip frames that are too small for it, but then for every candidate.

@@ -10,6 +10,7 @@ from evaluation.analysis.paired import Difference, compare
 from evaluation.analysis.results import Results
 from evaluation.records.metric import MetricDescription
 from evaluation.rounding import decimals_for, share_text
+from evaluation.wording import count_of
 
 
 def difference(
@@ -23,8 +24,9 @@ def difference_from(
 ) -> Difference | None:
     """Compare a candidate with other scores of the triplets that count."""
     counted = results.counted
-    scores, sequences = counted.values[metric.column], counted.triplets["sequence"].to_numpy()
-    return compare(scores[candidate].to_numpy(), others.to_numpy(), sequences, metric.sign)
+    scores = counted.values[metric.column][candidate].to_numpy()
+    sequences, times = (counted.triplets[name].to_numpy() for name in ("sequence", "t"))
+    return compare(scores, others.to_numpy(), sequences, metric.sign, times)
 
 
 def ranking(results: Results, metric: MetricDescription) -> list[int]:
@@ -61,7 +63,9 @@ def _lead(results: Results, metric: MetricDescription) -> str:
     rivals = [id for id in others if results.candidates[id].method != method] or others
     gap = difference(results, metric, leader, rivals[0]) if rivals else None
     if gap is None:
-        return f"No other candidate has scored the same triplets as {results.labels[leader]}."
+        return (
+            f"No other candidate has scored the same {results.noun}s as {results.labels[leader]}."
+        )
     rival = rivals[0]
     if gap.mean * metric.sign < 0:  # the two share more triplets than all candidates do
         leader, rival = rival, leader
@@ -72,7 +76,7 @@ def _lead(results: Results, metric: MetricDescription) -> str:
         decimals_for(value, metric.decimals, 0) for value in (gap.mean, gap.low, gap.high)
     )
     amount = f"{abs(gap.mean):.{decimals}f} {metric.unit}".strip()
-    triplets = "1 triplet" if gap.count == 1 else f"{gap.count:,} triplets"
+    triplets = count_of(gap.count, results.noun)
     lead = f"{first} is ahead of {second} by {amount}"
     if math.isnan(gap.low):
         doubt = f"but on only {triplets}: too few to tell whether that is real."

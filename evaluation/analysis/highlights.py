@@ -70,28 +70,36 @@ def overlapping(
 
 def by_motion(results: Results, baseline: int) -> pd.DataFrame:
     """Return each candidate's means in each bin of motion, in pixels between the two inputs."""
+    return binned_means(results, baseline, motion_bins(results))
+
+
+def binned_means(results: Results, baseline: int, bins: "pd.Series[Any]") -> pd.DataFrame:
+    """`bins` has a value for each triplet that counts, and its name becomes the first column."""
     counted = results.counted
-    bins = _motion_bins(counted)
     scores = {metric.column: counted.values[metric.column] for metric in results.metrics}
     scores |= {f"{column}_delta": counted.scores(column, baseline) for column in scores}
     columns = {name: x.groupby(bins, observed=True).mean().stack() for name, x in scores.items()}
     columns["triplets"] = counted.is_scored.groupby(bins, observed=True).sum().stack()
-    table = pd.DataFrame(columns).rename_axis(["motion", "candidate"]).reset_index()
+    table = pd.DataFrame(columns).rename_axis([bins.name, "candidate"]).reset_index()
     return table[table["triplets"] > 0]
 
 
 def typical_of(
-    results: Results, metric: MetricDescription, candidate: int, baseline: int, motion_bin: str
+    results: Results,
+    metric: MetricDescription,
+    candidate: int,
+    baseline: int,
+    among: "pd.Series[bool]",
 ) -> dict[str, int]:
-    """Return the `sequence` and `frame` of the median change from the baseline in that bin."""
+    """Return the `sequence` and `frame` of the median change from the baseline among those."""
     counted = results.counted
     changes = counted.scores(metric.column, baseline)[candidate]
     # A candidate that is the baseline has no changes to choose by.
     scores = counted.values[metric.column][candidate] if candidate == baseline else changes
-    scores = scores[_motion_bins(counted) == motion_bin].dropna()
+    scores = scores[among].dropna()
     triplet = (scores - scores.median()).abs().idxmin()
     return {name: int(counted.triplets[name][triplet]) for name in ("sequence", "frame")}
 
 
-def _motion_bins(results: Results) -> "pd.Series[Any]":
-    return pd.cut(results.triplets["motion"], MOTION_EDGES, right=False, labels=MOTION_BINS)
+def motion_bins(results: Results) -> "pd.Series[Any]":
+    return pd.cut(results.counted.triplets["motion"], MOTION_EDGES, right=False, labels=MOTION_BINS)

@@ -14,6 +14,7 @@ from evaluation.analysis.highlights import by_motion
 from evaluation.analysis.losses import changes_from_fp32, fp32_scores, shares_losing
 from evaluation.analysis.paired import Difference, worst5
 from evaluation.analysis.results import FAILED, Results
+from evaluation.analysis.times import by_time, t_rules
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.records.request import size_text
 
@@ -35,7 +36,8 @@ def frames_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
     has_failed, is_exact = table[FAILED] == 1, table[PSNR.column] == IDENTICAL_DB
     own_flags = np.select([has_failed, is_exact], [FAILED, "exact"], "")
     table["flags"] = (triplets["flags"] + " " + pd.Series(own_flags, dtype=str)).str.strip()
-    table["motion"] = triplets["motion"]
+    table["motion"], table["t"] = triplets["motion"], triplets["t"]
+    table["t_rule"] = t_rules(results, table["t"].to_numpy(), columns)
     table["counted"] = (~triplets["unfair"] | results.include_flagged) & (table[FAILED] == 0)
 
     scored = results.is_scored.groupby(results.triplets["dataset"]).sum()
@@ -44,6 +46,7 @@ def frames_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
     table["partial"] = is_partial[scored.index.get_indexer(pd.Index(table["dataset"])), columns]
     metrics = [metric.column for metric in results.metrics]
     details = ["soc", "crop", "flags", "arithmetic", "clipped", "motion", "counted", "partial"]
+    details += ["t", "t_rule"]
     return table[
         ["run", "dataset", "sequence", "frame", *_WHO, *metrics, *_TIMES, *details, "candidate"]
     ]
@@ -66,7 +69,7 @@ def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
 
     counted = results.counted
     about = pd.DataFrame(
-        {"dataset": s.dataset, "sequence": s.name, "available": s.available}
+        {"dataset": s.dataset, "sequence": s.name, "available": s.hidden_count}
         | {"width": s.width, "height": s.height, "notes": " ".join(s.notes)}
         for s in results.sequences.values()
     )
@@ -151,14 +154,17 @@ def _candidate_columns(results: Results) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _motion_rows(results: Results, baseline: int) -> pd.DataFrame:
-    """Return one row per candidate and bin of motion of one dataset."""
-    table = by_motion(results, baseline).rename(columns={"candidate": "id"})
+def _binned_rows(
+    bin_by: Callable[[Results, int], pd.DataFrame], results: Results, baseline: int
+) -> pd.DataFrame:
+    """Return one row per candidate and bin of one dataset."""
+    table = bin_by(results, baseline).rename(columns={"candidate": "id"})
+    bins = table.columns[: list(table).index("id")]
     table = table.join(_candidate_columns(results), on="id")
     table = table.assign(dataset=results.datasets[0], baseline=results.labels[baseline])
     details = "baseline", "triplets", "arithmetic", "candidate"
     scores = [metric.column + suffix for metric in results.metrics for suffix in ("", "_delta")]
-    return table[["run", "dataset", "motion", *_WHO, *scores, *details]]
+    return table[["run", "dataset", *bins, *_WHO, *scores, *details]]
 
 
 def _each_dataset(
@@ -172,7 +178,8 @@ LEVELS: dict[str, Callable[[Results, int | None], pd.DataFrame]] = {
     "frames": frames_level,
     "sequences": partial(_each_dataset, _sequence_rows),
     "summary": partial(_each_dataset, summarise),
-    "motion": partial(_each_dataset, _motion_rows),
+    "motion": partial(_each_dataset, partial(_binned_rows, by_motion)),
+    "t": partial(_each_dataset, partial(_binned_rows, by_time)),
 }
 
 

@@ -2,7 +2,7 @@
 
 Note [Intervals]: neighbouring frames are alike, so counting each as independent evidence gives
 intervals several times too narrow. Whole groups are resampled instead: sequences, or long blocks of
-frames when there are too few sequences. The resampling is the jackknife (leave one group out) with
+spans when there are too few sequences. The resampling is the jackknife (leave one group out) with
 Student's t, which keeps its coverage with a handful of unequal groups, where the percentile
 bootstrap does not, and which gives the same interval every time.
 """
@@ -39,15 +39,22 @@ class Difference:
         return self.low > 0 or self.high < 0
 
 
-def compare(first: Floats, second: Floats, sequences: Floats, sign: int) -> Difference | None:
-    """Compare scores given in playing order, NaN where missing. `sign` is -1 if lower is better."""
+def compare(
+    first: Floats, second: Floats, sequences: Floats, sign: int, times: Floats | None = None
+) -> Difference | None:
+    """Compare scores given in playing order, NaN where missing. `sign` is -1 if lower is better.
+
+    With each frame's `times`, the frames of one span stay in one group.
+    """
     differences = first - second
     both = ~np.isnan(differences)
     differences = differences[both]
     if not len(differences):
         return None
     mean = float(differences.mean())
-    margin = _margin(differences, _groups(sequences[both]))
+    sequences, times = sequences[both], (np.zeros(len(both)) if times is None else times)[both]
+    spans = np.flatnonzero(np.r_[True, (np.diff(times) <= 0) | (sequences[1:] != sequences[:-1])])
+    margin = _margin(differences, spans[_groups(sequences[spans])])
     win_rate = float((np.sign(differences * sign).mean() + 1) / 2)
     worst = worst5(differences, sign)
     return Difference(len(differences), mean, mean - margin, mean + margin, win_rate, worst)

@@ -50,6 +50,11 @@ class Results:
         return list(dict.fromkeys(sequence.dataset for sequence in self.sequences.values()))
 
     @cached_property
+    def noun(self) -> str:
+        """What a row of `triplets` is called. The word triplet fits only factor 2."""
+        return "frame" if any(s.factor > 2 for s in self.sequences.values()) else "triplet"
+
+    @cached_property
     def counted(self) -> "Results":
         """These results, narrowed to the triplets that enter the means."""
         return self if self.include_flagged else self.with_triplets(~self.triplets["unfair"])

@@ -11,6 +11,7 @@ from anvil.system.cache import digest_of
 from evaluation.protocol.span import spread
 from evaluation.records.request import Request, Size
 from evaluation.sources import find_sources
+from evaluation.sources.factor import at_factor
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import CalibrationPlan
 
@@ -23,10 +24,12 @@ def plan_calibration(request: Request, scored: list[Sequence]) -> CalibrationPla
     if request.calibrate is None:
         return None
     taken = {name for s in scored for name in _identities(s, s.frames(request.limit))}
-    footage = find_sources([request.calibrate], request.yuv_size).sequences
+    footage = at_factor(
+        find_sources([request.calibrate], request.yuv_size), request.factor
+    ).sequences
+    firsts = [(s, frame) for s in footage for frame in s.frames()[:: s.factor - 1]]
     singles = [
-        replace(sequence, first_frame=frame, available=1)
-        for sequence, frame in spread([(s, f) for s in footage for f in s.frames()], _CONSIDERED)
+        replace(s, first_frame=frame, available=1) for s, frame in spread(firsts, _CONSIDERED)
     ]
     free = [single for single in singles if taken.isdisjoint(_identities(single, single.frames()))]
     if not free:
@@ -35,7 +38,9 @@ def plan_calibration(request: Request, scored: list[Sequence]) -> CalibrationPla
             f"other ones. Name other footage, or score fewer triplets with {option('limit')}."
         )
     chosen = spread(free, TRIPLETS)
-    description = f"{len(chosen)} triplets of {request.calibrate}"
+    description = (
+        f"{len(chosen)} {'triplets' if chosen[0].factor == 2 else 'spans'} of {request.calibrate}"
+    )
     return CalibrationPlan(description, _key(chosen, request.crop), chosen)
 
 

@@ -190,7 +190,7 @@ def export(
         list[int] | None,
         Argument(metavar="[RUN]...", description=_RUNS_HELP, show_default="the newest"),
     ] = None,
-    level: Annotated[str, takes("NAME", "frames, sequences, summary or motion.")] = "frames",
+    level: Annotated[str, takes("NAME", "frames, sequences, summary, motion or t.")] = "frames",
     format: Annotated[
         str | None, takes("NAME", _FORMAT_HELP, "by the file's ending, else csv")
     ] = None,

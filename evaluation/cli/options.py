@@ -40,7 +40,9 @@ Weights = Annotated[list[str] | None, takes("CHOICE", WEIGHTS_HELP, "auto")]
 Calibrate = Annotated[
     str | None, takes("SOURCE", "Calibrate INT8 on this, not on generated scenes.")
 ]
-Limit = Annotated[int | None, takes("N", "Score N triplets of each sequence, evenly spread.")]
+Limit = Annotated[
+    int | None, takes("N", "Score N triplets or spans of each sequence, evenly spread.")
+]
 Factor = Annotated[
     int | None, takes("N", "Take every Nth frame as an input, and score all between: 2 to 32.", "2")
 ]

@@ -1,4 +1,4 @@
-"""How much a triplet moves, and whether it is a fair test at all."""
+"""How much a span moves, and whether it is a fair test at all."""
 
 from dataclasses import dataclass
 
@@ -22,6 +22,17 @@ class Screening:
     flags: list[str]
     motion: float
     """Mean movement from the first frame to the last, in pixels, by DIS optical flow."""
+
+
+def screen_span(frames: list[Image], info: ClipInfo, start: int) -> Screening:
+    """Screen each hidden frame between its neighbours. One fault spoils the whole span."""
+    seen = [
+        screen(frames[i - 1], frames[i], frames[i + 1], info, start + i)
+        for i in range(1, len(frames) - 1)
+    ]
+    flags = [flag for flag in (CUT, REPEAT, UNEVEN) if any(flag in one.flags for one in seen)]
+    # Each of those covers two of the span's steps.
+    return Screening(flags, float(np.mean([one.motion for one in seen])) * (len(frames) - 1) / 2)
 
 
 def screen(first: Image, middle: Image, last: Image, info: ClipInfo, frame: int) -> Screening:

@@ -49,6 +49,7 @@ def _section(
         charts.quality_against_time(results, summary, metric),
         charts.precision_cost(results, summary, metric),
         charts.quality_by_motion(results, metric, baseline),
+        charts.quality_by_time(results, metric, baseline),
     )
     means = sequence_means(results, metric.column).mean(axis=1) * metric.sign
     hardest = list(means.sort_values().index[:_SEQUENCES])

@@ -19,6 +19,7 @@ from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import heat, method_colour
 from evaluation.report.grid import Cell, Column, Grid, make_grid, number, numeric
 from evaluation.rounding import decimals_for, share_text
+from evaluation.wording import count_of
 
 Link = Callable[..., str]
 
@@ -37,13 +38,15 @@ def summary_grid(
     columns = [Column("Candidate"), Column("Weights"), Column("Device")]
     for metric in results.metrics:
         arrow, direction = ("↑", "Higher") if metric.higher_is_better else ("↓", "Lower")
-        hint = f"{metric.description} {direction} is better. A plain mean over triplets."
+        hint = f"{metric.description} {direction} is better. A plain mean over {results.noun}s."
         columns.append(Column(f"{metric.label} {arrow}", metric.unit, hint, numeric=True))
     if focus:
         columns += _change_columns(focus, f"against {summary['baseline'].iloc[0]}")
     time_hint = "The network alone, median, on the device of its row."
     columns.append(Column("Time ↓", "ms", time_hint, numeric=True))
-    columns.append(Column("Triplets", "", "Scored, out of those available.", numeric=True))
+    columns.append(
+        Column(f"{results.noun.title()}s", "", "Scored, out of those available.", numeric=True)
+    )
 
     values, rows = results.counted.values, []
     is_level = {m.column: not _is_uneven(values[m.column]).any() for m in results.metrics}
@@ -84,10 +87,10 @@ def _name_cells(results: Results, id: int, link: str) -> list[Cell]:
 
 
 def _change_columns(metric: MetricDescription, against: str) -> list[Column]:
-    paired = "Paired on the triplets that both have. Grey if the interval includes zero."
+    paired = "Paired on the frames that both have. Grey if the interval includes zero."
     return [
         Column(f"Δ {metric.label}, 95% interval", against, paired, numeric=True),
-        Column("Wins", "", "The triplets on which it is the better one; a tie is half.", True),
+        Column("Wins", "", "The frames on which it is the better one; a tie is half.", True),
         Column("Worst 5%", "Δ", "The 5th percentile of the change, from the bad end.", True),
     ]
 
@@ -118,7 +121,7 @@ def _change_cells(
     mean, low, high, wins, worst, count = (row[f"{metric.column}_{name}{s}"] for s in suffixes)
     own_count = row[f"{metric.column}_triplets"]
     if np.isnan(mean):
-        reason = "no triplet in common" if own_count else f"no {metric.label} scores"
+        reason = f"no {results.noun} in common" if own_count else f"no {metric.label} scores"
         return [Cell(reason, style="quiet"), Cell(""), Cell("")]
     is_clear = low > 0 or high < 0
     decimals = max(decimals_for(bound, metric.decimals, 0) for bound in (low, high))
@@ -127,7 +130,7 @@ def _change_cells(
     style = "quiet" if not is_clear else "good" if mean * metric.sign > 0 else "bad"
     detail = f"{low_text} to {high_text}" if low_text else "no interval"
     if len(results.runs) > 1 or count != own_count:
-        detail += ", 1 triplet" if count == 1 else f", {count:,.0f} triplets"
+        detail += f", {count_of(int(count), results.noun)}"
     return [
         Cell(number(mean, decimals, signed=True), detail, link, style=style),
         Cell(share_text(wins), link=link),
@@ -191,7 +194,7 @@ def heat_grid(
         sequence, scores = results.sequences[sequence_id], np.asarray(means.loc[sequence_id])
         own = results.counted.triplets["sequence"] == sequence_id
         is_level = not _is_uneven(results.counted.values[metric.column][own]).any()
-        count = f"{counts.get(sequence_id, 0):,} / {sequence.available:,}"
+        count = f"{counts.get(sequence_id, 0):,} / {sequence.hidden_count:,}"
         cells = [
             Cell(sequence.name, count, link("sequences", sequence=sequence_id), sequence.name),
             Cell(number(motion[sequence_id], 1), style="quiet"),

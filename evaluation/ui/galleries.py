@@ -19,7 +19,7 @@ def sequence_card(results: Results, candidate: int, baseline: int | None) -> Car
     ((sequence_id, sequence),) = results.sequences.items()
     facts = [f"{sequence.width}×{sequence.height}"]
     facts += [f"{sequence.fps:.4g} fps"] if sequence.fps else []
-    facts.append(f"{len(results.triplets):,} of {sequence.available:,} triplets")
+    facts.append(f"{len(results.triplets):,} of {sequence.hidden_count:,} {results.noun}s")
     middle = results.triplets.index[len(results.triplets) // 2 :][:1]
     image = "".join(image_address(triplet, "truth", THUMBNAIL) for triplet in middle)
     address = link("frames", sequence=sequence_id, **showing([candidate], baseline))

@@ -9,3 +9,4 @@ from evaluation.report.charts.scores import loss_spread as loss_spread
 from evaluation.report.charts.scores import precision_cost as precision_cost
 from evaluation.report.charts.scores import quality_against_time as quality_against_time
 from evaluation.report.charts.scores import quality_by_motion as quality_by_motion
+from evaluation.report.charts.scores import quality_by_time as quality_by_time

@@ -11,6 +11,7 @@ from anvil.quantisation.schemes import PRECISIONS, family
 from evaluation.analysis.highlights import MOTION_BINS, by_motion
 from evaluation.analysis.losses import changes_from_fp32
 from evaluation.analysis.results import Results
+from evaluation.analysis.times import by_time
 from evaluation.records.metric import MetricDescription
 from evaluation.report.charts import parts
 from evaluation.report.charts.parts import Chart, Legend, unvalidated
@@ -84,9 +85,25 @@ def quality_by_motion(results: Results, metric: MetricDescription, baseline: int
     y, score = _score(metric, is_change=True)
     tips = [alt.Tooltip("motion:O", title=title), score]
     tips.append(alt.Tooltip("mean:Q", title="Mean score", format=".4~f"))
-    tips.append(alt.Tooltip("triplets:N", title="Triplets"))
+    tips.append(alt.Tooltip("triplets:N", title=f"{results.noun.title()}s"))
     data = _stacked(results, data)
     return _chart(results, data, x, y, tips, [_lines()], size=45, picked=["motion"])
+
+
+@unvalidated()
+def quality_by_time(results: Results, metric: MetricDescription, baseline: int) -> Chart | None:
+    """None at factor 2, where every frame is halfway."""
+    data = (
+        by_time(results, baseline).rename(columns={metric.column: "score"}).dropna(subset="score")
+    )
+    if data["t"].nunique() < 2:
+        return None
+    x, time = _axis(alt.X, "t", "t, from the first input to the last", ".3~f")
+    x["scale"].domain = [0, 1]
+    y, score = _score(metric, is_change=False)
+    tips = [time, score, alt.Tooltip("t_rule:N", title="Reached")]
+    data = _stacked(results, data[["t", "t_rule", "candidate", "score"]])
+    return _chart(results, data, x, y, tips, [_lines()], size=45, picked=["t"])
 
 
 def legend(results: Results) -> Legend:
