@@ -17,7 +17,7 @@ from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.candidates.resuming import check_imports
 from evaluation.jobs import POLL_SECONDS, JobContext, carry_out
 from evaluation.metrics import METRICS, metric_choices
-from evaluation.protocol.flags import screen
+from evaluation.protocol.flags import screen_span
 from evaluation.protocol.provenance import code_hash, provenance
 from evaluation.protocol.span import Span
 from evaluation.records.candidate import Candidate
@@ -160,7 +160,9 @@ class _Runner:
                         for candidate, item in items.items():
                             batches[candidate].append(item)
                         full = [
-                            c for c, batch in batches.items() if len(batch) >= self._most(c, size)
+                            c
+                            for c, batch in batches.items()
+                            if _frames_in(batch) >= self._most(c, size)
                         ]
                         yield where, taken(full)
                 except AnvilError as error:
@@ -209,11 +211,11 @@ class _Runner:
         first, wanted = sequence.frames(self.run.request.limit)[0], set(frames)
         checked = [first] if scores.triplet_at(sequence_id, first) else []
         for span in sequence.spans(checked + frames, self.run.request.crop, clip):
-            ids = []
+            ids, seen = [], None
             for frame, t, pixels in zip(span.hidden, span.times, span.pixels, strict=True):
                 images, stored = span.triplet(frame), scores.triplet_at(sequence_id, frame)
                 if stored is None:
-                    seen = screen(*images, clip.info, frame)
+                    seen = seen or screen_span(span.with_ends(span.truths), clip.info, span.start)
                     stored = scores.add_triplet(sequence_id, frame, t, pixels, seen)
                 elif stored.pixels != pixels:
                     raise sequence.changed()
@@ -307,3 +309,7 @@ class _Runner:
         progress, eta = self.run.progress, self.recorder.eta
         progress.per_second, progress.seconds_left = eta.rows_per_second(), eta.seconds_left()
         self.context.report(activity)
+
+
+def _frames_in(batch: list[Item]) -> int:
+    return sum(len(item.scores) for item in batch)
