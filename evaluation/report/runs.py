@@ -13,6 +13,7 @@ from evaluation.records.candidate import Candidate, Details
 from evaluation.records.job import Job
 from evaluation.report.grid import Cell, Column, Grid, make_grid, numeric
 from evaluation.report.tables import summary_grid
+from evaluation.report.votes import votes_text
 from evaluation.workspace.deleting import Deletion
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.sizes import RunSize
@@ -44,6 +45,8 @@ def deletion_lines(deletion: Deletion) -> list[str]:
         f"The {study.study} study {study.id} goes too, as its findings rest on these runs."
         for study in deletion.studies
     ]
+    if deletion.votes:
+        lines.append(f"The blind test goes too, with {votes_text(deletion.votes)}.")
     size = deletion.size
     kept = f" Of that, {decimal(size.own_kept)} cannot be made again." if size.own_kept else ""
     rest = "Footage, and whatever other runs use, stays. It cannot be undone."

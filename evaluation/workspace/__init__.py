@@ -17,6 +17,7 @@ from evaluation.workspace.frames import FrameStore
 from evaluation.workspace.jobs import JobStore
 from evaluation.workspace.records import SCORES, Plan, RunRecord
 from evaluation.workspace.scores import ScoreStore
+from evaluation.workspace.votes import VoteStore
 
 T = TypeVar("T")
 
@@ -27,6 +28,7 @@ class Workspace:
         self.database = Database(self.folder)
         self.jobs = JobStore(self.folder, self.database)
         self.scores = ScoreStore(self.database)
+        self.votes = VoteStore(self.database)
         self.frames = FrameStore(self.folder, self.database.is_read_only)
 
     def add_run(self, plan: Plan, provenance: dict[str, str]) -> RunRecord:

@@ -16,12 +16,15 @@ class Deletion:
     studies: list[StudyRecord]
     """Those that the runs asked for are steps of. All their steps are among `runs`."""
     size: RunSize
+    votes: int
+    """Cast in blind tests of these runs."""
 
 
 def plan_deletion(workspace: Workspace, run_ids: Iterable[int]) -> Deletion:
     """What would go, for the user to agree to. Nothing is changed."""
     runs, studies = _doomed(workspace, set(run_ids))
-    return Deletion(runs, studies, FrameUse(workspace).size([run.id for run in runs]))
+    size = FrameUse(workspace).size([run.id for run in runs])
+    return Deletion(runs, studies, size, _count_votes(workspace, runs))
 
 
 def delete(workspace: Workspace, deletion: Deletion) -> int:
@@ -31,7 +34,7 @@ def delete(workspace: Workspace, deletion: Deletion) -> int:
         with workspace.database.transaction() as connection:
             # The user took their time, in which a run may have been resumed.
             runs, studies = _doomed(workspace, agreed)
-            if {run.id for run in runs} != agreed:
+            if {run.id for run in runs} != agreed or _count_votes(workspace, runs) > deletion.votes:
                 raise AnvilError("These runs have changed meanwhile. Nothing was deleted.")
             files = FrameUse(workspace).own_files(agreed)
             for job in (*runs, *studies):
@@ -40,6 +43,10 @@ def delete(workspace: Workspace, deletion: Deletion) -> int:
         for path in files:
             path.unlink(missing_ok=True)
     return sum(files.values())
+
+
+def _count_votes(workspace: Workspace, runs: list[RunRecord]) -> int:
+    return sum(len(workspace.votes.of_run(run.id)) for run in runs)
 
 
 def _doomed(workspace: Workspace, asked: set[int]) -> tuple[list[RunRecord], list[StudyRecord]]:

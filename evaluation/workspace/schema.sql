@@ -12,7 +12,7 @@ CREATE TABLE jobs (
     PRIMARY KEY (kind, id)
 );
 CREATE TABLE job_numbers (kind TEXT PRIMARY KEY, last INTEGER NOT NULL);
--- A run's job has the same id. Deleting this row deletes its sequences, candidates and scores.
+-- A run's job has the same id. Deleting this row deletes its candidates, scores and votes.
 CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT);
 CREATE TABLE unpacked_runs (
     run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
@@ -61,6 +61,28 @@ CREATE TABLE metric_values (
     value REAL NOT NULL,
     PRIMARY KEY (candidate, triplet, metric),
     FOREIGN KEY (candidate, triplet) REFERENCES scores ON DELETE CASCADE
+) WITHOUT ROWID;
+-- One viewer's turn at a blind test. Its token is all that the page's address holds.
+CREATE TABLE sittings (
+    token TEXT PRIMARY KEY,
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    viewer TEXT NOT NULL,
+    candidates TEXT NOT NULL  -- JSON: a list of ids
+);
+CREATE TABLE loops (
+    sequence INTEGER NOT NULL REFERENCES sequences ON DELETE CASCADE,
+    first INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    candidate INTEGER NOT NULL REFERENCES candidates ON DELETE CASCADE,
+    window TEXT NOT NULL,  -- JSON: left, top, width and height
+    key TEXT NOT NULL,  -- of the stored picture that holds its frames
+    PRIMARY KEY (sequence, first, last, candidate)
+) WITHOUT ROWID;
+CREATE TABLE votes (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    id TEXT NOT NULL,
+    vote TEXT NOT NULL,  -- JSON: Vote
+    PRIMARY KEY (run, id)
 ) WITHOUT ROWID;
 CREATE INDEX sequences_by_run ON sequences (run);
 CREATE INDEX triplets_by_pixels ON triplets (pixels);

@@ -28,7 +28,8 @@ class FrameUse:
         self._keys: dict[int, set[str]] = {}
         made = "SELECT key, run FROM scores JOIN candidates ON scores.candidate = candidates.id"
         read = "SELECT pixels, run FROM triplets JOIN sequences ON triplets.sequence = sequences.id"
-        for key, run in workspace.database.query(f"{made} UNION ALL {read}"):
+        shown = "SELECT key, run FROM loops JOIN sequences ON loops.sequence = sequences.id"
+        for key, run in workspace.database.query(f"{made} UNION ALL {read} UNION ALL {shown}"):
             if key in self._files:
                 self._users.setdefault(key, set()).add(run)
                 self._keys.setdefault(run, set()).add(key)

@@ -14,12 +14,15 @@ from pathlib import Path
 from anvil.errors import AnvilError
 from anvil.system.drafts import remove, write_whole
 from evaluation.workspace.locks import WORKERS, is_locked
-from evaluation.workspace.migrations import format_2
+from evaluation.workspace.migrations import format_2, format_3
 
 MARKER = "workspace.json"
 _SCHEMA = Path(__file__).parents[1] / "schema.sql"
 
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection, Path], list[Path]]] = {2: format_2.migrate}
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection, Path], list[Path]]] = {
+    2: format_2.migrate,
+    3: format_3.migrate,
+}
 """By the format that each leads to. It returns the files whose content is now in the database."""
 FORMAT_VERSION = max(MIGRATIONS)
 

@@ -32,6 +32,7 @@ from evaluation.workspace.studies import StudyRecord
 from tests.helpers import COMMAND, ROOT, contents, run_with_read_only
 
 FIXTURE = ROOT / "tests" / "released" / "format-1"
+FORMAT_2 = FIXTURE.with_name("format-2")
 MADE_IN = "/tmp/anvil-format-1"
 STATES = {
     "Run 1": "done",
@@ -141,7 +142,27 @@ def test_its_cached_and_kept_frames_are_found(old):
     assert found == json.loads((FIXTURE / "exports/frames.json").read_text())
 
 
-def test_the_result_has_the_tables_of_a_new_workspace(old, tmp_path):
+def test_a_workspace_of_format_2_exports_as_it_did(home, cli):
+    shutil.copytree(FORMAT_2 / "workspace", home)
+    for command in json.loads((FORMAT_2 / "commands.json").read_text()):
+        expected = as_cells((FORMAT_2 / command["file"]).read_text())
+        written = as_cells(cli(*command["arguments"]).out)
+        assert [{name: row[name] for name in expected[0]} for row in written] == expected
+    assert json.loads((home / "workspace.json").read_text()) == {"format": 3}
+    workspace = Workspace(home)
+    assert workspace.run(1).name == "café"
+    for run in workspace.runs():
+        triplet = workspace.scores.triplet_rows(run.id)[0][0]
+        for candidate in workspace.candidates(run.id):
+            assert Frames(workspace).image(triplet, candidate.id).shape == (48, 64, 3)
+        assert workspace.votes.of_run(run.id) == []
+    assert "It is run 3" in cli("unpack", FORMAT_2 / "colleague.anvilpack").out
+
+
+@pytest.mark.parametrize("released", [FIXTURE, FORMAT_2], ids=lambda path: path.name)
+def test_the_result_has_the_tables_of_a_new_workspace(released, tmp_path):
+    old = shutil.copytree(released / "workspace", tmp_path / "old")
+
     def structure(workspace):
         query = workspace.database.query
         names = query("SELECT type, name FROM sqlite_master")
@@ -180,10 +201,10 @@ def test_a_stopped_training_goes_on(old_with_footage, cli, tmp_path, monkeypatch
     assert output.is_file()
 
 
-@pytest.mark.parametrize("run", [1, 4])
-def test_a_pack_of_format_1_opens(run, cli, workspace):
-    assert cli("unpack", FIXTURE / f"pack-{run}.anvilpack").status == 0
-    expected = pd.read_csv(FIXTURE / f"exports/run-{run}-frames.csv").drop(columns="run")
+@pytest.mark.parametrize(("released", "run"), [(FIXTURE, 1), (FIXTURE, 4), (FORMAT_2, 1)])
+def test_a_pack_of_an_earlier_format_opens(released, run, cli, workspace):
+    assert cli("unpack", released / f"pack-{run}.anvilpack").status == 0
+    expected = pd.read_csv(released / f"exports/run-{run}-frames.csv").drop(columns="run")
     opened = Run(1).frames.replace("", np.nan)[list(expected)]
     pd.testing.assert_frame_equal(opened, expected, check_dtype=False)
     assert Frames(workspace).image(1, 1).shape == (48, 64, 3)
@@ -201,6 +222,20 @@ def test_a_migration_that_is_killed_loses_nothing(kills, old, tmp_path):
         assert migrate(folder, statement).returncode == 9
         assert states(Workspace(folder)) == STATES
         assert dump(folder) == dump(old)
+
+
+def test_a_migration_from_format_2_that_is_killed_loses_nothing(tmp_path):
+    def migrate(name, statements):
+        folder = shutil.copytree(FORMAT_2 / "workspace", tmp_path / name)
+        command = sys.executable, "-c", KILLER, folder, str(statements)
+        return subprocess.run(command, capture_output=True, text=True)
+
+    total = int(migrate("whole", 10**6).stdout)
+    for name, statement in ("between the tables", total - 3), ("before the commit", total):
+        assert migrate(name, statement).returncode == 9
+        assert "CREATE TABLE sittings" not in "".join(dump(tmp_path / name))
+        assert len(Workspace(tmp_path / name).runs()) == 3
+        assert dump(tmp_path / name) == dump(tmp_path / "whole")
 
 
 def test_a_read_only_workspace_opens_and_is_left_as_it_is(old):

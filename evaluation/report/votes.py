@@ -1,0 +1,115 @@
+"""Tables and sentences about a blind test, for the app and the terminal."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from evaluation.preferences.tables import Tally, predictions_table, preferences_table, viewers_table
+from evaluation.report.colours import method_colour
+from evaluation.report.grid import Cell, Column, Grid, Rows, make_grid, number, numeric
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str
+    grids: dict[str, Grid]
+    """By title."""
+    notes: list[str]
+
+
+def outcome(tally: Tally) -> Outcome:
+    """The tally must hold a vote."""
+    ranking = preferences_table(tally)
+    grids = {
+        "Preference": _preferences_grid(tally, ranking),
+        "How well each metric predicted the votes": _predictions_grid(tally),
+        "Viewers": _viewers_grid(tally),
+    }
+    return Outcome(_verdict(ranking, len(tally.votes)), grids, _notes(tally, ranking))
+
+
+def votes_text(count: int) -> str:
+    return f"{count:,} {'vote' if count == 1 else 'votes'}"
+
+
+def _verdict(ranking: pd.DataFrame, count: int) -> str:
+    names, settled = list(ranking["candidate"]), list(ranking["settled"][:-1])
+    after = f"After {votes_text(count)},"
+    if all(settled):
+        return f"{after} the order is settled: {', then '.join(names)}."
+    at = settled.index(False)
+    lead = f"{names[0]} is preferred most, but " if at else ""
+    others = settled.count(False) - 1
+    more = f" So is that of {others} more {'pair' if others == 1 else 'pairs'}." if others else ""
+    return f"{after} {lead}the order of {names[at]} and {names[at + 1]} is still open.{more}"
+
+
+def _preferences_grid(tally: Tally, ranking: pd.DataFrame) -> Grid:
+    methods = {tally.label(id): tally.results.candidates[id].method for id in tally.candidates}
+    rows: Rows = []
+    for row in ranking.to_dict("records"):
+        name = Cell(
+            row["candidate"], row["caveat"], swatch=method_colour(methods[row["candidate"]])
+        )
+        order = {True: "settled", False: "open"}.get(row["settled"], "")
+        counts = (f"{row[column]:,}" for column in ("won", "same", "lost"))
+        rows.append([name, _gap(row, "score"), _gap(row, "lead"), order, *counts])
+    score = Column("Score", f"over {tally.label(tally.baseline)}", numeric=True)
+    lead = Column("Lead", "over the next", numeric=True)
+    return make_grid(["Candidate", score, lead, "Order", *numeric("Won", "Same", "Lost")], rows)
+
+
+def _gap(row: dict[Any, Any], column: str) -> Cell:
+    def signed(value: float) -> str:
+        return number(value, 2, signed=True)
+
+    value, low, high = (row[column + end] for end in ("", "_low", "_high"))
+    if math.isnan(low):
+        return Cell(number(value, 2))
+    if math.isinf(low) and math.isinf(high):
+        return Cell(signed(value), "(no limits yet)")
+    if math.isinf(low) or math.isinf(high):
+        limit = f"at most {signed(high)}" if math.isinf(low) else f"at least {signed(low)}"
+        return Cell(signed(value), f"({limit})")
+    return Cell(signed(value), f"({signed(low)} to {signed(high)})")
+
+
+def _predictions_grid(tally: Tally) -> Grid:
+    labels = {metric.column: metric.label for metric in tally.results.metrics}
+    rows = []
+    for row in predictions_table(tally).to_dict("records"):
+        limits = f"({row['agreement_low']:.0%} to {row['agreement_high']:.0%})"
+        count = row["agreed"] + row["differed"] + row["level"]
+        share = Cell(f"{row['agreement']:.0%}", limits) if count else Cell("")
+        rows.append([Cell(labels[row["metric"]]), share, Cell(f"{count:,}")])
+    return make_grid(["Metric", *numeric("Agreement", "Choices")], rows)
+
+
+def _viewers_grid(tally: Tally) -> Grid:
+    rows = []
+    for row in viewers_table(tally).to_dict("records"):
+        counts = (f"{row[column]:,}" for column in ("votes", "left", "right", "same"))
+        alike = Cell(f"{row['consistency']:.0%}", f"({row['alike']} of {row['repeats']})")
+        rows.append([row["viewer"], *counts, alike if row["repeats"] else ""])
+    titles = "Votes", "Left", "Right", "Same", "Repeats answered alike"
+    return make_grid(["Viewer", *numeric(*titles)], rows)
+
+
+def _notes(tally: Tally, ranking: pd.DataFrame) -> list[str]:
+    notes = [
+        "Scores are Bradley-Terry log-odds: a lead of 1 wins 73% of the votes, and a lead of 2 "
+        "wins 88%. The 95% intervals hold for these viewers on these loops.",
+        "Agreement is how often a metric favours the side that was chosen, and a coin gets 50%. "
+        "Close pairs are shown most, so compare the metrics with each other and not with 100%.",
+    ]
+    if ranking["score"].isna().any():
+        notes.append(
+            "A candidate has no score if no chain of votes joins it to the baseline, and then its "
+            "place in the order means nothing."
+        )
+    crop, sequences = tally.results.runs[tally.run].request.crop, tally.results.originals
+    if any(v.window[2:] != sequences[v.trial.scene.sequence].size(crop) for v in tally.votes):
+        notes.append("Viewers saw a window of the large frames, while the metrics cover all of it.")
+    return notes
