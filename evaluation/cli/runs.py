@@ -14,7 +14,7 @@ from evaluation.cli.terminal import exit_if_any, print_grid, say, tell
 
 commands = Typer()
 
-_LIMIT_HELP = "Take the frames of N triplets of each sequence, evenly spread."
+_LIMIT_HELP = "Take the frames of N spans (triplets) of each sequence, evenly spread."
 
 
 @commands.command()

@@ -52,7 +52,7 @@ def _vectors(remade: Remade) -> Image:
 
 def _aligned(remade: Remade, which: str) -> Image:
     prealignment = parse_method(remade.candidate.method).prealignment
-    return getattr(_inputs(remade).prepared(prealignment), which)
+    return getattr(_inputs(remade).prepared(prealignment, remade.t), which)
 
 
 def _flow(flow: Floats) -> Image:
@@ -79,13 +79,13 @@ INTERMEDIATES = {
     ),
     "aligned-first": Intermediate(
         "Aligned first input",
-        "The first input, moved halfway along the smoothed vectors.",
+        "The first input, moved along the smoothed vectors to the time of the frame.",
         _is_prealigned,
         lambda remade: _aligned(remade, "first"),
     ),
     "aligned-last": Intermediate(
         "Aligned last input",
-        "The last input, moved halfway back along the smoothed vectors.",
+        "The last input, moved back along the smoothed vectors to the time of the frame.",
         _is_prealigned,
         lambda remade: _aligned(remade, "last"),
     ),

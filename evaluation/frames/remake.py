@@ -10,7 +10,8 @@ from weakref import ref
 
 from anvil.errors import AnvilError, one_line
 from anvil.images import Image, decode_image, encode_png
-from anvil.methods.made import Made
+from anvil.methods.made import BadFrameError, Made
+from anvil.motion import MIDPOINT
 from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.protocol.span import Span
@@ -32,6 +33,8 @@ _NOT_IN_THE_PACK = "This run came from a pack, which did not hold this picture."
 class Remade:
     made: Made
     candidate: Candidate
+    t: float
+    """Its time between the two frames of `made.pair`, which after halving are made ones."""
 
 
 class Frames:
@@ -93,17 +96,30 @@ class Frames:
                 self._serving[candidate_id] = serving
             yield opened
 
-    def checked(self, opened: OpenCandidate, span: Span, triplet: int, candidate: int) -> Made:
-        """Make a scored frame again, and refuse it unless it gives its score."""
-        record, score = self.scored(triplet, candidate)
-        made = opened.make(span, record.frame)
-        drift = abs(psnr(span.triplet(record.frame)[1], made.frame) - score.values[PSNR.column])
+    def make(self, reading: "Reading", candidate_id: int, span: Span, frame: int) -> Image:
+        """Make one of the frames that are wanted in order. Nothing is checked or stored."""
+        with self.ready(reading, candidate_id, span) as opened:
+            interpolator = opened.interpolator
+            if interpolator is None or interpolator.method.makes_any_time:
+                return opened.make(span, frame).frame
+            if candidate_id not in reading.halved:  # each frame rests on others of its span
+                pair = opened.pair(span)
+                made = interpolator.make_all([(pair, t) for t in span.times])
+                reading.halved[candidate_id] = [x.frame if isinstance(x, Made) else x for x in made]
+            image = reading.halved[candidate_id][span.hidden.index(frame)]
+            if isinstance(image, BadFrameError):
+                raise image
+            return image
+
+    def check(self, image: Image, span: Span, triplet_id: int, candidate_id: int) -> None:
+        """Refuse a scored frame that has been made again, unless it gives its score."""
+        record, score = self.scored(triplet_id, candidate_id)
+        drift = abs(psnr(span.triplet(record.frame)[1], image) - score.values[PSNR.column])
         if drift > TOLERANCE_DB:
             raise AnvilError(
                 f"Made again, this frame scores {drift:.2f} dB away from its stored score, so it "
                 "is not shown. The software or the machine has changed: run the evaluation again."
             )
-        return made
 
     def check_unchanged(self, triplet_id: int, candidate_id: int) -> None:
         """Refuse a candidate that no longer makes this frame as it was scored."""
@@ -130,9 +146,9 @@ class Frames:
             span = reading.span_of(record)
             if isinstance(subject, str):  # it is not cached, so as not to crowd out other frames
                 return encode_png(span.triplet(record.frame)[SOURCE_FRAMES.index(subject)])
-            with self.ready(reading, subject, span) as opened:
-                made = self.checked(opened, span, record.id, subject)
-            return store.put(key, made.frame, keep=not opened.can_remake)
+            image = self.make(reading, subject, span, record.frame)
+            self.check(image, span, record.id, subject)
+            return store.put(key, image, keep=not self._opened(subject)[0].can_remake)
         except AnvilError as error:
             return one_line(error)
 
@@ -142,7 +158,11 @@ class Frames:
             span, (opened, candidate) = self._read(record), self._opened(candidate_id)
             self._serving.pop(candidate_id, None)
             opened.expect(self.sequence(record.sequence)[0], list(span.hidden))
-            return Remade(self.checked(opened, span, record.id, candidate_id), candidate)
+            made = opened.make(span, record.frame)
+        self.check(made.frame, span, record.id, candidate_id)
+        is_halved = opened.interpolator and not opened.interpolator.method.makes_any_time
+        t = MIDPOINT if is_halved else span.times[span.hidden.index(record.frame)]
+        return Remade(made, candidate, t)
 
     def triplet(self, triplet_id: int) -> TripletRecord:
         record = self.workspace.scores.triplet(triplet_id)
@@ -177,6 +197,8 @@ class Reading:
         self._sequence, self._hidden = sequence, hidden
         self._spans = sequence.spans(hidden, run.request.crop)
         self._span: Span | None = None
+        self.halved: dict[int, list[Image | BadFrameError]] = {}
+        """By candidate, the frames of the present span, if they could only be made together."""
         self._fault = AnvilError(_NOT_IN_THE_PACK) if run.is_unpacked else None
 
     def span_of(self, record: TripletRecord) -> Span:
@@ -190,6 +212,7 @@ class Reading:
             if self._fault:
                 raise self._fault
             try:
+                self.halved.clear()
                 self._span = next(self._spans)
             except AnvilError as error:
                 self._fault = error

@@ -8,7 +8,7 @@ inputs beside them (`FrameStore.keep_ends`). So a kept frame without stored ends
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 
 from anvil.errors import AnvilError
 from anvil.images import Image
@@ -19,8 +19,6 @@ from evaluation.records.inputs import CLEAN
 from evaluation.workspace.frames import end_key, source_key
 from evaluation.workspace.records import Score
 from evaluation.workspace.scores import TripletRecord
-
-TRUTH = "truth"
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,7 @@ class Track:
         self._frames, self._store = frames, frames.workspace.frames
         self._candidate = subject if isinstance(subject, int) else None
         self._anchor = asked = frames.triplet(triplet)
-        self._is_kept = self._has_own_inputs = False
+        self._is_kept = self._is_imported = self._is_compressed = False
         self.why_only_stored: str | None = None
         """Why it has no frames but the stored ones, if that is so."""
         if self._candidate is not None:
@@ -100,12 +98,12 @@ class Track:
             self._anchor, score = frames.scored(triplet, self._candidate)
             self._is_kept = self._store.is_kept(score.key)
             candidate = frames.workspace.candidate(self._candidate)
+            self._is_imported = candidate.origin.imported is not None
+            self._is_compressed = candidate.input != CLEAN
             self.why_only_stored = frames.why_not_made(candidate, self._is_kept)
         self._shift = self._anchor.frame - asked.frame
         self._sequence, self._run = frames.sequence(self._anchor.sequence)
-        if self._candidate is not None:
-            self._has_own_inputs = bool(candidate.origin.imported) or candidate.input != CLEAN
-        elif self._run.is_unpacked:
+        if self._candidate is None and self._run.is_unpacked:
             self.why_only_stored = "A pack holds no footage."
         start = self._sequence.span_start(self._anchor.frame) - self._shift
         self.span = range(start, start + self._sequence.factor + 1)
@@ -119,9 +117,9 @@ class Track:
             for own in (number + self._shift for number in numbers)
         )
 
-    def key(self, number: int) -> str:
-        """The key under which `pngs` stores that frame."""
-        return self._keys(number + self._shift)[0]
+    def is_clean(self, number: int) -> bool:
+        """Return whether that frame is the footage's own. See Note [Passed-through frames]."""
+        return self._is_clean(number + self._shift)
 
     def stored(self, number: int) -> bytes | None:
         return next(filter(None, map(self._store.png, self._keys(number + self._shift))), None)
@@ -152,17 +150,18 @@ class Track:
         return self._made(reading, span, own, self._candidate)
 
     def _made(self, reading: Reading, span: Span, own: int, candidate: int) -> Image:
-        frames, record = self._frames, self._record(own)
-        is_scored = self._score(span.hidden[0]) is not None
-        if not is_scored:  # nothing can vouch for these frames but one that was scored
-            frames.check_unchanged(self._anchor.id, candidate)
-        with frames.ready(reading, candidate, span) as opened:
-            if own not in span.hidden:
+        frames = self._frames
+        if own not in span.hidden:
+            with frames.ready(reading, candidate, span) as opened:
                 pair = opened.pair(span)
-                return pair.first if own == span.start else pair.last
-            if record and is_scored:
-                return frames.checked(opened, span, record.id, candidate).frame
-            return opened.make(span, own).frame
+            return pair.first if own == span.start else pair.last
+        record = self._record(own) if self._score(own) else None
+        if record is None:  # nothing can vouch for this frame but one that was scored
+            frames.check_unchanged(self._anchor.id, candidate)
+        image = frames.make(reading, candidate, span, own)
+        if record:
+            frames.check(image, span, record.id, candidate)
+        return image
 
     def _keys(self, own: int) -> list[str]:
         """Where that frame may be stored. An input is the end of one span and the start of one."""
@@ -187,12 +186,13 @@ class Track:
         return [end_key(score.key, end) for end, score in scores.items() if score]
 
     def _is_clean(self, own: int) -> bool:
-        """Return whether that frame is the footage's own. See Note [Passed-through frames]."""
         if self._candidate is None or not self._is_input(own):
             return self._candidate is None
+        if self._is_compressed:
+            return False
         if self._is_kept and (keys := self._end_keys(own, is_clean=False)):
             return not any(map(self._store.has, keys))
-        return not self._has_own_inputs
+        return not self._is_imported
 
     def _is_input(self, own: int) -> bool:
         return (own + 1 - self._sequence.first_frame) % self._sequence.factor == 0
@@ -215,3 +215,25 @@ class Track:
         if self._candidate is None or (record := self._record(own)) is None:
             return None
         return self._frames.workspace.scores.score(self._candidate, record.id)
+
+
+class Playhead:
+    """Serves frames that are asked for one by one, without reading the footage anew for each."""
+
+    def __init__(self) -> None:
+        self._playing: object = None
+        self._next = 0
+        self._pngs: Iterator[bytes] = iter(())
+
+    def png(self, frames: Frames, triplet: int, subject: Subject, numbers: range) -> bytes:
+        """Return the first of these frames. The others are expected to be asked for next."""
+        wanted = frames, triplet, subject, numbers.stop
+        playing, self._playing = self._playing, None  # so that a fault starts it afresh
+        if playing != wanted or numbers.start < self._next:
+            self._pngs, self._next = Track(frames, triplet, subject).pngs(numbers), numbers.start
+        data = next(islice(self._pngs, numbers.start - self._next, None))
+        if len(numbers) > 1:
+            self._playing, self._next = wanted, numbers.start + 1
+        else:
+            self._pngs = iter(())  # lets go of the decoder, and of a span of frames
+        return data

@@ -76,6 +76,11 @@ def member(triplet: int, subject: int | str) -> str:
     return f"frames/{triplet}/{subject}.png"
 
 
+def end_member(made: str, end: str) -> str:
+    """Name an input as a candidate had it, after its first frame of that span."""
+    return made.replace(".png", f"-{end}.png")
+
+
 def detached(plan: Plan) -> Plan:
     """Return the plan without anything that says where a file, a server or a device is.
 

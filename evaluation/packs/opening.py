@@ -20,7 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from anvil.errors import AnvilError, one_line
-from anvil.images import pixel_digest
+from anvil.images import Image, pixel_digest
 from anvil.messages import Notice
 from anvil.system.cache import digest_of
 from evaluation.analysis.levels import LEVELS
@@ -29,11 +29,18 @@ from evaluation.frames.remake import TOLERANCE_DB
 from evaluation.metrics import METRICS
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.packs.archive import Archive, PackError, damaged
-from evaluation.packs.manifest import Manifest, PackedTriplet, detached, member
+from evaluation.packs.manifest import Manifest, PackedTriplet, detached, end_member, member
 from evaluation.packs.writing import OnTriplet
 from evaluation.protocol.flags import Screening
 from evaluation.workspace import Workspace
-from evaluation.workspace.frames import SOURCE_FRAMES, FrameStore, frames_in, source_key
+from evaluation.workspace.frames import (
+    ENDS,
+    SOURCE_FRAMES,
+    FrameStore,
+    end_key,
+    frames_in,
+    source_key,
+)
 from evaluation.workspace.leftovers import MOVED, UNPACKING, remove_abandoned_unpackings
 
 Show = Callable[[Results], None]
@@ -41,6 +48,8 @@ Show = Callable[[Results], None]
 NOTICE = Notice("This run came from a pack: its scores and times were measured on another machine.")
 _HASH = re.compile("[0-9a-f]{32}")
 """A key becomes part of a path, so nothing else is let through."""
+_Inputs = dict[tuple[int, int], dict[str, tuple[bytes, Image]]]
+"""The ends of the span being read, under its sequence and start. Only its first frame has them."""
 
 
 def open_pack_file(
@@ -90,8 +99,10 @@ def _rehearse(
         manifest = replace(manifest, plan=detached(manifest.plan), metrics=metrics)
         setup, triplets = manifest.plan.setup, manifest.triplets
         setup.notices = list(dict.fromkeys([NOTICE, *setup.notices]))
+        inputs: _Inputs = {}
         for position in range(len(triplets)):
-            triplets[position] = _store_frames(archive, sha256, manifest, position, scratch.frames)
+            place = manifest, position, inputs
+            triplets[position] = _store_frames(archive, sha256, *place, scratch.frames)
             if on_triplet:
                 on_triplet(position + 1, len(triplets))
         archive.check_all_read()
@@ -107,16 +118,26 @@ def _rehearse(
 
 
 def _store_frames(
-    archive: Archive, sha256: str, manifest: Manifest, position: int, store: FrameStore
+    archive: Archive,
+    sha256: str,
+    manifest: Manifest,
+    position: int,
+    inputs: _Inputs,
+    store: FrameStore,
 ) -> PackedTriplet:
     """Check and store a triplet's frames, and give it new keys. See Note [Keys of a pack]."""
     triplet, plan = manifest.triplets[position], manifest.plan
     size = plan.sequences[triplet.sequence].size(plan.request.crop)
-    found = {which: archive.frame(member(position, which), size) for which in SOURCE_FRAMES}
+    span = triplet.sequence, plan.sequences[triplet.sequence].span_start(triplet.frame)
+    sources = SOURCE_FRAMES if triplet.frame == span[1] + 1 else ["truth"]
+    found = {which: archive.frame(member(position, which), size) for which in sources}
     own = {which: frame for which, frame in found.items() if frame}
-    pixels = triplet.pixels
-    if len(own) == len(SOURCE_FRAMES):
-        if pixel_digest(*(image for _, image in own.values())) != pixels:
+    if span not in inputs:
+        inputs.clear()
+        inputs[span] = {end: own[end] for end in ENDS if end in own}
+    pixels, whole = triplet.pixels, inputs[span] | own
+    if len(whole) == len(SOURCE_FRAMES):
+        if pixel_digest(*(whole[which][1] for which in SOURCE_FRAMES)) != pixels:
             raise damaged(f"the pictures of frame {triplet.frame} are not those that were scored")
     elif own or not _HASH.fullmatch(pixels):
         pixels = digest_of(sha256, pixels)
@@ -133,6 +154,9 @@ def _store_frames(
             if "truth" in own and abs(psnr(own["truth"][1], frame[1]) - stated) > TOLERANCE_DB:
                 raise damaged(f"{member(position, at)} does not give its stated PSNR")
             store.kept_path(scores[at].key).write_bytes(frame[0])
+        for end in ENDS:
+            if frame := archive.frame(end_member(member(position, at), end), size):
+                store.kept_path(end_key(scores[at].key, end)).write_bytes(frame[0])
     return replace(triplet, pixels=pixels, scores=scores)
 
 

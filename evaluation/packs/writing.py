@@ -3,18 +3,19 @@
 import json
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from anvil.errors import AnvilError, blamed_on
+from anvil.errors import AnvilError, blamed_on, one_line
 from evaluation.frames.remake import Frames, Subject
+from evaluation.frames.stretches import Track
 from evaluation.outputs import Output, kinds
 from evaluation.packs import manifest as layout
-from evaluation.packs.manifest import Manifest, PackedTriplet, detached, member
+from evaluation.packs.manifest import Manifest, PackedTriplet, detached, end_member, member
 from evaluation.protocol.span import spread
 from evaluation.workspace import Workspace
-from evaluation.workspace.frames import SOURCE_FRAMES
+from evaluation.workspace.frames import ENDS, SOURCE_FRAMES
 from evaluation.workspace.records import Plan, RunRecord
 from evaluation.workspace.scores import TripletRecord
 
@@ -40,7 +41,7 @@ def write_pack(
     overwrite: bool = False,
     on_triplet: OnTriplet | None = None,
 ) -> Packed:
-    """Pack every score, and the frames of `limit` triplets of each sequence, or of all.
+    """Pack every score, and the frames of `limit` spans of each sequence, or of all.
 
     Frames that have left the cache are made again. The file appears only when it is whole.
     """
@@ -59,11 +60,13 @@ def write_pack(
         with zipfile.ZipFile(draft, "w") as archive:
             archive.writestr(layout.MARKER, json.dumps({"format": layout.PACK_FORMAT}))
             archive.writestr(layout.MANIFEST, text)
-            reasons = _add_frames(
-                archive, Frames(workspace, len(manifest.plan.candidates)), wanted, on_triplet
-            )
+            frames = Frames(workspace, len(manifest.plan.candidates))
+            reasons = _add_frames(archive, frames, wanted, on_triplet)
+            count = sum(map(len, wanted.values()))
+            for name, file in _own_ends(frames, wanted):
+                count += 1
+                reasons += _add(archive, name, file)
         byte_count = draft.stat().st_size
-    count = sum(map(len, wanted.values()))
     lack = f"The pack has every score, but lacks {len(reasons):,} of {count:,} frames."
     return Packed(count - len(reasons), byte_count, [f"{lack} {reasons[0]}"] if reasons else [])
 
@@ -75,14 +78,16 @@ def _contents(workspace: Workspace, run: RunRecord, limit: int | None) -> tuple[
         by_sequence[row[1]].append(row)
     triplets: list[PackedTriplet] = []
     wanted: _Wanted = {}
-    for position, sequence_id in enumerate(sequences):
+    for position, (sequence_id, sequence) in enumerate(sequences.items()):
         rows = by_sequence[sequence_id]
-        with_frames = {row[0] for row in spread(rows, len(rows) if limit is None else limit)}
+        starts = sorted({sequence.span_start(row[2]) for row in rows})
+        with_frames = set(spread(starts, len(starts) if limit is None else limit))
         for id, _, frame, pixels, flags, motion, t in rows:
             found = (workspace.scores.score(candidate.id, id) for candidate in candidates)
             scores = {at: score for at, score in enumerate(found) if score}
-            if id in with_frames:
-                subjects: dict[int | str, Subject] = {which: which for which in SOURCE_FRAMES}
+            if (start := sequence.span_start(frame)) in with_frames:
+                sources = SOURCE_FRAMES if frame == start + 1 else ["truth"]  # the inputs only once
+                subjects: dict[int | str, Subject] = {which: which for which in sources}
                 subjects |= {at: candidates[at].id for at in scores if not scores[at].error}
                 named = {member(len(triplets), at): subject for at, subject in subjects.items()}
                 wanted[TripletRecord(id, sequence_id, frame, pixels)] = named
@@ -101,10 +106,41 @@ def _add_frames(
     read = frames.in_order({triplet: list(own.values()) for triplet, own in wanted.items()})
     for done, (names, files) in enumerate(zip(wanted.values(), read, strict=True), 1):
         for name, file in zip(names, files, strict=True):
-            if isinstance(file, str):
-                reasons.append(file)
-            else:
-                archive.writestr(name, file)
+            reasons += _add(archive, name, file)
         if on_triplet:
             on_triplet(done, len(wanted))
     return reasons
+
+
+def _add(archive: zipfile.ZipFile, name: str, file: bytes | str) -> list[str]:
+    """Write a frame, or return the reason that stands in its place."""
+    if isinstance(file, str):
+        return [file]
+    archive.writestr(name, file)
+    return []
+
+
+def _own_ends(frames: Frames, wanted: _Wanted) -> Iterator[tuple[str, bytes | str]]:
+    """Yield the inputs that candidates had in place of the clean ones, each once, with its name."""
+    videos: dict[tuple[int, int], list[tuple[TripletRecord, str]]] = defaultdict(list)
+    for record, subjects in wanted.items():
+        for name, subject in subjects.items():
+            if isinstance(subject, int) and "first" in subjects.values():
+                videos[record.sequence, subject].append((record, name))
+    for (sequence, candidate), heads in videos.items():
+        track = Track(frames, heads[0][0].id, candidate)
+        factor = frames.sequence(sequence)[0].factor
+        names = {
+            number: end_member(name, end)
+            for record, name in heads
+            for end, number in zip(ENDS, (record.frame - 1, record.frame - 1 + factor), strict=True)
+            if not track.is_clean(number)
+        }
+        files = track.pngs(names)
+        reason = ""
+        for name in names.values():
+            try:
+                file = reason or next(files)
+            except AnvilError as error:
+                file = reason = one_line(error)
+            yield name, file

@@ -139,7 +139,7 @@ def _pack(run: RunRecord) -> None:
         f"One file with every score of run {run.id}, and its frames. A colleague needs neither the "
         "footage nor the weights to open it. Frames that have left the cache are made again."
     )
-    limit = st.number_input("Triplets with frames, per sequence", 0, value=None, placeholder="all")
+    limit = st.number_input("Spans with frames, per sequence", 0, value=None, placeholder="all")
     if not st.button("Make the pack", type="primary"):
         return
     folder = process_folder() if workspace.database.is_read_only else workspace.folder

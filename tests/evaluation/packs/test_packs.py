@@ -248,9 +248,13 @@ def at_factor_4(manifest):
         triplet |= {"frame": frame, "t": frame / 4}
 
 
-@pytest.mark.parametrize("change", [with_odd_text, at_factor_4])
-def test_an_unusual_pack_can_be_exported_and_packed_again(change, sent, workspace, cli, tmp_path):
-    results = load_results(workspace, [opened(workspace, edited(sent[0], change))])
+def test_the_frames_of_one_span_must_share_their_inputs(sent, workspace):
+    with pytest.raises(AnvilError, match="frame 2 are not those that were scored"):
+        opened(workspace, edited(sent[0], at_factor_4))
+
+
+def test_an_unusual_pack_can_be_exported_and_packed_again(sent, workspace, cli, tmp_path):
+    results = load_results(workspace, [opened(workspace, edited(sent[0], with_odd_text))])
     for level, format_name in product(LEVELS, FORMATS.keys() - {"html"}):
         assert export(workspace, results, level, format_name)
     assert HOSTILE not in export(workspace, results, "summary", "html").decode()
@@ -352,7 +356,7 @@ def test_frames_that_have_left_the_cache_are_made_in_one_pass(tmp_path, cli, mon
         lambda self, indices: passes.append(self.path.name) or read(self, indices),
     )
     assert cli("pack", "-o", tmp_path / "after.anvilpack").status == 0
-    assert sorted(passes) == ["clip.mkv", "clip.mkv", "tool.mkv"]  # the spans, the stream, the tool
+    assert sorted(passes) == ["clip.mkv", "tool.mkv"]  # the stream of the inputs is cached
     before, after = (zipfile.ZipFile(tmp_path / f"{n}.anvilpack") for n in ("before", "after"))
     assert {n: after.read(n) for n in after.namelist()} == {
         n: before.read(n) for n in before.namelist()
