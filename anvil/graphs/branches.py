@@ -21,3 +21,14 @@ def names_read(node: onnx.NodeProto) -> list[str]:
         names += [name for inner in graph.node for name in inner.input]
         names += [item.name for item in graph.output]
     return names
+
+
+def all_graphs(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
+    return [graph, *(inner for node in graph.node for inner in graphs_in(node))]
+
+
+def tensors_in(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    """Its initializers and the constants in its nodes, at any depth."""
+    for part in all_graphs(graph):
+        yield from part.initializer
+        yield from (item.t for node in part.node for item in node.attribute if item.HasField("t"))

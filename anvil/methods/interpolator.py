@@ -28,10 +28,11 @@ from anvil.motion import MIDPOINT
 from anvil.motion.pair import Pair, Prepared, ms_since
 from anvil.quantisation.calibration import Calibration, generated_calibration, narrowed
 from anvil.quantisation.schemes import parse_scheme
-from anvil.system.cache import digest_of, file_sha256
+from anvil.system.cache import digest_of
 from anvil.system.cancellation import check_cancelled
 from anvil.system.code import check_unchanged, fingerprint
 from anvil.weights import Weights
+from anvil.weights.side_files import whole_sha256
 
 if TYPE_CHECKING:
     import onnx
@@ -293,7 +294,7 @@ class Interpolator:
 def network_program(network: Network, weights: Weights, form: str | None = None) -> Program:
     def build() -> "torch.nn.Module | onnx.ModelProto":
         # The graph is cached under this hash, so other bytes must never be exported under it.
-        if not weights.path.is_file() or file_sha256(weights.path) != weights.sha256:
+        if not weights.path.is_file() or whole_sha256(weights.path) != weights.sha256:
             raise AnvilError(f"{weights.path}: this weights file has moved or changed.")
         if network.builder is None:
             return read_graph(weights.path)
@@ -302,7 +303,7 @@ def network_program(network: Network, weights: Weights, form: str | None = None)
         return load_network(network, weights.path).for_inference(form)
 
     is_foreign = network.builder is None
-    code = fingerprint(read_graph.__module__, *network.modules)
+    code = fingerprint(read_graph.__module__, "anvil.methods.onnx_forms", *network.modules)
     key = digest_of(network.builder, network.inputs, network.outputs, code, weights.sha256, form)
     facts = form == UNFOLDED, network.bytes_per_pixel, is_foreign
     return Program(key, build, network.inputs, network.outputs, *facts)

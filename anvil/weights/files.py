@@ -8,6 +8,7 @@ from anvil.errors import AnvilError
 from anvil.messages import option
 from anvil.models.networks import Network
 from anvil.system.cache import file_sha256
+from anvil.weights.side_files import whole_sha256
 
 AUTO, OFFICIAL, STARTER = "auto", "official", "starter"
 STARTER_FOLDER = Path(__file__).with_name("starter")
@@ -46,7 +47,7 @@ def user_weights(network: Network, path: Path, others: Iterable[Network] = ()) -
         check_fit(network, path, others)
     # A file called `official` must not pass for the official weights.
     label = path.name if path.suffix else f"./{path.name}"
-    return Weights(label, path.resolve(), file_sha256(path))
+    return Weights(label, path.resolve(), whole_sha256(path))
 
 
 def check_fit(network: Network, path: Path, others: Iterable[Network] = ()) -> None:

@@ -33,6 +33,7 @@ from anvil.system.distribution import install_command, release
 from anvil.system.drafts import write_whole
 from anvil.system.heap import keep_freed_memory
 from anvil.weights import Weights
+from anvil.weights.side_files import whole_bytes, whole_sha256
 from evaluation.protocol.provenance import code_hash
 from evaluation.runs.executors import Executor
 from evaluation.runs.scorer import Outcome, Scorer, Task
@@ -197,7 +198,7 @@ class _RayExecutor(Executor):
         import ray
 
         if path not in self._files:
-            self._files[path] = _File(file_sha256(path), path.suffix, ray.put(path.read_bytes()))
+            self._files[path] = _File(whole_sha256(path), path.suffix, ray.put(whole_bytes(path)))
         return self._files[path]
 
 

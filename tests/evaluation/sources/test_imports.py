@@ -251,7 +251,7 @@ def test_a_graph_of_fixed_size_and_unusual_operators(clip, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_files_that_are_no_such_graph(clip, tmp_path):
-    with pytest.raises(AnvilError, match="needs two float32 inputs of 1 x 3 x H x W"):
+    with pytest.raises(AnvilError, match="needs two inputs of 1 x 3 x H x W"):
         evaluate(
             clip, methods=export(torch.nn.Conv2d(6, 3, 1), tmp_path / "one.onnx", (1, 6, 8, 8))
         )
