@@ -177,13 +177,17 @@ class _NcnnEngine(Engine):
         options.use_fp16_packed = options.use_fp16_storage = options.use_fp16_arithmetic = False
         options.use_bf16_packed = options.use_bf16_storage = False
         # A net that is loaded with no allocator makes pools of its own. See Note [One heap].
-        options.blob_allocator = options.workspace_allocator = _unused = ncnn.PoolAllocator()
+        options.blob_allocator = options.workspace_allocator = self._pool = ncnn.PoolAllocator()
         with scratch_folder() as folder:  # given bytes, it would not keep them alive
             path = Path(folder, "weights.bin")
             path.write_bytes(lowered.weights)
             if self._net.load_param_mem(lowered.text) or self._net.load_model(str(path)):
                 raise UnsupportedError("ncnn could not load the translation")
         options.blob_allocator = options.workspace_allocator = None
+
+    def __del__(self) -> None:
+        if hasattr(self, "_pool"):  # it holds the depthwise kernels, so the net has to go first
+            self._net.clear()
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
         images = {name: np.ascontiguousarray(inputs[name][0]) for name in self._inputs}

@@ -179,7 +179,18 @@ def _window(settings: _Settings) -> tuple[int, int, int]:
     return sides[0], strides[0], pads[0]
 
 
+def _depthwise(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blob:
+    side, stride, pad = _window(settings | {"group": 1})
+    source, kernel = graph.dense(node.input[0]), graph.constant(node, 1)
+    _require(len(kernel) == source.stored == settings["group"])
+    shape = {0: len(kernel), 1: side, 3: stride, 4: pad, 5: 1, 6: kernel.size, 7: len(kernel)}
+    bias = graph.constant(node, 2, np.zeros(len(kernel)))
+    return graph.then(source, "ConvolutionDepthWise", shape, FLOAT32_TAG, kernel, bias)
+
+
 def _conv(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blob:
+    if settings.get("group", 1) > 1:
+        return _depthwise(graph, node, settings)
     (side, stride, pad), source = _window(settings), graph.whole(node.input[0])
     kernel = source.spread(graph.constant(node, 1), 1)
     if side < _LARGE_KERNEL:

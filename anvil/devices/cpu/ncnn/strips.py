@@ -36,7 +36,7 @@ def _reach(layer: Layer) -> _Reach | None:
     """Return which input rows a layer reads for each output row, or None if it may read any."""
     settings = layer.settings
     match layer.kind, settings.get(0), settings.get(1), settings.get(3), settings.get(4):
-        case "Convolution", _, int(side), int(stride), int(pad):
+        case "Convolution" | "ConvolutionDepthWise", _, int(side), int(stride), int(pad):
             return _Reach(side, stride, pad)
         case "Deconvolution", _, int(side), stride, 0 if side == stride:
             return _Reach(growth=side)
@@ -129,7 +129,7 @@ class _Cutter:
             for name in filter(needs.__contains__, chain):
                 layer, reach = self.layers[name], self.reaches[name]
                 top, end = source = reach.source(needs[name])
-                if layer.kind == "Convolution":
+                if layer.kind.startswith("Convolution"):
                     below = max(end - self.heights[layer.inputs[0]], 0)
                     pads: dict[int, Setting] = {_PAD_TOP: max(-top, 0), _PAD_BOTTOM: below}
                     layer = replace(layer, settings=layer.settings | pads)
