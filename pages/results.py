@@ -6,6 +6,7 @@ from evaluation.analysis import caveats
 from evaluation.analysis.comparisons import verdict
 from evaluation.analysis.highlights import by_motion, motion_bins, overlapping, typical_of
 from evaluation.analysis.levels import summarise
+from evaluation.analysis.winners import disagreement
 from evaluation.report import charts
 from evaluation.report.runs import provenance_grid, repeat_command
 from evaluation.report.tables import published_grid, summary_grid
@@ -20,6 +21,7 @@ download_controls(selection, "frames")
 summary = summarise(results, selection.baseline)
 
 blocks.say("verdict", [verdict(results, metric)], "verdict")
+blocks.say("disagreement", disagreement(results))
 blocks.say("starter", caveats.starter_caveats(results), "warning")
 blocks.show("summary", "table", summary_grid(results, summary, metric, link), "summary")
 notices = [notice for run in results.runs.values() for notice in run.notices]

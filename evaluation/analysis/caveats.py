@@ -7,6 +7,7 @@ from anvil.weights import OFFICIAL, STARTER
 from evaluation.analysis.results import Results
 from evaluation.analysis.times import time_caveats
 from evaluation.candidates.lineage.caveats import training_caveats
+from evaluation.metrics import METRICS
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.protocol.flags import COPY, CUT, REPEAT, UNEVEN
 from evaluation.records.candidate import IMPORTED
@@ -73,7 +74,23 @@ def method_caveats(results: Results) -> list[Notice]:
             f"Clipped output ({named}): the calibration is too tame for this "
             "footage, so part of the loss is not INT8's. Calibrate on similar footage."
         )
+    notes += _undefined_notes(results)
     return list(map(Notice, dict.fromkeys(notes))) + time_caveats(results)
+
+
+def _undefined_notes(results: Results) -> list[str]:
+    notes, counted = [], results.counted
+    for metric in (METRICS[m.column] for m in results.metrics if m.column in METRICS):
+        empty = (counted.is_scored & counted.values[metric.column].isna()).sum()
+        counts = [
+            f"{empty[id]:,} of {results.labels[id]}"
+            for id, candidate in results.candidates.items()
+            if empty[id] and metric.column in results.runs[candidate.run].setup.metrics.values()
+        ]
+        if metric.undefined and counts:
+            rule = f"{metric.label} is undefined {metric.undefined}"
+            notes.append(f"{rule}. Its means leave out such frames: {first_few(counts)}.")
+    return notes
 
 
 def footage_caveats(results: Results) -> list[Notice]:

@@ -147,6 +147,7 @@ def carry_out_run(
     from evaluation.analysis.comparisons import verdict
     from evaluation.analysis.levels import by_dataset, summarise
     from evaluation.analysis.results import load_results
+    from evaluation.analysis.winners import disagreement
     from evaluation.report.export import export
     from evaluation.report.tables import summary_grid
     from evaluation.runs.runner import execute
@@ -165,7 +166,7 @@ def carry_out_run(
         title = f"Run {run.id}: {part.datasets[0]} (* marks the best)"
         print_grid(summary_grid(part, summarise(part, baseline)), title)
         if len(part.candidates) > 1:
-            say(verdict(part, part.metrics[0]), "")
+            say(verdict(part, part.metrics[0]), *disagreement(part), "")
     print_notes(caveats(results))
     if run.state != "done":
         when = "To go on" if run.state == "cancelled" else "Once the cause is mended"

@@ -3,7 +3,9 @@
 Error views are grey images, which the viewer amplifies and colours.
 """
 
+from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,8 +15,10 @@ from anvil.images import Image, thumbnail
 from anvil.methods import parse_method
 from anvil.system.cache import digest_of
 from evaluation.frames.intermediates import INTERMEDIATES
-from evaluation.frames.remake import Frames, Subject
+from evaluation.frames.remake import Frames, Subject, decoded
+from evaluation.frames.stretches import Track
 from evaluation.metrics import METRICS
+from evaluation.metrics.base import ErrorMap
 from evaluation.records.candidate import IMPORTED, Candidate
 
 PICTURE, THUMBNAIL, ERROR = "picture", "thumbnail", "error"
@@ -27,8 +31,8 @@ def offered_intermediates(candidate: Candidate) -> list[str]:
     return [name for name, view in INTERMEDIATES.items() if view.is_offered(method)]
 
 
-def has_error_map(column: str) -> bool:
-    return column in METRICS and METRICS[column].error_map is not None
+def error_map_of(column: str) -> ErrorMap | None:
+    return METRICS[column].error_map if column in METRICS else None
 
 
 def view_key(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> str:
@@ -38,10 +42,10 @@ def view_key(frames: Frames, triplet: int, subject: Subject, view: str, against:
 
 
 def is_cheap(frames: Frames, triplet: int, subject: Subject, view: str, against: Subject) -> bool:
-    """Return whether the view can be drawn without running any network."""
-    needs_network = view in INTERMEDIATES or (view in METRICS and METRICS[view].fetch is not None)
+    """Return whether the view can be drawn without running a network or finding flow."""
+    is_slow = view in INTERMEDIATES or bool((drawn := error_map_of(view)) and drawn.is_slow)
     made = [frames.key(triplet, one) for one in (subject, against) if isinstance(one, int)]
-    return not needs_network and all(map(frames.workspace.frames.has, made))
+    return not is_slow and all(map(frames.workspace.frames.has, made))
 
 
 def view_png(
@@ -59,13 +63,31 @@ def _draw(frames: Frames, triplet: int, subject: Subject, view: str, against: Su
         return thumbnail(frames.image(triplet, subject))
     if view == ERROR:
         return absolute_error(frames.image(triplet, against), frames.image(triplet, subject))
-    if view in METRICS and (error_map := METRICS[view].error_map):
-        values = error_map(frames.image(triplet, against), frames.image(triplet, subject))
-        return cv2.convertScaleAbs(np.maximum(values, 0), alpha=255)
+    if error_map := error_map_of(view):
+        truths, made = _SpanFrames(frames, triplet, against), _SpanFrames(frames, triplet, subject)
+        values = error_map.draw(truths, made, made.at)
+        return cv2.convertScaleAbs(np.maximum(values, 0), alpha=255 / error_map.full)
     candidate = frames.workspace.candidate(subject) if isinstance(subject, int) else None
     if candidate and view in offered_intermediates(candidate):
         return INTERMEDIATES[view].draw(frames.remake(triplet, candidate.id))
     raise AnvilError("There is no such view of this frame.")
+
+
+class _SpanFrames(Sequence[Image]):
+    """The span of a scored frame, with its ends. Only the frames that are asked for are read."""
+
+    def __init__(self, frames: Frames, triplet: int, subject: Subject) -> None:
+        self._track, self._scored = Track(frames, triplet, subject), frames.image(triplet, subject)
+        self.at = self._track.span.index(frames.triplet(triplet).frame)
+
+    def __len__(self) -> int:
+        return len(self._track.span)
+
+    def __getitem__(self, place: Any) -> Any:
+        if place == self.at:
+            return self._scored
+        (data,) = self._track.pngs([self._track.span[place]])
+        return decoded(data)
 
 
 def absolute_error(first: Image, second: Image) -> Image:

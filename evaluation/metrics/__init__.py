@@ -2,14 +2,19 @@
 
 from anvil.errors import unknown_name
 from evaluation.metrics.base import Metric
+from evaluation.metrics.dists import DISTS
+from evaluation.metrics.flicker import FLICKER
 from evaluation.metrics.ie import IE, IE_RMS
 from evaluation.metrics.lpips import LPIPS_ALEX, LPIPS_VGG
 from evaluation.metrics.psnr import PSNR, PSNR_Y
+from evaluation.metrics.psnr_div import PSNR_DIV
 from evaluation.metrics.ssim import SSIM, SSIM_3D
+from evaluation.metrics.tof import TOF
 from evaluation.metrics.vmaf import VMAF
 
-_ALL = (PSNR, SSIM, LPIPS_ALEX, LPIPS_VGG, PSNR_Y, SSIM_3D, IE, IE_RMS, VMAF)
-METRICS = {metric.column: metric for metric in _ALL}
+_OF_ONE_FRAME = (PSNR, SSIM, LPIPS_ALEX, LPIPS_VGG, PSNR_Y, SSIM_3D, IE, IE_RMS, DISTS, VMAF)
+_OF_MOTION = (TOF, PSNR_DIV, FLICKER)
+METRICS = {metric.column: metric for metric in _OF_ONE_FRAME + _OF_MOTION}
 
 
 def metric_choices() -> dict[str, list[Metric]]:

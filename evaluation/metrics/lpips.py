@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,11 +12,10 @@ import cv2
 import numpy as np
 
 from anvil.devices import CPU
-from anvil.devices.base import Device, Engine
-from anvil.devices.cuda import TorchDevice
+from anvil.devices.base import Device
 from anvil.errors import AnvilError
 from anvil.graphs.program import Program
-from anvil.images import Floats, Image, to_tensor
+from anvil.images import Floats, Image
 from anvil.system.cache import (
     cache_folder,
     cache_path,
@@ -26,7 +25,8 @@ from anvil.system.cache import (
     writable_folder,
 )
 from anvil.system.downloads import OnProgress, download
-from evaluation.metrics.base import CODE, Fetcher, Measure, Metric, frame_by_frame
+from evaluation.metrics.base import CODE, Fetcher, Measure, Metric, of_one_frame
+from evaluation.metrics.features import VGG_STRIDES, Comparison, Embedder, Layer, open_embedder
 
 if TYPE_CHECKING:
     import torch
@@ -37,7 +37,9 @@ VGG_FILE = "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "mo
 # The convolutions come first in that file. The other 495 MB are a classifier that LPIPS never uses.
 VGG_BYTES = 58_861_562
 VGG_SHA256 = "d7d175e1efcf3c245e9f8f2dd2643071784a0867e18e7ace320ddc2836fae3ff"
-_LAYERS = tuple(f"layer{number}" for number in range(5))
+_USUAL_LAYERS = 5
+Network = Callable[["dict[str, torch.Tensor]"], "torch.nn.Module"]
+"""Takes a backbone's weights, and returns what turns an image into layers of features."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Backbone:
     fetch: Fetcher
     read: Callable[[Path], "dict[str, torch.Tensor]"]
     bytes_per_pixel: int = 250
+    strides: tuple[int, ...] = ()
+    """Of its layers, if large frames have to be cut up. See Note [Tiles]."""
 
 
 def alexnet_path() -> Path:
@@ -72,11 +76,12 @@ def _fetch_vgg(report: OnProgress | None = None) -> Path:
     name = f"vgg16-features-{VGG_SHA256[:32]}.bin"
     for folder in (cache_folder, writable_folder):
         path = folder("weights") / name
-        if path.exists() and file_sha256(path) == VGG_SHA256:
+        if (is_there := path.exists()) and file_sha256(path) == VGG_SHA256:
             return path
+    if is_there:  # and not if it has just come, for another metric
+        path.unlink(missing_ok=True)
     from anvil.system.hub import HubFile
 
-    path.unlink(missing_ok=True)
     return HubFile(*VGG_FILE).download_start(path, VGG_BYTES, VGG_SHA256, report)
 
 
@@ -94,53 +99,50 @@ def read_vgg(path: Path) -> "dict[str, torch.Tensor]":
     return state
 
 
-def _embedding(backbone: Backbone, path: Path) -> "torch.nn.Module":
-    from evaluation.metrics.lpips_embedding import Embedding
+def open_backbone(
+    backbone: Backbone, path: Path, device: Device, name: str, network: Network
+) -> Embedder:
+    """Open the `network` of the metric called `name`, with the backbone's weights from `path`."""
 
-    try:
-        return Embedding(backbone.name, backbone.read(path))
-    except (KeyError, RuntimeError) as error:
-        raise AnvilError(f"{path}: not the {backbone.name} backbone. Delete it.") from error
+    def build() -> "torch.nn.Module":
+        try:
+            return network(backbone.read(path))
+        except (KeyError, RuntimeError) as error:
+            raise AnvilError(f"{path}: not the {backbone.name} backbone. Delete it.") from error
+
+    key = f"{name} {backbone.name} {file_sha256(path)} {CODE}"
+    layers = tuple(f"layer{number}" for number in range(len(backbone.strides) or _USUAL_LAYERS))
+    program = Program(key, build, ("image",), layers, False, backbone.bytes_per_pixel)
+    return open_embedder(program, device, backbone.strides)
 
 
-@cache
-def _engine(backbone: Backbone, path: Path, device: Device) -> Engine:
-    key = f"lpips {backbone.name} {file_sha256(path)} {CODE}"
-    build = partial(_embedding, backbone, path)
-    return device.open(
-        Program(key, build, ("image",), _LAYERS, False, backbone.bytes_per_pixel), "fp32"
-    )
+def _embedder(backbone: Backbone, device: Device, path: Path | None) -> Embedder:
+    def network(state: "dict[str, torch.Tensor]") -> "torch.nn.Module":
+        from evaluation.metrics.lpips_embedding import Embedding
 
+        return Embedding(backbone.name, state)
 
-def _embed(engine: Engine, image: Image) -> list[Floats]:
-    return [layer[0] for layer in engine.run({"image": to_tensor(image)})[0].values()]
+    return open_backbone(backbone, path or backbone.fetch(), device, "lpips", network)
 
 
 def _open(backbone: Backbone, device: Device, path: Path | None) -> Measure:
-    path = path or backbone.fetch()
-    if isinstance(device, TorchDevice):
-        from evaluation.metrics.lpips_torch import lpips_scorer
-
-        return lpips_scorer(_embedding(backbone, path), device.torch_name)
-    embed = partial(_embed, _engine(backbone, path, device))
-
-    def against(truth: Image) -> Callable[[Image], float]:
-        reference = embed(truth)
-        return lambda made: sum(map(_mean_distance, reference, embed(made)))
-
-    return frame_by_frame(against)
+    return _embedder(backbone, device, path).measure(
+        _squared_distance, lambda layers: float(sum(total / pixels for total, pixels in layers))
+    )
 
 
-def _mean_distance(truth: Floats, made: Floats) -> float:
-    rows = truth.reshape(len(truth), -1), made.reshape(len(made), -1)
-    return float(cv2.norm(*rows, cv2.NORM_L2SQR) / rows[0].shape[1])
+def _squared_distance(truth: Layer, made: Layer) -> Floats:
+    """Its sum over the pixels, and their number."""
+    if isinstance(truth, np.ndarray):
+        total = cv2.norm(truth.reshape(len(truth), -1), made.reshape(len(made), -1), cv2.NORM_L2SQR)
+    else:
+        total = float((truth - made).square_().sum())
+    return np.array([total, truth.shape[1] * truth.shape[2]])
 
 
 def _distance_map(backbone: Backbone, truth: Image, made: Image) -> Floats:
-    engine = _engine(backbone, backbone.fetch(), CPU)
-    layers = zip(_embed(engine, truth), _embed(engine, made), strict=True)
-    maps = [cv2.resize(np.square(a - b).sum(0), truth.shape[1::-1]) for a, b in layers]
-    return np.asarray(sum(maps))
+    comparison = Comparison(_embedder(backbone, CPU, None), truth, made)
+    return comparison.picture(lambda _, a, b: np.square(a - b).sum(0))
 
 
 def lpips_metric(backbone: Backbone, label: str, description: str, min_side: int) -> Metric:
@@ -153,13 +155,14 @@ def lpips_metric(backbone: Backbone, label: str, description: str, min_side: int
         description=description,
         open=partial(_open, backbone),
         fetch=backbone.fetch,
-        error_map=partial(_distance_map, backbone),
+        error_map=of_one_frame(partial(_distance_map, backbone), f"{label} around each pixel."),
         min_side=min_side,
         family="lpips",
         is_default=True,
     )
 
 
+VGG = Backbone("vgg", _fetch_vgg, read_vgg, bytes_per_pixel=1500, strides=VGG_STRIDES)
 LPIPS_ALEX = lpips_metric(
     Backbone("alex", _fetch_alexnet, _read_alexnet),
     "LPIPS",
@@ -167,7 +170,7 @@ LPIPS_ALEX = lpips_metric(
     min_side=31,
 )
 LPIPS_VGG = lpips_metric(
-    Backbone("vgg", _fetch_vgg, read_vgg, bytes_per_pixel=1500),
+    VGG,
     "LPIPS-VGG",
     "Perceptual distance on VGG16 features: slower than AlexNet's, and not the paper's measure.",
     min_side=16,

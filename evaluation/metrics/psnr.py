@@ -13,15 +13,15 @@ _LUMA_BT601 = np.array([[65.481, 128.553, 24.966]]) / 255
 
 
 def psnr(truth: Image, made: Image) -> float:
-    return _decibels(cv2.norm(truth, made, cv2.NORM_L2SQR) / truth.size)
+    return decibels(cv2.norm(truth, made, cv2.NORM_L2SQR) / truth.size)
 
 
 def luma_psnr(truth: Image, made: Image) -> float:
     error = cv2.transform(cv2.subtract(truth, made, dtype=cv2.CV_64F), _LUMA_BT601)
-    return _decibels(cv2.norm(error, cv2.NORM_L2SQR) / error.size)
+    return decibels(cv2.norm(error, cv2.NORM_L2SQR) / error.size)
 
 
-def _decibels(mean_squared_error: float) -> float:
+def decibels(mean_squared_error: float) -> float:
     return 10 * math.log10(255**2 / mean_squared_error) if mean_squared_error else IDENTICAL_DB
 
 

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from anvil.images import Floats, Image
-from evaluation.metrics.base import Metric, Opener, frame_by_frame
+from evaluation.metrics.base import Metric, Opener, frame_by_frame, of_one_frame
 
 RADIUS = 5
 _Blur = Callable[[Floats], Floats]
@@ -100,7 +100,7 @@ def _padded(image: Image) -> Image:
 
 def _threaded(score: Callable[[Image, Image, int], float]) -> Opener:
     return lambda device, _file: frame_by_frame(
-        lambda truth: lambda made: score(truth, made, device.threads)
+        lambda truth, made: score(truth, made, device.threads)
     )
 
 
@@ -113,7 +113,7 @@ SSIM = Metric(
     description="scikit-image's SSIM per RGB channel, with a Gaussian window, as in ANVIL's paper.",
     open=_threaded(ssim),
     is_default=True,
-    error_map=dissimilarity_map,
+    error_map=of_one_frame(dissimilarity_map, "1 − SSIM around each pixel.", is_slow=False),
 )
 SSIM_3D = Metric(
     "ssim_3d",

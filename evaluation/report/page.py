@@ -12,6 +12,7 @@ from evaluation.analysis.comparisons import ranking, verdict
 from evaluation.analysis.highlights import worst_frames
 from evaluation.analysis.levels import by_dataset, sequence_means, summarise
 from evaluation.analysis.results import Results
+from evaluation.analysis.winners import disagreement
 from evaluation.frames.remake import Frames
 from evaluation.frames.views import worst_region
 from evaluation.records.metric import MetricDescription
@@ -58,6 +59,7 @@ def _section(
     return {
         "dataset": results.datasets[0],
         "verdict": verdict(results, metric),
+        "disagreement": disagreement(results),
         "warnings": caveats.starter_caveats(results),
         "summary": summary_grid(results, summary, metric),
         "notes": caveats.method_caveats(results) + caveats.footage_caveats(results),

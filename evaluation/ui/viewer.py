@@ -8,7 +8,7 @@ from anvil.quantisation.schemes import family
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import Results
 from evaluation.frames.intermediates import INTERMEDIATES
-from evaluation.frames.views import ERROR, PICTURE, has_error_map, offered_intermediates
+from evaluation.frames.views import ERROR, PICTURE, error_map_of, offered_intermediates
 from evaluation.metrics.psnr import PSNR
 from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import method_colour
@@ -99,14 +99,14 @@ def _views(results: Results, offered: set[str]) -> list[dict[str, Any]]:
             {
                 "name": metric.column,
                 "title": f"{metric.label} map",
-                "legend": ("1 − " if metric.higher_is_better else "")
-                + f"{metric.label} around each pixel.",
-                "gain": 2,
-                "full": 1,
-                "unit": "",
+                "legend": drawn.legend,
+                "gain": drawn.gain,
+                "full": drawn.full,
+                "unit": drawn.unit,
             }
             for metric in results.metrics
-            if has_error_map(metric.column) and results.values[metric.column].notna().any(axis=None)
+            if (drawn := error_map_of(metric.column))
+            and results.values[metric.column].notna().any(axis=None)
         ),
         {"name": "difference", "title": "Difference of two", "gain": 16, **levels},
         {"name": "inputs", "title": "The two inputs", "legend": ""},

@@ -115,7 +115,7 @@ def test_lpips_equals_the_package(name, copy):
         assert in_torch == pytest.approx(model(*tensors).item(), abs=1e-4)
         model.spatial = True
         expected, model.spatial = model(*tensors)[0, 0].detach().numpy(), False
-        assert np.abs(ours.error_map(*pair) - expected).max() < 1e-3
+        assert np.abs(ours.error_map.draw(pair[:1], pair[1:], 0) - expected).max() < 1e-3
 
 
 def test_vmaf_equals_the_filter_run_on_files(tmp_path):

@@ -66,7 +66,7 @@ def test_edited_code_gives_new_scores_in_the_same_workspace_and_cache(clip, tmp_
         return Run().frames
 
     before = scores()
-    luma = "_decibels(cv2.norm(error,"
+    luma = "decibels(cv2.norm(error,"
     source.edit("evaluation/metrics/psnr.py", luma, f"1 + {luma}")
     assert scores()["psnr_y"].tolist() == pytest.approx((before["psnr_y"] + 1).tolist())
     source.edit("anvil/models/anvil.py", "(self.out_conv(x),)", "(self.out_conv(x) + 0.5,)")

@@ -1,0 +1,35 @@
+"""Whether the metrics agree about which candidate is best."""
+
+from evaluation.analysis.results import Results
+from evaluation.records.metric import MetricDescription
+
+
+def disagreement(results: Results) -> list[str]:
+    """Return one sentence if every candidate is beaten in some metric, and otherwise none."""
+    best, beaten = {}, set()
+    for metric in results.metrics:
+        means = _means(results, metric)
+        if len(means) > 1:
+            best[metric.label] = [id for id in means if means[id] == max(means.values())]
+            beaten |= set(means).difference(best[metric.label])
+    winners = [id for ids in best.values() for id in ids]
+    if not winners or not beaten.issuperset(winners):
+        return []
+    won: dict[int, list[str]] = {}
+    for label, ids in best.items():  # a tie goes to the one that wins most, to keep it short
+        won.setdefault(max(ids, key=winners.count), []).append(label)
+    (leader, first), *others = ((results.labels[id], _listed(x)) for id, x in won.items())
+    rest = [f"{name} in {metrics}" for name, metrics in others]
+    clauses = "; ".join([f"{leader} has the best mean in {first}", *rest])
+    return [f"The metrics disagree about the winner: {clauses}."]
+
+
+def _means(results: Results, metric: MetricDescription) -> dict[int, float]:
+    """Higher is better. They are over the frames that all have, and rounded as they are shown."""
+    common = results.counted.values[metric.column].dropna(axis=1, how="all").dropna()
+    means = (common.mean().round(metric.decimals) * metric.sign).dropna()
+    return dict(zip(means.index, means, strict=True))
+
+
+def _listed(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
