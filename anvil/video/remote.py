@@ -38,6 +38,16 @@ class RemoteY4m(RawClip):
             remove(piece)
         return self._whole
 
+    def fetch(self, indices: Sequence[int], report: OnProgress) -> None:
+        """Put these frames on this machine, with no others if the server takes ranges."""
+        if not self._takes_ranges:
+            self.fetch_whole(report)
+            return
+        total = self.bytes_to_fetch(indices)
+        for index in indices:
+            self._fetch(self._piece(index), self.layout.span(index), b"FRAME")
+            report(total - self.bytes_to_fetch(indices), total)
+
     def bytes_to_fetch(self, indices: Sequence[int]) -> int:
         if self.is_whole:
             return 0

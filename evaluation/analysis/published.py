@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from evaluation.analysis.results import Results
 from evaluation.layout import catalogue
 from evaluation.records.candidate import Candidate
+from evaluation.records.inputs import CLEAN
 
 _TRIPLETS_IN_THE_PAPER = {"xiph": 2662, "vimeo90k": 3782}
 
@@ -35,7 +36,9 @@ def comparable(figure: Figure, results: Results) -> Candidate | None:
     for id, candidate in results.candidates.items():
         is_same = (candidate.method, candidate.weights) == (figure.method, figure.weights)
         is_whole = results.is_scored[id].sum() == _TRIPLETS_IN_THE_PAPER[figure.dataset]
-        is_plain = candidate.precision == "fp32" and not results.runs[candidate.run].request.crop
+        request = results.runs[candidate.run].request
+        is_changed = request.crop or request.resize or request.factor not in (None, 2)
+        is_plain = candidate.precision == "fp32" and candidate.input == CLEAN and not is_changed
         if is_same and is_whole and is_plain:
             return candidate
     return None

@@ -1,7 +1,7 @@
 """INT8 calibration on real footage, kept apart from the frames that are scored."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from anvil.errors import AnvilError
 from anvil.messages import option
@@ -11,7 +11,9 @@ from anvil.system.cache import digest_of
 from evaluation.protocol.span import spread
 from evaluation.records.request import Request, Size
 from evaluation.sources import find_sources
+from evaluation.sources.benchmarks import NONE
 from evaluation.sources.factor import at_factor
+from evaluation.sources.framing import framed_if_possible
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import CalibrationPlan
 
@@ -24,9 +26,8 @@ def plan_calibration(request: Request, scored: list[Sequence]) -> CalibrationPla
     if request.calibrate is None:
         return None
     taken = {name for s in scored for name in _identities(s, s.frames(request.limit))}
-    footage = at_factor(
-        find_sources([request.calibrate], request.yuv_size), request.factor
-    ).sequences
+    found = at_factor(find_sources([request.calibrate], request.yuv_size, NONE), request.factor)
+    footage = [framed_if_possible(sequence, request) for sequence in found.sequences]
     firsts = [(s, frame) for s in footage for frame in s.frames()[:: s.factor - 1]]
     singles = [
         replace(s, first_frame=frame, available=1) for s, frame in spread(firsts, _CONSIDERED)
@@ -59,7 +60,9 @@ def open_calibration(planned: CalibrationPlan | None, crop: Size | None) -> Cali
 
 
 def _key(singles: list[Sequence], crop: Size | None) -> str:
-    return digest_of(crop, [(s.size(None), _identities(s, s.frames())) for s in singles])
+    frames = [(s.size(None), _identities(s, s.frames())) for s in singles]
+    steps = [astuple(step) for single in singles for step in single.address.steps]
+    return digest_of(crop, frames, *steps)
 
 
 def _identities(sequence: Sequence, frames: list[int]) -> list[str]:

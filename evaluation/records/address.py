@@ -5,6 +5,16 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
+class Step:
+    """A crop of every frame, or else a shrinking by area. See Note [Order of framing]."""
+
+    before: tuple[int, int]
+    size: tuple[int, int]
+    corner: tuple[int, int] | None = None
+    """The left and top of a crop."""
+
+
+@dataclass(frozen=True)
 class Address:
     kind: Literal["video", "stills", "remote", "sample", "synthetic", "none"] = "none"
     """A run that came from a pack has no footage, so its addresses are of the kind `none`."""
@@ -19,3 +29,5 @@ class Address:
     """The file of a sample clip, or the scene of a synthetic one."""
     window: tuple[int, int, int, int] | None = None
     """The left, top, width and height of the only part that is read."""
+    steps: tuple[Step, ...] = ()
+    """What is then done to each frame, in order."""

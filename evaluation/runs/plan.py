@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from anvil.devices import device_name
 from anvil.errors import AnvilError
 from anvil.images import check_size
-from anvil.messages import Notice
+from anvil.messages import Notice, option
 from anvil.system.cache import cache_root, is_writable
 from evaluation.candidates.assignment import assign, has_npu
 from evaluation.candidates.calibration import plan_calibration
@@ -19,8 +19,8 @@ from evaluation.candidates.weights import for_any_time, named_path, parse_weight
 from evaluation.metrics import default_choices, metric_choice
 from evaluation.records.candidate import IMPORTED, Candidate, Origin
 from evaluation.records.request import Request
-from evaluation.sources import find_sources, source_word
-from evaluation.sources.factor import at_factor, check_factor
+from evaluation.sources import find_footage, source_word
+from evaluation.sources.factor import check_factor
 from evaluation.sources.imported import plan_import
 from evaluation.sources.sequence import Found, Sequence
 from evaluation.workspace.records import Plan, Setup
@@ -34,7 +34,7 @@ _READ_ONLY_CACHE = Notice(
 def make_plan(asked: Request) -> Plan:
     request = normalised(asked)
     assignment = assign(request)
-    found = at_factor(find_sources(request.sources, request.yuv_size), request.factor)
+    found = find_footage(request)
     if any(sequence.factor > 2 for sequence in found.sequences):
         assignment.candidates = list(map(for_any_time, assignment.candidates))
     candidates = assignment.candidates + _imported_candidates(request, found, assignment.candidates)
@@ -73,6 +73,8 @@ def normalised(request: Request) -> Request:
     check_factor(request.factor)
     if request.crop:
         check_size(*request.crop, "The crop")
+    if request.resize:
+        check_size(*request.resize, option("resize"))
     precisions = list(dict.fromkeys(name.lower() for name in request.precisions))
     return replace(
         request,

@@ -6,27 +6,61 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
+from anvil.messages import Notice, option
 from anvil.video.stills import SUFFIXES
 from evaluation.records.address import Address
-from evaluation.sources import vimeo
-from evaluation.sources.catalogued import CATALOGUES, find_catalogued, is_catalogued
-from evaluation.sources.folders import frame_runs, list_files, scan, stills_address
+from evaluation.records.request import Request
+from evaluation.sources import benchmarks, vimeo
+from evaluation.sources.benchmarks.base import Tree
+from evaluation.sources.benchmarks.listed import is_snu_film_list
+from evaluation.sources.catalogued import CATALOGUES, find_catalogued, is_catalogued, lacking_frames
+from evaluation.sources.factor import at_factor
+from evaluation.sources.folders import frame_runs, is_video_name, list_files, scan, stills_address
+from evaluation.sources.framing import framed
+from evaluation.sources.lists import lists_images
 from evaluation.sources.sequence import Found, Sequence, describe
+from evaluation.wording import first_few
 
 OWN_FILES = "footage"
 """The dataset of videos that are named one by one."""
 
 
-def find_sources(sources: Iterable[str], yuv_size: tuple[int, int] | None = None) -> Found:
-    found = Found()
-    for source in sources:
+def find_footage(request: Request) -> Found:
+    """The sequences of a run: found, at its factor, resized and cropped."""
+    found = find_sources(request.sources, request.yuv_size, request.benchmark)
+    return as_requested(found, request)
+
+
+def as_requested(found: Found, request: Request) -> Found:
+    for dataset, factor in found.factors.items():
+        if request.factor not in (None, factor):
+            raise AnvilError(
+                f"{dataset} is scored at factor {factor}, which its protocol fixes. Leave out "
+                f"{option('factor', request.factor)}, or read a folder as ordinary footage with "
+                f"{option('benchmark', benchmarks.NONE)}."
+            )
+    found = at_factor(found, request.factor)
+    return replace(found, sequences=framed(found.sequences, request))
+
+
+def find_sources(
+    sources: Iterable[str], yuv_size: tuple[int, int] | None = None, benchmark: str | None = None
+) -> Found:
+    found, reader = Found(), benchmarks.Reader(benchmark)
+    for source in dict.fromkeys(map(source_word, sources)):
         if is_catalogued(source):
             found.include(find_catalogued(source))
         else:
-            found.include(_find_path(absolute(source), yuv_size))
-    once = {sequence.address: sequence for sequence in found.sequences}
-    found.sequences = _with_distinct_names(list(once.values()))
+            found.include(_find_path(absolute(source), yuv_size, reader))
+    # Two lists may share a triplet, and it then counts in both.
+    once = {
+        (s.address, s.dataset if s.dataset in found.factors else ""): s for s in found.sequences
+    }
+    found.sequences = list(once.values())
+    reader.finish(found)
+    found.missing |= lacking_frames(found.sequences)
+    found.sequences = _with_distinct_names(found.sequences)
     return found
 
 
@@ -55,19 +89,59 @@ def single_address(path: Path, yuv_size: tuple[int, int] | None) -> Address:
     return stills_address(path, runs[0])
 
 
-def _find_path(path: Path, yuv_size: tuple[int, int] | None) -> Found:
+def _find_path(path: Path, yuv_size: tuple[int, int] | None, reader: benchmarks.Reader) -> Found:
     if not path.exists():
         raise AnvilError(f"{path}: no such file or folder (datasets: {', '.join(CATALOGUES)}).")
-    if not (path.is_dir() or path.suffix.lower() == ".zip"):
-        if path.suffix.lower() in SUFFIXES:
-            raise AnvilError(f"{path}: one image is no sequence. Name the folder of frames.")
-        return Found([describe(OWN_FILES, path.stem, single_address(path, yuv_size))])
-    files = list_files(path)
-    if list_name := vimeo.find_list(files):
-        return vimeo.read_tree(path, files, list_name)
     name = path.name if path.is_dir() else path.stem
     # A folder that happens to be called `xiph` must not pass for the published set.
-    return scan(path, files, f"./{name}" if name.lower() in CATALOGUES else name, yuv_size)
+    dataset = f"./{name}" if name.lower() in CATALOGUES else name
+    if path.is_dir() or path.suffix.lower() == ".zip":
+        tree = Tree(path, list_files(path))
+        return _published(tree, reader) or _ordinary(tree, dataset, yuv_size, reader)
+    if path.suffix.lower() in SUFFIXES:
+        raise AnvilError(f"{path}: one image is no sequence. Name the folder of frames.")
+    if vimeo.find_list([path.name]):
+        return vimeo.read_tree(path.parent, list_files(path.parent), path.name)
+    if path.is_file() and (is_snu_film_list(path.name) or lists_images(path.parent, path.name)):
+        return reader.read_list(path, dataset)
+    return Found([describe(OWN_FILES, path.stem, single_address(path, yuv_size))])
+
+
+def _published(tree: Tree, reader: benchmarks.Reader) -> Found | None:
+    """The benchmarks in a tree. Whatever lies beside them, such as a training set, is left out."""
+    found, list_name = Found(), vimeo.find_list(tree.files)
+    if list_name and not (reader.is_off and list_name.count("/") > 1):
+        found = vimeo.read_tree(tree.root, tree.files, list_name)
+        own = list_name[: list_name.rfind("/") + 1]
+        tree = Tree(tree.root, [name for name in tree.files if not name.startswith(own)])
+    others = reader.read_tree(tree, is_taken=bool(found.sequences))
+    if reader.has_names and others.factors:  # they choose among the sets in a parent folder
+        found = Found()
+    found.include(others)
+    if not (found.sequences or others.factors):  # another source may have given their sequences
+        return None
+    read = reader.folders_read()
+    folders = [f for f, names in tree.images.items() if f not in read and len(names) > 1]
+    unread = [os.path.relpath(folder, tree.root) for folder in folders if folder != str(tree.root)]
+    if unread := sorted([*unread, *filter(is_video_name, tree.files)]):
+        left = f"other footage is left out, unless it is named by itself: {first_few(unread)}"
+        found.notices.append(Notice(f"{tree.root}: {left}."))
+    return found
+
+
+def _ordinary(
+    tree: Tree, dataset: str, yuv_size: tuple[int, int] | None, reader: benchmarks.Reader
+) -> Found:
+    doubts = " ".join(reader.doubts(tree))
+    try:
+        found = scan(tree.root, tree.files, dataset, yuv_size)
+    except AnvilError as error:
+        if doubts:
+            raise AnvilError(f"{one_line(error)} {doubts}") from error
+        raise
+    if doubts:
+        found.notices.append(Notice(f"{tree.root}: read as ordinary footage. {doubts}"))
+    return found
 
 
 def _with_distinct_names(sequences: list[Sequence]) -> list[Sequence]:

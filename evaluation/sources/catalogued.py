@@ -3,25 +3,34 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from anvil.errors import AnvilError, unknown_name
+from anvil.messages import Notice
 from anvil.system.cache import cache_folder, is_writable
 from anvil.system.downloads import OnProgress, download, part_of, peek, receipt_of
 from anvil.video.remote import RemoteY4m
 from evaluation.layout import catalogue
 from evaluation.records.address import Address
+from evaluation.records.request import size_text
 from evaluation.sources import vimeo
 from evaluation.sources.folders import list_files
+from evaluation.sources.framing import centred, shrunk
 from evaluation.sources.locations import file_url, is_url, location
 from evaluation.sources.sequence import Found, Sequence, describe
+from evaluation.wording import first_few
 
+_NETFLIX = "xiph-netflix"
+_READ_BY_RANGES = "xiph", _NETFLIX
+_NETFLIX_STEPS = {"xiph-2k": shrunk, "xiph-4k": centred}
 CATALOGUES = {
     "sample": "sample",
     "synthetic": "synthetic",
     "xiph": "xiph",
     "xiph-cif": "xiph",
+    "xiph-2k": _NETFLIX,
+    "xiph-4k": _NETFLIX,
     "vimeo90k": "vimeo90k",
 }
 """Each dataset's file in datasets/."""
@@ -59,8 +68,25 @@ def find_catalogued(source: str) -> Found:
     dataset, clips = _chosen_clips(source)
     if dataset == vimeo.BENCHMARK:
         return _vimeo()
+    if CATALOGUES[dataset] == _NETFLIX:
+        return _netflix(dataset, clips)
     read = {"sample": _sample, "synthetic": _synthetic, "xiph": _xiph}[CATALOGUES[dataset]]
     return Found([replace(read(name, clip), scene=clip["note"]) for name, clip in clips.items()])
+
+
+def is_on_a_server(source: str) -> bool:
+    """Whether this names clips whose frames are fetched as they are needed."""
+    name = catalogue_of(source) if is_catalogued(source) else ""
+    return name in _READ_BY_RANGES and is_url(location(name))
+
+
+def lacking_frames(sequences: list[Sequence]) -> dict[str, int]:
+    """For `xiph-2k` and `xiph-4k`, the hidden frames of the whole set that these lack."""
+    lacking: dict[str, int] = {}
+    for sequence in (s for s in sequences if s.benchmark in _NETFLIX_STEPS):
+        whole = len(_all_clips(sequence.dataset)) * (catalogue(_NETFLIX)["frames"] // 2)
+        lacking[sequence.dataset] = lacking.get(sequence.dataset, whole) - sequence.available
+    return lacking
 
 
 def transfers(source: str) -> list[Transfer]:
@@ -75,15 +101,22 @@ def transfers(source: str) -> list[Transfer]:
 
 def _transfers(source: str) -> list[Transfer]:
     dataset, clips = _chosen_clips(source)
-    if CATALOGUES[dataset] == "xiph" and is_url(location("xiph")):
-        remote = {c["file"]: RemoteY4m(_xiph_address(c).url) for c in clips.values()}
-        lacking = {name: clip for name, clip in remote.items() if not clip.is_whole}
-        return [Transfer(name, c.total_bytes, c.fetch_whole) for name, c in lacking.items()]
+    if is_on_a_server(source):
+        every = (_clip_transfer(CATALOGUES[dataset], clip) for clip in clips.values())
+        return [transfer for transfer in every if transfer.total_bytes]
     if dataset == vimeo.BENCHMARK and not vimeo_path().exists() and is_url(location(dataset)):
         url = file_url(location(dataset), vimeo_path().name)
         size = peek(url, 1)[1]
         return [Transfer(vimeo_path().name, size, partial(_fetch_vimeo, url, size))]
     return []
+
+
+def _clip_transfer(name: str, clip: Entry) -> Transfer:
+    remote, file = RemoteY4m(_xiph_address(name, clip).url), PurePosixPath(clip["file"]).name
+    if count := catalogue(name).get("frames"):
+        frames = range(min(count, remote.info.frame_count))
+        return Transfer(file, remote.bytes_to_fetch(frames), partial(remote.fetch, frames))
+    return Transfer(file, 0 if remote.is_whole else remote.total_bytes, remote.fetch_whole)
 
 
 def _fetch_vimeo(url: str, size: int, report: OnProgress) -> None:
@@ -130,14 +163,36 @@ def _synthetic(name: str, _clip: Entry) -> Sequence:
 
 
 def _xiph(name: str, clip: Entry) -> Sequence:
-    return describe(clip["set"], name, _xiph_address(clip), benchmark=clip["set"])
+    return describe(clip["set"], name, _xiph_address("xiph", clip), benchmark=clip["set"])
 
 
-def _xiph_address(clip: Entry) -> Address:
-    place = location("xiph")
+def _xiph_address(name: str, clip: Entry) -> Address:
+    place = location(name)
     if is_url(place):
         return Address("remote", url=file_url(place, clip["file"]))
-    return Address("video", str(Path(place, clip["file"])))
+    path = Path(place, clip["file"])  # a copy may keep the server's folders, or not
+    return Address("video", str(path if path.exists() else Path(place, path.name)))
+
+
+def _netflix(dataset: str, clips: dict[str, Entry]) -> Found:
+    entry, found, absent = catalogue(_NETFLIX), Found(factors={dataset: 2}), []
+    for name, clip in clips.items():
+        address = _xiph_address(_NETFLIX, clip)
+        if address.path and not Path(address.path).exists():
+            absent.append(Path(address.path).name)
+            continue
+        whole = describe(dataset, name, address, dataset)
+        sizes = size_text(whole.size(None)), size_text(tuple(entry["size"]))
+        departure = "its frames are {}, not {}".format(*sizes) if sizes[0] != sizes[1] else ""
+        spans = min(whole.available, entry["frames"] // 2)
+        start = replace(whole, available=spans, scene=clip["note"], departure=departure)
+        found.sequences.append(_NETFLIX_STEPS[dataset](start, tuple(entry["scored_size"])))
+    if absent:
+        lack = f"{location(_NETFLIX)}: lacks {first_few(absent)}"
+        if not found.sequences:
+            raise AnvilError(f"{lack}.")
+        found.notices.append(Notice(f"{lack}, so this run is partial."))
+    return found
 
 
 def _vimeo() -> Found:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib.metadata import distribution
 from pathlib import Path
 
-import numpy as np
+import cv2
 
 from anvil.errors import AnvilError
 from anvil.images import Image
@@ -13,13 +13,19 @@ from anvil.video.clip import Clip
 from anvil.video.files import open_file
 from anvil.video.remote import RemoteY4m
 from anvil.video.stills import Stills
-from evaluation.records.address import Address
+from evaluation.records.address import Address, Step
 from evaluation.sources.synthetic import SyntheticClip
 
 
 def open_clip(address: Address) -> Clip:
     clip = _open_whole(address)
-    return _Window(clip, *address.window) if address.window else clip
+    if window := address.window:
+        clip = _Framed(clip, Step((clip.info.width, clip.info.height), window[2:], window[:2]))
+    for step in address.steps:
+        if (clip.info.width, clip.info.height) != step.before:
+            raise AnvilError(f"{address.path or address.url}: the size of its frames has changed.")
+        clip = _Framed(clip, step)
+    return clip
 
 
 def sample_path(name: str) -> Path:
@@ -44,14 +50,22 @@ def _open_whole(address: Address) -> Clip:
             raise AnvilError("This run came from a pack, which holds no footage.")
 
 
-class _Window(Clip):
-    def __init__(self, clip: Clip, left: int, top: int, width: int, height: int) -> None:
-        self._clip = clip
-        self._area = slice(top, top + height), slice(left, left + width)
-        self.info = replace(clip.info, width=width, height=height)
+class _Framed(Clip):
+    def __init__(self, clip: Clip, step: Step) -> None:
+        self._clip, self._step = clip, step
+        self.info = replace(clip.info, width=step.size[0], height=step.size[1])
 
     def read(self, indices: Sequence[int]) -> Iterator[Image]:
-        return (np.ascontiguousarray(image[self._area]) for image in self._clip.read(indices))
+        return map(self._apply, self._clip.read(indices))
 
     def identity(self, index: int) -> str:
         return self._clip.identity(index)
+
+    def bytes_to_fetch(self, indices: Sequence[int]) -> int:
+        return self._clip.bytes_to_fetch(indices)
+
+    def _apply(self, image: Image) -> Image:
+        if self._step.corner is None:
+            return cv2.resize(image, self._step.size, interpolation=cv2.INTER_AREA)
+        (left, top), (width, height) = self._step.corner, self._step.size
+        return image[top : top + height, left : left + width].copy()

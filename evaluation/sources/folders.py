@@ -100,10 +100,14 @@ def stills_address(root: Path, names: list[str]) -> Address:
     return Address("stills", str(root), None, tuple(names), numbers if are_numbered else None)
 
 
+def is_video_name(name: str) -> bool:
+    return bool(_VIDEO_SUFFIX.fullmatch(os.path.splitext(name)[1]))
+
+
 def _is_stray(address: Address, error: AnvilError) -> bool:
     """Whether an unreadable file can be skipped in silence, as it does not look like a video."""
     path = Path(address.path)
-    if address.kind != "video" or _VIDEO_SUFFIX.fullmatch(path.suffix) or os.path.isdir(path):
+    if address.kind != "video" or is_video_name(path.name) or os.path.isdir(path):
         return False
     return isinstance(error, NotVideoError) or not os.path.isfile(path) or not size_of(path)
 

@@ -20,7 +20,7 @@ class Sequence:
     address: Address
     width: int
     height: int
-    """Before any crop."""
+    """After the steps of its address, and before a crop of the centre."""
     available: int
     """How many spans it has."""
     first_frame: int = 1
@@ -32,6 +32,8 @@ class Sequence:
     """The published set that this belongs to. There every triplet counts, flagged or not."""
     factor: int = 2
     """Every Nth frame is an input, and those between are hidden."""
+    departure: str = ""
+    """How it differs from the published set, such as `its frames are 64x64, not 256x256`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", as_text(self.name))
@@ -114,9 +116,12 @@ class Found:
     notices: list[Notice] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Unreadable files in a folder whose other files can be scored."""
+    factors: dict[str, int] = field(default_factory=dict)
+    """By dataset, the factor that its protocol fixes."""
 
     def include(self, other: "Found") -> None:
         self.sequences += other.sequences
         self.missing |= other.missing
+        self.factors |= other.factors
         self.notices += other.notices
         self.problems += other.problems

@@ -1,26 +1,30 @@
 """Vimeo90K's layouts: triplets, septuplets and the test-only archive, unpacked or not."""
 
-import re
+import os
 from pathlib import Path, PurePosixPath
 
 from anvil.errors import AnvilError, one_line
 from anvil.messages import Notice
-from anvil.video.stills import open_member
 from evaluation.layout import catalogue
 from evaluation.records.address import Address
+from evaluation.sources.lists import Form, read_list
 from evaluation.sources.sequence import Found, describe
 from evaluation.wording import first_few
 
 BENCHMARK = "vimeo90k"
 _FRAMES_BY_LIST = {"tri_testlist.txt": 3, "sep_testlist.txt": 7}
-_ENTRY = re.compile(r"(?:\./)?(?:sequences/|target/)?([\w-]+/[\w-]+)/?")
+_ENTRY = Form(r"(?:\./)?(?:sequences/|target/)?[\w-]+/[\w-]+/?", 1, "like 00001/0001")
 _NAMED_IN_A_NOTICE = 5
 
 
 def find_list(files: list[str]) -> str | None:
-    """Find the test list, which is at the top or, as in the archives, one folder down."""
-    lists = [n for n in files if n.count("/") < 2 and n.lower().endswith(tuple(_FRAMES_BY_LIST))]
+    """Find the test list that is nearest to the top."""
+    lists = [name for name in files if name.lower().endswith(tuple(_FRAMES_BY_LIST))]
     return min(lists, key=lambda name: (name.count("/"), "tri_" not in name.lower()), default=None)
+
+
+def is_inside_a_copy(folder: Path) -> bool:
+    return any(os.path.isfile(up / name) for up in folder.parents[:2] for name in _FRAMES_BY_LIST)
 
 
 def read_tree(root: Path, files: list[str], list_name: str) -> Found:
@@ -60,17 +64,5 @@ def read_tree(root: Path, files: list[str], list_name: str) -> Found:
 
 
 def list_entries(root: Path, list_name: str) -> list[str]:
-    with open_member(root, list_name) as file:
-        lines = file.read().decode("utf-8-sig", errors="replace").splitlines()
-    path, entries = root / list_name, []
-    for number, line in enumerate(lines, 1):
-        text = line.strip().strip(",;\t").strip('"').strip().replace("\\", "/")
-        if match := _ENTRY.fullmatch(text):
-            entries.append(match[1])
-        elif "\0" in text:
-            raise AnvilError(f"{path}: not UTF-8 text. Save it as UTF-8.")
-        elif text and not text.startswith("#"):
-            raise AnvilError(f"{path}, line {number}: {text[:40]!r} is not like 00001/0001.")
-    if not entries:
-        raise AnvilError(f"{path}: lists no sequences.")
-    return list(dict.fromkeys(entries))
+    rows = read_list(root, list_name, _ENTRY)
+    return list(dict.fromkeys("/".join(PurePosixPath(text).parts[-2:]) for (text,) in rows))

@@ -8,6 +8,7 @@ from anvil.messages import Notice, option
 from evaluation.protocol.span import spread
 from evaluation.records.request import Size
 from evaluation.sources import absolute, find_sources, vimeo
+from evaluation.sources.benchmarks import NONE
 from evaluation.sources.catalogued import is_catalogued, vimeo_path
 from evaluation.sources.folders import list_files, scan
 from evaluation.sources.sequence import Found, Sequence
@@ -35,7 +36,7 @@ class Split:
 
 def split_footage(sources: list[str], validate: list[str], yuv_size: Size | None) -> Split:
     found = _find(sources, yuv_size)
-    other, sequences = find_sources(validate, yuv_size), found.sequences
+    other, sequences = find_sources(validate, yuv_size, NONE), found.sequences
     notices = found.notices + [
         Notice(f"Left out: {why}") for why in found.problems + other.problems
     ]
@@ -75,7 +76,7 @@ def _find(sources: list[str], yuv_size: Size | None) -> Found:
     if not sources:
         raise AnvilError("Name at least one source: a video, a folder, or a dataset.")
     listed = {source: _training_list(source) for source in sources}
-    found = find_sources([source for source, own in listed.items() if own is None], yuv_size)
+    found = find_sources([source for source, own in listed.items() if own is None], yuv_size, NONE)
     if any(sequence.dataset.startswith(vimeo.BENCHMARK) for sequence in found.sequences):
         found.notices = [_NO_TRAINING_LIST]
     for own in filter(None, listed.values()):

@@ -16,6 +16,7 @@ from evaluation.candidates.lineage.fingerprints import Known, clip_identity, fin
 from evaluation.candidates.lineage.record import Footage, Record, read_record
 from evaluation.protocol.span import spread
 from evaluation.records.candidate import Candidate
+from evaluation.sources.framing import unframed
 from evaluation.sources.sequence import Sequence
 from evaluation.wording import first_few
 
@@ -41,9 +42,9 @@ def note_training(
 
 
 def _probe(sequence: Sequence, limit: int | None) -> Footage | None:
-    """A few of the frames to be scored, before any crop."""
+    """A few of the frames to be scored, before any resize or crop."""
     try:
-        clip = sequence.open()
+        clip = unframed(sequence).open()
         frames = clip.read(spread(sequence.frames(limit), _PROBES))
         return Footage(sequence.name, clip_identity(clip), fingerprints(frames))
     except AnvilError:  # the run will report it
