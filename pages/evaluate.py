@@ -7,8 +7,10 @@ from rich.filesize import decimal
 
 from evaluation.records.request import Request
 from evaluation.runs.plan import bytes_to_fetch
+from evaluation.sources.factor import at_factor
 from evaluation.ui import blocks, footage, forms, run_list, services, uploads
 from evaluation.ui.choices import choose_request, offer_a_crop
+from evaluation.wording import count_of
 from evaluation.workspace.records import RunRecord
 
 
@@ -28,7 +30,8 @@ with method_column, blocks.refusing("choice_error"):
     request = choose_request(sources)
 if sources and request:
     with footage_column, blocks.refusing("preview_error"):
-        found = footage.preview(sources, request.yuv_size)
+        seen = footage.preview(sources, request.yuv_size)
+        found = seen and at_factor(seen, request.factor)
 
 with method_column:
     if found and request:
@@ -38,8 +41,9 @@ with method_column:
         if found and request:
             count = sum(len(sequence.frames(request.limit)) for sequence in found.sequences)
             size = bytes_to_fetch(found.sequences, request.limit)
-            triplets = "1 triplet." if count == 1 else f"{count:,} triplets."
-            st.caption(f"{triplets} This downloads {decimal(size)}." if size else triplets)
+            noun = "frame" if any(s.factor > 2 for s in found.sequences) else "triplet"
+            download = f" This downloads {decimal(size)}." if size else ""
+            st.caption(f"{count_of(count, noun)}.{download}")
     if pressed and request:
         with blocks.refusing("start_error"), st.spinner("Checking the choices"):
             forms.start_once(request, partial(_start, request))

@@ -19,6 +19,7 @@ from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.metrics import default_choices, metric_choices
 from evaluation.records.request import Request, parse_request, size_text
 from evaluation.report.inventory import next_steps
+from evaluation.sources.factor import FACTORS
 from evaluation.sources.sequence import Sequence
 from evaluation.ui import blocks, forms, inventory, uploads
 from evaluation.ui.footage import paths_in
@@ -50,9 +51,14 @@ def choose_request(sources: list[str]) -> Request:
         weights = st.selectbox(
             "Weights", WEIGHT_POLICIES, help=_WEIGHTS_HINT, width=120, **kept("weights")
         )
-        hint = "Evenly spread. 0 takes all."
+        hint = "Evenly spread. 0 takes all. At a factor above 2, this counts spans."
         limit = st.number_input(
             "Triplets per sequence", 0, value=_DEFAULT_LIMIT, help=hint, **kept("limit")
+        )
+        hint = "Every Nth frame is an input. 5 scores the times that 24 to 60 fps needs."
+        least, most = FACTORS[0], FACTORS[-1]
+        factor = st.number_input(
+            "Factor", least, most, None, placeholder="2", help=hint, width=90, **kept("factor")
         )
     metrics = st.multiselect(
         "Metrics",
@@ -100,6 +106,7 @@ def choose_request(sources: list[str]) -> Request:
         weights=[weights, *paths_in(own_weights)],
         calibrate=next(iter(paths_in(calibrate)), None),
         limit=limit or None,
+        factor=factor,
         crop=crop.strip(),
         yuv_size=yuv_size.strip(),
         imports=imports,

@@ -60,6 +60,16 @@ def planned(clip, methods, precisions, devices, **others):
 
 
 @needs_extras
+def test_the_htp_takes_the_time_of_rife4(clip, tmp_path):
+    choices = {"weights": f"rife4={existing(RIFE4)}", "metrics": "psnr", "factor": 4}
+    run = evaluate(clip, methods="blend,rife4", device="htp-sim", precision="fp16", **choices)
+    assert run.problems == []
+    scores = run.frames.pivot(index="t", columns="candidate", values="psnr")
+    assert set(run.frames["t_rule"]) == {"direct"}
+    assert (scores["rife4 fp16 (htp-sim)"] > scores["blend"] + 1).all()
+
+
+@needs_extras
 def test_both_simulators_score_anvil_s_quietly_and_export_what_they_ran(clip, cli, tmp_path):
     choices = "--methods", "anvil-s", "--metrics", "psnr", "--weights", "starter"
     done = cli("run", clip, *choices, "--device", "htp-sim,apu-sim")

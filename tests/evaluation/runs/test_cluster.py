@@ -73,6 +73,12 @@ def test_a_cluster_gives_the_local_scores_though_a_worker_is_killed(
     pd.testing.assert_frame_equal(spread[scores], local.sort_index()[scores], atol=1e-4, rtol=0)
     assert workspace.candidates(1)[1].details["cluster nodes"]
 
+    choices = {"methods": "mv-blend:refined,minterpolate", "metrics": "psnr", "factor": 4}
+    words = [word for name, value in choices.items() for word in (f"--{name}", str(value))]
+    subprocess.run(nodes.inside(COMMAND, "run", other, *words, "--cluster", ADDRESS), check=True)
+    local = evaluate(other, **choices, workspace=tmp_path / "local").frames
+    assert Run().frames["psnr"].tolist() == local["psnr"].tolist()
+
 
 def test_an_address_where_nothing_listens_is_refused_before_a_run_is_stored(cli, clip, workspace):
     pytest.importorskip("ray")

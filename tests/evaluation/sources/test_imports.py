@@ -253,7 +253,7 @@ def test_a_graph_of_fixed_size_and_unusual_operators(clip, tmp_path):
 def test_files_that_are_no_such_graph(clip, tmp_path):
     with pytest.raises(AnvilError, match="needs two inputs of 1 x 3 x H x W"):
         evaluate(
-            clip, methods=export(torch.nn.Conv2d(6, 3, 1), tmp_path / "one.onnx", (1, 6, 8, 8))
+            clip, methods=export(torch.nn.Conv2d(5, 3, 1), tmp_path / "one.onnx", (1, 5, 8, 8))
         )
     for content in (b"", b"not a graph"):
         (tmp_path / "bad.onnx").write_bytes(content)
