@@ -31,15 +31,18 @@ if len(among.sequences) == 1:
     where = f"in {sequence.name}"
 who = results.full_label(focus.candidate)
 if focus.baseline is not None:
-    who += f", against {results.labels[focus.baseline]}"
+    who += f", against {results.baseline_label(focus.baseline)}"
 
 worst_column, apart_column = st.columns(2, gap="medium")
 with worst_column:
     blocks.show("worst_title", "heading", "Worst frames", f"{who}, {where}")
-    if focus.candidate == focus.baseline:
+    rival = focus.baseline and results.baseline_of(focus.candidate, focus.baseline)
+    if focus.baseline and not rival:
+        blocks.say("no_change", ["The baseline was not run on this candidate's kind of input."])
+    elif focus.candidate == rival:
         blocks.say("no_change", ["This is the baseline itself. Put another candidate in focus."])
     else:
-        cards = galleries.worst_cards(among, metric, focus.candidate, focus.baseline)
+        cards = galleries.worst_cards(among, metric, focus.candidate, rival)
         blocks.show("worst", "gallery", cards, galleries.CARDS)
     if focus.is_chosen and len(results.sequences) > 1:
         everywhere = address.link("sequences", sequence=None)
@@ -56,14 +59,14 @@ def to_frames(candidate: int, frame: int) -> str:
     scores = counted.scores(metric.column, focus.baseline)
     at_frame = counted.triplets.index[counted.triplets["frame"] == frame]
     hit = overlapping(scores, scores[candidate][at_frame].idxmax(), candidate, focus.candidate)
-    view = showing(hit, focus.baseline)
+    view = showing(hit, focus.baseline and results.baseline_of(hit[0], focus.baseline))
     return address.link("frames", sequence=focus.sequence, frame=frame, **view)
 
 
 about_column, curve_column = st.columns([1, 3], gap="medium")
 with about_column:
     lines = [line for line in (sequence.scene, *sequence.notes) if line]
-    card = galleries.sequence_card(one, focus.candidate, focus.baseline)
+    card = galleries.sequence_card(one, focus.candidate, rival)
     blocks.show("profile", "profile", card, lines)
 with curve_column:
     curves = charts.frame_curves(one, metric, focus.baseline, focus.candidate)

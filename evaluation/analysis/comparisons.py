@@ -40,6 +40,8 @@ def ranking(results: Results, metric: MetricDescription) -> list[int]:
 
 def verdict(results: Results, metric: MetricDescription) -> str:
     """Compare the best candidate with the best one of another method, on the same triplets."""
+    if len(parts := results.by_input()) > 1:
+        return " ".join(f"From {part.inputs[0]} inputs: {verdict(part, metric)}" for part in parts)
     ranked = ranking(results, metric)
     if not ranked:
         return f"There are no {metric.label} scores to compare."
@@ -90,11 +92,11 @@ def _lead(results: Results, metric: MetricDescription) -> str:
 
 
 def fp32_twin(results: Results, candidate_id: int) -> int | None:
-    """Find the same method and weights in FP32, preferring the same run and the same device."""
+    """Find the same method, weights and inputs in FP32, preferring the same run and device."""
     candidate = results.candidates[candidate_id]
-    wanted = candidate.method, candidate.weights_sha256
+    wanted = candidate.method, candidate.weights_sha256, candidate.input
     exact = [c for c in results.candidates.values() if c.precision == "fp32"]
-    twins = [c for c in exact if (c.method, c.weights_sha256) == wanted]
+    twins = [c for c in exact if (c.method, c.weights_sha256, c.input) == wanted]
     if candidate.precision == "fp32" or not twins:
         return None
     return min(twins, key=lambda c: (c.run != candidate.run, c.device != candidate.device)).id
@@ -105,7 +107,9 @@ def find_baseline(results: Results, text: str | None) -> int:
     if text is None:
         return next(iter(results.candidates))
     wanted = " ".join(text.lower().split())
-    for names in (results.labels, {id: c.method for id, c in results.candidates.items()}):
+    candidates = results.candidates.items()
+    short = {id: results.labels[id].replace(c.input_suffix, "", 1) for id, c in candidates}
+    for names in (results.labels, short, {id: c.method for id, c in candidates}):
         for id in results.candidates:
             if names[id].lower() == wanted:
                 return id

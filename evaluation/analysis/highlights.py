@@ -44,7 +44,15 @@ def contenders(results: Results, metric: MetricDescription) -> list[int]:
 
 
 def disagreements(results: Results, metric: MetricDescription, count: int) -> list[Highlight]:
-    """Find where the contenders differ most."""
+    """Find where contenders with the same kind of input differ most."""
+    found = [one for part in results.by_input() for one in _disagreements(part, metric, count)]
+    largest: dict[int, Highlight] = {}
+    for one in sorted(found, key=lambda one: -one.value):
+        largest.setdefault(one.triplet, one)
+    return list(largest.values())[:count]
+
+
+def _disagreements(results: Results, metric: MetricDescription, count: int) -> list[Highlight]:
     scores = results.counted.values[metric.column][contenders(results, metric)]
     gains = scores.round(metric.decimals) * metric.sign
     spread = (gains.max(axis=1) - gains.min(axis=1)).loc[lambda gap: gap > 0].nlargest(count)
@@ -95,7 +103,8 @@ def typical_of(
     counted = results.counted
     changes = counted.scores(metric.column, baseline)[candidate]
     # A candidate that is the baseline has no changes to choose by.
-    scores = counted.values[metric.column][candidate] if candidate == baseline else changes
+    is_baseline = results.baseline_of(candidate, baseline) == candidate
+    scores = counted.values[metric.column][candidate] if is_baseline else changes
     scores = scores[among].dropna()
     triplet = (scores - scores.median()).abs().idxmin()
     return {name: int(counted.triplets[name][triplet]) for name in ("sequence", "frame")}

@@ -16,11 +16,13 @@ from evaluation.analysis.paired import Difference, worst5
 from evaluation.analysis.results import FAILED, Results
 from evaluation.analysis.times import by_time, t_rules
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
+from evaluation.records.inputs import INPUT_COLUMNS
 from evaluation.records.request import size_text
 
 _WHO = ["method", "weights", "precision", "device"]
 _COUNTS = ["triplets", "scored", "available", "partial"]
 _TIMES = ["time_ms", "prepare_ms"]
+_INPUTS = ["input", *INPUT_COLUMNS]
 
 
 def frames_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
@@ -46,7 +48,7 @@ def frames_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
     table["partial"] = is_partial[scored.index.get_indexer(pd.Index(table["dataset"])), columns]
     metrics = [metric.column for metric in results.metrics]
     details = ["soc", "crop", "flags", "arithmetic", "clipped", "motion", "counted", "partial"]
-    details += ["t", "t_rule"]
+    details += ["t", "t_rule", *_INPUTS]
     return table[
         ["run", "dataset", "sequence", "frame", *_WHO, *metrics, *_TIMES, *details, "candidate"]
     ]
@@ -81,11 +83,15 @@ def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
     for column in (metric.column for metric in results.metrics):
         scores[column] = sequence_means(results, column).to_numpy().ravel()
         scores[f"{column}_delta"] = sequence_means(results, column, baseline).to_numpy().ravel()
-    table = table.assign(**scores, baseline=results.labels[baseline])
+    baselines = list(_baseline_labels(results, baseline).values()) * len(results.sequences)
+    table = table.assign(**scores, baseline=baselines)
+    for name in INPUT_COLUMNS:
+        table[name] = sequence_means(results, name).to_numpy().ravel()
     for name in _TIMES:
         table[name] = per_sequence(results, results.values[name], "median")
     table["motion"] = np.repeat(sequence_motion(results).to_numpy(), len(results.candidates))
     details = [*_TIMES, *_COUNTS, "motion", "width", "height", "soc", "crop", "arithmetic", "notes"]
+    details += _INPUTS
     return table[["run", "dataset", "sequence", *_WHO, *scores, "baseline", *details, "candidate"]]
 
 
@@ -101,20 +107,22 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
     exact = {metric.column: fp32_scores(results, metric.column) for metric in results.metrics}
     for id, candidate in results.candidates.items():
         row: dict[str, Any] = {"dataset": results.datasets[0]}
+        against = results.baseline_of(id, baseline)
         for metric in results.metrics:
             scores = counted.values[metric.column][id].dropna().to_numpy()
             row[metric.column] = scores.mean() if len(scores) else np.nan
             row[f"{metric.column}_triplets"] = len(scores)
             row[f"{metric.column}_worst5"] = worst5(scores, metric.sign) if len(scores) else np.nan
-            rival = counted.values[metric.column][baseline] if baseline != id else None
+            rival = counted.values[metric.column][against] if against and against != id else None
             for name, other in (("delta", rival), ("vs_fp32", exact[metric.column].get(id))):
                 gap = None if other is None else difference_from(results, metric, id, other)
                 row |= _difference_columns(f"{metric.column}_{name}", gap)
         row |= shares_losing(from_fp32.get(id, pd.Series(dtype=float)))
-        row["baseline"] = results.labels[baseline]
+        row["baseline"] = results.labels[against] if against else ""
         row["time_ms"] = times[id].dropna().median()
         row["prepare_ms"] = results.values["prepare_ms"][id].dropna().median()
         row["clipped"] = counted.values["clipped"][id].mean()
+        row |= {name: counted.values[name][id].mean() for name in INPUT_COLUMNS}
         states = results.values[FAILED][id]
         row["triplets"] = int((counted.values[FAILED][id] == 0).sum())
         row["scored"], row["failed"] = int((states == 0).sum()), int((states == 1).sum())
@@ -126,7 +134,8 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
     table = who.join(pd.DataFrame.from_dict(rows, orient="index"))
     front = ["run", "dataset", *_WHO, *(metric.column for metric in results.metrics), *_TIMES]
     front += [*_COUNTS, "baseline"]
-    return table[[*front, *table.columns.drop([*front, "candidate"]), "candidate"]]
+    back = [*_INPUTS, "candidate"]
+    return table[[*front, *table.columns.drop([*front, *back]), *back]]
 
 
 def _difference_columns(prefix: str, gap: Difference | None) -> dict[str, float]:
@@ -144,9 +153,16 @@ def by_dataset(results: Results, baseline: int | None) -> list[tuple[Results, in
     return parts
 
 
+def _baseline_labels(results: Results, baseline: int) -> dict[int, str]:
+    """Return what each candidate is compared with. It is empty if that lacks its kind of input."""
+    rivals = {id: results.baseline_of(id, baseline) for id in results.candidates}
+    return {id: results.labels[rival] if rival else "" for id, rival in rivals.items()}
+
+
 def _candidate_columns(results: Results) -> pd.DataFrame:
     rows = {
         id: {name: getattr(candidate, name) for name in ("run", *_WHO, "soc", "arithmetic")}
+        | {"input": candidate.input}
         | {"crop": size_text(results.runs[candidate.run].request.crop)}
         | {"candidate": results.label_in_run(id)}
         for id, candidate in results.candidates.items()
@@ -161,8 +177,10 @@ def _binned_rows(
     table = bin_by(results, baseline).rename(columns={"candidate": "id"})
     bins = table.columns[: list(table).index("id")]
     table = table.join(_candidate_columns(results), on="id")
-    table = table.assign(dataset=results.datasets[0], baseline=results.labels[baseline])
-    details = "baseline", "triplets", "arithmetic", "candidate"
+    table = table.assign(
+        dataset=results.datasets[0], baseline=table["id"].map(_baseline_labels(results, baseline))
+    )
+    details = "baseline", "triplets", "arithmetic", "input", "candidate"
     scores = [metric.column + suffix for metric in results.metrics for suffix in ("", "_delta")]
     return table[["run", "dataset", *bins, *_WHO, *scores, *details]]
 

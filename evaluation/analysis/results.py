@@ -15,6 +15,7 @@ from evaluation.candidates.lineage.caveats import training_words
 from evaluation.metrics import metric_choices
 from evaluation.metrics.psnr import PSNR
 from evaluation.records.candidate import IMPORTED, Candidate
+from evaluation.records.inputs import INPUT_COLUMNS
 from evaluation.records.metric import MetricDescription
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace import Workspace
@@ -64,9 +65,41 @@ class Results:
         return self.values[FAILED] == 0
 
     def scores(self, column: str, baseline: int | None = None) -> pd.DataFrame:
-        """Return one matrix of `values`, minus the baseline's column if one is given."""
+        """Return one matrix of `values`. With a baseline, return each one's change from its own."""
         scores = self.values[column]
-        return scores if baseline is None else scores.sub(scores[baseline], axis=0)
+        if baseline is None:
+            return scores
+        rivals = scores.reindex(
+            columns=[self.baseline_of(int(id), baseline) for id in scores.columns]
+        )
+        return scores - rivals.set_axis(scores.columns, axis=1)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The kinds of input. Only candidates with the same kind are compared with each other."""
+        return list(dict.fromkeys(candidate.input for candidate in self.candidates.values()))
+
+    def by_input(self) -> list["Results"]:
+        return [self.of_input(kind) for kind in self.inputs]
+
+    def of_input(self, kind: str) -> "Results":
+        return self.with_candidates(id for id, c in self.candidates.items() if c.input == kind)
+
+    def baseline_of(self, candidate_id: int, baseline: int) -> int | None:
+        """Find the baseline as it ran on this candidate's kind of input, in its run if possible."""
+        candidate, wanted = self.candidates[candidate_id], self.candidates[baseline]
+        if candidate.input == wanted.input:
+            return baseline
+        alike = (c for c in self.candidates.values() if c.maker == wanted.maker)
+        twins = [c for c in alike if c.input == candidate.input]
+        return min(twins, key=lambda c: c.run != candidate.run).id if twins else None
+
+    def baseline_label(self, baseline: int) -> str:
+        """Name the baseline for a heading that stands over all the candidates."""
+        if len(self.inputs) == 1:
+            return self.labels[baseline]
+        label = self.label_in_run(baseline).replace(self.candidates[baseline].input_suffix, "", 1)
+        return f"{label}, same inputs"
 
     def with_triplets(self, keep: "pd.Series[bool]") -> "Results":
         if keep.all():
@@ -152,7 +185,7 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
     used = {id: stored[id] for _, found in measured for id in map(int, np.unique(found[:, 1]))}
     metrics = _asked_metrics(runs.values(), {metric.column: metric for metric in used.values()})
     columns = [PSNR.column, *(metric.column for metric in metrics)]
-    names = list(dict.fromkeys([*MEASUREMENTS, FAILED, *columns]))
+    names = list(dict.fromkeys([*MEASUREMENTS, FAILED, *columns, *INPUT_COLUMNS]))
     cube = np.full((len(names), len(candidates), len(shared)), np.nan)
     for position, (times, found) in enumerate(measured):
         cube[: times.shape[1] - 1, position, row_of[times[:, 0].astype(int)]] = times[:, 1:].T
@@ -216,7 +249,7 @@ def _labels(candidates: dict[int, Candidate]) -> dict[int, str]:
         if len(files := {other.weights_sha256 for other in kin if other.weights}) > 1:
             is_ambiguous = len({other.weights for other in kin}) < len(files)
             words.append(candidate.weights_sha256[:6] if is_ambiguous else candidate.weights)
-        label = " ".join(words)
+        label = " ".join(words) + candidate.input_suffix
         taken[candidate.run, label] += 1  # two copies of one checkpoint differ in nothing else
         labels[id] = (
             label if taken[candidate.run, label] == 1 else f"{label} #{taken[candidate.run, label]}"

@@ -86,5 +86,15 @@ class Candidate:
         return f"{self.method} ({self.weights})" if is_own else self.method
 
     @property
+    def input_suffix(self) -> str:
+        """What follows its name wherever that is shown: nothing, if its inputs are clean."""
+        return "" if self.input == CLEAN else f" {self.input}"
+
+    @property
+    def maker(self) -> tuple[str, ...]:
+        """What it has in common with the same candidate on other inputs."""
+        return self.method, self.weights_sha256, self.precision, self.device, self.soc
+
+    @property
     def is_baseline(self) -> bool:
         return not self.has_network and self.device != IMPORTED

@@ -16,6 +16,7 @@ from evaluation.frames.remake import Frames
 from evaluation.outputs import Output, kinds
 from evaluation.outputs.kinds import Kind
 from evaluation.outputs.tables import csv_bytes
+from evaluation.records.inputs import CLEAN
 from evaluation.records.metric import MetricDescription
 from evaluation.workspace import Workspace
 
@@ -109,6 +110,8 @@ def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
     if "left_out" not in table:
         return [table]
     varying = [name for name in ("run", "dataset", "device") if table[name].nunique() > 1]
+    varying += ["input"] if (table["input"] != CLEAN).any() else []
+    table = table if "input" in varying else table.drop(columns="input")
     keys = [name for name in table if name in (*varying, "method", "weights", "precision")]
     if table.duplicated(keys).any():
         keys.insert(0, "candidate")

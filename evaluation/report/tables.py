@@ -41,31 +41,38 @@ def summary_grid(
         hint = f"{metric.description} {direction} is better. A plain mean over {results.noun}s."
         columns.append(Column(f"{metric.label} {arrow}", metric.unit, hint, numeric=True))
     if focus:
-        columns += _change_columns(focus, f"against {summary['baseline'].iloc[0]}")
+        named = [id for id in results.candidates if results.labels[id] in set(summary["baseline"])]
+        columns += _change_columns(focus, f"against {results.baseline_label(named[0])}")
     time_hint = "The network alone, median, on the device of its row."
     columns.append(Column("Time ↓", "ms", time_hint, numeric=True))
     columns.append(
         Column(f"{results.noun.title()}s", "", "Scored, out of those available.", numeric=True)
     )
 
-    values, rows = results.counted.values, []
-    is_level = {m.column: not _is_uneven(values[m.column]).any() for m in results.metrics}
+    rows, kinds = [], {part.inputs[0]: part.counted.values for part in results.by_input()}
+    is_level = {
+        (kind, metric.column): not _is_uneven(values[metric.column]).any()
+        for kind, values in kinds.items()
+        for metric in results.metrics
+    }
     for id, row in zip(summary.index, summary.to_dict("records"), strict=True):
         candidate = results.candidates[id]
         cells = _name_cells(results, id, link("sequences", candidate=id))
         cells.append(Cell(candidate.device, candidate.soc, style="quiet"))
         for metric in results.metrics:
             address = link("sequences", candidate=id, metric=metric.column)
-            rivals = summary[metric.column].to_numpy()
-            is_best = is_level[metric.column] and _is_best(row[metric.column], rivals, metric)
+            rivals = summary.loc[summary["input"] == candidate.input, metric.column].to_numpy()
+            is_fair = is_level[candidate.input, metric.column]
+            is_best = is_fair and _is_best(row[metric.column], rivals, metric)
             text = number(row[metric.column], metric.decimals)
             style = "best" if is_best else ""
             cells.append(Cell(text, link=address if text else "", style=style))
         if focus:
             address = link("sequences", candidate=id, metric=focus.column, heat="change")
             is_baseline = row["baseline"] == results.labels[candidate.id]
-            if is_baseline:
-                cells += [Cell("baseline", style="quiet"), Cell(""), Cell("")]
+            if is_baseline or not row["baseline"]:
+                words = "baseline" if is_baseline else "no baseline with these inputs"
+                cells += [Cell(words, style="quiet"), Cell(""), Cell("")]
             else:
                 cells += _change_cells(results, row, "delta", focus, address)
         prepare = number(row["prepare_ms"], 0)
@@ -189,22 +196,25 @@ def heat_grid(
         rest = "\n".join(filter(None, [rest, candidate.qualifier]))
         address, swatch = link("sequences", candidate=id), method_colour(candidate.method)
         columns.append(Column(method, rest, results.full_label(id), True, address, swatch))
-    rows = []
+    rows, kinds = [], np.array([candidate.input for candidate in results.candidates.values()])
     for sequence_id in sequence_ids:
         sequence, scores = results.sequences[sequence_id], np.asarray(means.loc[sequence_id])
         own = results.counted.triplets["sequence"] == sequence_id
-        is_level = not _is_uneven(results.counted.values[metric.column][own]).any()
+        values = results.counted.values[metric.column][own]
+        is_level = {k: not _is_uneven(values.loc[:, kinds == k]).any() for k in results.inputs}
         count = f"{counts.get(sequence_id, 0):,} / {sequence.hidden_count:,}"
         cells = [
             Cell(sequence.name, count, link("sequences", sequence=sequence_id), sequence.name),
             Cell(number(motion[sequence_id], 1), style="quiet"),
         ]
-        for id, value in zip(results.candidates, scores.tolist(), strict=True):
+        for id, kind, value in zip(results.candidates, kinds, scores.tolist(), strict=True):
             strength = (value * metric.sign - low) / max(high - low, 1e-9)
             text = number(value, metric.decimals, signed=baseline is not None)
             address = link("sequences", sequence=sequence_id, candidate=id) if text else ""
             fill = heat(strength if baseline else max(strength, 0), bool(baseline)) if text else ""
-            style = "best" if is_level and _is_best(value, scores, metric) else ""
+            style = (
+                "best" if is_level[kind] and _is_best(value, scores[kinds == kind], metric) else ""
+            )
             cells.append(Cell(text, link=address, background=fill, style=style))
         rows.append(cells)
     return Grid(columns, rows)

@@ -8,7 +8,7 @@ from evaluation.candidates.weights import PendingWeights
 from evaluation.jobs import JobContext
 from evaluation.metrics.psnr import PSNR
 from evaluation.records.candidate import Candidate, Details
-from evaluation.records.inputs import CLEAN, INPUT_FACTS
+from evaluation.records.inputs import INPUT_FACTS
 from evaluation.records.request import Size
 from evaluation.runs.backbones import PendingMetrics
 from evaluation.runs.eta import Eta
@@ -118,8 +118,7 @@ class Recorder:
         if not candidate.error:
             candidate.error = reason
             self._workspace.save_candidate(candidate)
-            name = f"{candidate.method} {candidate.precision}".strip()
-            name += "" if candidate.input == CLEAN else f" {candidate.input}"
+            name = f"{candidate.method} {candidate.precision}".strip() + candidate.input_suffix
             self._run.progress.problems.append(f"{name} failed. {reason}")
 
 

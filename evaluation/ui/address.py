@@ -12,7 +12,7 @@ from anvil.errors import AnvilError
 T = TypeVar("T", bound=Hashable)
 HOME = "results"
 CARRIED = (
-    *("run", "dataset", "method", "precision", "device", "flagged", "only"),
+    *("run", "dataset", "method", "precision", "device", "input", "flagged", "only"),
     *("metric", "baseline", "sequence", "candidate"),
 )
 """The parameters that mean the same on every page."""

@@ -12,7 +12,7 @@ from evaluation.records.metric import MetricDescription
 from evaluation.ui import address, blocks, services
 from evaluation.ui.job_rows import show_job
 
-_FILTERS = "method", "precision", "device"
+_FILTERS = "method", "precision", "device", "input"
 _MOST_SHOWN = 20
 _FULL_WIDTH = 1200
 

@@ -111,11 +111,25 @@ def legend(results: Results) -> Legend:
     candidates = results.candidates.values()
     methods = dict.fromkeys(c.method for c in candidates)
     is_emulated = {family(c.precision): c.arithmetic == "emulated" for c in candidates}
-    return [("■", method_colour(name), name) for name in methods] + [
-        (glyph, "", f"{name} (emulated)" if is_emulated[name] else name)
-        for name, glyph in _GLYPHS.items()
-        if name in is_emulated
-    ]
+    return (
+        [("■", method_colour(name), name) for name in methods]
+        + [
+            (glyph, "", f"{name} (emulated)" if is_emulated[name] else name)
+            for name, glyph in _GLYPHS.items()
+            if name in is_emulated
+        ]
+        + [
+            ("●", f"rgba(128, 128, 128, {fill})", f"{kind} inputs")
+            for kind, fill in _fills(results).items()
+        ]
+    )
+
+
+def _fills(results: Results) -> dict[str, float]:
+    """Colour is the method's and shape the precision's, so kinds of input differ in opacity."""
+    kinds = results.inputs
+    fills = np.linspace(1, 0.25, len(kinds)).round(2).tolist()
+    return dict(zip(kinds, fills, strict=True)) if len(kinds) > 1 else {}
 
 
 @unvalidated()
@@ -182,7 +196,12 @@ def _chart(
             size=alt.SizeValue(size, condition=_in_focus(focus, 2.5 * size)),
             opacity=alt.OpacityValue(0.55, condition=_in_focus(focus, 1)),
         )
-    return parts.layered(data, [*under, points], height=290, x=x, y=y, color=parts.by_method(data))
+    shared: dict[str, object] = {"x": x, "y": y, "color": parts.by_method(data)}
+    if fills := _fills(results):
+        data = data.assign(fill=ids.map({id: fills[c.input] for id, c in candidates.items()}))
+        shared["fillOpacity"] = alt.FillOpacity("fill:Q", scale=None, legend=None)
+        shared["strokeOpacity"] = alt.StrokeOpacity("fill:Q", scale=None, legend=None)
+    return parts.layered(data, [*under, points], 290, **shared)
 
 
 def _lines(focus: int | None = None) -> alt.Chart:
