@@ -40,14 +40,14 @@ def to_losses(candidate: int) -> str:
 def to_motion(candidate: int, motion: str) -> str:
     baseline, change = selection.baseline, f"{metric.column}_delta"
     drawn = by_motion(results, baseline).pivot(index="motion", columns="candidate", values=change)
-    view = showing(overlapping(drawn, motion, candidate), baseline)
+    view = showing(overlapping(drawn, motion, candidate), results.baseline_of(candidate, baseline))
     among = motion_bins(results) == motion
     return link("frames", **typical_of(results, metric, candidate, baseline, among), **view)
 
 
 def to_time(candidate: int, t: float) -> str:
     baseline, among = selection.baseline, (results.counted.triplets["t"] - t).abs() < 1e-6
-    view = showing([candidate], baseline)
+    view = showing([candidate], results.baseline_of(candidate, baseline))
     return link("frames", **typical_of(results, metric, candidate, baseline, among), **view)
 
 
@@ -65,7 +65,7 @@ with motion_column:
         "motion_title",
         "heading",
         "Quality by motion",
-        f"against {results.labels[selection.baseline]}",
+        f"against {results.baseline_label(selection.baseline)}",
     )
     drawn = charts.quality_by_motion(results, metric, selection.baseline)
     blocks.chart("motion", drawn, "There are no scores to show here.", to_motion)

@@ -4,6 +4,7 @@ from anvil.devices import describe_device
 from anvil.devices.base import STAND_IN
 from anvil.messages import Notice, option
 from anvil.weights import OFFICIAL, STARTER
+from evaluation.analysis.inputs import input_caveats
 from evaluation.analysis.results import Results
 from evaluation.analysis.times import time_caveats
 from evaluation.candidates.lineage.caveats import training_caveats
@@ -75,7 +76,7 @@ def method_caveats(results: Results) -> list[Notice]:
             "footage, so part of the loss is not INT8's. Calibrate on similar footage."
         )
     notes += _undefined_notes(results)
-    return list(map(Notice, dict.fromkeys(notes))) + time_caveats(results)
+    return list(map(Notice, dict.fromkeys(notes))) + time_caveats(results) + input_caveats(results)
 
 
 def _undefined_notes(results: Results) -> list[str]:
@@ -105,6 +106,8 @@ def footage_caveats(results: Results) -> list[Notice]:
     if exact := int((results.counted.values[PSNR.column] == IDENTICAL_DB).to_numpy().sum()):
         rule = "Made frames that equal the truth count as 100 dB in the means"
         notes.append(f"{rule}: {exact:,} here.")
+    if any(run.request.overlays for run in results.runs.values()):
+        notes.append("A logo, subtitles and a ticker are burnt into the footage, truth included.")
     notices = list(map(Notice, notes + _crop_notes(results)))
     for dataset in results.datasets:
         part = results.of_dataset(dataset)

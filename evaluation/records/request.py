@@ -69,6 +69,8 @@ class Request:
     """The kinds of input: `none`, or `CODEC:CRF`. Empty for clean inputs alone."""
     tools: list[str] = field(default_factory=list)
     """Programs that serve as methods, each as `NAME=COMMAND`."""
+    overlays: bool = False
+    """Whether a logo, subtitles and a ticker are burnt into the footage."""
 
     @property
     def crop_text(self) -> str:
@@ -110,7 +112,7 @@ class Request:
         ]
         for name, value in options:
             words += [f"--{name}", str(value)] if value else []
-        return shlex.join(["anvil-eval", *words])
+        return shlex.join(["anvil-eval", *words, *(["--overlays"] if self.overlays else [])])
 
 
 def parse_request(
@@ -133,6 +135,7 @@ def parse_request(
     tools: Iterable[str] | None = None,
     imports: Iterable[str] = (),
     offset: int = 0,
+    overlays: bool = False,
 ) -> Request:
     """Build a request from choices given singly or in lists, as text or as values."""
     precisions = split_list(precision)
@@ -158,6 +161,7 @@ def parse_request(
         crop_at=crop_at,
         benchmark=str(benchmark or "").strip().lower() or None,
         compress=split_list(compress),
+        overlays=bool(overlays),
         tools=path_list(tools or None),
     )
 

@@ -18,10 +18,11 @@ from evaluation.candidates.resolve import method_words
 from evaluation.candidates.weights import for_any_time, named_path, parse_weights
 from evaluation.metrics import default_choices, metric_choice
 from evaluation.records.candidate import IMPORTED, Candidate, Origin
-from evaluation.records.request import Request
+from evaluation.records.request import Request, size_text
 from evaluation.sources import find_footage, source_word
 from evaluation.sources.factor import check_factor
 from evaluation.sources.imported import plan_import
+from evaluation.sources.overlays import LEAST_SIDE
 from evaluation.sources.sequence import Found, Sequence
 from evaluation.workspace.records import Plan, Setup
 
@@ -35,6 +36,8 @@ def make_plan(asked: Request) -> Plan:
     request = normalised(asked)
     assignment = assign(request)
     found = find_footage(request)
+    if request.overlays:
+        found.sequences = [_with_overlays(sequence, request) for sequence in found.sequences]
     if any(sequence.factor > 2 for sequence in found.sequences):
         assignment.candidates = list(map(for_any_time, assignment.candidates))
     candidates = assignment.candidates + _imported_candidates(request, found, assignment.candidates)
@@ -109,6 +112,20 @@ def _imported_candidates(
             held = f"{name} has only the hidden frames {hidden[0]} to {hidden[-1]}"
             found.notices.append(Notice(f"{held}, so no others are scored."))
     return candidates
+
+
+def _with_overlays(sequence: Sequence, request: Request) -> Sequence:
+    """The subtitle changes in every second scored span, at each of a span's frames in turn."""
+    if request.imports:
+        raise AnvilError(f"An imported result was made without {option('overlays')}.")
+    if min(size := sequence.size(request.crop)) < LEAST_SIDE:
+        raise AnvilError(
+            f"{sequence.name}: frames of {size_text(size)} are too small for overlays, which need "
+            f"{LEAST_SIDE}x{LEAST_SIDE}."
+        )
+    firsts = sequence.frames(request.limit)[:: sequence.factor - 1][::2]
+    changes = (first + turn % sequence.factor for turn, first in enumerate(firsts))
+    return replace(sequence, subtitle_changes=tuple(changes))
 
 
 def bytes_to_fetch(sequences: list[Sequence], limit: int | None, all_inputs: bool = False) -> int:

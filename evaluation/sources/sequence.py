@@ -11,6 +11,7 @@ from anvil.video.clip import Clip
 from evaluation.protocol.span import Span, spread
 from evaluation.records.address import Address
 from evaluation.sources.clips import open_clip
+from evaluation.sources.overlays import Overlays
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Sequence:
     """Every Nth frame is an input, and those between are hidden."""
     departure: str = ""
     """How it differs from the published set, such as `its frames are 64x64, not 256x256`."""
+    subtitle_changes: tuple[int, ...] | None = None
+    """If overlays are burnt into it, after any crop: the frames that bring a new subtitle."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", as_text(self.name))
@@ -77,14 +80,22 @@ class Sequence:
         """The spans that hold these hidden frames, in order. One is in memory at a time."""
         indices, starts = self.frames_around(hidden), set(map(self.span_start, hidden))
         held: list[Image] = []
-        for index, image in zip(indices, (clip or self.open()).read(indices), strict=True):
-            held = [*held[-self.factor :], centre_crop(image, crop)]
+        for index, image in zip(indices, self._read(indices, crop, clip), strict=True):
+            held = [*held[-self.factor :], image]
             if index - self.factor in starts:
                 yield Span(index - self.factor, Pair(held[0], held[-1]), held[1:-1])
 
     def input_images(self, crop: tuple[int, int] | None) -> Iterator[Image]:
         """All of its `inputs`, as the spans have them."""
-        return (centre_crop(image, crop) for image in self.open().read(self.inputs))
+        return self._read(list(self.inputs), crop)
+
+    def _read(
+        self, indices: list[int], crop: tuple[int, int] | None, clip: Clip | None = None
+    ) -> Iterator[Image]:
+        images = (centre_crop(image, crop) for image in (clip or self.open()).read(indices))
+        if self.subtitle_changes is None:
+            return images
+        return map(Overlays(self.size(crop), self.subtitle_changes).burn, images, indices)
 
     def changed(self) -> AnvilError:
         where = self.address.path or self.name

@@ -20,7 +20,10 @@ class Study:
     limit: int | None = None
     crop: str | None = None
     """These four are quick defaults. The limit and the crop apply only if no source is named."""
-    takes_budget: bool = False
+    budget_db: float | None = None
+    """The default of its budget, if it takes one."""
+    compress: str | None = None
+    """The default kinds of input, if it compresses any."""
 
 
 _ALL = (
@@ -61,7 +64,7 @@ _ALL = (
         "Which few layers must stay in 16 bits to keep the loss within a budget?",
         "layers:mixed",
         "rife",
-        takes_budget=True,
+        budget_db=DEFAULT_BUDGET_DB,
     ),
     Study(
         "prealign",
@@ -99,6 +102,22 @@ _ALL = (
         "At what speed of motion does each method break down?",
         "experiments:motion",
         "blend,mv-blend,anvil-s,anvil-s:refined,rife,ifrnet",
+    ),
+    Study(
+        "compression",
+        OTHER,
+        "At what bit rate does each method stop being worth its cost?",
+        "compression:compression",
+        "mv-blend,anvil-s,anvil-s:refined,rife",
+        budget_db=0.5,
+        compress="none,h264:23,h264:29,h264:35,h264:41,h264:47",
+    ),
+    Study(
+        "overlays",
+        OTHER,
+        "What do a logo, changing subtitles and a ticker cost each method?",
+        "overlays:overlays",
+        "blend,mv-blend,anvil-s:refined,rife",
     ),
 )
 STUDIES = {study.name: study for study in _ALL}

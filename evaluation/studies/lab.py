@@ -45,8 +45,12 @@ def plan_study(
     calibrate: PathText | None = None,
     limit: int | None = None,
     crop: str | Size | None = None,
-    budget_db: float = DEFAULT_BUDGET_DB,
+    budget_db: float | None = None,
+    compress: Names | None = None,
 ) -> StudyRecord:
+    if compress and not study.compress:
+        raise AnvilError(f"The study {study.name} does not take {option('compress')}.")
+    budget_db = (study.budget_db or DEFAULT_BUDGET_DB) if budget_db is None else budget_db
     if not sources:
         sources, crop = study.source, crop or study.crop
         limit = study.limit if limit is None else limit
@@ -62,8 +66,11 @@ def plan_study(
         calibrate=calibrate,
         limit=limit,
         crop=crop,
+        compress=compress or study.compress,
     )
     request = normalised(asked)
+    if study.compress and not request.compress:
+        raise AnvilError(f"This study needs a codec, as in {option('compress', 'none,h264:35')}.")
     resolve_methods(request.methods, request.weights)  # so that bad input makes no job
     return StudyRecord(study.name, request, budget_db)
 

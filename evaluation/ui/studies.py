@@ -11,7 +11,7 @@ from evaluation.records.request import split_list, unquoted
 from evaluation.report.charts.studies import table_chart
 from evaluation.report.findings import findings_frame, row_link, table_grid
 from evaluation.report.grid import Grid
-from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, Study
+from evaluation.studies import STUDIES, Study
 from evaluation.studies.lab import plan_study
 from evaluation.ui import address, blocks, forms, services
 from evaluation.ui.footage import paths_in
@@ -77,10 +77,14 @@ def _form(study: Study) -> None:
         calibrate = st.text_input(
             "Calibrate INT8 on", placeholder="generated scenes", **kept("study_calibrate")
         )
-        budget = DEFAULT_BUDGET_DB
-        if study.takes_budget:
+        budget, compress = None, None
+        if study.compress:
+            key = f"study_compress_{study.name}"
+            compress = st.text_input("Compress", study.compress, **kept(key))
+        if study.budget_db:
+            key = f"study_budget_{study.name}"
             budget = st.number_input(
-                "Budget (dB)", 0.01, value=budget, step=0.05, width=150, **kept("study_budget")
+                "Budget (dB)", 0.01, value=study.budget_db, step=0.05, width=150, **kept(key)
             )
         pressed = st.button("Start the study", type="primary")
     if pressed:
@@ -88,7 +92,7 @@ def _form(study: Study) -> None:
             if not (names := list(map(unquoted, split_list(methods)))):
                 raise AnvilError(f"Name at least one method, such as {study.methods}.")
             networks = names, [weights, *paths_in(own)], unquoted(calibrate)
-            asked = study, paths_in(source), *networks, limit, crop.strip(), budget
+            asked = study, paths_in(source), *networks, limit, crop.strip(), budget, compress
             started = forms.start_once(asked, lambda: services.start_job(plan_study(*asked)))
             st.query_params["result"] = str(started.id)
             st.rerun()

@@ -53,11 +53,13 @@ def show_viewer(results: Results, focus: MetricDescription, lengths: dict[int, i
 
 
 def _first_shown(results: Results, wanted: str) -> list[int]:
-    """The candidate in question and its FP32 twin, then one per method, baselines last."""
+    """The candidate in question and its FP32 twin, then one per method from the same inputs."""
     shown = [id for id in results.candidates if str(id) == wanted]
     shown += [twin for id in shown if (twin := _twin(results, id))]
     has_scores = results.values[PSNR.column].notna().any()
     everyone = [c for id, c in results.candidates.items() if has_scores[id] or not has_scores.any()]
+    kind = (results.candidates[shown[0]] if shown else everyone[0]).input
+    everyone = [candidate for candidate in everyone if candidate.input == kind]
     for candidate in [c for c in everyone if not c.is_baseline] + everyone[::-1]:
         if all(results.candidates[id].method != candidate.method for id in shown):
             shown.append(candidate.id)

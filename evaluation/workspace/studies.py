@@ -18,13 +18,18 @@ class Plot:
     across: str = ""
     most: int | None = None
     """Draw only this many of each method's first rows."""
+    series: str = ""
+    """If set, `across` is a number on a log scale, and each value of this column has its lines."""
 
 
 @dataclass
 class Table:
     title: str
     rows: list[dict[str, Any]]
-    """`run` and `candidate` lead to a row's frames; `low` and `high` bound its plotted value."""
+    """`run` and `candidate` lead to a row's frames; `low` and `high` bound its plotted value.
+
+    With `sequence_id` and `frame`, they lead to that very frame.
+    """
     plot: Plot | None = None
 
 

@@ -18,7 +18,8 @@ def table_chart(table: Table) -> parts.Chart | None:
     data = data.groupby("method", sort=False).head(plot.most) if plot.most else data
     value, scale = f"{plot.value}:Q", alt.Scale(padding=10)
     tips = [alt.Tooltip("method:N"), alt.Tooltip("weights:N"), alt.Tooltip(value, format=".3f")]
-    points = parts.pickable_points(LINK_FIELDS, size=80, opacity=1).encode(tooltip=tips)
+    fields = [name for name in LINK_FIELDS if name in data]
+    points = parts.pickable_points(fields, size=80, opacity=1).encode(tooltip=tips)
     if plot.across:
         column = named_column(plot.across, numeric=True)
         title = f"{column.title} ({column.detail})"
@@ -26,6 +27,16 @@ def table_chart(table: Table) -> parts.Chart | None:
         y = alt.Y(value, title=plot.title, scale=scale)
         colour = parts.by_method(data, alt.Legend(title=None, orient="top"))
         lines = alt.Chart().mark_line().encode(alt.Detail("candidate:N"))
+        if plot.series:
+            data, log = (
+                data.dropna(subset=plot.across),
+                alt.Scale(type="log", nice=False, padding=15),
+            )
+            x = alt.X(f"{plot.across}:Q", title=title, scale=log, axis=alt.Axis(tickCount=6))
+            dashes = alt.StrokeDash(
+                f"{plot.series}:N", legend=alt.Legend(title=None, orient="bottom")
+            )
+            lines = alt.Chart().mark_line().encode(dashes, alt.Detail("weights:N"))
         return parts.layered(data, [lines, points], 320, x=x, y=y, color=colour)
 
     shown = data["method"] if plot.label == "method" else data["method"] + ": " + data[plot.label]

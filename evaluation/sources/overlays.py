@@ -1,0 +1,108 @@
+"""A logo, subtitles and a ticker, drawn into frames so that their masks are known exactly.
+
+The lettering is OpenCV's built-in one, so no font has to be installed.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from anvil.images import Image
+
+LOGO, SUBTITLE, TICKER = "logo", "subtitle", "ticker"
+LEAST_SIDE = 64
+
+_LINES = (
+    "Where did you leave the keys?",
+    "On the table, by the window.",
+    "They are not there now.",
+    "Then look under the newspaper!",
+)
+_NEWS = "RAIN IN THE WEST BY EVENING  +++  TRAINS RUN ON TIME  +++  HOME SIDE WINS 3-1  +++  "
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_WHITE, _BLACK, _RED, _NAVY = (255, 255, 255), (0, 0, 0), (220, 40, 50), (15, 35, 110)
+_SUBTITLE_ROW, _TICKER_ROWS = 0.72, (0.88, 0.97)
+_FRAMES_TO_CROSS = 200
+
+
+class Overlays:
+    """The overlays for frames of one size. `changes` are the frames that bring a new subtitle."""
+
+    def __init__(self, size: tuple[int, int], changes: Sequence[int]) -> None:
+        self._layers, self._changes = _layers(size), changes
+
+    def burn(self, image: Image, frame: int) -> Image:
+        layers, burnt = self._layers, image.copy()
+        for picture, mask in (layers.logo, layers.subtitles[self.line(frame)]):
+            cv2.copyTo(picture, mask, burnt)
+        columns = np.arange(image.shape[1]) + frame * layers.speed
+        burnt[layers.band] = layers.news.take(columns, axis=1, mode="wrap")
+        return burnt
+
+    def line(self, frame: int) -> int:
+        """Which subtitle the frame shows."""
+        return bisect_right(self._changes, frame) % len(_LINES)
+
+    def masks(self, first: int, last: int) -> dict[str, Image]:
+        """The pixels that each overlay covers in any frame of the span with these inputs."""
+        layers = self._layers
+        shown = {self.line(frame) for frame in range(first, last + 1)}
+        subtitle = np.any([layers.subtitles[line][1] for line in shown], axis=0)
+        ticker = np.zeros_like(subtitle)
+        ticker[layers.band] = True
+        return {LOGO: layers.logo[1] > 0, SUBTITLE: subtitle, TICKER: ticker}
+
+
+class _Layers:
+    def __init__(self, size: tuple[int, int]) -> None:
+        width, height = size
+        self.logo = _logo(size)
+        self.subtitles = [_subtitle(line, size) for line in _LINES]
+        top, bottom = (round(share * height) for share in _TICKER_ROWS)
+        self.band = slice(top, bottom)
+        self.news = _painted(_lettering(_NEWS, bottom - top), _WHITE, _NAVY)
+        self.speed = max(round(width / _FRAMES_TO_CROSS), 1)
+        """In whole pixels for each frame, so that no frame of the ticker is blurred."""
+
+
+_layers = lru_cache(maxsize=1)(_Layers)
+
+
+def _logo(size: tuple[int, int]) -> tuple[Image, Image]:
+    """A red disc with a white triangle, at the top right."""
+    radius = min(size) // 12
+    x, y = size[0] - 2 * radius, 2 * radius
+    picture = np.full((*size[::-1], 3), _RED, np.uint8)
+    corners = np.array([(-0.35, -0.55), (-0.35, 0.55), (0.6, 0)]) * radius + (x, y)
+    cv2.fillPoly(picture, [corners.round().astype(np.int32)], _WHITE, cv2.LINE_AA)
+    return picture, cv2.circle(np.zeros(size[::-1], np.uint8), (x, y), radius, (255,), cv2.FILLED)
+
+
+def _subtitle(text: str, size: tuple[int, int]) -> tuple[Image, Image]:
+    """White letters with a black outline, centred."""
+    width, height = size
+    letters = _lettering(text, max(min(height // 12, width // 15), 6))[:, :width]
+    ink = np.zeros((height, width), np.uint8)
+    top, left = round(_SUBTITLE_ROW * height), (width - letters.shape[1]) // 2
+    ink[top : top + letters.shape[0], left : left + letters.shape[1]] = letters
+    outline = 2 * max(len(letters) // 20, 1) + 1
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (outline, outline))
+    return _painted(ink, _WHITE, _BLACK), cv2.dilate((ink > 64).astype(np.uint8), disc)
+
+
+def _lettering(text: str, rows: int) -> Image:
+    """How much of each pixel the text covers, from 0 to 255. It is drawn large, and then scaled."""
+    (width, above), below = cv2.getTextSize(text, _FONT, 3, 6)
+    margin = above // 5
+    ink = np.zeros((above + below + 2 * margin, width + 2 * margin), np.uint8)
+    cv2.putText(ink, text, (margin, margin + above), _FONT, 3, (255,), 6, cv2.LINE_AA)
+    columns = round(ink.shape[1] * rows / ink.shape[0])
+    return cv2.resize(ink, (columns, rows), interpolation=cv2.INTER_AREA)
+
+
+def _painted(ink: Image, colour: tuple[int, ...], ground: tuple[int, ...]) -> Image:
+    shades = np.linspace(ground, colour, 256).round().astype(np.uint8)
+    return shades[ink]

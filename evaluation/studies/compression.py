@@ -1,0 +1,112 @@
+"""The study of what each method still gains as the inputs' bit rate falls."""
+
+import math
+
+from anvil.messages import option
+from evaluation.analysis.results import Results
+from evaluation.records.inputs import CLEAN, INPUT_KBPS, INPUT_PSNR
+from evaluation.studies.lab import Lab, Row, change_of, decibels, name_of, row
+from evaluation.workspace.studies import Findings, Plot, Table
+
+_OFF, _CHEAPEST = "repeat", "blend"
+
+
+def compression(lab: Lab) -> Findings:
+    methods = list(dict.fromkeys([_OFF, _CHEAPEST, *lab.request.methods]))
+    results = lab.run(methods=methods, precisions=["fp32"])
+    # Each kind of input has the same candidates in the same order, beginning with those two.
+    parts = sorted(results.by_input(), key=_place)
+    lines = list(zip(*(part.candidates for part in parts), strict=True))
+    over_off = [_rows(results, ids, lines[0]) for ids in lines[1:]]
+    over_cheapest = [_rows(results, ids, lines[1]) for ids in lines[2:]]
+    conclusion = [_conclusion(results, rows, _CHEAPEST, lab.budget_db) for rows in over_cheapest]
+    conclusion.append(_conclusion(results, over_off[0], _OFF, lab.budget_db))
+    tables = []
+    for rival, found in ((_OFF, over_off), (_CHEAPEST, over_cheapest)):
+        axis = f"Gain in PSNR over {rival} (dB)"
+        plot = Plot("change_db", axis, across=INPUT_KBPS.column, series="codec")
+        if rows := [one for line in found for one in line]:
+            tables.append(Table(f"Gain over {rival}, from the same inputs", rows, plot))
+    notes = [
+        f"A method counts as worth its cost where the whole 95% interval of its gain is above "
+        f"{lab.budget_db:g} dB, and as not worth it where the whole interval is below. Set that "
+        f"mark with {option('budget')}. Nothing is inferred for other bit rates, or other metrics.",
+        "The bit rate and the inputs' PSNR are means over the triplets. Clean inputs have no bit "
+        "rate, so they are in the tables alone. A time is the run's median on this CPU, for the "
+        "network, vectors and prealignment.",
+    ]
+    return Findings(conclusion, tables, notes)
+
+
+def _codec(kind: str) -> str:
+    return kind.partition(":")[0]
+
+
+def _mean(results: Results, column: str, id: int) -> float:
+    return float(results.counted.values[column][id].mean())
+
+
+def _place(part: Results) -> tuple[bool, str, float]:
+    """Clean inputs come first, and then each codec's from its highest bit rate down."""
+    id, candidate = next(iter(part.candidates.items()))
+    rate = 0 if candidate.input == CLEAN else _mean(part, INPUT_KBPS.column, id)
+    return candidate.input != CLEAN, _codec(candidate.input), -rate
+
+
+def _rows(results: Results, ids: tuple[int, ...], rivals: tuple[int, ...]) -> list[Row]:
+    """One method against another, for each kind of input."""
+    rows = []
+    for id, rival in zip(ids, rivals, strict=True):
+        kind = results.candidates[id].input
+        facts = {fact.column: _mean(results, fact.column, id) for fact in (INPUT_KBPS, INPUT_PSNR)}
+        rows.append(row(results, id, rival, input=kind, codec=_codec(kind), **facts))
+    return rows
+
+
+def _conclusion(results: Results, rows: list[Row], rival: str, least_db: float) -> str:
+    ids, top = [found["candidate"] for found in rows], rows[0]
+    times = results.times_ms()[ids], results.values["prepare_ms"][ids]
+    ms = sum(known.median() for matrix in times if len(known := matrix.stack().dropna()))
+    who = name_of(results, ids[0]) + (f", at {ms:,.0f} ms a frame," if ms >= 1 else "")
+    ends = [top] if len(rows) == 1 else [top, min(rows[1:], key=lambda r: r[INPUT_KBPS.column])]
+    gains = " and ".join(f"{decibels(end, least_db)} from {_inputs(end)}" for end in ends)
+    clean = [found for found in rows if found["input"] == CLEAN]
+    codecs = dict.fromkeys(found["codec"] for found in rows if found["input"] != CLEAN)
+    ladders = (clean + [found for found in rows if found["codec"] == name] for name in codecs)
+    verdicts = dict.fromkeys(worth(ladder, least_db) for ladder in ladders)
+    return f"Over {rival}, {who} gains {gains}. {' '.join(verdicts)}"
+
+
+def worth(ladder: list[Row], least_db: float) -> str:
+    """Say where a gain stops exceeding `least_db`, given its rows from the best inputs down."""
+    above = [place for place, found in enumerate(ladder) if found["low"] > least_db]
+    below = [place for place, found in enumerate(ladder) if found["high"] < least_db]
+    codec = ladder[-1]["codec"]
+    if len(above) == len(ladder):
+        return f"It is worth its cost at every setting tried, down to {_inputs(ladder[-1])}."
+    if len(below) == len(ladder):
+        return f"It is worth its cost at none of the settings tried with {codec}."
+    if above and below and above[-1] < below[0]:
+        last, first = ladder[above[-1]], ladder[below[0]]
+        return f"It stops being worth its cost between {_inputs(last)} and {_inputs(first)}."
+    unsure = [place for place in range(len(ladder)) if place not in above + below]
+    groups = (
+        ("it is worth its cost from", above),
+        ("it is not worth its cost from", below),
+        ("this footage cannot tell whether it is worth its cost from", unsure),
+    )
+    text = "; ".join(
+        f"{words} {', '.join(ladder[place]['input'] for place in places)} inputs"
+        for words, places in groups
+        if places
+    )
+    if short := [ladder[place] for place in unsure if change_of(ladder[place]) < least_db]:
+        text += f", though its mean gain is under {least_db:g} dB from {_inputs(short[0])}"
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _inputs(found: Row) -> str:
+    rate = found[INPUT_KBPS.column]
+    if math.isnan(rate):
+        return f"{CLEAN} inputs"
+    return f"{found['input']} ({rate:,.{0 if rate >= 10 else 1}f} kbit/s)"
