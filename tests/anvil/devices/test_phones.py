@@ -297,3 +297,16 @@ def test_an_address_is_connected_to_and_a_refusal_with_status_0_is_seen(stand_in
     assert refused.out == ""
     assert "adb cannot connect to 127.0.0.1:5556" in refused.err
     assert find_device("htp:127.0.0.1:5555").name == "htp:127.0.0.1:5555"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", SOCS)
+def test_a_phone_makes_the_frames_of_any_factor(kind, stand_in, clip):
+    stand_in.attach(SOCS[kind])
+    choices = QUICK | {"methods": "anvil-s,anvil-s:none", "factor": 5}
+    run = evaluate(clip, device=f"{kind},{kind}-sim", **choices)
+    on_phone, simulated = rows_of(run, f"{kind}:{SERIAL}"), rows_of(run, f"{kind}-sim")
+    assert on_phone["psnr"].tolist() == simulated["psnr"].tolist()
+    times = on_phone.groupby("t_rule")["time_ms"]
+    assert times.count().to_dict() == {"direct": 8, "nearest": 8}
+    assert times.mean().tolist() == pytest.approx([12.345, 12.345 * 13 / 4], abs=0.01)

@@ -59,6 +59,7 @@ def planned(clip, methods, precisions, devices, **others):
     return [f"{c.method} {c.precision} {c.device}" for c in plan.candidates], plan.setup
 
 
+@pytest.mark.slow
 @needs_extras
 def test_the_htp_takes_the_time_of_rife4(clip, tmp_path):
     choices = {"weights": f"rife4={existing(RIFE4)}", "metrics": "psnr", "factor": 4}

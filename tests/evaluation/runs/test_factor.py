@@ -65,7 +65,8 @@ def test_a_cut_or_a_repeat_flags_its_whole_span_and_steady_motion_flags_none(tmp
     run = evaluate(write_video(tmp_path / "cut.mkv", frames), methods="blend", factor=8, **QUICK)
     flags = run.frames.groupby(run.frames["frame"] // 8)["flags"].unique()
     assert list(map(list, flags)) == [[""], [""], ["cut"], ["repeat"]]
-    assert run.frames["motion"][0] == pytest.approx(8, abs=0.5)
+    triplets = evaluate(tmp_path / "cut.mkv", methods="blend", **QUICK).frames
+    assert run.frames["motion"][0] == pytest.approx(triplets["motion"][:4].sum(), rel=0.03)
 
 
 def test_the_frames_of_a_span_are_no_independent_evidence():
