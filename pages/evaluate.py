@@ -40,7 +40,7 @@ with method_column:
         pressed = st.button("Start", type="primary", disabled=is_read_only or not found, width=120)
         if found and request:
             count = sum(len(sequence.frames(request.limit)) for sequence in found.sequences)
-            size = bytes_to_fetch(found.sequences, request.limit)
+            size = bytes_to_fetch(found.sequences, request.limit, bool(request.compress))
             noun = "frame" if any(s.factor > 2 for s in found.sequences) else "triplet"
             download = f" This downloads {decimal(size)}." if size else ""
             st.caption(f"{count_of(count, noun)}.{download}")

@@ -6,6 +6,8 @@ from evaluation.records.metric import MetricDescription
 
 def disagreement(results: Results) -> list[str]:
     """Return one sentence if every candidate is beaten in some metric, and otherwise none."""
+    if len(parts := results.by_input()) > 1:
+        return [f"From {p.inputs[0]} inputs: {text}" for p in parts for text in disagreement(p)]
     best, beaten = {}, set()
     for metric in results.metrics:
         means = _means(results, metric)

@@ -19,7 +19,7 @@ from evaluation.cli.options import DEFAULT_PRECISIONS, flag, open_workspace, out
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import console, print_grid, print_notes, say, tell
 from evaluation.records.request import parse_request
-from evaluation.studies import DEFAULT_BUDGET_DB, STUDIES, find_study
+from evaluation.studies import STUDIES, find_study
 
 if TYPE_CHECKING:
     from evaluation.outputs import Output
@@ -47,6 +47,8 @@ _CANDIDATE_HELP = (
 _RUNS_HELP = "Several runs are shown side by side."
 _FORMAT_HELP = "csv, parquet, markdown, latex, or html for the whole report."
 _FROM_HELP = "From now on use this copy or mirror (or 'default'), and download nothing yet."
+_BUDGET_HELP = "For mixed: the acceptable loss of PSNR. For compression: the least useful gain."
+_BUDGETS = ", ".join(f"{s.budget_db} for {name}" for name, s in STUDIES.items() if s.budget_db)
 Methods = Annotated[str, takes("A,B", _METHODS_HELP)]
 
 
@@ -65,6 +67,7 @@ def _evaluate(
     limit: options.Limit = None,
     factor: options.Factor = None,
     compress: options.Compress = None,
+    overlays: options.Overlays = False,
     benchmark: options.Benchmark = None,
     resize: options.Resize = None,
     crop: options.Crop = None,
@@ -91,6 +94,7 @@ def _evaluate(
         limit=limit,
         factor=factor,
         compress=compress,
+        overlays=overlays,
         benchmark=benchmark,
         resize=resize,
         crop=crop,
@@ -280,16 +284,17 @@ def study(
     calibrate: options.Calibrate = None,
     limit: options.Limit = None,
     crop: options.Crop = None,
-    budget: Annotated[
-        float, takes("DB", "For mixed: the loss of PSNR that is acceptable.")
-    ] = DEFAULT_BUDGET_DB,
+    budget: Annotated[float | None, takes("DB", _BUDGET_HELP, _BUDGETS)] = None,
+    compress: Annotated[
+        str | None, takes("A,B", "For compression: the kinds of input.", "none, and five of h264")
+    ] = None,
     csv: Annotated[Path | None, takes("FILE", "Also write its tables.")] = None,
 ) -> None:
-    """Answer one question about INT8, or repeat one of the paper's experiments."""
+    """Answer one question about INT8 or real viewing, or repeat one of the paper's experiments."""
     from evaluation.report.export import csv_output
     from evaluation.studies.lab import plan_study
 
-    choices = sources or [], methods, weights, calibrate, limit, crop, budget
+    choices = sources or [], methods, weights, calibrate, limit, crop, budget, compress
     record, workspace = plan_study(find_study(name), *choices), open_workspace()
     file = csv_output(csv, record.input_paths)
     carry_out_study(workspace, workspace.jobs.add(record), file)

@@ -49,6 +49,7 @@ Factor = Annotated[
 Compress = Annotated[
     str | None, takes("A,B", "Compress the inputs: none, or h264, hevc or av1 with :CRF.", "none")
 ]
+Overlays = Annotated[bool, flag("--overlays", "Burn in a logo, subtitles and a ticker.")]
 Benchmark = Annotated[
     str | None, takes("NAME", "Read the folder as snu-film, x4k, gopro, ucf101 or middlebury.")
 ]

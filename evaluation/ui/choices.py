@@ -15,9 +15,10 @@ from anvil.quantisation.schemes import PRECISIONS
 from anvil.system.cancellation import in_background
 from anvil.weights import can_be_had, has_starter
 from evaluation.candidates.assignment import QUICK_CROP, Assignment, has_npu
+from evaluation.candidates.kinds import compress_words
 from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.metrics import default_choices, metric_choices
-from evaluation.records.request import Request, parse_request, size_text
+from evaluation.records.request import Request, parse_request, size_text, split_list
 from evaluation.report.inventory import next_steps
 from evaluation.sources.factor import FACTORS
 from evaluation.sources.sequence import Sequence
@@ -60,6 +61,12 @@ def choose_request(sources: list[str]) -> Request:
         factor = st.number_input(
             "Factor", least, most, None, placeholder="2", help=hint, width=90, **kept("factor")
         )
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        hint = "The inputs go through each codec, and the truth stays clean: h264, hevc or av1."
+        example = "none, h264:35, av1:45"
+        compress = st.text_input("Compress", placeholder=example, help=hint, **kept("compress"))
+        hint = "Burn a logo, changing subtitles and a ticker into the footage."
+        overlays = st.checkbox("Overlays", help=hint, **kept("overlays"))
     metrics = st.multiselect(
         "Metrics",
         metric_choices(),
@@ -107,6 +114,8 @@ def choose_request(sources: list[str]) -> Request:
         calibrate=next(iter(paths_in(calibrate)), None),
         limit=limit or None,
         factor=factor,
+        compress=compress_words(split_list(compress)),
+        overlays=overlays,
         crop=crop.strip(),
         yuv_size=yuv_size.strip(),
         imports=imports,
