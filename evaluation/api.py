@@ -11,8 +11,8 @@ from anvil.messages import as_flags
 from anvil.methods import DEFAULT_METHODS
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import find_baseline
-from evaluation.analysis.levels import level_table
 from evaluation.analysis.results import load_results
+from evaluation.preferences.tables import any_level
 from evaluation.records import request
 from evaluation.records.request import Names, Paths, PathText, Size, path_text
 from evaluation.runs.cluster import check_address
@@ -27,6 +27,7 @@ class Run:
     def __init__(self, run_id: int | None = None, workspace: PathText | None = None) -> None:
         opened = Workspace(Path(path_text(workspace)) if workspace else None)
         record = opened.run(None if run_id is None else request.whole_number("The run", run_id))
+        self._workspace = opened
         self._results = load_results(opened, [record.id])
         self.id: int = record.id
         self.state: str = record.state
@@ -49,10 +50,13 @@ class Run:
     def level(
         self, name: str, baseline: str | None = None, include_flagged: bool = False
     ) -> pd.DataFrame:
-        """Return the table of that level, such as `motion` or `t`, as `export` writes it."""
+        """Return the table of that level, such as `motion` or `votes`, as `export` writes it.
+
+        Votes are read now, so they include those cast since this object was made.
+        """
         results = replace(self._results, include_flagged=bool(include_flagged))
         baseline_id = find_baseline(results, None if baseline is None else str(baseline))
-        return level_table(str(name), results, baseline_id)
+        return any_level(self._workspace, str(name), results, baseline_id)
 
 
 def evaluate(

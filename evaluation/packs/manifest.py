@@ -1,9 +1,10 @@
 """What a pack holds. It is a zip archive without compression, as PNG files gain nothing from it.
 
-The members are `anvil-eval-pack.json` (the format's number), `run.json` (a `Manifest`) and frames.
+The members are `anvil-eval-pack.json` (the format's number), `run.json` (a `Manifest`), frames,
+and perhaps the loops of a blind test.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -15,11 +16,12 @@ from evaluation.records.candidate import Candidate, Origin
 from evaluation.records.job import Progress, State
 from evaluation.records.metric import MetricDescription
 from evaluation.records.request import Request
+from evaluation.records.vote import Loop, Vote
 from evaluation.sources.catalogued import CATALOGUES
 from evaluation.workspace.migrations import format_2
 from evaluation.workspace.records import Plan, Score
 
-PACK_FORMAT = 2
+PACK_FORMAT = 3
 SUFFIX = ".anvilpack"
 MARKER, MANIFEST = "anvil-eval-pack.json", "run.json"
 MAX_MANIFEST_BYTES = 256 << 20
@@ -49,6 +51,8 @@ class Manifest:
     provenance: dict[str, str]
     metrics: list[MetricDescription]
     triplets: list[PackedTriplet]
+    votes: list[Vote] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
 
 
 MANIFEST_JSON = TypeAdapter(Manifest)

@@ -1,4 +1,4 @@
-"""Opening a pack as a new run.
+"""Opening a pack as a new run, or adding its votes to the run that it was made of.
 
 It is first opened in a scratch workspace and shown there, so a refusal changes nothing.
 
@@ -29,6 +29,7 @@ from evaluation.frames.remake import TOLERANCE_DB
 from evaluation.metrics import METRICS
 from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.packs.archive import Archive, PackError, damaged
+from evaluation.packs.blind_test import add_blind_test, check_blind_test, same_run
 from evaluation.packs.manifest import Manifest, PackedTriplet, detached, end_member, member
 from evaluation.packs.writing import OnTriplet
 from evaluation.protocol.flags import Screening
@@ -68,7 +69,7 @@ def open_pack(
     show: Show,
     on_triplet: OnTriplet | None = None,
 ) -> int:
-    """Store the pack as a run, unless that has been done before, and return the run's id."""
+    """Store whatever of the pack the workspace lacks, and return the id of its run."""
     try:
         archive = Archive(file)
         file.seek(0)
@@ -105,6 +106,7 @@ def _rehearse(
             triplets[position] = _store_frames(archive, sha256, *place, scratch.frames)
             if on_triplet:
                 on_triplet(position + 1, len(triplets))
+        check_blind_test(archive, manifest, scratch.frames)
         archive.check_all_read()
         results = load_results(scratch, [_insert(scratch, manifest, sha256)])
         show(results)
@@ -161,16 +163,26 @@ def _store_frames(
 
 
 def _adopt(workspace: Workspace, manifest: Manifest, sha256: str, scratch: Workspace) -> int:
-    """Move the frames into the workspace and then add the run, so that it never lacks them."""
-    staged = [path for path, _ in frames_in(scratch.frames.kept_folder)]
-    (scratch.folder / MOVED).write_text("\n".join(path.stem for path in staged))
+    """Move the frames into the workspace and then add the rest, so that it never lacks them."""
+    run, keys = same_run(workspace, manifest) or (None, {})
+    staged = {}
+    if run is None or run.is_unpacked:  # a run of our own takes no frames from anyone
+        for path, _ in frames_in(scratch.frames.kept_folder):
+            owner, dash, part = path.stem.partition("-")
+            staged[keys.get(owner, owner) + dash + part] = path
+    (scratch.folder / MOVED).write_text("\n".join(staged))
     try:
-        for path in staged:
-            shutil.move(path, workspace.frames.kept_path(path.stem))
-        return _insert(workspace, manifest, sha256)
+        for key, path in staged.items():
+            if not (run and workspace.frames.is_kept(key)):
+                shutil.move(path, workspace.frames.kept_path(key))
+        if run is None:
+            return _insert(workspace, manifest, sha256)
+        add_blind_test(workspace, run, manifest)
     except BaseException:
         remove_abandoned_unpackings(workspace)
         raise
+    remove_abandoned_unpackings(workspace)  # with any frames that the run has no use for
+    return run.id
 
 
 def _insert(workspace: Workspace, manifest: Manifest, sha256: str) -> int:
@@ -190,4 +202,5 @@ def _insert(workspace: Workspace, manifest: Manifest, sha256: str) -> int:
             row = scores.add_triplet(*place, triplet.pixels, seen)
             for position, score in triplet.scores.items():
                 scores.put(candidates[position].id, row.id, score, metrics)
+        add_blind_test(workspace, run, manifest)
     return run.id

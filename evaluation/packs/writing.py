@@ -12,6 +12,7 @@ from evaluation.frames.remake import Frames, Subject
 from evaluation.frames.stretches import Track
 from evaluation.outputs import Output, kinds
 from evaluation.packs import manifest as layout
+from evaluation.packs.blind_test import BlindTest
 from evaluation.packs.manifest import Manifest, PackedTriplet, detached, end_member, member
 from evaluation.protocol.span import spread
 from evaluation.workspace import Workspace
@@ -40,9 +41,11 @@ def write_pack(
     limit: int | None = None,
     overwrite: bool = False,
     on_triplet: OnTriplet | None = None,
+    loops: int = 0,
 ) -> Packed:
-    """Pack every score, and the frames of `limit` spans of each sequence, or of all.
+    """Pack every score and vote, and the frames of `limit` spans of each sequence, or of all.
 
+    `loops` is the number of scenes whose loops it takes for a blind test.
     Frames that have left the cache are made again. The file appears only when it is whole.
     """
     run = workspace.run(run_id)
@@ -53,14 +56,16 @@ def write_pack(
     # One transaction would keep other runs from committing for as long as this takes.
     if workspace.run(run.id) != run:
         raise AnvilError(f"Run {run.id} has changed meanwhile. Pack it again.")
-    text = layout.MANIFEST_JSON.dump_json(manifest)
+    frames = Frames(workspace, len(manifest.plan.candidates))
+    blind_test = BlindTest(frames, run.id, loops, on_triplet)
+    text = layout.MANIFEST_JSON.dump_json(blind_test.added_to(manifest))
     if len(text) > layout.MAX_MANIFEST_BYTES:
         raise AnvilError(f"Run {run.id} has over 256 MB of scores, the limit for a pack.")
     with output.draft() as draft, blamed_on(path):
         with zipfile.ZipFile(draft, "w") as archive:
             archive.writestr(layout.MARKER, json.dumps({"format": layout.PACK_FORMAT}))
             archive.writestr(layout.MANIFEST, text)
-            frames = Frames(workspace, len(manifest.plan.candidates))
+            blind_test.write(archive.writestr)
             reasons = _add_frames(archive, frames, wanted, on_triplet)
             count = sum(map(len, wanted.values()))
             for name, file in _own_ends(frames, wanted):
@@ -68,7 +73,8 @@ def write_pack(
                 reasons += _add(archive, name, file)
         byte_count = draft.stat().st_size
     lack = f"The pack has every score, but lacks {len(reasons):,} of {count:,} frames."
-    return Packed(count - len(reasons), byte_count, [f"{lack} {reasons[0]}"] if reasons else [])
+    problems = [f"{lack} {reasons[0]}"] if reasons else []
+    return Packed(count - len(reasons), byte_count, problems + blind_test.problems)
 
 
 def _contents(workspace: Workspace, run: RunRecord, limit: int | None) -> tuple[Manifest, _Wanted]:

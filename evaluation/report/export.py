@@ -10,12 +10,12 @@ import pandas as pd
 from anvil.errors import AnvilError, unknown_name
 from anvil.messages import as_flags, option
 from evaluation.analysis.caveats import caveats
-from evaluation.analysis.levels import level_table
 from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames
 from evaluation.outputs import Output, kinds
 from evaluation.outputs.kinds import Kind
 from evaluation.outputs.tables import csv_bytes
+from evaluation.preferences.tables import any_level
 from evaluation.records.inputs import CLEAN
 from evaluation.records.metric import MetricDescription
 from evaluation.workspace import Workspace
@@ -43,7 +43,7 @@ def export(
     metric: MetricDescription | None = None,
 ) -> bytes:
     """`metric` is the one that the report is about. A table holds them all."""
-    table = level_table(level, results, baseline)
+    table = any_level(workspace, level, results, baseline)
     if write := find_format(format).write:
         return write(table, list(map(str, caveats(results))))
     from evaluation.report.page import html_report

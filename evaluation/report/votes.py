@@ -9,6 +9,7 @@ import pandas as pd
 from evaluation.preferences.tables import Tally, predictions_table, preferences_table, viewers_table
 from evaluation.report.colours import method_colour
 from evaluation.report.grid import Cell, Column, Grid, Rows, make_grid, number, numeric
+from evaluation.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,14 @@ def outcome(tally: Tally) -> Outcome:
 
 def votes_text(count: int) -> str:
     return f"{count:,} {'vote' if count == 1 else 'votes'}"
+
+
+def unpacked_text(workspace: Workspace, run_id: int, known: set[tuple[int, str]]) -> str:
+    """Say what became of a pack. `known` are the votes' ids from before it was opened."""
+    text = f"It is run {run_id}: {workspace.run(run_id).title}"
+    votes = workspace.votes.of_run(run_id)
+    new = sum((run_id, vote.id) not in known for vote in votes)
+    return f"{text}. It has {votes_text(len(votes))} ({new:,} new)." if votes else text
 
 
 def _verdict(ranking: pd.DataFrame, count: int) -> str:

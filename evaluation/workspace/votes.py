@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterable
+from dataclasses import astuple
 
 from evaluation.records.stored import from_json, to_json
 from evaluation.records.vote import Loop, Scene, Vote
@@ -18,6 +19,10 @@ class VoteStore:
         rows = self._database.query("SELECT vote FROM votes WHERE run = ?", run_id)
         votes = sorted((from_json(Vote, text) for (text,) in rows), key=lambda v: (v.created, v.id))
         return [vote for vote in votes if with_withdrawn or not vote.is_withdrawn]
+
+    def ids(self) -> set[tuple[int, str]]:
+        """The run and the id of every vote in the workspace."""
+        return set(self._database.query("SELECT run, id FROM votes"))
 
     def add(self, run_id: int, votes: Iterable[Vote]) -> None:
         """Store those that are new. A stored vote can only be changed by being withdrawn."""
@@ -36,9 +41,16 @@ class VoteStore:
         ]
 
     def put_loop(self, loop: Loop) -> None:
-        scene = loop.scene.sequence, loop.scene.first, loop.scene.last
-        row = *scene, loop.candidate, json.dumps(loop.window), loop.key
+        row = *astuple(loop.scene), loop.candidate, json.dumps(loop.window), loop.key
         self._database.query("INSERT OR REPLACE INTO loops VALUES (?, ?, ?, ?, ?, ?)", *row)
+
+    def replace_loops(self, loops: list[Loop]) -> None:
+        """Store these in place of all loops of their scenes, which may show another window."""
+        sql = "DELETE FROM loops WHERE sequence = ? AND first = ? AND last = ?"
+        with self._database.transaction() as connection:
+            connection.executemany(sql, {astuple(loop.scene) for loop in loops})
+            for loop in loops:
+                self.put_loop(loop)
 
     def add_sitting(self, run_id: int, viewer: str, candidates: list[int]) -> str:
         """Return its token, which cannot be guessed and says nothing about the candidates."""

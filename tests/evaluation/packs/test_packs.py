@@ -171,7 +171,7 @@ REFUSED = {
     "empty": (lambda data: b"", "not a pack"),
     "truncated": (lambda data: data[: len(data) // 2], "or a truncated one"),
     "foreign": (lambda data: edited(data, members={MARKER: None}), "a zip archive, but not a pack"),
-    "newer": (lambda data: edited(data, members={MARKER: '{"format": 3}'}), "format 3"),
+    "newer": (lambda data: edited(data, members={MARKER: '{"format": 4}'}), "format 4"),
     "no format": (lambda data: edited(data, members={MARKER: "[]"}), "gives no format"),
     "deflated": (lambda data: edited(data, compression=zipfile.ZIP_DEFLATED), "zipped again"),
     "no manifest": (lambda data: edited(data, members={MANIFEST: None}), "lacks run.json"),
