@@ -92,7 +92,7 @@ def resume(workspace: Workspace, job: Job) -> None:
     # A run that is done may still lack a metric whose backbone can be downloaded by now.
     if isinstance(job, RunRecord):
         check_resumable(workspace, job)
-    elif job.state == "done":
+    elif job.is_finished:
         raise AnvilError(f"{job.label} is done. It can be repeated.")
     elif isinstance(job, Training):
         _trainer().checked_output(workspace, job)

@@ -1,4 +1,4 @@
-"""Double a video with the chosen method, and play it beside the original."""
+"""Change a video's rate or speed with the chosen method, and play it beside the original."""
 
 import streamlit as st
 
@@ -7,12 +7,12 @@ from evaluation.ui import address, blocks, footage, services, watching
 
 listed = [job for job in services.workspace().jobs.all(Conversion) if not job.output]
 
-with st.expander("Double a video's frame rate", expanded=not listed):
+with st.expander("Raise a video's frame rate, or slow it down", expanded=not listed):
     video_column, method_column = st.columns([2, 3], gap="large")
     with video_column:
         source = footage.choose_video()
     with method_column:
-        choices = watching.choose_method()
+        choices = watching.choose()
         if st.button("Start", type="primary", disabled=not source, width=120) and source:
             with blocks.refusing("start_error"):
                 with st.spinner("Checking the choices"):

@@ -1,5 +1,6 @@
 """Two input frames, and the work on them that all methods and all times share."""
 
+from copy import copy
 from dataclasses import dataclass
 from threading import RLock
 from time import perf_counter
@@ -69,6 +70,14 @@ class Pair:
                 aligned = aligner(float(t))
                 self._latest[prealignment] = t, Prepared(*aligned, fit_ms + ms_since(start), fit_ms)
             return self._latest[prealignment][1]
+
+    def aligned_to(self, prealignment: str | None, t: float) -> "Pair":
+        """Return a copy that stays prepared for `t`, while this pair goes on to other times."""
+        with self._lock:
+            self.prepared(prealignment, t)
+            twin = copy(self)
+            twin._latest = dict(self._latest)
+            return twin
 
 
 def ms_since(start: float) -> float:

@@ -1,4 +1,4 @@
-"""Doubling the frame rate of a video file.
+"""Changing the frame rate or the speed of a video file.
 
 Note [Flicker]: original and interpolated frames alternate, so any systematic difference between
 them flickers. Originals stay in YUV. Interpolated frames come from 8-bit RGB, by a conversion that

@@ -1,7 +1,7 @@
 """A video's frames from first to last, with the vectors that came with them."""
 
 from collections.abc import Generator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,14 +11,16 @@ from av.sidedata.sidedata import SideDataContainer
 
 from anvil.errors import AnvilError
 from anvil.images import Image
-from anvil.motion.trust import VectorChecker
+from anvil.motion.trust import REMEMBERED, VectorChecker
 from anvil.motion.vectors import Vectors
+from anvil.system.cancellation import check_cancelled
 from anvil.transcode.colour import UNTAGGED, Canvas, Colours
 from anvil.transcode.display import Display
 from anvil.transcode.sound import survey_sound
 from anvil.transcode.timeline import read_timeline
 from anvil.video.compressed import VideoFile, decoded_frames
 from anvil.video.containers import open_video
+from anvil.video.contents import CheckedFile, Contents, changed
 from anvil.video.files import file_head, open_file
 from anvil.video.pictures import INTERLACED, progressive
 from anvil.video.raw import MAGIC
@@ -35,7 +37,7 @@ _LEFT_OUT = {
 """What can come with any frame, and cannot be handed to the encoder."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Picture:
     frame: av.VideoFrame
     """The frame as it will be written."""
@@ -48,7 +50,7 @@ class Picture:
 def check_input(path: Path) -> None:
     """Refuse what is no video file, without decoding it."""
     if path.is_dir() or path.suffix.lower() == ".yuv":
-        raise AnvilError(f"{path}: has no frame rate to double. Name a video file.")
+        raise AnvilError(f"{path}: has no frame rate to change. Name a video file.")
     if file_head(path).startswith(MAGIC):
         open_file(path)  # it knows a y4m file that is cut off
     refuse_truncated(path)
@@ -60,7 +62,8 @@ class Footage:
 
     def __init__(self, path: Path) -> None:
         check_input(path)
-        info = VideoFile(path).info
+        self._contents = Contents(path)
+        self.sha256, info = self._contents.proven_digest(), VideoFile(path).info
         if info.frame_count < 2:
             raise AnvilError(f"{path}: has one frame, so there is nothing to put a frame between.")
         self.path, self.frame_count, self._info = path, info.frame_count, info
@@ -94,31 +97,59 @@ class Footage:
         names = (kind.name for kind in SideDataContainer(frame))  # type: ignore[call-arg]
         self._remarks |= dict.fromkeys(_LEFT_OUT[name] for name in names if name in _LEFT_OUT)
 
-    def pictures(self, with_vectors: bool) -> Generator[Picture]:
-        container, track = open_video(self.path)
-        with container:
-            checker = VectorChecker() if with_vectors and self.has_vectors else None
-            if checker:
+    def check_unchanged(self) -> None:
+        """Raise if other bytes lie under its name by now. A file that has gone is still open."""
+        if self.path.exists() and Contents(self.path).proven_digest() != self.sha256:
+            raise changed(self.path)
+
+    def originals(self) -> Generator[av.VideoFrame]:
+        """Yield every frame as it will be written."""
+        return (frame for _, frame in self._frames(exports_vectors=False))
+
+    def pictures(self, with_vectors: bool, start: int = 0) -> Generator[Picture]:
+        """Yield the frames from `start` on, each just as if all had been asked for."""
+        checker = VectorChecker() if with_vectors and self.has_vectors else None
+        with closing(self._frames(exports_vectors=bool(checker))) as frames:
+            for index, (decoded, frame) in enumerate(frames):
+                if index >= start - REMEMBERED:
+                    picture = self._picture(decoded, frame, checker)
+                    if index >= start:
+                        yield picture
+
+    def _frames(self, exports_vectors: bool) -> Generator[tuple[av.VideoFrame, av.VideoFrame]]:
+        """Yield each frame as it was decoded, and as it will be written."""
+        count = 0
+        with CheckedFile(self._contents) as file:
+            container, track = open_video(self.path, file)
+            if exports_vectors:
                 track.codec_context.options |= {"flags2": "+export_mvs"}
                 # Frame threads export vectors before they are whole.
                 track.codec_context.thread_type = "SLICE"
-            count = 0
             try:
                 for count, decoded in enumerate(decoded_frames(container, track), 1):
+                    file.check()
+                    check_cancelled()
                     if count > self.frame_count:
                         break
-                    yield self._picture(decoded, checker)
+                    yield decoded, self._original(decoded)
             except av.FFmpegError as error:
                 raise AnvilError(f"{self.path}: frame {count} cannot be decoded.") from error
+            finally:
+                container.close()
         if count != self.frame_count:
-            raise AnvilError(f"{self.path}: it changed while it was being read.")
+            raise changed(self.path)
 
-    def _picture(self, decoded: av.VideoFrame, checker: VectorChecker | None) -> Picture:
+    def _original(self, decoded: av.VideoFrame) -> av.VideoFrame:
         self._remark_on(decoded)
         whole = progressive(decoded, self._info.interlaced)
         frame = self.canvas.original(whole)
         if self._info.transparent:
             self.canvas.darken(frame, whole.to_ndarray(format="rgba")[..., 3])
+        return frame
+
+    def _picture(
+        self, decoded: av.VideoFrame, frame: av.VideoFrame, checker: VectorChecker | None
+    ) -> Picture:
         image, vectors = self.canvas.to_rgb(frame), None
         if checker:
             vectors = checker.trusted_vectors(decoded, cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))

@@ -9,6 +9,7 @@ import av
 from av.container import InputContainer, OutputContainer
 
 from anvil.transcode.labels import copy_labels
+from anvil.transcode.stretch import Stretcher, silence
 from anvil.transcode.timeline import Timeline
 
 _BITS_PER_CHANNEL = 96_000
@@ -72,7 +73,6 @@ class Sound:
         hides_start: bool,
     ) -> None:
         self._source, self._origin = source, timeline.origin
-        length = timeline.ticks[-1] * timeline.time_base
         self.notes: list[str] = []
         self._copies: dict[int, av.AudioStream] = {}
         self._encoders: dict[int, _Encoder] = {}
@@ -85,7 +85,9 @@ class Sound:
             # An edit list is written only for what comes before the output's zero.
             can_hide = hides_start and (survey.start or 0) - self._origin < 0.001
             reason = ""
-            if len(survey.shapes) > 1:
+            if timeline.slow != 1:
+                reason = ", because it is stretched, at the same pitch"
+            elif len(survey.shapes) > 1:
                 reason = ", because its rate or its channels change midway"
             elif survey.is_spliced or (survey.is_trimmed and not can_hide):
                 reason = ", because a copy would bring back what was cut from it"
@@ -93,7 +95,7 @@ class Sound:
                 made = self._copies[track.index] = target.add_stream_from_template(track)
             else:
                 is_exact = codec in copied and codec.startswith(("pcm_", "flac", "alac"))
-                encoder = _Encoder(track, survey, target, codec if is_exact else "aac", length)
+                encoder = _Encoder(track, survey, target, codec if is_exact else "aac", timeline)
                 self._encoders[track.index], made = encoder, encoder.track
                 how = "again without loss" if is_exact else "as AAC"
                 self.notes.append(f"Its {codec} sound is encoded {how}{reason}.")
@@ -140,7 +142,7 @@ class _Encoder:
         survey: Survey,
         target: OutputContainer,
         codec: str,
-        length: Fraction,
+        timeline: Timeline,
     ) -> None:
         rate, channels = map(max, zip(*survey.shapes, strict=True))
         writer = av.Codec(codec, "w")
@@ -152,13 +154,16 @@ class _Encoder:
         self._context.layout = av.AudioLayout(f"{channels}c")  # the usual layout for so many
         formats, wanted = writer.audio_formats or (), source.codec_context.format
         self._context.format = min(formats, key=lambda it: it.bits != (wanted and wanted.bits))
-        self._end = length * rate
+        self._end, self._slow = timeline.length * rate, timeline.slow
+        self._stretcher = None if self._slow == 1 else Stretcher(self._context, self._slow)
         self._shape: object = None
         self._resampler = av.AudioResampler()
         self._clock: float | None = None
         """When the next decoded frame is due, in seconds."""
         self._position: int | None = None
-        """The number of the next sample to be encoded."""
+        """The number of the next sample that is due."""
+        self._encoded = 0
+        """The number of the next sample of the output."""
 
     def encode(self, packet: "av.Packet[Any]") -> Iterator["av.Packet[Any]"]:
         try:
@@ -181,6 +186,7 @@ class _Encoder:
 
     def finish(self) -> Iterator["av.Packet[Any]"]:
         yield from self._resampled(None)
+        yield from self._appended(None)
         yield from self.track.encode(None)
 
     def _resampled(self, decoded: av.AudioFrame | None) -> Iterator["av.Packet[Any]"]:
@@ -188,23 +194,17 @@ class _Encoder:
         for frame in self._resampler.resample(decoded):
             due = round((frame.time or 0) * rate)
             if self._position is None:
-                self._position = due
+                self._position, self._encoded = due, round(due * self._slow)
             # Many players skip a hole in the sound, and are out of step from there on.
             # A time beyond the picture's end is more likely damage than a hole.
             while self._position + rate // 100 < due < self._end:
-                yield from self._appended(self._silence(min(due - self._position, rate)))
+                yield from self._appended(silence(self._context, min(due - self._position, rate)))
             if self._position - due < frame.samples + rate // 100:  # else that time is filled
                 yield from self._appended(frame)
 
-    def _silence(self, samples: int) -> av.AudioFrame:
-        assert self._context.format
-        frame = av.AudioFrame(self._context.format, self._context.layout, samples)
-        frame.rate = self._context.rate
-        for plane in frame.planes:
-            plane.update((b"\x80" if frame.format.bits == 8 else b"\0") * plane.buffer_size)
-        return frame
-
-    def _appended(self, frame: av.AudioFrame) -> "list[av.Packet[Any]]":
-        frame.pts, frame.time_base = self._position, Fraction(1, frame.rate)
-        self._position = (self._position or 0) + frame.samples
-        return self.track.encode(frame)
+    def _appended(self, frame: av.AudioFrame | None) -> Iterator["av.Packet[Any]"]:
+        self._position = (self._position or 0) + (frame.samples if frame else 0)
+        for part in self._stretcher.stretch(frame) if self._stretcher else filter(None, [frame]):
+            part.pts, part.time_base = self._encoded, Fraction(1, part.rate)
+            self._encoded += part.samples
+            yield from self.track.encode(part)

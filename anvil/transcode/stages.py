@@ -1,47 +1,55 @@
-"""The five stages that fill the gap between two frames."""
+"""The five stages that fill the gaps between a video's frames."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from functools import lru_cache
+from itertools import chain
 from time import perf_counter
+from typing import Any, NamedTuple
 
 import av
 
 from anvil.graphs.program import Tensors
-from anvil.images import Image
 from anvil.methods.interpolator import Interpolator, Staged
-from anvil.methods.made import BadFrameError
+from anvil.methods.made import BadFrameError, Made
+from anvil.methods.times import Result, t_rule
 from anvil.motion import MIDPOINT
 from anvil.motion.cuts import Step, small_grey
 from anvil.motion.pair import Pair, ms_since
+from anvil.transcode.colour import Canvas, Planes
 from anvil.transcode.overlap import ahead
 from anvil.transcode.reading import Footage, Picture
+from anvil.transcode.schedule import Schedule
 from anvil.transcode.writing import Writer
 
 STAGES = "decode", "align", "transfer", "network", "output"
 DECODE, ALIGN, TRANSFER, NETWORK, OUTPUT = STAGES
-STREAM, ENCODE, NONE = "stream", "encode", "none"
+MADE = STREAM, ENCODE, NONE = "stream", "encode", "none"
 """Where an interpolated frame's vectors came from."""
-CUT, FAILED = "cut", "failed"
+CUT, FAILED, END = "cut", "failed", "end"
 """Why a frame was repeated."""
+ORIGINAL = "original"
 
 
-@dataclass
-class Gap:
-    index: int
-    first: Picture
-    last: Picture
-    step: Step
-    t: float = MIDPOINT
-    way: str = NONE
+class Outcome(NamedTuple):
+    """How one frame of the output came about. It is kept in the journal with that frame."""
+
+    way: str
+    t_rule: str = ""
+    skipped: float = 0.0
+
+
+def outcomes_so_far(writer: Writer) -> Iterator[Outcome]:
+    return (Outcome(*json.loads(entry.label)) for entry in writer.journal.entries())
+
+
+@dataclass(kw_only=True)
+class _Timed:
     ms: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """Each stage's milliseconds, without the time spent waiting for another."""
-    skipped: float = 0.0
-    pair: Pair | None = None
-    staged: Staged | None = None
-    outputs: Tensors = field(default_factory=dict)
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -50,127 +58,202 @@ class Gap:
         self.ms[stage] += ms_since(start)
 
 
-Gaps = Iterator[Gap]
+@dataclass
+class Gap(_Timed):
+    """Two neighbouring frames of the input, and the work on them that serves every time `t`."""
+
+    index: int
+    first: Picture
+    last: Picture
+    way: str = NONE
+    pair: Pair | None = None
+    times: list[float] = field(default_factory=list)
+    """Those of the frames that are to be made in it."""
+    results: Iterator[Result] | None = None
+    """Those frames, from a method that has to be asked for all of them at once."""
 
 
-def double(
+@dataclass
+class Slot(_Timed):
+    """One frame of the output."""
+
+    number: int
+    gap: Gap
+    t: float
+    outcome: Outcome
+    pair: Pair | None = None
+    """Set if the frame can be made by itself, in one step."""
+    staged: Staged | None = None
+    outputs: Tensors = field(default_factory=dict)
+    result: Result | None = None
+
+
+Slots = Iterator[Slot]
+
+
+def retime(
     footage: Footage,
     interpolator: Interpolator,
     writer: Writer,
-    on_gap: Callable[[Gap], None],
-    plain: Writer | None = None,
-    link: Callable[[Gaps], AbstractContextManager[Gaps]] = ahead,
+    on_frame: Callable[[Slot], None],
+    link: Callable[[Iterator[Any]], AbstractContextManager[Iterator[Any]]] = ahead,
 ) -> None:
-    """Write two frames for each of the footage's, and its own frames alone to `plain`.
+    """Write the frames of the writer's schedule that its journal lacks.
 
-    `link` joins each stage to the next. An error in `on_gap` stops them all.
+    `link` joins each stage to the next. An error in `on_frame` stops them all.
     """
-    uses_vectors = interpolator.method.uses_vectors
+    method, schedule, done = interpolator.method, writer.schedule, writer.journal.count
     size = footage.canvas.width, footage.canvas.height
+    start = max(schedule.index_of(done) - 1, 0)  # a cut is told by the gap before it too
     with ExitStack() as stack:
-        pictures = stack.enter_context(closing(footage.pictures(uses_vectors)))
-        gaps = stack.enter_context(link(_with_vectors(_decoded(pictures), uses_vectors)))
-        gaps = stack.enter_context(link(_aligned(gaps, interpolator)))
-        if interpolator.method.network:
-            gaps = stack.enter_context(link(_transferred(gaps, interpolator)))
+        pictures = stack.enter_context(closing(footage.pictures(method.uses_vectors, start)))
+        gaps = _with_cuts(_decoded(pictures, start))
+        gaps = stack.enter_context(link(_with_vectors(gaps, schedule, done, method.uses_vectors)))
+        slots = stack.enter_context(link(_aligned(gaps, schedule, done, interpolator)))
+        if method.network:
+            slots = stack.enter_context(link(_transferred(slots, interpolator)))
+        if method.network or not method.makes_any_time:
             batch_size = interpolator.device.batch_size(size)
-            gaps = stack.enter_context(link(_through_network(gaps, interpolator, batch_size)))
-        for gap in _written(gaps, footage, interpolator, writer, plain):
-            on_gap(gap)
+            slots = stack.enter_context(link(_through_network(slots, interpolator, batch_size)))
+        for slot in _written(slots, footage.canvas, interpolator, writer):
+            on_frame(slot)
 
 
-def _decoded(pictures: Iterator[Picture]) -> Gaps:
-    start = perf_counter()
+def _decoded(pictures: Iterator[Picture], first_index: int) -> Iterator[tuple[Gap, Step]]:
     first = next(pictures)
-    small = small_grey(first.image)
-    for index, last in enumerate(pictures):
+    start, small = perf_counter(), small_grey(first.image)
+    for index, last in enumerate(pictures, first_index):
         following = small_grey(last.image)
-        gap = Gap(index, first, last, Step.between(small, following))
+        gap, step = Gap(index, first, last), Step.between(small, following)
         gap.ms[DECODE] = ms_since(start)
-        yield gap
+        yield gap, step
         first, small, start = last, following, perf_counter()
 
 
-def _with_vectors(gaps: Gaps, uses_vectors: bool) -> Gaps:
-    """Mark the cuts, and find the other gaps' vectors. It has to read one frame ahead."""
-    gap, before = next(gaps), list[Step]()
+def _with_cuts(gaps: Iterator[tuple[Gap, Step]]) -> Iterator[Gap]:
+    """Mark the cuts, which takes reading one frame ahead, and add the last frame's own time."""
+    (gap, step), before = next(gaps), list[Step]()
     for following in chain(gaps, [None]):
-        if gap.step.is_cut([*before, following.step] if following else before):
+        if step.is_cut([*before, following[1]] if following else before):
             gap.way = CUT
-        else:
+        yield gap
+        (gap, step), before = following or (gap, step), [step]
+    yield Gap(gap.index + 1, gap.last, gap.last, END)
+
+
+def _with_vectors(
+    gaps: Iterator[Gap], schedule: Schedule, done: int, uses_vectors: bool
+) -> Iterator[Gap]:
+    for gap in gaps:
+        numbers = schedule.new_numbers(gap.index) if gap.way in MADE else ()
+        gap.times = [float(schedule.t(gap.index, number)) for number in numbers if number >= done]
+        if gap.times:
             gap.pair = Pair(gap.first.image, gap.last.image, gap.last.vectors)
             if uses_vectors:
                 gap.way = ENCODE if gap.last.vectors is None else STREAM
                 with gap.timed(DECODE):
                     _ = gap.pair.vectors
         yield gap
-        gap, before = following or gap, [gap.step]
 
 
-def _aligned(gaps: Gaps, interpolator: Interpolator) -> Gaps:
+def _aligned(
+    gaps: Iterator[Gap], schedule: Schedule, done: int, interpolator: Interpolator
+) -> Slots:
+    """From here on the frames travel one by one, so that memory does not grow with the factor."""
+    method = interpolator.method
     for gap in gaps:
-        if gap.pair and interpolator.method.uses_vectors:
-            with gap.timed(ALIGN):
-                gap.pair.prepared(interpolator.method.prealignment, gap.t)
-        yield gap
+        for number in (number for number in schedule.numbers(gap.index) if number >= done):
+            t = float(schedule.t(gap.index, number))
+            slot = Slot(number, gap, t, Outcome(gap.way if t else ORIGINAL))
+            if t and gap.pair:
+                slot.outcome = Outcome(gap.way, t_rule(method.makes_any_time, t))
+                slot.ms[DECODE] = gap.ms[DECODE] / len(gap.times)
+                if method.makes_any_time or gap.times == [MIDPOINT]:
+                    with slot.timed(ALIGN):
+                        slot.pair = gap.pair.aligned_to(method.prealignment, t)
+            yield slot
 
 
-def _transferred(gaps: Gaps, interpolator: Interpolator) -> Gaps:
-    for gap in gaps:
-        if gap.pair:
-            with gap.timed(TRANSFER):
-                gap.staged = interpolator.stage(gap.pair, gap.t)
-        yield gap
+def _transferred(slots: Slots, interpolator: Interpolator) -> Slots:
+    for slot in slots:
+        if slot.pair:
+            with slot.timed(TRANSFER):
+                slot.staged = interpolator.stage(slot.pair, slot.t)
+        yield slot
 
 
-def _through_network(gaps: Gaps, interpolator: Interpolator, batch_size: int) -> Gaps:
-    while batch := list(islice(gaps, batch_size)):
-        fed = [gap for gap in batch if gap.staged]
+def _through_network(slots: Slots, interpolator: Interpolator, batch_size: int) -> Slots:
+    batch: list[Slot] = []
+    for slot in slots:
+        if slot.outcome.way in MADE and not slot.pair:
+            _make_with_its_gap(slot, interpolator)
+        batch.append(slot)
+        staged = sum(bool(slot.staged) for slot in batch)
+        if staged in (0, batch_size) or len(batch) >= 2 * batch_size:
+            yield from _run(batch, interpolator)
+            batch = []
+    yield from _run(batch, interpolator)
+
+
+def _run(batch: list[Slot], interpolator: Interpolator) -> list[Slot]:
+    if fed := [slot for slot in batch if slot.staged]:
         start = perf_counter()
-        results = list(interpolator.run([gap.staged for gap in fed if gap.staged]))
+        results = list(interpolator.run([slot.staged for slot in fed if slot.staged]))
         # What the device does not count as the network's time went into getting there and back.
         rest_ms = max(ms_since(start) - sum(time_ms for _, time_ms in results), 0)
-        for gap, (outputs, time_ms) in zip(fed, results, strict=True):
-            gap.outputs, gap.ms[NETWORK] = outputs, time_ms
-            gap.ms[TRANSFER] += rest_ms / len(fed)
-        yield from batch
+        for slot, (outputs, time_ms) in zip(fed, results, strict=True):
+            slot.outputs, slot.ms[NETWORK] = outputs, time_ms
+            slot.ms[TRANSFER] += rest_ms / len(fed)
+    return batch
 
 
-def _written(
-    gaps: Gaps, footage: Footage, interpolator: Interpolator, writer: Writer, plain: Writer | None
-) -> Gaps:
-    canvas, ticks = footage.canvas, footage.timeline.ticks
-
-    def write(index: int, original: Picture, made: av.VideoFrame | None) -> None:
-        start, end = ticks[index : index + 2]
-        writer.write(original.frame, start, (start + end) // 2)
-        writer.write(made or original.frame, (start + end) // 2, end)
-
-    lost = None
-    for gap in gaps:
-        with gap.timed(OUTPUT):
-            before = lost or canvas.lost_in_rgb(gap.first.frame, gap.first.image)
-            lost = canvas.lost_in_rgb(gap.last.frame, gap.last.image)
-            image = _finished(gap, interpolator)
-            write(gap.index, gap.first, None if image is None else canvas.made(image, before, lost))
-        if plain:
-            plain.write(gap.first.frame, *ticks[gap.index : gap.index + 2])
-        yield gap
-    # The last frame is shown twice, so that the rate and the length both hold to the end.
-    write(gap.index + 1, gap.last, None)
-    if plain:
-        plain.write(gap.last.frame, *ticks[-2:])
+def _make_with_its_gap(slot: Slot, interpolator: Interpolator) -> None:
+    """A gap's frames are made from one another, and share the time. See Note [Other times]."""
+    gap = slot.gap
+    if gap.results is None:
+        assert gap.pair
+        with gap.timed(TRANSFER):
+            gap.results = interpolator.make_all([(gap.pair, t) for t in gap.times])
+    slot.result, whole_ms = next(gap.results), gap.ms[TRANSFER] / len(gap.times)
+    if interpolator.method.network and isinstance(slot.result, Made):
+        slot.ms[NETWORK] = slot.result.time_ms or 0
+        slot.ms[TRANSFER] = max(whole_ms - slot.ms[NETWORK], 0)
+    else:
+        slot.ms[OUTPUT] = whole_ms
 
 
-def _finished(gap: Gap, interpolator: Interpolator) -> Image | None:
-    if gap.pair is None:
-        return None
-    if gap.staged is None:
-        return interpolator.make(gap.pair, gap.t).frame
+def _written(slots: Slots, canvas: Canvas, interpolator: Interpolator, writer: Writer) -> Slots:
+    @lru_cache(2)
+    def lost(picture: Picture) -> Planes:
+        return canvas.lost_in_rgb(picture.frame, picture.image)
+
+    def frame_of(slot: Slot) -> av.VideoFrame:
+        first, last = slot.gap.first, slot.gap.last
+        made = _finished(slot, interpolator) if slot.outcome.way in MADE else None
+        if isinstance(made, BadFrameError):
+            slot.outcome = Outcome(FAILED)
+        if not isinstance(made, Made) or made.frame is first.image:
+            return first.frame
+        if made.frame is last.image:
+            return last.frame
+        slot.outcome = slot.outcome._replace(skipped=float(made.skipped))
+        return canvas.made(made.frame, lost(first), lost(last))
+
+    carried_ms = 0.0
+    for slot in slots:
+        with slot.timed(OUTPUT):
+            frame = frame_of(slot)
+            writer.write(slot.number, frame, json.dumps(slot.outcome).encode())
+        # Only made frames have a row in the timing log, so each answers for the original before it.
+        slot.ms[OUTPUT] += carried_ms
+        carried_ms = slot.ms.pop(OUTPUT) if slot.outcome.way == ORIGINAL else 0
+        yield slot
+
+
+def _finished(slot: Slot, interpolator: Interpolator) -> Result | None:
     try:
-        made = interpolator.finish(gap.staged, gap.outputs, gap.ms[NETWORK])
-    except BadFrameError:
-        gap.way = FAILED
-        return None
-    gap.skipped = made.skipped
-    return made.frame
+        if slot.staged:
+            return interpolator.finish(slot.staged, slot.outputs, slot.ms[NETWORK])
+        return interpolator.make(slot.pair, slot.t) if slot.pair else slot.result
+    except BadFrameError as error:
+        return error

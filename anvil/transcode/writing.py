@@ -2,10 +2,10 @@
 
 import heapq
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,12 @@ from av.stream import Disposition
 
 from anvil.errors import AnvilError, blamed_on
 from anvil.motion.vectors import repeatable
+from anvil.system.cancellation import check_cancelled
 from anvil.transcode.display import Display
+from anvil.transcode.journal import Entry, Journal
 from anvil.transcode.labels import copy_chapters, copy_labels, file_tags
 from anvil.transcode.reading import Footage
+from anvil.transcode.schedule import Schedule
 from anvil.transcode.sound import Sound
 from anvil.transcode.subtitles import Subtitles
 from anvil.video.compressed import decoded_frames
@@ -61,42 +64,61 @@ def format_of(path: Path) -> Format:
     return FORMATS[path.suffix.lower()]
 
 
+@dataclass
 class Writer:
-    def __init__(
-        self,
-        path: Path,
-        track: av.VideoStream,
-        others: Iterator["av.Packet[Any]"],
-        notes: list[str],
-    ) -> None:
-        self.path, self.notes = path, notes
-        """What is changed or left out. Closing the file can add to it."""
-        self._others, self._written = others, float("-inf")
-        self._track, self._time_base = track, track.codec_context.time_base
-        self._lengths: dict[int | None, int] = {}
+    """Encodes frames into a journal, and at the end muxes the file. See Note [Resuming a video]."""
 
-    def write(self, frame: av.VideoFrame, start: int, end: int) -> None:
-        """Add a frame that is shown from `start` to `end`, in ticks of the footage's timeline."""
-        frame.pts, frame.time_base = start, self._time_base
-        self._lengths[start] = end - start
-        self.encode(frame)
+    path: Path
+    schedule: Schedule
+    journal: Journal
+    notes: list[str]
+    """What is changed or left out. Finishing the file can add to it."""
+    _track: av.VideoStream
+    _others: Iterator["av.Packet[Any]"]
+    _read_back: Callable[[], list[str]]
+    _in_encoder: dict[int | None, tuple[int, bytes]] = field(default_factory=dict)
 
-    def encode(self, frame: av.VideoFrame | None) -> None:
+    def write(self, number: int, frame: av.VideoFrame, label: bytes = b"") -> None:
+        """Add the schedule's next frame."""
+        frame.pts, frame.time_base = self.schedule.tick(number), self.schedule.time_base
+        self._in_encoder[frame.pts] = number, label
+        self._encode(frame)
+
+    def flush(self) -> None:
+        """Move the frames that the encoder holds into the journal. No others can follow."""
+        if self._in_encoder:
+            self._encode(None)
+
+    def finish(self) -> None:
+        """Put the frames, the sound and the subtitles into the file."""
+        self.flush()
+        container = self._track.container
+        assert isinstance(container, OutputContainer)
         with blamed_on(self.path, av.FFmpegError):
-            for packet in self._track.encode(frame):
-                packet.duration = self._lengths.pop(packet.pts)
-                self.catch_up(_seconds(packet))
-                self._mux(packet)
+            for packet in heapq.merge(self._pictures(), self._others, key=_seconds):
+                check_cancelled()
+                container.mux(packet)
+            container.close()
+            self.notes += self._read_back()
 
-    def catch_up(self, seconds: float) -> None:
-        """Write the sound and the subtitles up to that time."""
-        while self._written < seconds and (packet := next(self._others, None)) is not None:
-            self._written = _seconds(packet)
-            self._mux(packet)
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        with blamed_on(self.path, av.FFmpegError):
+            packets = self._track.codec_context.encode(frame)
+        for packet in packets:
+            number, label = self._in_encoder.pop(packet.pts)
+            self.journal.append(Entry(number, packet.is_keyframe, label, bytes(packet)))
 
-    def _mux(self, packet: "av.Packet[Any]") -> None:
-        assert isinstance(self._track.container, OutputContainer)
-        self._track.container.mux(packet)
+    def _pictures(self) -> Iterator["av.Packet[Any]"]:
+        tick, count = self.schedule.tick, 0
+        for count, entry in enumerate(self.journal.entries(), 1):
+            packet: av.Packet[Any] = av.Packet(entry.data)
+            packet.stream, packet.time_base = self._track, self.schedule.time_base
+            packet.pts, packet.dts = tick(entry.number), tick(count - 1 - self.journal.delay)
+            packet.duration = tick(entry.number + 1) - tick(entry.number)
+            packet.is_keyframe = entry.is_keyframe
+            yield packet
+        if count != self.schedule.count:
+            raise AnvilError(f"{self.journal.path}: damaged. Resume the video to mend it.")
 
 
 def _seconds(packet: "av.Packet[Any]") -> float:
@@ -105,17 +127,22 @@ def _seconds(packet: "av.Packet[Any]") -> float:
 
 @contextmanager
 def writing(
-    path: Path, draft: Path, footage: Footage, rate: Fraction, crf: float
+    path: Path, draft: Path, footage: Footage, schedule: Schedule, crf: float, journal: Journal
 ) -> Iterator[Writer]:
-    """Encode into `draft` the video that is to become `path`, whose name sets the format."""
-    kind, timeline = format_of(path), footage.timeline
+    """Prepare in `draft` the video that is to become `path`, whose name sets the format."""
+    kind, timeline = format_of(path), schedule.timeline
+    if kind.is_matroska and schedule.rate > 1000:
+        raise AnvilError(
+            f"{path}: MKV counts in milliseconds, and cannot hold {float(schedule.rate):.0f} "
+            "frames a second. Name an MP4 or MOV file."
+        )
     with open_video(footage.path)[0] as source, open_video(footage.path)[0] as subtitled:
         container = av.open(str(draft), "w", kind.name, container_options=dict(kind.options))
         try:
             tags = file_tags(source)
             container.metadata.update(tags | {"comment": COMMENT})
             copy_chapters(source, container, timeline)
-            track = _add_track(container, footage, rate, crf)
+            track = _add_track(container, footage, schedule, crf)
             copy_labels(source.streams[footage.track_index], track)
             track.disposition = Disposition.default
             copied, has_edits = kind.sounds.split(), not kind.is_matroska
@@ -123,15 +150,17 @@ def writing(
             subtitles = Subtitles(subtitled, container, kind.subtitles.split(), timeline)
             notes = [*sound.notes, *subtitles.notes, *_other_tracks(source, container, kind)]
             others = heapq.merge(sound.packets(), subtitles.packets, key=_seconds)
-            writer = Writer(path, track, others, notes)
-            yield writer
             with blamed_on(path, av.FFmpegError):
-                writer.encode(None)
-                writer.catch_up(float("inf"))
-                container.close()
-                writer.notes += _lost_tags(draft, footage.display, tags)
+                container.start_encoding()  # so that what it cannot hold is refused before the work
+            read_back = partial(_lost_tags, draft, footage.display, tags)
+            writer = Writer(path, schedule, journal, notes, track, others, read_back)
+            try:
+                yield writer
+            finally:
+                with suppress(AnvilError):  # the first error is the one to tell
+                    writer.flush()
         finally:
-            with suppress(av.FFmpegError):  # the first error is the one to tell
+            with suppress(av.FFmpegError):
                 container.close()
 
 
@@ -167,11 +196,13 @@ def _lost_tags(written: Path, display: Display, tags: dict[str, str]) -> list[st
 
 
 def _add_track(
-    container: OutputContainer, footage: Footage, rate: Fraction, crf: float
+    container: OutputContainer, footage: Footage, schedule: Schedule, crf: float
 ) -> av.VideoStream:
-    canvas, time_base = footage.canvas, footage.timeline.time_base
+    canvas, time_base, rate = footage.canvas, schedule.time_base, schedule.rate
     options = {"crf": str(crf)} if crf else {"qp": "0"}  # in 10 bits, CRF 0 is not lossless
-    options["x264-params"] = _hdr_settings(footage.side_data)
+    # Otherwise the stream's own header gives the clock's rate for the frames', and some believe it.
+    constant = "force-cfr=1" if schedule.is_constant else ""
+    options["x264-params"] = ":".join(filter(None, [constant, _hdr_settings(footage.side_data)]))
     track = container.add_stream("libx264", rate, repeatable(options), time_base=time_base)
     footage.display.tag(track, canvas.width, canvas.height)
     encoder = track.codec_context

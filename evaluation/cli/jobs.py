@@ -62,7 +62,7 @@ def cancel(which: Which = None) -> None:
 def resume(
     which: Which = None, cluster: Cluster = None, csv: Csv = None, overwrite: Overwrite = False
 ) -> None:
-    """Go on with a run, a study or a training that has stopped."""
+    """Go on with a run, a study, a video or a training that has stopped."""
     _start_again(which, cluster, csv, overwrite, is_repeat=False)
 
 

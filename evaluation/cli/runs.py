@@ -85,12 +85,20 @@ def clear_cache(
     downloads: Annotated[
         bool, flag("--downloads", "Also remove downloaded weights and footage.")
     ] = False,
+    videos: Annotated[
+        bool, flag("--videos", "Also remove the frames that stopped videos would go on from.")
+    ] = False,
 ) -> None:
     """Remove the frames and graphs that can be made again."""
+    from evaluation.conversion.resuming import discard_unfinished
     from evaluation.report.runs import freed_text
     from evaluation.workspace import space
 
-    say(freed_text(space.clear_cache(open_workspace(), downloads)))
+    workspace = open_workspace()
+    freed = space.clear_cache(workspace, downloads)
+    if videos:
+        freed["Unfinished videos"] = discard_unfinished(workspace)
+    say(freed_text(freed))
 
 
 @commands.command()

@@ -1,1 +1,1 @@
-"""Converting a video to twice its frame rate, with a timing log of how that went."""
+"""Converting a video to another frame rate or speed, with a timing log of how that went."""

@@ -1,10 +1,10 @@
 """Carrying out a video conversion."""
 
-import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from fractions import Fraction
+from itertools import islice
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -14,17 +14,20 @@ from anvil.messages import Notice, option
 from anvil.methods.interpolator import Interpolator
 from anvil.system.cache import is_writable
 from anvil.transcode import stages
+from anvil.transcode.rates import Retiming, rate_text
 from anvil.transcode.reading import Footage, check_input
-from anvil.transcode.stages import Gap, double
+from anvil.transcode.schedule import Schedule
 from anvil.transcode.writing import Writer, format_of, writing
-from anvil.weights import STARTER
+from anvil.weights import AUTO, STARTER
 from evaluation.candidates.assignment import assign, device_notices
 from evaluation.candidates.calibration import open_calibration, plan_calibration
 from evaluation.candidates.opening import open_interpolator
 from evaluation.candidates.resolve import method_words
-from evaluation.candidates.weights import parse_weights, settle_weights
+from evaluation.candidates.weights import for_any_time, parse_weights, settle_weights
 from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Conversion
-from evaluation.conversion.videos import SIDES, free_number, video_path
+from evaluation.conversion.resuming import basis_of, has_frames, journals
+from evaluation.conversion.tally import Tally
+from evaluation.conversion.videos import AFTER, BEFORE, SIDES, free_number, video_path
 from evaluation.jobs import JobContext, carry_out
 from evaluation.outputs import Output, kinds
 from evaluation.outputs.inputs import is_among
@@ -44,6 +47,9 @@ def interpolate(
     source: PathText,
     output: PathText,
     *,
+    factor: int | None = None,
+    fps: float | Fraction | str | None = None,
+    slow: float | None = None,
     method: str = DEFAULT_METHOD,
     precision: str | None = None,
     device: str = "auto",
@@ -55,9 +61,10 @@ def interpolate(
     workspace: PathText | None = None,
     on_progress: OnProgress | None = None,
 ) -> Conversion:
-    """Double a video's frame rate in this process, with the choices of `anvil-eval interpolate`.
+    """Change a video's frame rate or speed, with the choices of `anvil-eval interpolate`.
 
-    Whatever stops it raises `AnvilError`, and leaves no output.
+    Whatever stops it raises `AnvilError`, and leaves no output. The same call then goes on from the
+    frames that were finished.
     """
     if not isinstance(crf, Real):
         raise AnvilError(f"The CRF is {crf!r}; it must be a number from 0 to 51.")
@@ -69,6 +76,7 @@ def interpolate(
         path_text(calibrate) if calibrate else None,
         float(crf),
         str(soc) if soc else None,
+        *(None if value is None else str(value) for value in (factor, fps, slow)),
     )
     asked = Conversion(
         path_text(source), choices, str(absolute(path_text(output))), bool(overwrite)
@@ -122,58 +130,115 @@ def _candidate(choices: Choices) -> Candidate:
     candidates = assign(choices.request).candidates
     if len({candidate.weights_sha256 for candidate in candidates}) > 1:
         raise AnvilError(f"{option('weights')} names more than one file; a video is made with one.")
-    return candidates[-1]  # before an NPU's comes its FP32 reference
+    candidate = candidates[-1]  # before an NPU's comes its FP32 reference
+    return candidate if choices.retiming.parts == 2 else for_any_time(candidate)
 
 
 def _convert(context: JobContext[Conversion]) -> None:
     workspace, conversion = context.workspace, context.job
-    before, after = (video_path(workspace, conversion.id, side) for side in SIDES)
+    paths = {side: video_path(workspace, conversion.id, side) for side in SIDES}
     if not conversion.output:
-        after.parent.mkdir(parents=True, exist_ok=True)
-    file = _output(workspace, conversion, Path(conversion.output or after))
+        paths[AFTER].parent.mkdir(parents=True, exist_ok=True)
+        for path in paths.values():
+            path.unlink(missing_ok=True)  # a kill can come between the two
+    file = _output(workspace, conversion, Path(conversion.output or paths[AFTER]))
     context.report("Reading the video")
     footage = Footage(Path(conversion.source))
-    gaps = conversion.progress.total = footage.frame_count - 1
-    conversion.fps = float(footage.timeline.rate)
+    schedule = Schedule(footage.timeline, conversion.choices.retiming)
     interpolator = _open(context)
-    with ExitStack() as stack:
+    with journals(context, basis_of(footage, interpolator), file.target) as kept:
+        _describe(context, footage, schedule)
+        with ExitStack() as stack:
 
-        def open_writer(file: Output, rate: Fraction) -> Writer:
-            draft, crf = stack.enter_context(file.draft()), conversion.choices.crf
-            return stack.enter_context(writing(file.path, draft, footage, rate, crf))
+            def open_writer(file: Output, schedule: Schedule, side: str) -> Writer:
+                draft, crf = stack.enter_context(file.draft()), conversion.choices.crf
+                opened = writing(file.path, draft, footage, schedule, crf, kept[side])
+                return stack.enter_context(opened)
 
-        rate = footage.timeline.rate
-        writer = open_writer(file, 2 * rate)
-        # The app plays the input beside the result, encoded in the same way.
-        plain = None if conversion.output else open_writer(replace(file, path=before), rate)
-        context.note(*footage.notes, *writer.notes)
-        stack.enter_context(interpolator.device.held())
-        if network := interpolator.method.network:
-            width, height = size = footage.canvas.width, footage.canvas.height
-            wait = interpolator.device.expected_seconds(network, width * height * gaps)
-            if wait > _LONG_SECONDS:
-                context.note(f"This device is slow: expect roughly {duration(wait)}.")
-            context.report("Preparing the network")
-            interpolator.engine(size)
-        log = _open_log(stack, context, footage, interpolator)
-        context.report("Making frames")
-        double(footage, interpolator, writer, _Tally(context, interpolator, log).add, plain)
+            writer = open_writer(file, schedule, AFTER)
+            context.note(*footage.notes, *writer.notes)
+            _make_frames(context, footage, interpolator, writer)
+            if not conversion.output:  # the app plays the input beside it, at the same speed
+                unchanged = Schedule(footage.timeline, Retiming(1, slow=schedule.timeline.slow))
+                plain = open_writer(replace(file, path=paths[BEFORE]), unchanged, BEFORE)
+                _copy_frames(context, footage, plain)
+            context.report("Writing the file")
+            writer.finish()
+            footage.check_unchanged()
+        conversion.is_written = True
     context.note(*footage.notes, *writer.notes)  # some show only on the way
-    conversion.log = str(log.path) if log and log.rows else ""
     if failed := conversion.ways.get(stages.FAILED):
         conversion.problems.append(
             f"The network's output held NaN or infinity in {failed:,} frames."
         )
 
 
+def _describe(context: JobContext[Conversion], footage: Footage, schedule: Schedule) -> None:
+    conversion, timeline = context.job, schedule.timeline
+    *new, conversion.held = (len(schedule.new_numbers(i)) for i in range(footage.frame_count))
+    conversion.progress.total = sum(new)
+    conversion.fps, conversion.output_fps = float(timeline.rate), float(schedule.rate)
+    conversion.input_frames, conversion.frames = footage.frame_count, schedule.count
+    ratio = schedule.rate * timeline.slow / timeline.rate
+    if ratio < 1:
+        context.note("The output has fewer frames than the input, so some are left out.")
+    simple = ratio.limit_denominator(2)
+    if timeline.is_constant and conversion.choices.fps and 0 < abs(simple / ratio - 1) < 0.002:
+        better = option("fps", rate_text(schedule.rate * simple / ratio))
+        context.note(
+            f"The input has {rate_text(timeline.rate)} fps, so few of its own frames fall on the "
+            f"new rate. {better} would keep more of them."
+        )
+
+
+def _make_frames(
+    context: JobContext[Conversion], footage: Footage, interpolator: Interpolator, writer: Writer
+) -> None:
+    conversion, method = context.job, interpolator.method
+    progress = conversion.progress
+    with ExitStack() as stack:
+        log = _open_log(stack, context, footage, interpolator)
+        tally = Tally(context, stages.outcomes_so_far(writer), method.is_adaptive, log)
+        if writer.journal.count:
+            context.note(
+                f"Resuming after {writer.journal.count:,} of {conversion.frames:,} frames."
+            )
+        stack.enter_context(interpolator.device.held())
+        if method.network and (left := progress.total - progress.done):
+            width, height = size = footage.canvas.width, footage.canvas.height
+            wait = interpolator.device.expected_seconds(method.network, width * height * left)
+            if wait > _LONG_SECONDS:
+                context.note(f"This device is slow: expect roughly {duration(wait)}.")
+            context.report("Preparing the network")
+            interpolator.engine(size)
+        context.report("Making frames")
+        try:
+            stages.retime(footage, interpolator, writer, tally.add)
+        finally:
+            conversion.log = str(log.path) if log and log.rows else conversion.log
+
+
+def _copy_frames(context: JobContext[Conversion], footage: Footage, plain: Writer) -> None:
+    done = plain.journal.count
+    with closing(footage.originals()) as frames:
+        for number, frame in islice(enumerate(frames), done, None):
+            context.report("Encoding the input in the same way")
+            plain.write(number, frame)
+    plain.finish()
+
+
 def _open(context: JobContext[Conversion]) -> Interpolator:
     choices = context.job.choices
     candidate = _candidate(choices)
+    if candidate.origin.weights == AUTO and has_frames(context.workspace, context.job):
+        candidate.origin = replace(candidate.origin, weights=context.job.weights)  # not newer ones
     if candidate.has_network:
         context.note(*device_notices([choices.device]), *settle_weights(candidate, context.report))
     calibration = open_calibration(plan_calibration(choices.request, scored=[]), crop=None)
     interpolator = open_interpolator(candidate, calibration)
 
+    if not has_frames(context.workspace, context.job):
+        context.job.weights = candidate.weights
     label = f"{candidate.method} {candidate.precision} on {candidate.device}"
     weights = candidate.weights and f"{candidate.weights} weights"
     remarks = ", ".join(filter(None, [candidate.soc, weights, candidate.qualifier]))
@@ -209,32 +274,3 @@ def _open_log(
     subject = Subject(hardware, candidate, is_phone, leaves_out="display")
     title = f"{footage.path.stem} {method.name} {interpolator.precision} {device.name}"
     return stack.enter_context(timing_log(workspace, title, subject, names, vectors=vectors))
-
-
-class _Tally:
-    """Counts each finished gap into the job and its timing log."""
-
-    def __init__(
-        self, context: JobContext[Conversion], interpolator: Interpolator, log: LogWriter | None
-    ) -> None:
-        self._context, self._log = context, log
-        self._is_adaptive = interpolator.method.is_adaptive
-        self._made, self._skipped, self._first_done = 0, 0.0, 0.0
-
-    def add(self, gap: Gap) -> None:
-        conversion, now = self._context.job, time.monotonic()
-        if gap.way not in (stages.CUT, stages.FAILED):
-            self._made, self._skipped = self._made + 1, self._skipped + gap.skipped
-            if self._is_adaptive:
-                conversion.skipped = self._skipped / self._made
-            if self._log:
-                self._log.write(sum(gap.ms.values()), gap.ms)
-        conversion.ways[gap.way] = conversion.ways.get(gap.way, 0) + 1
-        progress = conversion.progress
-        progress.done += 1
-        if gap.index:
-            seconds_each = (now - self._first_done) / gap.index
-            progress.seconds_left = seconds_each * (progress.total - progress.done)
-        else:
-            self._first_done = now
-        self._context.report(progress.activity)

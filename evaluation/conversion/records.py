@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+from anvil.transcode.rates import Retiming, parse_retiming
 from evaluation.records.job import Job
 from evaluation.records.request import Request
 
@@ -20,6 +21,14 @@ class Choices:
     calibrate: str | None = None
     crf: float = DEFAULT_CRF
     soc: str | None = None
+    factor: str | None = None
+    fps: str | None = None
+    slow: str | None = None
+    """These three are text, which holds a rate such as 60000/1001 exactly."""
+
+    @property
+    def retiming(self) -> Retiming:
+        return parse_retiming(self.factor, self.fps, self.slow)
 
     @property
     def request(self) -> Request:
@@ -32,9 +41,10 @@ class Choices:
 
 @dataclass
 class Conversion(Job):
-    """Its progress counts the gaps between the input's frames, each of which gets a new frame."""
+    """Its progress counts the new frames, which lie between two of the input's."""
 
     kind = noun = "video"
+    is_resumable = True
 
     source: str
     choices: Choices
@@ -43,14 +53,35 @@ class Conversion(Job):
     overwrite: bool = False
     candidate: str = ""
     ways: dict[str, int] = field(default_factory=dict)
-    """Gaps by how they were filled. Made: with the `stream`'s vectors, with those of our own
+    """New frames by how they came about. Made: with the `stream`'s vectors, with those of our own
     `encode`, or with `none`. Repeated: at a `cut`, or because the network `failed`."""
+    t_rules: dict[str, int] = field(default_factory=dict)
+    """Made frames by how their time was reached. See Note [Other times]."""
     skipped: float | None = None
     """The share of the network's work that an adaptive method left out."""
     fps: float = 0.0
     """The input's. The mean, where it varies."""
     log: str = ""
     """The timing log's path. Empty where the network's time says nothing about hardware."""
+    output_fps: float = 0.0
+    input_frames: int = 0
+    frames: int = 0
+    """In the finished output."""
+    held: int = 1
+    """How often the last frame is shown again, so that the video keeps its length."""
+    weights: str = ""
+    basis: dict[str, str] = field(default_factory=dict)
+    """Hashes of what its frames so far were made from."""
+    is_written: bool = False
+
+    def __post_init__(self) -> None:
+        if self.fps and not self.output_fps:  # stored when every video was doubled
+            self.input_frames = self.progress.total + 1
+            self.output_fps, self.frames = 2 * self.fps, 2 * self.input_frames
+
+    @property
+    def is_finished(self) -> bool:
+        return self.is_written or super().is_finished
 
     @property
     def subject(self) -> str:
@@ -62,8 +93,3 @@ class Conversion(Job):
 
     def why_not_again(self) -> str | None:
         return None if self.source else "has lost its settings, so there is nothing"
-
-    @property
-    def frames(self) -> int:
-        """In the finished output."""
-        return 2 * (self.progress.total + 1)

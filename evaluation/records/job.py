@@ -85,6 +85,11 @@ class Job:
         return self.state in ("running", "cancelling")
 
     @property
+    def is_finished(self) -> bool:
+        """Whether nothing is left to go on with."""
+        return self.state == "done"
+
+    @property
     def notices(self) -> list[Notice]:
         return self.progress.notices
 

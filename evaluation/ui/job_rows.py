@@ -70,7 +70,7 @@ def _offer_to_start_again(job: Job, key: str, shown_by: str) -> list[str]:
     workspace = services.workspace()
     if job.why_not_again() or workspace.database.is_read_only:
         return []
-    is_resumed = job.is_resumable and job.state != "done" and st.button("Resume", f"resume_{key}")
+    is_resumed = job.is_resumable and not job.is_finished and st.button("Resume", f"resume_{key}")
     if not (st.button("Repeat", f"repeat_{key}", type="tertiary") or is_resumed):
         return []
 

@@ -1,16 +1,18 @@
 """The Watch page: choosing a method, following the work, and playing the result."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import streamlit as st
 
 from anvil.devices import CPU
 from anvil.quantisation.schemes import PRECISIONS
+from anvil.transcode.rates import LARGEST_FACTOR
 from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.conversion.convert import store_conversion
 from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Conversion
 from evaluation.conversion.videos import SIDES, delete_video
-from evaluation.conversion.wording import summary
+from evaluation.conversion.wording import change, summary
 from evaluation.jobs import spawn
 from evaluation.ui import blocks, forms, inventory, services, uploads
 from evaluation.ui.address import link
@@ -20,8 +22,43 @@ from evaluation.ui.forms import kept
 from evaluation.ui.job_rows import show_job
 from evaluation.ui.server import video_address
 
+_MULTIPLY, _CONVERT, _SLOW = "Multiply the rate", "Set the rate", "Slow motion"
+_USUAL_RATES = "60", "59.94", "50", "48", "30", "29.97", "120", "144"
 
-def choose_method() -> Choices:
+
+def choose() -> Choices:
+    factor = fps = slow = None
+    with st.container(horizontal=True):
+        aim = st.selectbox("Change", [_MULTIPLY, _CONVERT, _SLOW], width=190, **kept("video_aim"))
+        if aim == _MULTIPLY:
+            factor = st.number_input("Factor", 2, LARGEST_FACTOR, width=140, **kept("video_factor"))
+        if aim == _SLOW:
+            slow = st.number_input(
+                "Times as long",
+                1.25,
+                float(LARGEST_FACTOR),
+                4.0,
+                1.0,
+                "%g",
+                width=140,
+                **kept("video_slow"),
+            )
+        if aim != _MULTIPLY:
+            fps = st.selectbox(
+                "Frames per second",
+                _USUAL_RATES,
+                None if aim == _SLOW else 0,
+                placeholder="As the input",
+                accept_new_options=True,
+                help="Or type any rate, such as 90 or 24000/1001.",
+                width=190,
+                **kept("video_slow_fps" if aim == _SLOW else "video_fps"),
+            )
+    factor_text, slow_text = (f"{value:g}" if value else None for value in (factor, slow))
+    return replace(_choose_method(), factor=factor_text, fps=fps, slow=slow_text)
+
+
+def _choose_method() -> Choices:
     ready_methods = methods_with_weights(st.session_state.get("video_weights") or "")
     names = [method.name for method in ready_methods if not method.stream]
     with st.container(horizontal=True):
@@ -68,12 +105,12 @@ def start(source: str, choices: Choices) -> Conversion:
 
 def show_video(conversion: Conversion) -> None:
     show_row(conversion)
-    if conversion.state == "done":
+    if conversion.is_finished:
         name = f"{Path(conversion.source).stem}-{Path(conversion.choices.method).stem}.mp4"
         sides = {side: video_address(conversion.id, side) for side in SIDES}
-        blocks.mount(
-            "watch", "player", sides | {"fps": conversion.fps, "name": name.replace(":", "-")}
-        )
+        slow = float(conversion.choices.retiming.slow)
+        rates = {"before_fps": conversion.fps / slow, "after_fps": conversion.output_fps}
+        blocks.mount("watch", "player", sides | rates | {"name": name.replace(":", "-")})
         blocks.say("summary", [" ".join(summary(conversion))])
         if conversion.log:
             address = link("devices", log=Path(conversion.log).name)
@@ -82,7 +119,7 @@ def show_video(conversion: Conversion) -> None:
 
 
 def show_row(conversion: Conversion, address: str = "") -> None:
-    detail = conversion.candidate or conversion.choices.method
+    detail = f"{conversion.candidate or conversion.choices.method} · {change(conversion)}"
     show_job(conversion, shown_by="video", link=address, detail=detail, buttons=_delete_button)
 
 

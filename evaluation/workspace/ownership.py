@@ -18,7 +18,8 @@ KEY, SHORT_KEY = "[0-9a-f]{32}", "[0-9a-f]{16}"
 FRAME = rf"[0-9a-f]{{2}}/{KEY}(-first|-truth|-last)?(-{KEY})?\.png"
 UPLOAD = rf"{SHORT_KEY}/(\d+|uploaded frames)/.+"
 VIDEO_FILE = r"(before|after)\.mp4"
-VIDEO_JOB = rf"\d+/{VIDEO_FILE}"
+VIDEO_JOURNAL = r"(before|after)\.journal"
+VIDEO_JOB, UNFINISHED_VIDEO = rf"\d+/{VIDEO_FILE}", rf"\d+/{VIDEO_JOURNAL}"
 _RESERVED = (
     r"workspace\.(json|sqlite(-\w+)?)|locations\.json|(workspace|upkeep|sample|uploads)\.lock"
 )
@@ -26,7 +27,7 @@ _STORED = "|".join(
     [
         f"(frames|kept)/{FRAME}",
         f"(uploads|trainings)/{SHORT_KEY}/.+",
-        f"videos/{VIDEO_JOB}",
+        f"videos/({VIDEO_JOB}|{UNFINISHED_VIDEO})",
         r"workers/.+\.(lock|log)",
         "timings/.+",
     ]

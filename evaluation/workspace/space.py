@@ -17,7 +17,14 @@ from anvil.transcode.encoded import STREAMS
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import frames_in
 from evaluation.workspace.leftovers import remove_leftovers
-from evaluation.workspace.ownership import KEY, SHORT_KEY, UPLOAD, VIDEO_JOB, files_named
+from evaluation.workspace.ownership import (
+    KEY,
+    SHORT_KEY,
+    UNFINISHED_VIDEO,
+    UPLOAD,
+    VIDEO_JOB,
+    files_named,
+)
 
 CLEAR, CLEAR_DOWNLOADS = "clear-cache", "clear-cache --downloads"
 APP_PACKS = "packs/made-in-the-app"
@@ -51,7 +58,8 @@ def parts(workspace: Workspace) -> list[Part]:
         Part("Scores", folder, "", _named(r"workspace\.sqlite(-\w+)?")),
         Part("Kept frames", frames.kept_folder, "delete", frames_in),
         Part("Uploads", folder / "uploads", "uploads --remove", _named(UPLOAD)),
-        Part("Doubled videos", folder / "videos", "the Watch page", _named(VIDEO_JOB)),
+        Part("Videos made in the app", folder / "videos", "the Watch page", _named(VIDEO_JOB)),
+        Part("Unfinished videos", folder / "videos", f"{CLEAR} --videos", _named(UNFINISHED_VIDEO)),
         Part("Unfinished trainings", folder / "trainings", "", _named(f"{SHORT_KEY}/.+")),
         Part("Cached frames", frames.cache_folder, CLEAR, frames_in),
         Part("Packs made in the app", folder / APP_PACKS, CLEAR, _named(r"run-\d+\.anvilpack")),

@@ -1,4 +1,4 @@
-// Two videos in step. The doubled one leads and has the sound; the original follows its clock.
+// Two videos in step. The result leads and has the sound; the original follows its clock.
 const MARKUP = `
 <div class="sides">
   <figure><figcaption></figcaption><video muted playsinline preload="auto"></video></figure>
@@ -20,6 +20,7 @@ const MARKUP = `
   <a class="download">Download</a>
 </div>`;
 const JUMP_SECONDS = 0.3;
+const LEAST_LAG_SECONDS = 0.004;
 
 function build(root, data) {
   root.innerHTML = MARKUP;
@@ -28,10 +29,10 @@ function build(root, data) {
   const [before, after] = root.querySelectorAll("video");
   const both = [before, after];
   const slider = find("[type=range]");
-  const step = 1 / (2 * data.fps);
-  const rate = (fps) => `${Number(fps.toPrecision(4))} fps`;
-  before.previousSibling.textContent = `Before · ${rate(data.fps)}`;
-  after.previousSibling.textContent = `After · ${rate(2 * data.fps)}`;
+  const step = 1 / data.after_fps;
+  const rate = (fps) => `${Number(fps.toFixed(3))} fps`;
+  before.previousSibling.textContent = `Before · ${rate(data.before_fps)}`;
+  after.previousSibling.textContent = `After · ${rate(data.after_fps)}`;
   before.src = data.before;
   after.src = data.after;
   Object.assign(find(".download"), { href: data.after, download: data.name });
@@ -53,7 +54,7 @@ function build(root, data) {
     if (!after.paused && !before.seeking && !after.seeking) {
       if (Math.abs(lag) > JUMP_SECONDS) before.currentTime = after.currentTime;
       // A seek would stutter, so a small lag is made up by speed.
-      const push = Math.abs(lag) < step / 4 ? 0 : Math.max(-0.25, Math.min(8 * lag, 0.25));
+      const push = Math.abs(lag) < Math.max(step / 4, LEAST_LAG_SECONDS) ? 0 : Math.max(-0.25, Math.min(8 * lag, 0.25));
       before.playbackRate = after.playbackRate * (1 + push);
     }
     slider.value = after.currentTime;
