@@ -15,6 +15,7 @@ from evaluation.cli.terminal import exit_if_any, print_grid, say, tell
 commands = Typer()
 
 _LIMIT_HELP = "Take the frames of N spans (triplets) of each sequence, evenly spread."
+_LOOPS_HELP = "Also take every candidate's loops of up to N scenes, for a blind test."
 
 
 @commands.command()
@@ -129,9 +130,12 @@ def pack(
     limit: Annotated[
         int | None, Option(ge=0, metavar="N", description=_LIMIT_HELP, show_default="all")
     ] = None,
+    loops: Annotated[
+        int, Option(ge=0, le=1000, metavar="N", description=_LOOPS_HELP, show_default="none")
+    ] = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a run's scores and frames as one file, for a colleague."""
+    """Write a run's scores, votes and frames as one file, for a colleague."""
     from rich.filesize import decimal
 
     from evaluation.packs.manifest import SUFFIX
@@ -141,7 +145,7 @@ def pack(
     run = workspace.run(run).id
     path = output or Path(f"run-{run}{SUFFIX}")
     with display(f"{path} was not written.") as shown:
-        packed = write_pack(workspace, run, path, limit, overwrite, shown.counter("Packing"))
+        packed = write_pack(workspace, run, path, limit, overwrite, shown.counter("Packing"), loops)
     message = (
         f"Wrote {path}: run {run} with {packed.frames:,} frames, {decimal(packed.byte_count)}."
     )
@@ -157,11 +161,13 @@ def _is_standard_output(path: Path) -> bool:
 
 @commands.command()
 def unpack(file: Path) -> None:
-    """Open a pack as a run of this workspace."""
+    """Open a pack as a run of this workspace, or add its votes to the run that it is of."""
     from evaluation.packs.opening import open_pack_file
     from evaluation.report.runs import draw_everything
+    from evaluation.report.votes import unpacked_text
 
     workspace = open_workspace()
+    known = workspace.votes.ids()
     with display("Nothing was changed.") as shown:
         run_id = open_pack_file(workspace, file, draw_everything, shown.counter("Checking"))
-    say(f"It is run {run_id}: {workspace.run(run_id).title}")
+    say(unpacked_text(workspace, run_id, known))

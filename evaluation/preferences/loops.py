@@ -14,6 +14,7 @@ import numpy as np
 
 from anvil.errors import AnvilError
 from anvil.images import pixel_digest
+from anvil.messages import option
 from evaluation.frames.remake import Frames
 from evaluation.frames.stretches import Stretch, choose_stretch, stretch_frames
 from evaluation.protocol.flags import CUT
@@ -110,6 +111,8 @@ class Loops:
                     found.append((scene, stretch))
             self._stretches |= spread(found, -(-most // len(chosen)))
         if not self._stretches:
+            if self._run.is_unpacked:
+                refusal += f" Ask for a pack that was made with {option('loops')}."
             raise AnvilError(f"{self._run.label} has no loop of all these candidates. {refusal}")
         return list(self._stretches)
 

@@ -19,6 +19,7 @@ from evaluation.report.runs import (
     space_grid,
     started,
 )
+from evaluation.report.votes import unpacked_text
 from evaluation.sources import absolute
 from evaluation.ui import blocks, forms, services, uploads
 from evaluation.ui.address import CARRIED, HOME, link
@@ -136,17 +137,21 @@ def _delete(run: RunRecord) -> None:
 def _pack(run: RunRecord) -> None:
     workspace = services.workspace()
     st.caption(
-        f"One file with every score of run {run.id}, and its frames. A colleague needs neither the "
+        f"One file with every score and vote of run {run.id}, and its frames. A colleague needs neither the "
         "footage nor the weights to open it. Frames that have left the cache are made again."
     )
     limit = st.number_input("Spans with frames, per sequence", 0, value=None, placeholder="all")
+    hint = "With these, a colleague can vote even if the pack holds no other frames."
+    loops = st.number_input("Scenes with loops for a blind test", 0, 1000, 0, help=hint)
     if not st.button("Make the pack", type="primary"):
         return
     folder = process_folder() if workspace.database.is_read_only else workspace.folder
     path = folder / APP_PACKS / f"run-{run.id}{SUFFIX}"
     with blocks.refusing("pack_error"):
         path.parent.mkdir(parents=True, exist_ok=True)
-        packed = write_pack(workspace, run.id, path, limit, overwrite=True, on_triplet=_progress())
+        packed = write_pack(
+            workspace, run.id, path, limit, overwrite=True, on_triplet=_progress(), loops=loops
+        )
         blocks.say("pack_problems", packed.problems, "warning")
         blocks.say("packed", [f"{packed.frames:,} frames, {decimal(packed.byte_count)}, in {path}"])
         if packed.byte_count <= _LARGEST_DOWNLOAD:
@@ -157,13 +162,14 @@ def _pack(run: RunRecord) -> None:
 def _unpack() -> None:
     def unpack() -> str:
         workspace = services.workspace()
+        known = workspace.votes.ids()
         if upload:
             run_id = open_pack(workspace, upload, upload.name, draw_everything, _progress())
         elif paths := paths_in(text):
             run_id = open_pack_file(workspace, absolute(paths[0]), draw_everything, _progress())
         else:
             raise AnvilError("Upload a pack, or give its path.")
-        return f"It is run {run_id}: {workspace.run(run_id).title}"
+        return unpacked_text(workspace, run_id, known)
 
     with st.form("unpack_form", border=False):
         upload = st.file_uploader(f"A colleague's {SUFFIX} file")
