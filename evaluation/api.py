@@ -1,14 +1,16 @@
 """The Python interface."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from anvil.errors import AnvilError
 from anvil.messages import as_flags
 from anvil.methods import DEFAULT_METHODS
+from anvil.system.usercode.references import METHOD_PLUGINS, METRIC_PLUGINS, lending
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.results import load_results
@@ -19,6 +21,10 @@ from evaluation.runs.cluster import check_address
 from evaluation.runs.plan import make_plan
 from evaluation.runs.runner import OnProgress, execute, store
 from evaluation.workspace import Workspace
+
+Choice = PathText | Callable[..., Any]
+Choices = Choice | Iterable[Choice] | Mapping[str, Choice]
+"""Names, or your own modules and functions. A dictionary gives your own their names."""
 
 
 class Run:
@@ -62,11 +68,11 @@ class Run:
 def evaluate(
     sources: Paths,
     *,
-    methods: Names = DEFAULT_METHODS,
+    methods: Choices = DEFAULT_METHODS,
     precision: Names | None = None,
     device: Names = "auto",
     soc: str | None = None,
-    metrics: Names | None = None,
+    metrics: Choices | None = None,
     weights: Names = (),
     calibrate: PathText | None = None,
     limit: int | None = None,
@@ -91,28 +97,33 @@ def evaluate(
         raise AnvilError("Give the candidates as a dictionary of names and paths.")
     if tools and not isinstance(tools, Mapping):
         raise AnvilError("Give the tools as a dictionary of names and commands.")
-    asked = request.parse_request(
-        sources,
-        methods,
-        precision=precision,
-        device=device,
-        soc=soc,
-        metrics=metrics,
-        weights=weights,
-        calibrate=calibrate,
-        limit=limit,
-        factor=factor,
-        compress=compress,
-        benchmark=benchmark,
-        resize=resize,
-        crop=crop,
-        yuv_size=yuv_size,
-        tools=[f"{name}={command}" for name, command in (tools or {}).items()],
-        imports=[f"{name}={path_text(path)}" for name, path in (candidates or {}).items()],
-        offset=offset,
-    )
-    opened = Workspace(Path(path_text(workspace)) if workspace else None)
-    check_address(cluster)
-    run_id = store(opened, make_plan(asked)).id
-    execute(opened, run_id, on_progress, cluster)
+    is_lent = not cluster  # the nodes of a cluster cannot reach this process's objects
+    with (
+        lending(methods, METHOD_PLUGINS, is_lent) as method_words,
+        lending(metrics, METRIC_PLUGINS, is_lent) as metric_words,
+    ):
+        asked = request.parse_request(
+            sources,
+            method_words,
+            precision=precision,
+            device=device,
+            soc=soc,
+            metrics=metric_words,
+            weights=weights,
+            calibrate=calibrate,
+            limit=limit,
+            factor=factor,
+            compress=compress,
+            benchmark=benchmark,
+            resize=resize,
+            crop=crop,
+            yuv_size=yuv_size,
+            tools=[f"{name}={command}" for name, command in (tools or {}).items()],
+            imports=[f"{name}={path_text(path)}" for name, path in (candidates or {}).items()],
+            offset=offset,
+        )
+        opened = Workspace(Path(path_text(workspace)) if workspace else None)
+        check_address(cluster)
+        run_id = store(opened, make_plan(asked)).id
+        execute(opened, run_id, on_progress, cluster)
     return Run(run_id, opened.folder)

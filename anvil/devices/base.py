@@ -88,6 +88,8 @@ class Device(ABC):
     """Only a phone's time can say whether a network fits a phone."""
     is_local = True
     """False for an NPU or its simulator, whose scores are compared with this machine's FP32."""
+    torch_name = ""
+    """What torch calls it, if torch can compute there."""
     threads = 1
     """How many of this machine's threads each caller uses."""
     soc = ""

@@ -15,7 +15,6 @@ _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 class TorchDevice(Device):
     """A device that torch computes on, so that metrics can be computed there too."""
 
-    torch_name: str
     takes_onnx = False
 
     def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:

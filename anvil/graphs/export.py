@@ -92,7 +92,7 @@ def _trace(module: "torch.nn.Module", program: Program) -> onnx.ModelProto:
         warnings.simplefilter("ignore")
         torch.onnx.export(
             module,
-            tuple(torch.zeros(1, channels_of(name), 128, 192) for name in inputs),
+            tuple(torch.zeros(1, channels_of(name), *program.traced_sides) for name in inputs),
             file,  # type: ignore[arg-type]
             dynamo=False,
             do_constant_folding=not program.keeps_batch_norm,

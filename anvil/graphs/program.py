@@ -33,6 +33,8 @@ class Program:
     """Roughly the most that it holds on a CPU, if that is known."""
     is_foreign: bool = False
     """Whether it is a user's own graph. See Note [Checking ncnn]."""
+    traced_sides: tuple[int, int] = 128, 192
+    """The height and width at which a torch module is exported."""
 
 
 @dataclass(frozen=True)

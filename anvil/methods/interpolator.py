@@ -87,6 +87,7 @@ class Interpolator:
         self._blend = method.blend
         check_unchanged()
         self._engines: dict[str | None, Engine] = {}
+        self._checked_sizes: set[tuple[int, int]] = set()
         self._opening, self._trying = Lock(), Lock()
         self._is_believed = method.network is None or method.network.builder is not None
 
@@ -104,10 +105,12 @@ class Interpolator:
     def key(self, size: tuple[int, int]) -> str:
         """Hash everything that a frame of this size depends on, except its inputs and `t`."""
         calibration = self.calibration(size)
+        user = self.method.network and self.method.network.user
         return digest_of(
             self.method.name,
             self.method.code,
             self.weights and self.weights.sha256,
+            user and (user.hashes.key, user.pad_multiple, user.pad_fill),
             self.method.makes_any_time,
             self.precision,
             self.device.name,
@@ -284,14 +287,48 @@ class Interpolator:
         samples = self.samples(size)
         key = samples.key if samples else None
         with self._opening:
+            if not self._is_in_torch and self.device.takes_onnx:
+                self.check_export(size)
             if key not in self._engines:
-                engine = self.device.open(self.program(), self.precision, samples)
+                engine = self._open(samples)
                 check_unchanged()
                 self._engines[key] = engine
         return self._engines[key]
 
+    def check_export(self, size: tuple[int, int]) -> None:
+        """Raise `AnvilError` if a user's code has no true graph for frames of this size."""
+        if self.weights and size not in self._checked_sizes:
+            check_export(self.network, self.weights, size)
+            self._checked_sizes.add(size)
+
+    @property
+    def _is_in_torch(self) -> bool:
+        """Whether it is a user's code that runs as it is written, and not as a graph."""
+        return bool(self.network.user and self.device.torch_name and self.arithmetic.is_native)
+
+    def _open(self, samples: Samples | None) -> Engine:
+        if self._is_in_torch and (user := self.network.user) and self.weights:
+            from anvil.methods.user.engine import UserEngine
+
+            return UserEngine(user, self.weights.path, self.device.torch_name, self.precision)
+        return self.device.open(self.program(), self.precision, samples)
+
+
+def check_export(network: Network, weights: Weights, size: tuple[int, int]) -> None:
+    """Only a user's code is in doubt. `size` is that of the frames, before padding."""
+    if network.user:
+        from anvil.methods.user.graph import check_graph
+
+        height, width = network.pad(np.zeros(size[::-1], np.uint8)).shape
+        check_graph(network.user, weights.path, network_program(network, weights), (width, height))
+
 
 def network_program(network: Network, weights: Weights, form: str | None = None) -> Program:
+    if network.user:
+        from anvil.methods.user.graph import user_program
+
+        return user_program(network, network.user, weights.path)
+
     def build() -> "torch.nn.Module | onnx.ModelProto":
         # The graph is cached under this hash, so other bytes must never be exported under it.
         if not weights.path.is_file() or whole_sha256(weights.path) != weights.sha256:

@@ -9,6 +9,7 @@ from anvil.system.code import with_imports
 
 if TYPE_CHECKING:
     from anvil.images import Image
+    from anvil.models.user import UserModule
 
 INPUTS = "first", "last"
 TIME = "t"
@@ -58,6 +59,8 @@ class Network:
     """Roughly its peak memory on a CPU."""
     simulated_s_per_megapixel: float = 550
     """Roughly how long one core takes to simulate an NPU that runs it."""
+    user: "UserModule | None" = None
+    """Set if it is a user's own Python code, which `builder` then names."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -66,6 +69,8 @@ class Network:
     @property
     def modules(self) -> tuple[str, ...]:
         """The modules that define this network and load its weights."""
+        if self.user:  # its own code has a hash of its own
+            return __name__, "anvil.system.usercode", "anvil.weights.loading"
         own = with_imports(self.builder.partition(":")[0]) if self.builder else ()
         return *own, __name__, "anvil.weights.loading"
 

@@ -39,12 +39,17 @@ def starter_weights(network: Network) -> Weights:
 
 def user_weights(network: Network, path: Path, others: Iterable[Network] = ()) -> Weights:
     """Check that the user's file fits. If it fits one of `others` instead, the error says so."""
+    weights = file_weights(path)
+    if network.builder:
+        check_fit(network, path, others)
+    return weights
+
+
+def file_weights(path: Path) -> Weights:
     if not path.is_file():
         raise AnvilError(f"{path}: no such weights file.")
     if path.stat().st_size > MAX_CHECKPOINT_BYTES:
         raise AnvilError(f"{path}: larger than 2 GB, the limit for a checkpoint.")
-    if network.builder:
-        check_fit(network, path, others)
     # A file called `official` must not pass for the official weights.
     label = path.name if path.suffix else f"./{path.name}"
     return Weights(label, path.resolve(), whole_sha256(path))

@@ -35,6 +35,20 @@ def load_network(network: Network, path: Path, others: Iterable[Network] = ()) -
 
 def read_state(path: Path) -> State:
     """Read a safetensors or torch file, and drop the prefixes that training wrappers add."""
+    content = read_checkpoint(path)
+    if isinstance(content, Mapping):
+        content = next((content[key] for key in _WRAPPER_KEYS if key in content), content)
+    if not isinstance(content, Mapping):
+        raise AnvilError(f"{path}: holds no state dictionary.")
+    return {
+        without_wrappers(str(key)): value
+        for key, value in content.items()
+        if isinstance(value, torch.Tensor)
+    }
+
+
+def read_checkpoint(path: Path) -> object:
+    """Read all that the file holds, without running any code from it."""
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"
@@ -48,15 +62,12 @@ def read_state(path: Path) -> State:
             f"{path}: not a readable checkpoint (it must be a whole safetensors file, "
             "or a torch file that holds only tensors and plain values)."
         ) from error
-    if isinstance(content, Mapping):
-        content = next((content[key] for key in _WRAPPER_KEYS if key in content), content)
-    if not isinstance(content, Mapping):
-        raise AnvilError(f"{path}: holds no state dictionary.")
-    return {
-        str(key).removeprefix("module.").removeprefix("_orig_mod.").removeprefix("module."): value
-        for key, value in content.items()
-        if isinstance(value, torch.Tensor)
-    }
+    return content
+
+
+def without_wrappers(key: str) -> str:
+    """The key as it would be without `DataParallel` and `torch.compile` around the network."""
+    return key.removeprefix("module.").removeprefix("_orig_mod.").removeprefix("module.")
 
 
 def _for_inference(network: Network, state: State) -> State:

@@ -7,6 +7,7 @@ from anvil.weights import OFFICIAL, STARTER
 from evaluation.analysis.inputs import input_caveats
 from evaluation.analysis.results import Results
 from evaluation.analysis.times import time_caveats
+from evaluation.analysis.user_caveats import mixed_code_caveats, user_caveats
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics import METRICS
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
@@ -49,6 +50,7 @@ def starter_caveats(results: Results) -> list[Notice]:
 def method_caveats(results: Results) -> list[Notice]:
     notes = []
     for candidate in results.candidates.values():
+        notes += user_caveats(candidate)
         if candidate.weights == "mirror":
             notes.append(f"The weights of {candidate.method} are a third party's copy.")
         if candidate.device == IMPORTED:
@@ -62,6 +64,7 @@ def method_caveats(results: Results) -> list[Notice]:
                 f"{candidate.device} is a stand-in or an emulator, not a phone: its scores and "
                 "times say nothing about one."
             )
+    notes += mixed_code_caveats(results)
     if len(results.timed_runs) > 1:
         notes.append(
             "Each run measured its times at another moment, so compare times only within a run. "

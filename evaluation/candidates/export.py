@@ -61,6 +61,8 @@ def deploy(
     own_soc = None if device_name else candidate.soc
     device = describe_device(device_name or candidate.device, soc or own_soc)
     local = interpolator_of_run(replace(candidate, device=CPU.name), run)
+    if device.takes_onnx or device.is_local:
+        local.check_export(size)
     notes = _about(local, candidate, size)
     if isinstance(device, Npu):
         return _compiled(device, local, size, notes)

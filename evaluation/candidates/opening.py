@@ -111,7 +111,8 @@ class _OpenMethod(OpenCandidate):
         self.interpolator = interpolator
         self.device = interpolator.device if interpolator.method.network else None
         self.is_timed = bool(self.device) and interpolator.arithmetic.is_timed
-        self.can_remake = not interpolator.device.is_phone
+        is_users = bool(self.device and interpolator.network.user)  # no page may run their code
+        self.can_remake = not (interpolator.device.is_phone or is_users)
 
     def make(self, span: Span, frame: int) -> Made:
         return self.interpolator.make(self.pair(span), span.times[span.hidden.index(frame)])

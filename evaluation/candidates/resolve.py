@@ -7,16 +7,27 @@ from anvil.errors import AnvilError
 from anvil.messages import option
 from anvil.methods import NETWORKS, Method, parse_method
 from anvil.methods.onnx_file import graph_method, is_graph_file
+from anvil.methods.user import method_reference
 from anvil.weights import AUTO, STARTER, starter_weights, user_weights
+from evaluation.candidates.user import user_candidate, user_names
 from evaluation.candidates.weights import WeightsChoice, parse_weights
 from evaluation.records.candidate import Candidate, Origin
 from evaluation.sources import absolute
 
 
 def method_words(texts: Iterable[str]) -> list[str]:
-    """Each method once, by its checked name or by the absolute path of its ONNX file."""
-    words = (str(absolute(t)) if is_graph_file(t) else parse_method(t).name for t in texts)
-    return list(dict.fromkeys(words))
+    """Each method once, by its checked name, or by the absolute path of its graph or its code."""
+    return list(dict.fromkeys(map(_method_word, texts)))
+
+
+def _method_word(text: str) -> str:
+    if is_graph_file(text):
+        return str(absolute(text))
+    return str(method_reference(text) or parse_method(text).name)
+
+
+def is_built_in(text: str) -> bool:
+    return not (is_graph_file(text) or method_reference(text))
 
 
 def find_method(text: str) -> Method:
@@ -32,11 +43,18 @@ def resolve_methods(
 ) -> list[Candidate]:
     """A candidate for each method and each of its weights, as yet without a precision or a device.
 
-    A user's file is checked now. Other weights stay unsettled, since they may need a download.
+    A user's file is checked now, and a user's code is run. Other weights stay unsettled, since they
+    may need a download.
     """
-    choice, candidates = parse_weights(weights), []
+    words = method_words(methods)
+    choice, candidates = parse_weights(weights, words), []
     unused = set(choice.files)
-    for text in method_words(methods):
+    for text in words:
+        if reference := method_reference(text):
+            own = [file for file in choice.files if file[0] == reference.name]
+            unused -= set(own)
+            candidates += [user_candidate(reference, path) for _, path in own or [("", "")]]
+            continue
         method = find_method(text)
         if method.network is None:
             candidates.append(Candidate(method.name))
@@ -76,8 +94,13 @@ def _tell_namesakes_apart(candidates: list[Candidate]) -> None:
             candidate.weights = "/".join(own[-depth:])
 
 
-def weights_for(methods: Iterable[str], weights: Iterable[str]) -> list[str]:
-    """These options, less the files that none of these methods would use."""
-    choice = parse_weights(weights)
-    files = [file for text in methods for file in choice.files_for(find_method(text))]
+def weights_for(methods: list[str], weights: Iterable[str], among: list[str]) -> list[str]:
+    """These options, less the files that none of these methods would use.
+
+    `among` are all the methods that the options were given with.
+    """
+    choice, own = parse_weights(weights, among), user_names(methods)
+    others = [find_method(text) for text in methods if not method_reference(text)]
+    files = [file for method in others for file in choice.files_for(method)]
+    files += [file for file in choice.files if file[0] in own]
     return WeightsChoice(choice.policy, list(dict.fromkeys(files))).words

@@ -1,5 +1,6 @@
 """Which weights each network gets. Every command that takes `--weights` comes here."""
 
+import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import wait
 from dataclasses import dataclass, replace
@@ -8,10 +9,11 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, unknown_name
 from anvil.messages import Notice, option
 from anvil.methods import METHODS, Method, parse_method
 from anvil.methods.onnx_file import graph_method
+from anvil.methods.user import user_method
 from anvil.models.networks import Network
 from anvil.system.cancellation import POLL_SECONDS, in_background
 from anvil.weights import (
@@ -24,6 +26,7 @@ from anvil.weights import (
     starter_weights,
 )
 from anvil.weights.choosing import choose_weights
+from evaluation.candidates.user import user_names
 from evaluation.records.candidate import Candidate
 from evaluation.records.request import path_after_name
 from evaluation.sources import absolute
@@ -49,15 +52,20 @@ class WeightsChoice:
         return [(name, path) for name, path in self.files if name in names]
 
 
-def parse_weights(items: Iterable[str]) -> WeightsChoice:
-    """Each item is `auto`, `official`, `starter` or `METHOD=PATH`."""
-    policies, files = set(), []
+def parse_weights(items: Iterable[str], methods: Iterable[str] = ()) -> WeightsChoice:
+    """Each item is `auto`, `official`, `starter` or `METHOD=PATH`.
+
+    METHOD is a built-in method, or the name of the user's own code among `methods`.
+    """
+    policies, files, own = set(), [], user_names(methods)
     for item in items:
         if item.strip().lower() in WEIGHT_POLICIES:
             policies.add(item.strip().lower())
         else:
             name, path = named_path(item, "weights", "auto, official, starter or METHOD")
-            files.append((parse_method(name).name, path))
+            if own and name not in own and name.lower().partition(":")[0] not in METHODS:
+                raise unknown_name("method", name, [*own, *METHODS])
+            files.append((name if name in own else parse_method(name).name, path))
     if len(policies) > 1:
         raise AnvilError(
             f"{option('weights')} is both {' and '.join(sorted(policies))}; choose one."
@@ -75,6 +83,8 @@ def named_path(text: str, option_name: str, form: str) -> tuple[str, str]:
 
 def method_of(candidate: Candidate) -> Method:
     origin = candidate.origin
+    if origin.module:
+        return user_method(origin.module)
     if origin.graph and origin.weights:
         return graph_method(Path(origin.weights))
     method = parse_method(candidate.method)
@@ -92,6 +102,8 @@ def weights_of(candidate: Candidate, network: Network) -> Weights:
     """Those that were settled for it. Official ones are fetched again if they have gone."""
     if (path := Path(candidate.origin.weights or "")).is_absolute():
         return Weights(candidate.weights, path, candidate.weights_sha256)
+    if network.user:  # its code holds them, so there is no file
+        return Weights(candidate.weights, Path(os.devnull), candidate.weights_sha256)
     weights = (starter_weights if candidate.weights == STARTER else official_weights)(network)
     if weights.sha256 != candidate.weights_sha256:
         raise AnvilError(f"The {weights.label} weights are no longer those that this run used.")

@@ -187,6 +187,11 @@ class Frames:
         candidate = self.workspace.candidate(candidate_id)
         if candidate.is_unpacked:
             raise AnvilError(_NOT_IN_THE_PACK)
+        if candidate.origin.module:
+            raise AnvilError(
+                f"This frame of {candidate.method} is not stored, and your code is never run just "
+                "to show one. Repeat the run to make it."
+            )
         return open_candidate(candidate, self.workspace.run(candidate.run)), candidate
 
 

@@ -27,6 +27,8 @@ PICTURE, THUMBNAIL, ERROR = "picture", "thumbnail", "error"
 def offered_intermediates(candidate: Candidate) -> list[str]:
     if candidate.device == IMPORTED or candidate.origin.graph or candidate.is_unpacked:
         return []
+    if candidate.origin.module:
+        return []
     method = parse_method(candidate.method)
     return [name for name, view in INTERMEDIATES.items() if view.is_offered(method)]
 

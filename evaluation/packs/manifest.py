@@ -91,7 +91,7 @@ def detached(plan: Plan) -> Plan:
     Applied on packing, since those are the sender's own, and again on opening, since a pack may
     have been written by anything.
     """
-    setup = replace(plan.setup, calibration=None, study="")
+    setup = replace(plan.setup, calibration=None, study="", user_metrics=[])
     sequences = [replace(sequence, address=Address()) for sequence in plan.sequences]
     return Plan(_request(plan.request), setup, sequences, list(map(_candidate, plan.candidates)))
 
@@ -104,6 +104,7 @@ def _request(request: Request) -> Request:
         request,
         sources=[_file_name(source) for source in request.sources],
         methods=[_file_name(method) for method in request.methods],
+        metrics=[_file_name(metric) for metric in request.metrics],
         weights=named(request.weights),
         imports=named(request.imports),
         calibrate=request.calibrate and _file_name(request.calibrate),

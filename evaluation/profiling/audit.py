@@ -9,7 +9,7 @@ import pandas as pd
 from anvil.errors import AnvilError, one_line, unknown_name
 from anvil.graphs.audit import audit_graph, fixed_graph
 from anvil.graphs.layers import CONVOLUTIONS
-from anvil.methods.interpolator import network_program
+from anvil.methods.interpolator import check_export, network_program
 from evaluation.candidates.export import network_size
 from evaluation.candidates.weights import PendingWeights, method_of, network_of, weights_of
 from evaluation.layout import catalogue
@@ -77,7 +77,9 @@ def audit(candidate: Candidate, size: Size, precision: str) -> Audit:
     try:
         PendingWeights([candidate]).settle(candidate)
         network, padded = network_of(method), network_size(method, size)
-        program = network_program(network, weights_of(candidate, network), method.form)
+        weights = weights_of(candidate, network)
+        check_export(network, weights, size)
+        program = network_program(network, weights, method.form)
         found = audit_graph(fixed_graph(program, padded))
     except Exception as error:  # a user's graph can fail in ONNX Runtime in any way
         raise AnvilError(f"{method.name}: {one_line(error)}") from error

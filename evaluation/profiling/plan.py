@@ -59,7 +59,7 @@ def plan_latency_test(request: LatencyRequest) -> LatencyTest:
             candidates.append(timed)
     if all(timed.error for timed in candidates):
         raise AnvilError(f"{candidates[0].label}: {candidates[0].error}")
-    words = method_words(request.methods), parse_weights(request.weights).words
+    words = method_words(request.methods), parse_weights(request.weights, request.methods).words
     request = replace(request, methods=words[0], weights=words[1], precisions=precisions)
     return LatencyTest(request, candidates, progress=Progress(notices=list(dict.fromkeys(notices))))
 

@@ -3,11 +3,16 @@
 import os
 from dataclasses import dataclass, field
 
+from anvil.models.user import UserModule
 from evaluation.records.address import Address
 from evaluation.records.inputs import CLEAN
 
 IMPORTED = "imported"
 """The device of a candidate whose frames another tool made."""
+
+OWN_WEIGHTS, RANDOM_WEIGHTS = "own", "random"
+"""The weights of a user's code that was given no checkpoint: its own, or a random start."""
+UNUSED_KEYS = "unused in the checkpoint"
 
 MARK_LENGTH = 12
 
@@ -46,6 +51,8 @@ class Origin:
     graph: bool = False
     """Whether that path is the user's ONNX file, which is the network as well as its weights."""
     imported: Imported | None = None
+    module: UserModule | None = None
+    """The user's own Python code. `weights` is then a path, or empty."""
 
 
 @dataclass

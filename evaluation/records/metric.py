@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 
 from anvil.errors import AnvilError
+from anvil.system.usercode.hashes import CodeHashes
+from anvil.system.usercode.references import Reference
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
 _OTHER_COLUMNS = (
@@ -43,3 +45,12 @@ class MetricDescription:
     @property
     def heading(self) -> str:
         return f"{self.label} ({self.unit})" if self.unit else self.label
+
+
+@dataclass(frozen=True)
+class UserMetric:
+    """A user's own function, as it was when a run was planned."""
+
+    description: MetricDescription
+    reference: Reference
+    hashes: CodeHashes

@@ -9,9 +9,9 @@ from anvil.system.cancellation import in_background
 from anvil.weights.choosing import brief
 from evaluation.candidates.weights import PendingWeights
 from evaluation.jobs import JobContext
-from evaluation.metrics import metric_choices
 from evaluation.metrics.base import Metric
 from evaluation.metrics.psnr import PSNR
+from evaluation.metrics.user import choices_with
 from evaluation.records.request import Size, size_text
 from evaluation.workspace.records import RunRecord
 
@@ -24,7 +24,7 @@ class PendingMetrics:
         self._ready = {PSNR.column: PSNR}  # always stored, since it proves a frame that is remade
         self.downloads: dict[str, Future[tuple[Metric, list[str]]]] = {}
         """By the choice that waits for it."""
-        choices = metric_choices()
+        choices = choices_with(self._setup.user_metrics)
         self.options = {
             name: choices[column or name] for name, column in self._setup.metrics.items()
         }

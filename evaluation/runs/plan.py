@@ -16,7 +16,8 @@ from evaluation.candidates.kinds import compress_words, for_each_input
 from evaluation.candidates.lineage.overlap import note_training
 from evaluation.candidates.resolve import method_words
 from evaluation.candidates.weights import for_any_time, named_path, parse_weights
-from evaluation.metrics import default_choices, metric_choice
+from evaluation.metrics import default_choices
+from evaluation.metrics.user import metric_word, plan_metrics
 from evaluation.records.candidate import IMPORTED, Candidate, Origin
 from evaluation.records.request import Request, size_text
 from evaluation.sources import find_footage, source_word
@@ -53,12 +54,14 @@ def make_plan(asked: Request) -> Plan:
         notices.append(_READ_ONLY_CACHE)
     if wait := assignment.wait(found.sequences):
         notices.append(Notice(wait))
+    metrics, user_metrics, directions = plan_metrics(request.metrics or default_choices())
     setup = Setup(
         dict(available),
-        dict.fromkeys(request.metrics or default_choices()),
+        dict.fromkeys(metrics),
         plan_calibration(request, found.sequences),
-        notices,
+        notices + directions,
         found.problems + assignment.problems,
+        user_metrics=user_metrics,
     )
     return Plan(request, setup, found.sequences, candidates)
 
@@ -85,8 +88,8 @@ def normalised(request: Request) -> Request:
         methods=method_words(request.methods),
         precisions=precisions or ([] if has_npu(request) else ["fp32"]),
         devices=list(map(device_name, request.devices)),
-        metrics=list(dict.fromkeys(map(metric_choice, request.metrics))),
-        weights=parse_weights(request.weights).words,
+        metrics=list(dict.fromkeys(map(metric_word, request.metrics))),
+        weights=parse_weights(request.weights, request.methods).words,
         compress=compress_words(request.compress),
         calibrate=request.calibrate and source_word(request.calibrate),
         imports=["=".join(named_path(item, "candidate", "NAME")) for item in request.imports],

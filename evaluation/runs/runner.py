@@ -16,7 +16,7 @@ from evaluation.candidates.inputs import SharedInputs
 from evaluation.candidates.opening import OpenCandidate, open_candidate
 from evaluation.candidates.resuming import check_imports
 from evaluation.jobs import POLL_SECONDS, JobContext, carry_out
-from evaluation.metrics import METRICS, metric_choices
+from evaluation.metrics.user import choices_with
 from evaluation.protocol.flags import screen_span
 from evaluation.protocol.provenance import code_hash, provenance
 from evaluation.protocol.span import Span
@@ -44,13 +44,13 @@ def check_resumable(workspace: Workspace, run: RunRecord) -> None:
 
     The code of a run that is older than such hashes is taken on trust.
     """
-    choices = metric_choices()
+    choices = choices_with(run.setup.user_metrics)
     for name in (column or choice for choice, column in run.setup.metrics.items()):
         if name not in choices:
             raise AnvilError(
                 f"{run.label} cannot go on, because there is no metric {name} any more."
             )
-    known = {"", *(metric.code for metric in METRICS.values())}
+    known = {"", *(metric.code for options in choices.values() for metric in options)}
     metrics_differ = any(metric.code not in known for metric in workspace.scores.metrics_of(run.id))
     if metrics_differ or run.provenance.get("code", code_hash()) != code_hash():
         raise AnvilError(

@@ -11,14 +11,13 @@ from anvil.errors import AnvilError
 from anvil.messages import Notice, option
 from anvil.methods import parse_method
 from anvil.methods.interpolator import Interpolator
-from anvil.methods.onnx_file import is_graph_file
 from anvil.system.cancellation import CancelledError
 from anvil.weights import AUTO
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import difference
 from evaluation.analysis.results import Results, load_results
 from evaluation.candidates.opening import interpolator_of_run
-from evaluation.candidates.resolve import resolve_methods, weights_for
+from evaluation.candidates.resolve import is_built_in, resolve_methods, weights_for
 from evaluation.candidates.weights import settled_policy
 from evaluation.jobs import JobContext, carry_out
 from evaluation.metrics.psnr import PSNR
@@ -103,7 +102,8 @@ class Lab:
         request, study = replace(self.request, **changes), self._context.job
         if request.precisions == ["fp32"]:
             request = replace(request, calibrate=None)
-        plan = make_plan(replace(request, weights=weights_for(request.methods, request.weights)))
+        weights = weights_for(request.methods, request.weights, self.request.methods)
+        plan = make_plan(replace(request, weights=weights))
         if len(plan.setup.available) > 1:
             datasets = " and ".join(plan.setup.available)
             raise AnvilError(f"A study takes one dataset, not {datasets}.")
@@ -148,7 +148,7 @@ class Lab:
 
     def having(self, variant: str, what: str) -> list[str]:
         """Name the requested methods that have `variant`, or raise an error asking for `what`."""
-        names = (name.partition(":")[0] for name in self.request.methods if not is_graph_file(name))
+        names = (name.partition(":")[0] for name in self.request.methods if is_built_in(name))
         found = [name for name in dict.fromkeys(names) if variant in parse_method(name).variants()]
         if not found:
             raise AnvilError(f"This study needs {what} in {option('methods')}.")

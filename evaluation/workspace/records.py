@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from anvil.messages import Notice
 from evaluation.records.candidate import Candidate
 from evaluation.records.job import Job
+from evaluation.records.metric import UserMetric
 from evaluation.records.request import Request
 from evaluation.sources.sequence import Sequence
 
@@ -34,6 +35,7 @@ class Setup:
     problems: list[str] = field(default_factory=list)
     study: str = ""
     """The study that this run is a step of."""
+    user_metrics: list[UserMetric] = field(default_factory=list)
 
 
 @dataclass

@@ -19,7 +19,7 @@ _EMULATION_COST = 1.5
 
 
 class Cpu(Device):
-    name = "cpu"
+    name = torch_name = "cpu"
     takes_onnx = True
     precisions: ClassVar = {
         "fp32": Arithmetic(NATIVE, "FP32 on the CPU."),

@@ -47,6 +47,8 @@ class Apu(Npu):
         # The converter rewrites those operators into simpler ones, so its success proves nothing.
         if network.warps:
             return _WARPS
+        if network.user and network.user.reference.is_object:
+            return "its converter runs in another process, so name the code as FILE.py:NAME"
         return None if network.builder else _NOT_TORCH
 
     def toolchain(self) -> str:

@@ -1,0 +1,44 @@
+"""The caveats about users' own modules and metrics."""
+
+from collections import defaultdict
+
+from anvil.messages import option
+from evaluation.analysis.results import Results
+from evaluation.records.candidate import RANDOM_WEIGHTS, UNUSED_KEYS, Candidate
+from evaluation.wording import first_few
+
+
+def user_caveats(candidate: Candidate) -> list[str]:
+    notes, name = [], candidate.method
+    if candidate.weights == RANDOM_WEIGHTS:
+        notes.append(
+            f"The weights of {name} are a random start, so its scores say nothing about the "
+            f"trained model. Load a checkpoint with {option('weights', f'{name}=FILE')}."
+        )
+    if isinstance(unused := candidate.details.get(UNUSED_KEYS), list):
+        notes.append(
+            f"The checkpoint of {name} has weights that the module does not use "
+            f"({first_few(unused)}). Unless they serve only in training, it is built otherwise "
+            "than it was trained."
+        )
+    if candidate.details.get("computed by") == "torch" and candidate.device == "cpu":
+        notes.append(
+            "On the CPU your own code runs in torch, and built-in networks in a faster runtime. "
+            "Compare their scores, but not their FP32 times."
+        )
+    return notes
+
+
+def mixed_code_caveats(results: Results) -> list[str]:
+    """Two runs may each have a metric of one name, and mean different things by it."""
+    versions = defaultdict(set)
+    for run in results.runs.values():
+        for metric in run.setup.user_metrics:
+            about = metric.description
+            versions[about.column].add((metric.hashes.behaviour, about.higher_is_better))
+    return [
+        f"These runs computed {column} with different code, so do not compare its values between "
+        "them. To compare all, put the methods in one run."
+        for column, found in versions.items()
+        if len(found) > 1
+    ]
