@@ -169,7 +169,7 @@ def _aligned(
                 slot.outcome = Outcome(gap.way, t_rule(method.makes_any_time, t))
                 slot.ms[DECODE] = gap.ms[DECODE] / len(gap.times)
                 if method.makes_any_time or gap.times == [MIDPOINT]:
-                    with slot.timed(ALIGN):
+                    with slot.timed(ALIGN if method.uses_vectors else DECODE):
                         slot.pair = gap.pair.aligned_to(method.prealignment, t)
             yield slot
 

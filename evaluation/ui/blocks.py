@@ -27,8 +27,10 @@ if TYPE_CHECKING:  # a page without charts need not wait for Altair
 FIELDS = {
     "calibrate": "Calibrate INT8 on",
     "candidate": "Results",
+    "fps": "Frames per second",
     "limit": "Triplets per sequence",
     "precision": "Precisions",
+    "slow": "Times as long",
     "soc": "SoC",
     "yuv-size": "Size of raw .yuv",
 }

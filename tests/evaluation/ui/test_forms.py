@@ -182,7 +182,7 @@ def test_a_double_click_starts_once(visit, workspace, clip, address, name, kind)
         choose_path(page, clip)
         expect(page.locator(".gallery")).to_contain_text("96×64")
     elif kind is Conversion:
-        page.get_by_text("Double a video's frame rate").click()
+        page.get_by_text("Raise a video's frame rate").click()
         choose_path(page, clip, "Path")
     elif kind is StudyRecord:
         enter(page, "Footage", clip)
@@ -238,7 +238,7 @@ def test_forms_keep_their_values_on_back_and_start_nothing(visit, workspace, cli
     expect(page.get_by_text("2 triplets.")).to_be_visible()
 
     go_to(page, "Watch")
-    page.get_by_text("Double a video's frame rate").click()
+    page.get_by_text("Raise a video's frame rate").click()
     choose_path(page, HOSTILE, "Path")
     settle(page)  # a redraw closes an open list
     choose(page, "Method", "blend")
@@ -267,7 +267,7 @@ def test_forms_keep_their_values_on_back_and_start_nothing(visit, workspace, cli
     expect(value("Footage")).to_have_value(str(clip))
     expect(value("Methods")).to_have_value("mv-blend")
     page.go_back()
-    page.get_by_text("Double a video's frame rate").click()
+    page.get_by_text("Raise a video's frame rate").click()
     expect(value("Path")).to_have_value(HOSTILE)
     expect(value("Method", "combobox")).to_have_value("blend")
     expect(value("Weights", "combobox")).to_have_value("rife=mine.pkl")
@@ -349,7 +349,7 @@ def test_watch_offers_a_method_only_with_weights(visit):
         return names
 
     page = visit("watch")
-    page.get_by_text("Double a video's frame rate").click()
+    page.get_by_text("Raise a video's frame rate").click()
     assert "rife4" not in offered()
     page.get_by_role("combobox", name="Weights").fill("rife4=flownet.pkl")
     page.keyboard.press("Enter")
