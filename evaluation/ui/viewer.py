@@ -7,14 +7,16 @@ import streamlit as st
 from anvil.quantisation.schemes import family
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import Results
+from evaluation.analysis.times import rule_of
 from evaluation.frames.intermediates import INTERMEDIATES
 from evaluation.frames.views import ERROR, PICTURE, error_map_of, offered_intermediates
 from evaluation.metrics.psnr import PSNR
+from evaluation.records.candidate import IMPORTED, Candidate
+from evaluation.records.inputs import CLEAN, STILLS_FPS
 from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import method_colour
 from evaluation.ui import blocks
 
-_DEFAULT_FPS = 25
 _SHOWN_AT_FIRST = 5
 
 
@@ -28,8 +30,9 @@ def showing(candidates: list[int], baseline: int | None) -> dict[str, object]:
 def show_viewer(results: Results, focus: MetricDescription, lengths: dict[int, int]) -> None:
     """`results` holds one sequence. `lengths` counts the triplets of all that it can step to."""
     ((sequence_id, sequence),) = results.sequences.items()
-    triplets = results.triplets.reset_index()[["id", "frame", "flags"]]
-    candidates = [_candidate(results, id) for id in results.candidates]
+    triplets = results.triplets.reset_index()[["id", "frame", "t", "flags"]]
+    triplets["start"] = triplets["frame"].map(sequence.span_start)
+    candidates = [_candidate(results, id, sequence.factor) for id in results.candidates]
     offered = {name for candidate in candidates for name in candidate["intermediates"]}
     data = {
         "pinned": {"run": list(results.runs), "sequence": [sequence_id]},
@@ -39,7 +42,9 @@ def show_viewer(results: Results, focus: MetricDescription, lengths: dict[int, i
         "name": sequence.name,
         "width": sequence.width,
         "height": sequence.height,
-        "fps": sequence.fps or _DEFAULT_FPS,
+        "fps": sequence.fps or STILLS_FPS,
+        "hasRate": bool(sequence.fps),
+        "factor": sequence.factor,
         "frames": triplets.to_dict("records"),
         "candidates": candidates,
         "show": _first_shown(results, st.query_params.get("candidate", "")),
@@ -72,7 +77,7 @@ def _twin(results: Results, id: int) -> int | None:
     return twin if twin in results.candidates else None
 
 
-def _candidate(results: Results, id: int) -> dict[str, Any]:
+def _candidate(results: Results, id: int, factor: int) -> dict[str, Any]:
     candidate = results.candidates[id]
     scores = {}
     for metric in results.metrics:
@@ -87,8 +92,17 @@ def _candidate(results: Results, id: int) -> dict[str, Any]:
         "precision": family(candidate.precision),
         "twin": _twin(results, id),
         "intermediates": offered_intermediates(candidate),
+        "rules": [rule_of(candidate, step / factor) for step in range(1, factor)],
+        "inputs": _inputs(candidate),
         "scores": scores,
     }
+
+
+def _inputs(candidate: Candidate) -> str:
+    """A few words on the inputs that it passes through, unless they are surely the clean ones."""
+    if candidate.input != CLEAN:
+        return f"decoded from {candidate.input}"
+    return "as passed through" if candidate.device == IMPORTED else ""
 
 
 def _views(results: Results, offered: set[str]) -> list[dict[str, Any]]:

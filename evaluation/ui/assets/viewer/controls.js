@@ -1,10 +1,15 @@
 // The buttons, labels and read-outs around the canvas. Text goes in as text, never as markup.
 import { colourBar } from "./colour.js";
 import { KEYS } from "./keys.js";
-import { currentGain, currentView, shownCandidates, sides } from "./panes.js";
-import { LAYOUTS, TRUTH } from "./state.js";
+import { currentGain, currentView, offeredViews, shownCandidates, sides } from "./panes.js";
+import { LAYOUTS, LENGTHS, MODES, TRUTH } from "./state.js";
 
 const SPEEDS = [1, 0.5, 0.25, 0.1];
+const MODE_TIPS = {
+  frame: "One scored frame at a time",
+  loop: "Consecutive frames, played at the true rate (P)",
+  slice: "One line of the picture against time, which shows judder and flicker as a still (X)",
+};
 
 function element(tag, className = "", ...children) {
   const node = document.createElement(tag);
@@ -46,10 +51,16 @@ export class Controls {
     this.layouts = Object.entries(LAYOUTS).map(([layout, title]) =>
       Object.assign(button(title, "Layout (L)", () => viewer.change({ layout })), { value: layout }),
     );
+    this.modes = Object.entries(MODES).map(([mode, title]) =>
+      Object.assign(button(title, MODE_TIPS[mode], () => viewer.change({ mode })), { value: mode }),
+    );
+    this.length = menu("Length", change("length", Number));
+    this.length.append(...LENGTHS.map((count) => new Option(`${count} frames`, count)));
     this.view = menu("View", (view) => viewer.change({ view, gain: null }));
     this.a = menu("First side", change("a", Number));
     this.b = menu("Second side", change("b", Number));
-    this.sides = element("span", "group", this.a, button("⇄", "Swap (S)", () => viewer.swap()), this.b);
+    this.swap = button("⇄", "Swap (S)", () => viewer.swap());
+    this.sides = element("span", "group", this.a, this.swap, this.b);
     this.zoom = button("", "One image pixel per screen pixel (O)", () => viewer.actualSize());
     this.fit = button("Fit", "Fit (F)", () => viewer.fit());
     this.magnifier = button("Magnifier", "Magnifier (Z)", () => viewer.toggleMagnifier());
@@ -57,8 +68,9 @@ export class Controls {
     const tools = element(
       "div",
       "bar",
+      element("span", "group", ...this.modes),
       element("span", "group", ...this.layouts),
-      element("span", "group", this.view),
+      element("span", "group", this.view, this.length),
       this.sides,
       element("span", "gap"),
       element("span", "group", this.fit, this.zoom, this.magnifier),
@@ -81,10 +93,14 @@ export class Controls {
     ]);
     this.help = Object.assign(element("div", "help", element("dl", "", ...keys)), { hidden: true });
     this.help.onclick = () => viewer.toggleHelp(false);
-    this.stage = element("div", "stage", this.canvas, this.overlay, this.help);
+    this.pictures = element("div", "pictures", this.canvas, this.overlay);
+    this.sliceCanvas = Object.assign(element("canvas"), { role: "img", ariaLabel: "Slices through time" });
+    this.sliceOverlay = element("div");
+    this.slices = element("div", "slices", this.sliceCanvas, this.sliceOverlay);
+    this.stage = element("div", "stage", this.pictures, this.slices, this.help);
 
     this.play = button("", "Play or pause (Space)", () => viewer.togglePlay());
-    const speed = menu("Speed", (value) => (viewer.player.speed = Number(value)));
+    const speed = menu("Speed", (value) => viewer.player.setSpeed(Number(value)));
     speed.append(...SPEEDS.map((value) => new Option(`${value}×`, value)));
     this.position = element("span", "position");
     this.strip = element("canvas", "strip");
@@ -96,7 +112,7 @@ export class Controls {
     const moves = [this.earlier, steps[0], this.play, steps[1], this.later];
     const transport = element("div", "bar transport", ...moves, speed, where, this.strip);
 
-    this.legend = element("span");
+    this.legend = element("span", "legend");
     this.top = element("span");
     this.gain = element(
       "span",
@@ -108,7 +124,7 @@ export class Controls {
       button("+", "More gain (E)", () => viewer.amplify(2)),
     );
     this.readout = element("span", "readout");
-    const foot = element("div", "bar foot", this.gain, this.legend, element("span", "gap"), this.readout);
+    const foot = element("div", "bar foot", this.gain, this.legend, this.readout);
     this.below = [transport, foot];
     this.notice = element("p", "notice");
     root.replaceChildren(element("div", "viewer", this.notice, tools, this.chips, this.stage, transport, foot));
@@ -137,7 +153,15 @@ export class Controls {
   showChoices(data, state) {
     const view = currentView(data, state);
     const shown = shownCandidates(data, state).map((one) => one.id);
-    for (const node of this.layouts) node.ariaPressed = node.value === state.layout;
+    const isSlice = state.mode === "slice";
+    for (const node of this.modes) node.ariaPressed = node.value === state.mode;
+    for (const node of this.layouts) Object.assign(node, { ariaPressed: node.value === state.layout, hidden: isSlice });
+    const offered = offeredViews(data, state).map(({ name }) => name);
+    for (const option of this.view.options) option.hidden = option.disabled = !offered.includes(option.value);
+    this.view.hidden = offered.length === 1;
+    Object.assign(this.length, { value: state.length, hidden: state.mode === "frame" });
+    this.slices.hidden = !isSlice;
+    this.play.disabled = isSlice;
     for (const chip of this.chips.querySelectorAll("button")) {
       const digit = shown.indexOf(Number(chip.value)) + 1;
       chip.ariaPressed = digit > 0;
@@ -145,14 +169,30 @@ export class Controls {
     }
     this.view.value = view.name;
     [this.a.value, this.b.value] = sides(data, state);
-    this.sides.hidden = view.name === "inputs" || (state.layout !== "wipe" && view.name !== "difference");
+    // Candidates may have had different inputs, and the first side then chooses whose are shown.
+    const isInputs = (this.swap.hidden = this.b.hidden = view.name === "inputs");
+    const hasSides = !isSlice && (state.layout === "wipe" || view.name === "difference");
+    this.sides.hidden = isInputs ? !data.candidates.some((one) => one.inputs) : !hasSides;
     this.fit.ariaPressed = state.zoom === null;
     this.magnifier.ariaPressed = this.viewer.magnifying;
-    this.play.textContent = this.viewer.player.steps ? "❚❚" : "▶";
     this.gain.hidden = !view.gain;
     this.top.textContent = view.gain ? this.viewer.scaleTop() : "";
-    this.legend.textContent = this.viewer.message || view.legend;
+    this.showLegend();
     this.gain.title = `Gain ${currentGain(data, state)}`;
+  }
+
+  showLegend() {
+    const { legend } = this.viewer;
+    if (this.legend.textContent !== legend) this.legend.textContent = legend;
+  }
+
+  // Each is an entry, and the rectangle that it is about.
+  showSliceStatuses(statuses, ratio) {
+    const nodes = statuses.flatMap(([entry, rectangle]) => {
+      const status = statusOf(entry);
+      return status ? [place(element("div", "status", status), rectangle, ratio)] : [];
+    });
+    this.sliceOverlay.replaceChildren(...nodes);
   }
 
   showNotice(text) {
@@ -185,8 +225,13 @@ export class Controls {
   }
 }
 
-function statusOf({ error, bitmap, waiting }) {
+function statusOf({ error, bitmap, waiting, progress }) {
   if (error) return element("div", "", error);
+  if (progress) {
+    const { done, total, isStarted } = progress;
+    const text = isStarted ? `Getting frames: ${done} of ${total}` : "Waiting for its turn";
+    return element("div", "", text, Object.assign(element("progress"), { max: total, value: done }));
+  }
   if (bitmap || !waiting) return null;
   const text = waiting.seconds === null ? "Waiting for its turn" : `Making this picture: ${waiting.seconds.toFixed(0)} s`;
   return element("div", "", text, element("progress"));

@@ -2,17 +2,19 @@
 import { colourise } from "./colour.js";
 
 const MAX_BYTES = 900e6;
-const EXACT = { colorSpaceConversion: "none", premultiplyAlpha: "none" };
+export const EXACT = { colorSpaceConversion: "none", premultiplyAlpha: "none" };
 
 export async function fetchWhenReady(url, stillWanted, onWait) {
   for (;;) {
     const reply = await fetch(new URL(url(), document.baseURI));
     if (reply.status === 200) return reply;
     if (!reply.ok) throw new Error(await reply.text());
-    if (reply.status === 202) onWait((await reply.json()).seconds);
+    if (reply.status === 202) onWait(await reply.json());
     if (!stillWanted(reply.status)) return null;
   }
 }
+
+export const reasonOf = (error) => (error instanceof TypeError ? "The app does not answer." : error.message);
 
 export class Images {
   constructor(onChange) {
@@ -69,7 +71,7 @@ export class Images {
         this.entries.delete(url);
       }
     } catch (error) {
-      entry.error = error instanceof TypeError ? "The app does not answer." : error.message;
+      entry.error = reasonOf(error);
     }
     entry.busy = false;
     this.trim();
@@ -82,8 +84,8 @@ export class Images {
       if (status === 204) this.notCached.add(url);
       return this.needed.has(url) || (status === 202 && this.ahead.has(url));
     };
-    const reply = await fetchWhenReady(address, stillWanted, (seconds) => {
-      entry.waiting = { seconds };
+    const reply = await fetchWhenReady(address, stillWanted, (waiting) => {
+      entry.waiting = waiting;
       if (this.needed.has(url)) this.onChange();
     });
     return reply && createImageBitmap(await reply.blob(), EXACT);

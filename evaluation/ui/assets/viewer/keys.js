@@ -9,6 +9,10 @@ export const KEYS = [
   ["Space", "Play or pause", { " ": (v) => v.togglePlay() }],
   ["Home End", "First, last frame", { Home: (v) => v.goTo(0), End: (v) => v.goTo(Infinity) }],
   ["PgUp PgDn", "Previous, next sequence", { PageUp: (v) => v.stepSequence(-1), PageDown: (v) => v.stepSequence(1) }],
+  ["P", "Loop, or back to the frame", { p: (v) => v.toggleMode("loop") }],
+  ["X", "Slice through time, or back", { x: (v) => v.toggleMode("slice") }],
+  ["← ↑ → ↓", "Slice: move the line; with Shift, finely", {}],
+  [", . [ ]", "Slice: turn, shorten, lengthen the line", {}],
   ["L", "Next layout", { l: (v) => v.nextLayout() }],
   ["1 … 9", "Flip to that candidate", digits],
   ["Shift", "Hold for the truth (also T)", {}],
@@ -26,6 +30,19 @@ export const KEYS = [
 ];
 const ACTIONS = Object.assign({}, ...KEYS.map(([, , actions]) => actions));
 
+const nudge = (dx, dy) => (v, event) => v.slices.nudge(dx, dy, event.shiftKey);
+const reshape = (turns, stretch) => (v) => v.slices.reshape(turns, stretch);
+const SLICE_ACTIONS = {
+  ArrowLeft: nudge(-1, 0),
+  ArrowRight: nudge(1, 0),
+  ArrowUp: nudge(0, -1),
+  ArrowDown: nudge(0, 1),
+  ",": reshape(-1, 1),
+  ".": reshape(1, 1),
+  "[": reshape(0, 0.8),
+  "]": reshape(0, 1.25),
+};
+
 // On the window, so that no click is needed first, and before Streamlit's own R and C.
 export function listenToKeys(viewer, signal) {
   const holds = (event) => event.key === "Shift" || event.key.toLowerCase() === "t";
@@ -35,11 +52,12 @@ export function listenToKeys(viewer, signal) {
     const pressesButton = event.key === " " && target.matches?.("button:focus-visible");
     if (isTyping || pressesButton || event.ctrlKey || event.metaKey || event.altKey) return;
     if (holds(event)) return viewer.hold(true);
-    const action = ACTIONS[event.key] ?? ACTIONS[event.key.toLowerCase()];
+    const own = viewer.state.mode === "slice" ? SLICE_ACTIONS[event.key] : null;
+    const action = own ?? ACTIONS[event.key] ?? ACTIONS[event.key.toLowerCase()];
     if (!action) return;
     event.preventDefault();
     event.stopPropagation();
-    action(viewer);
+    action(viewer, event);
   };
   addEventListener("keydown", onDown, { capture: true, signal });
   addEventListener("keyup", (event) => holds(event) && viewer.hold(false), { capture: true, signal });

@@ -2,14 +2,18 @@
 // Only a step into another sequence reruns the page.
 import { pixelsOf } from "./colour.js";
 import { Controls } from "./controls.js";
-import { fetchWhenReady, Images } from "./images.js";
+import { EXACT, fetchWhenReady, Images } from "./images.js";
 import { listenToKeys } from "./keys.js";
-import { currentGain, currentView, panesOf, shownCandidates, sides } from "./panes.js";
-import { Player } from "./player.js";
+import { inside } from "./line.js";
+import { Loop } from "./loop.js";
+import { currentGain, currentView, offeredViews, panesOf, shownCandidates, sides, timeText } from "./panes.js";
+import { Player, scoredSteps } from "./player.js";
 import { listenToPointer } from "./pointer.js";
-import { saveFigure, savePane } from "./saving.js";
+import { saveFigure, savePane, saveSlices } from "./saving.js";
+import { Slices } from "./slices.js";
 import { clamp, nextScale, Stage } from "./stage.js";
 import { askForSequence, DEFAULTS, LAYOUTS, readAddress, sequenceInAddress, TRUTH, writeAddress } from "./state.js";
+import { isScored, Stretch } from "./stretch.js";
 import { Strip } from "./strip.js";
 
 const MIN_STAGE_HEIGHT = 320;
@@ -22,12 +26,12 @@ export class Viewer {
     Object.assign(this, { root, state: readAddress(), phase: "truth", selected: 1, magnifying: false });
     this.path = location.pathname;
     this.images = new Images(() => this.renderSoon());
-    this.player = new Player(
-      ({ index, phase }) => this.panes(index, phase).every((pane) => this.images.isSettled(pane)),
-      ({ index, phase }) => this.showStep(index, phase),
-    );
+    this.player = new Player();
+    this.stretch = new Stretch(() => this.renderSoon());
+    this.loop = new Loop(this);
     this.controls = new Controls(root, this);
     this.stage = new Stage(this.controls.canvas);
+    this.slices = new Slices(this, this.controls.sliceCanvas);
     this.strip = new Strip(this.controls.strip, (index) => this.goTo(index));
 
     this.lifetime = new AbortController();
@@ -53,6 +57,7 @@ export class Viewer {
     if (this.data && this.data.frames[0].id !== data.frames[0].id) document.activeElement?.blur();
     this.data = data;
     this.images.forgetErrors();
+    this.stretch.forget();
     this.controls.setData(data);
     this.change({});
   }
@@ -86,6 +91,7 @@ export class Viewer {
     this.lifetime.abort();
     this.observer.disconnect();
     this.images.want([], []);
+    this.loop.close();
     this.data = null;
   }
 
@@ -101,7 +107,7 @@ export class Viewer {
   change(changes) {
     Object.assign(this.state, changes);
     this.message = "";
-    if (this.player.steps && "view" in changes) this.pause();
+    if (this.player.steps && "view" in changes && !this.isLooping) this.pause();
     clearTimeout(this.addressTimer);
     this.addressTimer = setTimeout(() => {
       if (!this.data || this.wanted || this.awaitsPage || location.pathname !== this.path) return;
@@ -119,11 +125,25 @@ export class Viewer {
   }
 
   panes(index = this.index, phase = this.phase, holding = this.holding) {
-    return panesOf(this.data, this.state, index, phase, holding);
+    const panes = panesOf(this.data, this.state, index, phase, holding);
+    return this.isLooping ? panes.map((pane) => this.loop.pane(pane)) : panes;
+  }
+
+  get isLooping() {
+    return this.state.mode === "loop";
+  }
+
+  // The loop or the slices, if one of them is shown.
+  get motion() {
+    return { loop: this.loop, slice: this.slices }[this.state.mode];
+  }
+
+  get legend() {
+    return this.message || (this.motion ?? currentView(this.data, this.state)).legend;
   }
 
   selectedPane() {
-    const panes = this.panes();
+    const panes = [...this.panes(), ...(this.state.mode === "slice" ? this.slices.panes() : [])];
     return panes[Math.min(this.selected, panes.length - 1)];
   }
 
@@ -138,31 +158,58 @@ export class Viewer {
     const { data, state, controls, stage } = this;
     if (!data) return;
     const { index } = this;
-    const panes = this.panes(index);
-    this.prefetch(index, panes);
+    if (state.mode !== this.shownMode) {
+      this.pause();
+      this.loop.close();
+      this.stretch.forget();
+      this.shownMode = state.mode;
+    }
+    if (this.motion) this.stretch.follow(data, state, index);
     controls.showChoices(data, state);
     controls.showNotice(this.notice());
     const below = controls.below.reduce((sum, node) => sum + node.offsetHeight + 6, 14);
     const scrolled = document.querySelector('[data-testid="stMain"]')?.scrollTop ?? 0;
     const height = innerHeight - controls.stage.getBoundingClientRect().top - scrolled - below;
-    stage.arrange(controls.stage.clientWidth, Math.max(height, MIN_STAGE_HEIGHT), panes.length, data, state);
+    stage.arrange(controls.pictures.clientWidth, Math.max(height, MIN_STAGE_HEIGHT), this.panes(index).length, data, state);
+    if (this.isLooping) this.loop.follow();
 
-    const entries = panes.map((pane) => this.images.get(pane));
-    const pointed = this.pointer && stage.locate(this.pointer);
-    stage.draw(entries.map((entry) => entry.bitmap), pointed, this.magnifying);
+    const panes = (this.shownPanes = this.panes(index));
+    this.prefetch(index, panes);
+    const { entries, pointed } = this.paint();
+    if (state.mode === "slice") this.slices.draw();
     const [x, y] = pointed?.inside ? [pointed.point.x, pointed.point.y].map(Math.floor) : [];
     const values = x === undefined || this.player.steps ? [] : entries.map((entry) => this.valueAt(entry, x, y));
     controls.showPanes(stage, panes, entries, values);
-    controls.readout.textContent = x === undefined ? `${data.width}×${data.height}` : `x ${x}, y ${y}`;
-    const { frame, flags } = data.frames[index];
-    controls.position.textContent = `Frame ${frame} · ${index + 1} of ${data.frames.length}${flags && ` · ${flags}`}`;
+    controls.readout.textContent = this.motion?.readout ?? (x === undefined ? `${data.width}×${data.height}` : `x ${x}, y ${y}`);
+    const { frame, flags, t } = data.frames[index];
+    const place = [`Frame ${frame}`, data.factor > 2 && timeText(data, null, t), `${index + 1} of ${data.frames.length}`, flags];
+    if (!this.isLooping) controls.position.textContent = place.filter(Boolean).join(" · ");
+    controls.play.textContent = this.player.steps ? "❚❚" : "▶";
     controls.showSequence(data);
     this.strip.draw(data, shownCandidates(data, state), index);
-    this.root.dataset.ready = !this.wanted && panes.every((pane) => this.images.isSettled(pane));
+    this.root.dataset.ready = !this.wanted && (this.isLooping || this.areSettled(panes)) && (this.motion?.isSettled ?? true);
+  }
+
+  // Only the pictures, and the little that goes with them: a loop does this for every frame.
+  paint() {
+    const { stage, controls } = this;
+    const entries = this.shownPanes.map((pane) => (this.isLooping ? this.loop.entry(pane) : this.images.get(pane)));
+    const pointed = this.pointer && stage.locate(this.pointer);
+    stage.draw(entries.map((entry) => entry.bitmap), pointed, this.magnifying);
+    if (this.isLooping) {
+      controls.position.textContent = this.loop.position;
+      controls.showLegend();
+    }
+    return { entries, pointed };
+  }
+
+  areSettled(panes) {
+    return panes.every((pane) => this.images.isSettled(pane));
   }
 
   prefetch(index, panes) {
     const { data, state } = this;
+    if (this.motion) return this.images.want(this.isLooping ? [] : [...panes, ...this.slices.panes()], []);
     const room = Math.max(this.images.capacity(data.width, data.height) - panes.length, 0);
     if (this.player.steps) {
       const coming = this.player.upcoming(PLAY_AHEAD).flatMap((step) => this.panes(step.index, step.phase));
@@ -190,13 +237,17 @@ export class Viewer {
   }
 
   goTo(index) {
-    this.pause();
+    if (!this.isLooping) this.pause();
     if (this.wanted) this.ask(this.data.sequence, clamp(index, 0, this.data.frames.length - 1));
     this.change({ frame: this.data.frames[clamp(index, 0, this.data.frames.length - 1)].frame });
   }
 
   // Past either end of a sequence lies its neighbour.
   step(by) {
+    if (this.isLooping) {
+      this.loop.step(by);
+      return this.render();
+    }
     const { sequences, lengths } = this.data;
     const { sequence, index } = this.wanted ?? { sequence: this.data.sequence, index: this.index };
     const at = sequences.indexOf(sequence);
@@ -244,9 +295,27 @@ export class Viewer {
   }
 
   togglePlay() {
-    if (this.player.steps) this.pause();
-    else this.player.start(this.data, this.index, currentView(this.data, this.state).name === "picture");
+    if (this.isLooping) this.loop[this.player.steps ? "pause" : "play"]();
+    else if (this.player.steps) this.pause();
+    else if (!this.motion) this.playScored();
     this.change({});
+  }
+
+  playScored() {
+    const { data, index } = this;
+    const withInputs = currentView(data, this.state).name === "picture";
+    const steps = scoredSteps(data, withInputs);
+    this.player.start(
+      steps,
+      steps.findIndex((step) => step.index === index && step.phase === "truth"),
+      withInputs ? data.fps : (data.fps * (data.factor - 1)) / data.factor,
+      (step) => this.areSettled(this.panes(step.index, step.phase)),
+      (step) => this.showStep(step.index, step.phase),
+    );
+  }
+
+  toggleMode(mode) {
+    this.change({ mode: this.state.mode === mode ? DEFAULTS.mode : mode });
   }
 
   hold(holding) {
@@ -263,7 +332,7 @@ export class Viewer {
   toggleCandidate(id) {
     const shown = shownCandidates(this.data, this.state).map((one) => one.id);
     if (!shown.includes(id)) this.change({ show: [...shown, id], a: id });
-    else if (this.state.layout !== "grid" && sides(this.data, this.state)[0] !== id) this.change({ a: id });
+    else if (this.state.layout !== "grid" && this.state.mode !== "slice" && sides(this.data, this.state)[0] !== id) this.change({ a: id });
     else if (shown.length > 1) this.change({ show: shown.filter((other) => other !== id), a: null });
   }
 
@@ -278,7 +347,7 @@ export class Viewer {
   }
 
   nextView(by) {
-    const { views } = this.data;
+    const views = offeredViews(this.data, this.state);
     const at = views.indexOf(currentView(this.data, this.state));
     this.change({ view: views.at((at + by) % views.length).name, gain: null });
   }
@@ -311,9 +380,9 @@ export class Viewer {
   }
 
   reset() {
-    const { frame, show } = this.state;
+    const { frame, show, mode } = this.state;
     this.magnifying = false;
-    this.change({ ...DEFAULTS, frame, show });
+    this.change({ ...DEFAULTS, frame, show, mode });
   }
 
   toggleMagnifier() {
@@ -327,8 +396,7 @@ export class Viewer {
 
   async findWorst(spread) {
     const { data, index } = this;
-    const isScored = (one) => Object.values(one.scores).some((scores) => scores[index] !== null);
-    const idsOf = (candidates) => candidates.filter(isScored).map((one) => one.id);
+    const idsOf = (candidates) => candidates.filter((one) => isScored(one, index)).map((one) => one.id);
     const panes = this.panes(index, "truth", false);
     const onScreen = idsOf(data.candidates.filter((one) => panes.some((pane) => pane.id === one.id)));
     const ids = onScreen.length > Number(spread) ? onScreen : idsOf(shownCandidates(data, this.state));
@@ -340,6 +408,7 @@ export class Viewer {
       const reply = await fetchWhenReady(() => url, isCurrent, () => this.tell("Looking for the region…"));
       if (!reply || !isCurrent()) return;
       const { x, y, side } = await reply.json();
+      if (this.state.mode === "slice") return this.change({ line: inside([x - side, y, x + side, y], data) });
       const { w, h } = this.stage.rectangles[0];
       this.change({ x, y, zoom: Math.max(Math.round(Math.min(w, h) / side / 1.5), 2) / this.stage.ratio });
     } catch (error) {
@@ -352,24 +421,44 @@ export class Viewer {
     this.render();
   }
 
+  // The number of the frame on screen.
+  get number() {
+    return (this.isLooping ? this.loop.number : null) ?? this.data.frames[this.index].frame;
+  }
+
   fileName(...parts) {
-    return [this.data.name, `frame${this.data.frames[this.index].frame}`, ...parts];
+    return [this.data.name, `frame${this.number}`, ...parts];
   }
 
-  savePane() {
+  // A loop may hold only a part of each frame, so there the frame is fetched again.
+  async wholePicture(pane) {
+    if (!this.isLooping) return this.images.get(pane).bitmap;
+    if (!this.loop.entry(pane).bitmap) return null;
+    const reply = await fetchWhenReady(() => pane.url, () => true, () => {});
+    return createImageBitmap(await reply.blob(), EXACT);
+  }
+
+  async savePane() {
     const pane = this.selectedPane();
-    const { bitmap } = this.images.get(pane);
-    const view = pane.url.match(/([\w-]+)\.png/)[1];
-    if (bitmap) savePane(bitmap, this.fileName(pane.title, pane.caveat, view !== "picture" && view));
+    const view = this.isLooping ? "picture" : pane.url.match(/([\w-]+)\.png/)[1];
+    const name = this.fileName(pane.title, pane.caveat, pane.total && "slice", view !== "picture" && view);
+    const bitmap = await this.wholePicture(pane);
+    if (bitmap) savePane(bitmap, name);
   }
 
-  saveFigure() {
-    const { data } = this;
-    const panes = this.panes();
+  async saveFigure() {
+    const { data, slices } = this;
+    if (this.isLooping) this.step(0); // the labels say which frames are made only while it stands still
+    const [panes, { crop }] = [this.panes(), this.stage];
     const view = currentView(data, this.state);
     const scale = view.gain ? `, from 0 (black) to ${this.scaleTop()} (white)` : "";
-    const caption = `${data.name}, frame ${data.frames[this.index].frame}. ${view.title}${scale}.`;
-    const bitmaps = panes.map((pane) => this.images.get(pane).bitmap);
-    saveFigure(panes, bitmaps, this.stage.crop, caption, this.fileName("figure"));
+    const caption = `${data.name}, frame ${this.number}. ${view.title}${scale}.`;
+    const name = this.fileName(this.state.mode === "slice" ? "slices" : "figure");
+    const bitmaps = await Promise.all(panes.map((pane) => this.wholePicture(pane)));
+    if (this.state.mode !== "slice") return saveFigure(panes, bitmaps, crop, caption, name);
+    if (!bitmaps[0] || !this.stretch.value || !slices.isSettled) return this.tell("The slices are not ready yet.");
+    const [x0, y0, x1, y1] = slices.line;
+    const where = `Slices through time, from A (${x0}, ${y0}) to B (${x1}, ${y1}).`;
+    saveSlices(bitmaps[0], slices.line, slices.shown, this.stretch.value, slices.samples, `${caption} ${where}`, name);
   }
 }

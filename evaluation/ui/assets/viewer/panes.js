@@ -2,10 +2,16 @@
 import { TRUTH } from "./state.js";
 
 const SOURCE_TITLES = { first: "First input", truth: "Truth", last: "Last input" };
-const PHASE_OFFSETS = { first: -1, truth: 0, last: 1 };
+const VIEWS_OF_MODES = { loop: ["picture"], slice: ["picture", "error"] };
+
+export const frameAddress = (triplet, subject, number) => `api/frame/${triplet}/${subject}/${number}.png`;
+
+export function offeredViews(data, state) {
+  return data.views.filter((view) => VIEWS_OF_MODES[state.mode]?.includes(view.name) ?? true);
+}
 
 export function currentView(data, state) {
-  return data.views.find((view) => view.name === state.view) ?? data.views[0];
+  return offeredViews(data, state).find((view) => view.name === state.view) ?? data.views[0];
 }
 
 export function currentGain(data, state) {
@@ -36,16 +42,23 @@ export function panesOf(data, state, index, phase = "truth", holdingTruth = fals
   const gain = currentGain(data, state);
   const address = (subject, name) => `api/image/${triplet.id}/${subject}/${name}.png`;
 
-  const source = (which) => ({
-    title: SOURCE_TITLES[which],
-    scores: `frame ${triplet.frame + PHASE_OFFSETS[which]}`,
-    url: address(which, "picture"),
-  });
+  const numbers = { first: triplet.start, truth: triplet.frame, last: triplet.start + data.factor };
+  // All the frames of a span have the same inputs, which are fetched once under its first.
+  const head = data.frames[index - (triplet.frame - triplet.start - 1)];
+  const owner = head?.start === triplet.start ? head.id : triplet.id;
+
+  // The footage's own frame or, for a candidate whose inputs are others, the one that it had.
+  const source = (which, one) => {
+    const [title, scores] = [SOURCE_TITLES[which], `frame ${numbers[which]}`];
+    if (which === "truth") return { title, scores, url: address(which, "picture") };
+    if (!one?.inputs) return { title, scores, url: `api/image/${owner}/${which}/picture.png` };
+    return { title, scores: `${scores}, of ${one.label}`, caveat: one.inputs, url: frameAddress(owner, one.id, numbers[which]) };
+  };
   const made = (id, name = view.name) => {
     if (id === TRUTH) return { ...source(phase), title: SOURCE_TITLES.truth };
     const one = data.candidates.find((candidate) => candidate.id === id);
     const pane = { id, title: one.label, caveat: one.caveat, colour: one.colour };
-    if (phase !== "truth") return { ...pane, scores: "input frame", url: address(phase, "picture") };
+    if (phase !== "truth") return { ...pane, scores: "input frame", url: source(phase, one).url };
     const scores = scoresText(data, one, index);
     if (view.gain && name === view.name) return { ...pane, scores, url: address(id, name), gain };
     if (name === "picture" || one.intermediates.includes(name)) return { ...pane, scores, url: address(id, name) };
@@ -53,8 +66,10 @@ export function panesOf(data, state, index, phase = "truth", holdingTruth = fals
   };
 
   const [a, b] = sides(data, state);
+  if (state.mode === "slice") return [source("truth")];
   if (view.name === "inputs") {
-    const panes = ["first", "truth", "last"].map(source);
+    const one = data.candidates.find((candidate) => candidate.id === a);
+    const panes = ["first", "truth", "last"].map((which) => source(which, one));
     if (state.layout === "flip") return [panes[holdingTruth ? 2 : 0]];
     return state.layout === "wipe" ? [panes[0], panes[2]] : panes;
   }
@@ -83,5 +98,12 @@ function scoresText(data, candidate, index) {
     const value = candidate.scores[metric.column][index];
     return value === null ? [] : [`${metric.label} ${value.toFixed(metric.decimals)}`];
   });
-  return parts.join("   ") || "not scored";
+  const time = data.factor > 2 ? [timeText(data, candidate, data.frames[index].t)] : [];
+  return [...time, parts.join("   ") || "not scored"].join("   ");
+}
+
+// With the rule by which the candidate reached that time, where that is known.
+export function timeText(data, candidate, t) {
+  const rule = data.factor > 2 && candidate?.rules[Math.round(t * data.factor) - 1];
+  return `t = ${+t.toFixed(3)}${rule ? ` (${rule})` : ""}`;
 }

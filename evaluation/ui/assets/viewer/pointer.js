@@ -1,4 +1,5 @@
 // The mouse on the stage: drag to pan or to move the wipe, wheel to zoom, hover to read pixels.
+// In a slice the main button takes the line, and the others pan.
 import { clamp } from "./stage.js";
 
 const HANDLE_REACH = 12;
@@ -14,6 +15,7 @@ export function listenToPointer(viewer, stage) {
   canvas.onpointerdown = (event) => {
     canvas.setPointerCapture(event.pointerId);
     drag = { from: at(event), centre: stage.centre, splits: isOnHandle(at(event)) };
+    if (viewer.state.mode === "slice" && event.button === 0) drag.movesLine = viewer.slices.grab(drag.from);
     viewer.selected = stage.locate(drag.from)?.pane ?? viewer.selected;
     viewer.render();
   };
@@ -23,12 +25,14 @@ export function listenToPointer(viewer, stage) {
   };
   canvas.onpointermove = (event) => {
     const point = (viewer.pointer = at(event));
+    if (drag?.movesLine) return drag.movesLine(point);
     canvas.className = (drag ? drag.splits : isOnHandle(point)) ? "splitting" : drag ? "panning" : "";
     if (drag?.splits) return viewer.change({ split: clamp(point.x / stage.rectangles[0].w, 0, 1) });
     if (!drag || viewer.state.zoom === null) return viewer.render();
     const moved = (axis) => drag.centre[axis] - (point[axis] - drag.from[axis]) / stage.scale;
     viewer.change({ x: moved("x"), y: moved("y") });
   };
+  canvas.oncontextmenu = () => viewer.state.mode !== "slice";
   canvas.onpointerleave = () => {
     viewer.pointer = null;
     viewer.render();

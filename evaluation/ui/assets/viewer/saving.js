@@ -1,7 +1,13 @@
 // Saving what is on screen as lossless files.
+import { drawLine } from "./line.js";
+import { arrangePlots, drawPlots } from "./plots.js";
+import { countOf } from "./stretch.js";
+
 const PANE_WIDTH = 420;
 const LABEL_HEIGHT = 58;
 const GAP = 8;
+const SLICE_FIGURE = { unit: 2, picture: 720, plot: 720, margins: 140, leastHeight: 400, foot: 64 };
+const ON_PAPER = { ink: "#1c2430", quiet: "#4a5566", caveat: "#8a5a00" };
 
 async function save(canvas, nameParts) {
   const link = document.createElement("a");
@@ -44,5 +50,27 @@ export function saveFigure(panes, bitmaps, crop, caption, nameParts) {
   const where = `${crop.w}×${crop.h} at (${crop.x}, ${crop.y}), enlarged ${scale}×. Scores are of the whole frame.`;
   write(caption, 400, 14, GAP, canvas.height - 32 * text, canvas.width - 2 * GAP);
   write(where, 400, 14, GAP, canvas.height - 12 * text, canvas.width - 2 * GAP);
+  return save(canvas, nameParts);
+}
+
+// The picture with its line, and beside it the slices with their axes, at least one pixel for each sample.
+export function saveSlices(picture, line, slices, stretch, samples, caption, nameParts) {
+  const { unit, margins, leastHeight, foot, ...widths } = SLICE_FIGURE;
+  const frames = countOf(stretch);
+  const columns = Math.ceil(Math.sqrt(slices.length));
+  const cell = { w: Math.ceil(widths.plot / samples) * samples + margins, h: Math.ceil(leastHeight / frames) * frames + margins };
+  const area = { x: widths.picture + 4 * GAP, y: 0, w: columns * cell.w, h: Math.ceil(slices.length / columns) * cell.h + foot };
+  const canvas = new OffscreenCanvas(area.x + area.w, area.h + foot);
+  const context = canvas.getContext("2d");
+  context.fillStyle = "#fff";
+  context.fillRect(0, 0, canvas.width, canvas.height);
+  const plots = arrangePlots(area, slices.length, samples, frames, unit);
+  drawPlots(context, area, plots, slices, stretch, samples, { ...ON_PAPER, unit });
+  const [left, top] = [2 * GAP, plots[0].y];
+  const scale = Math.min(widths.picture / picture.width, (area.h - top) / picture.height);
+  context.drawImage(picture, left, top, picture.width * scale, picture.height * scale);
+  drawLine(context, line, left, top, scale, unit);
+  Object.assign(context, { fillStyle: ON_PAPER.ink, font: `400 ${13 * unit}px system-ui, sans-serif` });
+  context.fillText(caption, left, canvas.height - foot / 2, canvas.width - 2 * left);
   return save(canvas, nameParts);
 }

@@ -1,7 +1,7 @@
 // The canvas. Everything here is in device pixels, so that image pixels land on whole ones.
 const LABEL_HEIGHT = 40;
 const GAP = 4;
-const BACKGROUND = "#14171c";
+export const BACKGROUND = "#14171c";
 const LOUPE_SIDE = 168;
 const SCALES = [1 / 16, 1 / 12, 1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 3 / 4, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
 
@@ -32,7 +32,7 @@ export class Stage {
     const { width, height } = this.canvas;
     Object.assign(this.canvas.style, { width: `${width / ratio}px`, height: `${height / ratio}px` });
     this.image = image;
-    this.isWipe = state.layout === "wipe";
+    this.isWipe = state.layout === "wipe" && state.mode !== "slice";
     const [label, gap] = [LABEL_HEIGHT, GAP].map((length) => Math.round(length * ratio));
     const cells = this.isWipe ? 1 : count;
 
@@ -86,9 +86,23 @@ export class Stage {
     if (pane < 0) return null;
     const inPane = { x: x - this.rectangles[pane].x, y: y - this.rectangles[pane].y };
     if (this.isWipe && inPane.x >= this.split) pane = 1;
-    const point = { x: (inPane.x - this.origin.x) / this.scale, y: (inPane.y - this.origin.y) / this.scale };
+    const point = this.pointIn(pane, { x, y });
     const inside = point.x >= 0 && point.y >= 0 && point.x < this.image.width && point.y < this.image.height;
     return { pane, inPane, point, inside };
+  }
+
+  // Where a canvas point is in the image of that pane, be it outside the pane.
+  pointIn(pane, { x, y }) {
+    const r = this.rectangles[pane];
+    return { x: (x - r.x - this.origin.x) / this.scale, y: (y - r.y - this.origin.y) / this.scale };
+  }
+
+  // A bitmap with a `region` holds only that part of the image, and perhaps shrunk.
+  drawPart(bitmap, part, left, top, scale) {
+    const region = bitmap.region ?? { x: 0, y: 0, w: bitmap.width, h: bitmap.height };
+    const [across, down] = [bitmap.width / region.w, bitmap.height / region.h];
+    const from = [(part.x - region.x) * across, (part.y - region.y) * down, part.w * across, part.h * down];
+    this.context.drawImage(bitmap, ...from, left + part.x * scale, top + part.y * scale, part.w * scale, part.h * scale);
   }
 
   draw(bitmaps, pointed, magnify) {
@@ -100,8 +114,7 @@ export class Stage {
       const [left, right] = !this.isWipe ? [0, r.w] : index ? [this.split, r.w] : [0, this.split];
       this.clipped(r.x + left, r.y, right - left, r.h, () => {
         context.imageSmoothingEnabled = scale < 1; // shrinking without it would invent patterns
-        const [x, y] = [r.x + origin.x + crop.x * scale, r.y + origin.y + crop.y * scale];
-        context.drawImage(bitmaps[index], crop.x, crop.y, crop.w, crop.h, x, y, crop.w * scale, crop.h * scale);
+        this.drawPart(bitmaps[index], crop, r.x + origin.x, r.y + origin.y, scale);
       });
     });
     if (this.isWipe) this.drawHandle();
@@ -122,7 +135,7 @@ export class Stage {
     const { context, ratio } = this;
     const scale = Math.max(Math.round(this.scale * 4), Math.round(6 * ratio));
     this.rectangles.forEach((r, index) => {
-      if (!bitmaps[index]) return;
+      if (!bitmaps[index] || bitmaps[index].region?.scale < 1) return; // those are not the frame's pixels
       const side = Math.min(Math.round(LOUPE_SIDE * ratio), r.w, r.h);
       // In a wipe the two sides' loupes stand next to each other.
       const [before, wide] = this.isWipe ? [side, 2 * side] : [side / 2, side];
@@ -134,7 +147,7 @@ export class Stage {
         context.fillStyle = BACKGROUND;
         context.fillRect(x, y, side, side);
         context.imageSmoothingEnabled = false;
-        context.drawImage(bitmaps[index], left, top, this.image.width * scale, this.image.height * scale);
+        this.drawPart(bitmaps[index], { x: 0, y: 0, w: this.image.width, h: this.image.height }, left, top, scale);
       });
       Object.assign(context, { strokeStyle: "#fff", lineWidth: ratio });
       context.strokeRect(x, y, side, side);

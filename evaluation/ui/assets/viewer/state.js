@@ -1,10 +1,13 @@
 // What the user has chosen, and its form in the address bar.
-const NUMBERS = ["frame", "zoom", "x", "y", "gain", "split", "a", "b"];
-const WORDS = ["layout", "view"];
+const NUMBERS = ["frame", "zoom", "x", "y", "gain", "split", "a", "b", "length"];
+const WORDS = ["mode", "layout", "view"];
+export const MODES = { frame: "Frame", loop: "Loop", slice: "Slice" };
+export const LENGTHS = [13, 25, 49, 97, 193];
 export const LAYOUTS = { grid: "Grid", wipe: "Wipe", flip: "Flip" };
 export const TRUTH = 0; // where a choice is between candidates, whose ids start at 1, and the truth
 
 export const DEFAULTS = Object.freeze({
+  mode: "frame",
   layout: "grid",
   view: "picture",
   show: null, // candidate ids; null lets the page choose
@@ -16,6 +19,8 @@ export const DEFAULTS = Object.freeze({
   y: null,
   gain: null,
   split: 0.5,
+  length: 25, // the most frames in a loop or a slice
+  line: null, // of the slice; null is across the middle
 });
 
 export function readAddress() {
@@ -27,6 +32,9 @@ export function readAddress() {
   }
   for (const name of WORDS) state[name] = query.get(name) ?? state[name];
   if (query.has("show")) state.show = query.get("show").split("-").map(Number);
+  if (/^\d+(-\d+){3}$/.test(query.get("line"))) state.line = query.get("line").split("-").map(Number);
+  if (!LENGTHS.includes(state.length)) state.length = DEFAULTS.length;
+  if (!Object.hasOwn(MODES, state.mode)) state.mode = DEFAULTS.mode;
   if (!Object.hasOwn(LAYOUTS, state.layout)) state.layout = DEFAULTS.layout;
   for (const name of ["zoom", "gain"]) if (!(state[name] > 0)) state[name] = null;
   return state;
