@@ -7,7 +7,6 @@ from rich.filesize import decimal
 
 from evaluation.records.request import Request
 from evaluation.runs.plan import bytes_to_fetch
-from evaluation.sources.factor import at_factor
 from evaluation.ui import blocks, footage, forms, run_list, services, uploads
 from evaluation.ui.choices import choose_request, offer_a_crop
 from evaluation.wording import count_of
@@ -30,8 +29,7 @@ with method_column, blocks.refusing("choice_error"):
     request = choose_request(sources)
 if sources and request:
     with footage_column, blocks.refusing("preview_error"):
-        seen = footage.preview(sources, request.yuv_size)
-        found = seen and at_factor(seen, request.factor)
+        found = footage.preview(request)
 
 with method_column:
     if found and request:

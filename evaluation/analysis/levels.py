@@ -48,7 +48,7 @@ def frames_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
     table["partial"] = is_partial[scored.index.get_indexer(pd.Index(table["dataset"])), columns]
     metrics = [metric.column for metric in results.metrics]
     details = ["soc", "crop", "flags", "arithmetic", "clipped", "motion", "counted", "partial"]
-    details += ["t", "t_rule", *_INPUTS]
+    details += ["t", "t_rule", *_INPUTS, "resize"]
     return table[
         ["run", "dataset", "sequence", "frame", *_WHO, *metrics, *_TIMES, *details, "candidate"]
     ]
@@ -91,7 +91,7 @@ def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
         table[name] = per_sequence(results, results.values[name], "median")
     table["motion"] = np.repeat(sequence_motion(results).to_numpy(), len(results.candidates))
     details = [*_TIMES, *_COUNTS, "motion", "width", "height", "soc", "crop", "arithmetic", "notes"]
-    details += _INPUTS
+    details += [*_INPUTS, "resize"]
     return table[["run", "dataset", "sequence", *_WHO, *scores, "baseline", *details, "candidate"]]
 
 
@@ -163,7 +163,8 @@ def _candidate_columns(results: Results) -> pd.DataFrame:
     rows = {
         id: {name: getattr(candidate, name) for name in ("run", *_WHO, "soc", "arithmetic")}
         | {"input": candidate.input}
-        | {"crop": size_text(results.runs[candidate.run].request.crop)}
+        | {"crop": results.runs[candidate.run].request.crop_text}
+        | {"resize": size_text(results.runs[candidate.run].request.resize)}
         | {"candidate": results.label_in_run(id)}
         for id, candidate in results.candidates.items()
     }
@@ -180,9 +181,12 @@ def _binned_rows(
     table = table.assign(
         dataset=results.datasets[0], baseline=table["id"].map(_baseline_labels(results, baseline))
     )
-    details = "baseline", "triplets", "arithmetic", "input", "candidate"
+    scored = results.is_scored.sum()
+    is_partial = {id: scored[id] < results.available(c) for id, c in results.candidates.items()}
+    table["partial"] = table["id"].map(is_partial)
+    details = ["baseline", "triplets", "arithmetic", "input", "partial", "crop", "resize"]
     scores = [metric.column + suffix for metric in results.metrics for suffix in ("", "_delta")]
-    return table[["run", "dataset", *bins, *_WHO, *scores, *details]]
+    return table[["run", "dataset", *bins, *_WHO, *scores, *details, "candidate"]]
 
 
 def _each_dataset(

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from evaluation.protocol.flags import COPY, REPEAT
-from evaluation.records.request import size_text
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import RunRecord
 
@@ -74,12 +73,12 @@ def match_footage(
 ) -> Matched:
     """`originals` are each run's sequences, and `triplets` the stored rows of all the runs."""
     matched, read = Matched(), _as_read(runs, originals, triplets)
-    has_several_crops = len({run.request.crop for run in runs.values()}) > 1
+    has_several_crops = len({run.request.framing for run in runs.values()}) > 1
     counts: dict[_Dataset, dict[int, int]] = defaultdict(dict)
     for (run_id, name), own in read.items():
         run = runs[run_id]
-        # Different crops are different pixels, so they must not share a table by their names.
-        crop = size_text(run.request.crop) if has_several_crops else ""
+        # Other crops or sizes are different pixels, so they must not share a table by their names.
+        crop = run.request.framing.removeprefix("cropped to ") if has_several_crops else ""
         title = f"{name} ({crop})" if crop else name
         free = [dataset for dataset in counts if run_id not in dataset.names]
         sharing = (dataset for dataset in free if any(map(dataset.find, own)))

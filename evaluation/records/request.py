@@ -77,6 +77,12 @@ class Request:
         return size_text(self.crop) + ("+{}+{}".format(*self.crop_at) if self.crop_at else "")
 
     @property
+    def framing(self) -> str:
+        """Such as `resized to 640x360, cropped to 64x64+0+8`. Empty for whole frames."""
+        steps = {"resized": size_text(self.resize), "cropped": self.crop_text}
+        return ", ".join(f"{step} to {text}" for step, text in steps.items() if text)
+
+    @property
     def input_paths(self) -> list[str]:
         """Every setting that may name a file which the run reads."""
         named = [path_after_name(item) for item in self.weights + self.imports]

@@ -20,6 +20,7 @@ from evaluation.records.inputs import CLEAN
 from evaluation.records.metric import MetricDescription
 from evaluation.workspace import Workspace
 
+_BESIDE_THE_MEANS = "time_ms", "triplets", "available", "partial", "resize"
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
@@ -118,7 +119,7 @@ def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
     groups: dict[str, list[str]] = {}
     for name in table.columns.drop([*keys, "candidate"]):
         is_metric = f"{name}_delta" in columns
-        is_headline = is_metric or name in ("time_ms", "triplets", "available", "partial")
+        is_headline = is_metric or name in _BESIDE_THE_MEANS
         difference = re.match(r".+_(delta|vs_fp32)", name)
         rest = "tails" if name.endswith(("_triplets", "_worst5", "db")) else "other"
         group = "means" if is_headline else difference[0] if difference else rest

@@ -80,7 +80,7 @@ def summary_grid(
         cells.append(Cell(number(row["time_ms"], 0 if row["time_ms"] >= 10 else 1), hint=hint))
         count = f"{row['scored']:,} / {row['available']:,}"
         style = "bad" if candidate.error else "warn" if row["partial"] else "quiet"
-        detail = "failed" if candidate.error else ""
+        detail = "failed" if candidate.error else results.runs[candidate.run].request.framing
         rows.append([*cells, Cell(count, detail, hint=candidate.error, style=style)])
     return Grid(columns, rows)
 
@@ -190,7 +190,13 @@ def heat_grid(
     counts = results.is_scored.any(axis=1).groupby(results.triplets["sequence"]).sum()
 
     motion_hint = "Mean movement between the two inputs, by DIS optical flow."
-    columns = [Column("Sequence"), Column("Motion", "px", motion_hint, numeric=True)]
+    framings = dict.fromkeys(
+        results.runs[c.run].request.framing for c in results.candidates.values()
+    )
+    columns = [
+        Column("Sequence", "; ".join(filter(None, framings))),
+        Column("Motion", "px", motion_hint, numeric=True),
+    ]
     for id, candidate in results.candidates.items():
         method, _, rest = results.labels[id].partition(" ")
         rest = "\n".join(filter(None, [rest, candidate.qualifier]))

@@ -19,7 +19,7 @@ from evaluation.analysis.results import Results
 from evaluation.candidates.inputs import Inputs, StreamInputs
 from evaluation.records.request import Size, size_text
 from evaluation.rounding import beside, share_text
-from evaluation.sources import find_sources
+from evaluation.sources import find_footage
 from evaluation.studies.lab import (
     Lab,
     Row,
@@ -96,7 +96,7 @@ def prealign(lab: Lab) -> Findings:
 def resolution(lab: Lab) -> Findings:
     full = lab.having(UNFOLDED, "anvil-s or anvil-m")
     flows = lab.having(next(iter(REDUCTIONS)), "rife, rife4 or ifrnet")
-    sizes = {s.size(lab.request.crop) for s in find_sources(lab.request.sources).sequences}
+    sizes = {s.size(lab.request.crop) for s in find_footage(lab.request).sequences}
     settings = _settings_that_shrink(sizes) if sizes else []  # the run refuses empty footage
     results = lab.run(methods=[*full, *_variants(flows, settings)])
     results, settings, notes = _where_shrunk(results)

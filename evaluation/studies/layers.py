@@ -21,6 +21,7 @@ from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames
 from evaluation.rounding import beside, share_text
 from evaluation.sources import find_sources
+from evaluation.sources.benchmarks import NONE
 from evaluation.sources.sequence import Sequence
 from evaluation.studies.lab import (
     Lab,
@@ -170,7 +171,7 @@ def _growth_sentence(stages: list[Row]) -> str:
 
 def mixed(lab: Lab) -> Findings:
     source = lab.request.calibrate or _SEARCH_SOURCE
-    searched = find_sources([source]).sequences
+    searched = find_sources([source], benchmark=NONE).sequences
     if _fingerprints(searched) & _fingerprints(find_sources(lab.request.sources).sequences):
         advice = f"See {option('calibrate')}."
         raise AnvilError(f"The search uses {source}, so the report needs other footage. {advice}")

@@ -23,7 +23,7 @@ from evaluation.report.inventory import next_steps
 from evaluation.sources.factor import FACTORS
 from evaluation.sources.sequence import Sequence
 from evaluation.ui import blocks, forms, inventory, uploads
-from evaluation.ui.footage import paths_in
+from evaluation.ui.footage import chosen_benchmark, paths_in
 from evaluation.ui.forms import kept
 
 _DEFAULT_LIMIT = 10
@@ -76,10 +76,15 @@ def choose_request(sources: list[str]) -> Request:
         **kept("metrics"),
     )
 
-    keys = "crop", "yuv_size", "calibrate", "own_weights", "own_networks"
-    with forms.extras("Crop, calibration, and your own weights or network", *keys):
+    keys = "resize", "crop", "yuv_size", "calibrate", "own_weights", "own_networks"
+    with forms.extras("Crop, calibration, resizing, and your own weights or network", *keys):
         with st.container(horizontal=True):
-            crop = st.text_input("Crop to the centre", placeholder="640x360", **kept("crop"))
+            hint = "Shrinks each frame by area, before the crop. It never enlarges."
+            resize = st.text_input("Resize", placeholder="960x540", help=hint, **kept("resize"))
+            hint = "To crop elsewhere, add the left and the top, as in 640x360+0+120."
+            crop = st.text_input(
+                "Crop to the centre", placeholder="640x360", help=hint, **kept("crop")
+            )
             yuv_size = st.text_input(
                 "Size of raw .yuv", placeholder="1920x1080", **kept("yuv_size")
             )
@@ -116,6 +121,8 @@ def choose_request(sources: list[str]) -> Request:
         factor=factor,
         compress=compress_words(split_list(compress)),
         overlays=overlays,
+        benchmark=chosen_benchmark(),
+        resize=resize.strip(),
         crop=crop.strip(),
         yuv_size=yuv_size.strip(),
         imports=imports,

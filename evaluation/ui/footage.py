@@ -11,22 +11,25 @@ from anvil.errors import AnvilError
 from anvil.images import thumbnail
 from anvil.system.cancellation import in_background
 from evaluation.layout import catalogue
-from evaluation.records.request import Size, unquoted
+from evaluation.records.request import Request, Size, unquoted
 from evaluation.report.grid import Card
 from evaluation.report.markup import data_uri
-from evaluation.sources import find_sources, vimeo
+from evaluation.sources import as_requested, find_sources, vimeo
+from evaluation.sources.benchmarks import BENCHMARKS, NONE
 from evaluation.sources.catalogued import (
     catalogue_names,
     catalogue_of,
     is_catalogued,
+    is_on_a_server,
     transfers,
     vimeo_path,
 )
 from evaluation.sources.clips import sample_path
-from evaluation.sources.locations import is_url, location, set_location
+from evaluation.sources.locations import location, set_location
 from evaluation.sources.sequence import Found, Sequence
 from evaluation.ui import blocks, forms, uploads
 from evaluation.ui.forms import kept
+from evaluation.wording import count_of
 
 _PREVIEWS = 6
 _MOMENT_SECONDS, _POLL_SECONDS = 1, 0.5
@@ -40,13 +43,16 @@ def choose_sources() -> list[str]:
         "Footage", kinds, default=_DATASET, required=True, **kept("footage_kind")
     )
     if kind == _PATH:
-        hint = "A video, a folder of frames or of videos, or a Vimeo90K tree or zip. One per line."
+        hint = "A video, a folder, a zip archive, a benchmark or a list of triplets. One per line."
         typed = st.text_area(
             "Paths", help=hint, placeholder="~/Videos/clip.mp4", height=68, **kept("footage_paths")
         )
+        _offer_benchmarks()
         return paths_in(typed)
     if kind == _UPLOAD:
-        return uploads.choose("footage", "Videos, a zip archive, or the frames of one sequence")
+        sent = uploads.choose("footage", "Videos, a zip archive, or the frames of one sequence")
+        _offer_benchmarks()
+        return sent
     label, offered = "Datasets or single clips", catalogue_names()
     names = st.multiselect(
         label, offered, ["sample"], select_all=False, wrap=True, **kept("datasets")
@@ -59,6 +65,20 @@ def choose_sources() -> list[str]:
             f"own copy, or take {vimeo.BENCHMARK} off the list."
         )
     return names
+
+
+def _offer_benchmarks() -> None:
+    hint = f"Read the folder by this published protocol. {NONE} reads it as ordinary footage."
+    names, usual = [*BENCHMARKS, NONE], "known by its layout"
+    st.selectbox(
+        "Benchmark", names, None, placeholder=usual, help=hint, width=260, **kept("benchmark")
+    )
+
+
+def chosen_benchmark() -> str | None:
+    """The field keeps its value while datasets are chosen by name, but does not act then."""
+    is_shown = st.session_state.get("footage_kind") in (_PATH, _UPLOAD)
+    return st.session_state.get("benchmark") if is_shown else None
 
 
 def choose_video() -> str | None:
@@ -122,16 +142,16 @@ def _download(name: str) -> None:
     bar.empty()
 
 
-def preview(sources: list[str], yuv_size: Size | None) -> Found | None:
+def preview(request: Request) -> Found | None:
     """Show what the sources hold. Nothing large is downloaded for that.
 
     None while a dataset's server has not answered. The page goes on, and is drawn again then.
     """
-    remote = tuple(filter(_is_remote, sources))
-    local = tuple(source for source in sources if source not in remote)
-    looks = [_look_on_this_machine(local, yuv_size)] if local else []
+    remote = tuple(filter(is_on_a_server, request.sources))
+    local = tuple(source for source in request.sources if source not in remote)
+    looks = [_look_on_this_machine(local, request.yuv_size, request.benchmark)] if local else []
     if remote:
-        asked = remote, location("xiph")
+        asked = remote, tuple(location(catalogue_of(source)) for source in remote)
         if not wait([future := _look_at_server(*asked)], _MOMENT_SECONDS).done:
             _await(future)
             return None
@@ -143,7 +163,7 @@ def preview(sources: list[str], yuv_size: Size | None) -> Found | None:
         found.include(part)
     cards = [card for _, some in looks for card in some][:_PREVIEWS]
     blocks.show("previews", "gallery", cards, 3)
-    unseen = len(found.sequences) - len(cards)
+    unseen, found = len(found.sequences) - len(cards), as_requested(found, request)
     more = [f"And {unseen:,} more."] if unseen else []
     notes = dict.fromkeys(note for sequence in found.sequences for note in sequence.notes)
     blocks.show("preview_notes", "notes", [*more, *notes])
@@ -152,29 +172,27 @@ def preview(sources: list[str], yuv_size: Size | None) -> Found | None:
     return found
 
 
-def _is_remote(source: str) -> bool:
-    return is_catalogued(source) and catalogue_of(source) == "xiph" and is_url(location("xiph"))
-
-
-def _look_on_this_machine(sources: tuple[str, ...], yuv_size: Size | None) -> _Look:
+def _look_on_this_machine(
+    sources: tuple[str, ...], yuv_size: Size | None, benchmark: str | None
+) -> _Look:
     """A user's files are read each time: no name, size or date proves that they are unchanged."""
     is_bundled = all(is_catalogued(s) and "url" not in catalogue(catalogue_of(s)) for s in sources)
     with st.spinner("Reading the footage"):
         look = _look_once if is_bundled or uploads.are_uploads(sources) else _look
-        return look(sources, yuv_size)
+        return look(sources, yuv_size, benchmark)
 
 
 @st.cache_resource(ttl=600, max_entries=4, show_spinner=False)
-def _look_once(sources: tuple[str, ...], yuv_size: Size | None) -> _Look:
+def _look_once(sources: tuple[str, ...], yuv_size: Size | None, benchmark: str | None) -> _Look:
     """For what comes with the app, and for uploads, whose paths hold a hash of their content."""
     with uploads.stored(sources):
-        return _look(sources, yuv_size)
+        return _look(sources, yuv_size, benchmark)
 
 
 @st.cache_resource(ttl=600, max_entries=4, show_spinner=False)
-def _look_at_server(sources: tuple[str, ...], place: str) -> Future[_Look]:
-    """`place` is here for the cache, as the same names mean other files once it changes."""
-    return in_background(partial(_look, sources, None))
+def _look_at_server(sources: tuple[str, ...], places: tuple[str, ...]) -> Future[_Look]:
+    """`places` are here for the cache, as the same names mean other files once they change."""
+    return in_background(partial(_look, sources, None, None))
 
 
 @st.fragment(run_every=_POLL_SECONDS)
@@ -184,8 +202,8 @@ def _await(future: Future[_Look]) -> None:
     st.caption("Reading the dataset. Start will be ready when that is done.")
 
 
-def _look(sources: tuple[str, ...], yuv_size: Size | None) -> _Look:
-    found = find_sources(sources, yuv_size)
+def _look(sources: tuple[str, ...], yuv_size: Size | None, benchmark: str | None) -> _Look:
+    found = find_sources(sources, yuv_size, benchmark)
     return found, [_card(sequence) for sequence in found.sequences[:_PREVIEWS]]
 
 
@@ -194,5 +212,5 @@ def _card(sequence: Sequence) -> Card:
     if not clip.bytes_to_fetch([sequence.first_frame]):
         with suppress(AnvilError):  # the run will report it
             image = data_uri(thumbnail(next(clip.read([sequence.first_frame]))))
-    count = "1 triplet" if sequence.available == 1 else f"{sequence.available:,} triplets"
+    count = count_of(sequence.available, "triplet" if sequence.factor == 2 else "span")
     return Card(image, sequence.name, f"{sequence.width}×{sequence.height} · {count}")
