@@ -137,8 +137,9 @@ def _delete(run: RunRecord) -> None:
 def _pack(run: RunRecord) -> None:
     workspace = services.workspace()
     st.caption(
-        f"One file with every score and vote of run {run.id}, and its frames. A colleague needs neither the "
-        "footage nor the weights to open it. Frames that have left the cache are made again."
+        f"One file with every score and vote of run {run.id}, and its frames. A colleague needs "
+        "neither the footage nor the weights to open it. Frames that have left the cache are made "
+        "again."
     )
     limit = st.number_input("Spans with frames, per sequence", 0, value=None, placeholder="all")
     hint = "With these, a colleague can vote even if the pack holds no other frames."

@@ -34,7 +34,7 @@ from evaluation.frames.views import (
     view_png,
     worst_region,
 )
-from evaluation.ui import services
+from evaluation.ui import blind_routes, services
 from evaluation.ui.background import Pictures
 from evaluation.uploads import by_name
 
@@ -197,6 +197,7 @@ ROUTES: list[BaseRoute] = [
     Route("/api/slice/{triplet:int}/{subject}/{view}.png", _explained(_slice)),
     Route("/api/worst/{triplet:int}", _explained(_worst)),
     Route("/api/video/{job:int}/{side}.mp4", _explained(_video)),
+    *blind_routes.ROUTES,
     Mount("/api/assets", StaticFiles(directory=ASSETS)),
 ]
 # Streamlit accepts any Host, which would let a web page read this one by DNS rebinding.

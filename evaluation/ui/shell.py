@@ -15,6 +15,7 @@ PAGES = {
     HOME: "Results",
     "sequences": "Sequences",
     "frames": "Frames",
+    "blind": "Blind test",
     "evaluate": "Evaluate",
     "quantisation": "Quantisation",
     "devices": "Devices",

@@ -1,0 +1,95 @@
+// The pairs that wait to be shown, fetched and decoded ahead. The first one is on show.
+const AHEAD = 3;
+const EXACT = { colorSpaceConversion: "none", premultiplyAlpha: "none" };
+const RETRY_MILLISECONDS = 1500;
+export const SIDES = ["left", "right"];
+
+export class Gone extends Error {}
+
+export class Pairs {
+  constructor(token, onChange) {
+    Object.assign(this, { token, onChange, ready: [], count: null, isExhausted: false, fault: null });
+  }
+
+  async fill() {
+    if (this.isFilling) return;
+    this.isFilling = true;
+    while (!this.isClosed && !this.isExhausted && this.ready.length < AHEAD) {
+      try {
+        const held = this.ready.map(({ id }) => id);
+        const { pair, count } = await this.send("next", { held });
+        this.count ??= count;
+        if (pair) this.add(await this.load(pair), "push");
+        // A pair that was still to be voted on may come again, as a repeat.
+        else if (held.length) break;
+        else this.isExhausted = true;
+        this.fault = null;
+      } catch (error) {
+        this.fault = error;
+        this.onChange();
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+      }
+      this.onChange();
+    }
+    this.isFilling = false;
+  }
+
+  async vote(pair, choice, seconds) {
+    try {
+      this.count = (await this.send("vote", { id: pair.id, choice, seconds })).count;
+      this.drop([pair]);
+    } catch (error) {
+      if (error instanceof Gone) this.drop(this.ready); // the app has been restarted
+      throw error;
+    } finally {
+      this.fill();
+    }
+  }
+
+  async undo(id) {
+    const { pair, count } = await this.send("undo", { id });
+    Object.assign(this, { count, isExhausted: false });
+    if (pair) this.add(await this.load(pair), "unshift");
+  }
+
+  close() {
+    this.isClosed = true;
+    this.drop(this.ready);
+  }
+
+  add(pair, where) {
+    if (this.ready.some(({ id }) => id === pair.id)) release(pair);
+    else this.ready[where](pair);
+  }
+
+  drop(pairs) {
+    this.ready = this.ready.filter((pair) => !pairs.includes(pair));
+    pairs.forEach(release);
+  }
+
+  // A loop comes as one picture, with its frames from top to bottom.
+  async load(pair) {
+    const cut = async (side) => {
+      const strip = await createImageBitmap(await (await this.fetch(`${pair.id}/${side}.png`)).blob(), EXACT);
+      const frame = (_, index) => createImageBitmap(strip, 0, index * pair.height, pair.width, pair.height, EXACT);
+      const frames = await Promise.all(Array.from({ length: strip.height / pair.height }, frame));
+      strip.close();
+      return frames;
+    };
+    return { ...pair, loops: await Promise.all(SIDES.map(cut)) };
+  }
+
+  async send(action, message) {
+    return (await this.fetch(action, { method: "POST", body: JSON.stringify(message) })).json();
+  }
+
+  async fetch(path, options) {
+    const reply = await fetch(new URL(`api/blind/${this.token}/${path}`, document.baseURI), options);
+    if (!reply.ok) throw reply.status === 404 ? new Gone() : new Error();
+    return reply;
+  }
+}
+
+function release(pair) {
+  pair.loops.flat().forEach((frame) => frame.close());
+}
