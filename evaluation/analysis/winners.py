@@ -5,7 +5,17 @@ from evaluation.records.metric import MetricDescription
 
 
 def disagreement(results: Results) -> list[str]:
-    """Return one sentence if every candidate is beaten in some metric, and otherwise none."""
+    """Return a sentence for each kind of input on which no candidate wins in every metric."""
+    sentences = []
+    for part in results.by_input():
+        subject = f"From {part.inputs[0]} inputs, the" if len(results.inputs) > 1 else "The"
+        if winners := _winners(part):
+            sentences.append(f"{subject} metrics disagree about the winner: {winners}.")
+    return sentences
+
+
+def _winners(results: Results) -> str:
+    """Say who wins in what, unless one candidate is beaten in none."""
     if len(parts := results.by_input()) > 1:
         return [f"From {p.inputs[0]} inputs: {text}" for p in parts for text in disagreement(p)]
     best, beaten = {}, set()
@@ -16,14 +26,13 @@ def disagreement(results: Results) -> list[str]:
             beaten |= set(means).difference(best[metric.label])
     winners = [id for ids in best.values() for id in ids]
     if not winners or not beaten.issuperset(winners):
-        return []
+        return ""
     won: dict[int, list[str]] = {}
     for label, ids in best.items():  # a tie goes to the one that wins most, to keep it short
         won.setdefault(max(ids, key=winners.count), []).append(label)
     (leader, first), *others = ((results.labels[id], _listed(x)) for id, x in won.items())
     rest = [f"{name} in {metrics}" for name, metrics in others]
-    clauses = "; ".join([f"{leader} has the best mean in {first}", *rest])
-    return [f"The metrics disagree about the winner: {clauses}."]
+    return "; ".join([f"{leader} has the best mean in {first}", *rest])
 
 
 def _means(results: Results, metric: MetricDescription) -> dict[int, float]:

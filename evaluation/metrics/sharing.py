@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from anvil.system.machine import total_memory
 from evaluation.protocol.span import Span
 
-ALLOWANCE_BYTES = 4.5e9
+ALLOWANCE_BYTES = 4.6e9
 _MOST_OF_MEMORY = 0.3
 _COPIES_OF_A_SPAN = 5
 """A run holds up to three spans, and one candidate's frames as arrays and as PNG files."""

@@ -111,6 +111,15 @@ def test_large_kernels_agree_at_every_remainder_of_their_stride(side, stride, pa
         assert_agrees(program, noise(20 + extra, 33 - extra), "ncnn")
 
 
+@pytest.mark.parametrize(("groups", "runtime"), [(16, "ncnn"), (4, "ONNX Runtime")])
+def test_of_grouped_convolutions_only_the_depthwise_are_translated(groups, runtime):
+    torch.manual_seed(0)
+    layers = torch.nn.Conv2d(3, 16, 1), torch.nn.Conv2d(16, 16, 3, 2, 1, groups=groups)
+    assert_agrees(
+        program_of(f"{groups} groups", torch.nn.Sequential(*layers)), noise(23, 18), runtime
+    )
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_a_warp_survives_a_flow_that_is_not_finite(value):
     inputs = noise(37, 17)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from evaluation import evaluate
 from evaluation.analysis.results import load_results
 from evaluation.analysis.winners import disagreement
 from tests.invented import add_run, network
@@ -45,3 +46,11 @@ def test_the_terminal_and_the_report_say_it(clip, cli, tmp_path):
     assert sentence in " ".join(done.out.split())
     assert cli("export", "-o", tmp_path / "report.html").status == 0
     assert sentence in (tmp_path / "report.html").read_text()
+
+
+def test_winners_are_sought_within_each_kind_of_input(clip, workspace):
+    evaluate(clip, methods="blend,repeat", metrics="psnr,flicker", compress="none,h264:20")
+    clean, compressed = disagreement(load_results(workspace, [1]))
+    assert clean.startswith("From clean inputs, the metrics disagree")
+    assert compressed.startswith("From h264:20 inputs, the metrics disagree")
+    assert "h264" not in clean

@@ -11,9 +11,10 @@ from anvil.errors import AnvilError
 from anvil.images import decode_image
 from evaluation import evaluate
 from evaluation.frames.remake import Frames
+from evaluation.frames.stretches import span_frames
 from evaluation.frames.views import view_png
 from evaluation.metrics import METRICS, tof
-from tests.helpers import pan, shared, write_video
+from tests.helpers import pan, peak_memory, shared, write_video
 from tests.plain_metrics import plain_psnr_div, plain_tof, span_of
 
 COLUMNS = ["psnr", "psnr_div", "tof", "ie", "ie_rms"]
@@ -99,3 +100,25 @@ def test_the_maps_show_what_was_scored(tmp_path, workspace):
         counted = np.square(maps["psnr_div"]).sum() / (255**2 / 10 ** (row["psnr_div"] / 10))
         assert counted == pytest.approx(round(counted), abs=1e-6)
         assert np.count_nonzero(maps["psnr_div"]) <= counted < maps["psnr_div"].size
+
+
+def test_compressed_inputs_count_as_the_candidates_own_ends(clip, workspace):
+    run = evaluate(clip, methods="repeat", metrics="tof,psnr_div", compress="h264:40", limit=1)
+    (row,), frames = run.frames.to_dict("records"), Frames(workspace)
+    truths, made = span_frames(frames, 1, "truth"), span_frames(frames, 1, 1)
+    assert not np.array_equal(made[-1], truths[-1])
+    assert row["tof"] == pytest.approx(plain_tof(truths, made, 1), rel=1e-5)
+    assert row["psnr_div"] == pytest.approx(plain_psnr_div(truths, made, 1), abs=1e-6)
+    drawn = decode_image(view_png(frames, 1, 1, "tof")) / 255 * METRICS["tof"].error_map.full
+    assert drawn.mean() == pytest.approx(row["tof"], abs=0.02)
+
+
+@pytest.mark.slow
+def test_memory_is_flat_over_a_clip_ten_times_as_long(tmp_path, alexnet):
+    """Each triplet's shared work takes megabytes, so keeping it would show."""
+    peaks, picture = [], pan(1, (384, 256))[0]
+    options = "--methods", "blend", "--metrics", "tof,flicker,psnr_div,lpips_alex"
+    for count in (3, 13, 121):  # the first run exports AlexNet, which takes memory of its own
+        frames = [np.roll(picture, 2 * index, 1) for index in range(count)]
+        peaks.append(peak_memory("run", write_video(tmp_path / f"{count}.mkv", frames), *options))
+    assert peaks[2] < 1.15 * peaks[1]
