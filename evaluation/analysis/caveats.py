@@ -111,7 +111,7 @@ def footage_caveats(results: Results) -> list[Notice]:
         notes.append(f"{rule}: {exact:,} here.")
     if any(run.request.overlays for run in results.runs.values()):
         notes.append("A logo, subtitles and a ticker are burnt into the footage, truth included.")
-    notices = list(map(Notice, notes + _crop_notes(results)))
+    notices = list(map(Notice, notes + _framing_notes(results) + _departures(results)))
     for dataset in results.datasets:
         part = results.of_dataset(dataset)
         scored = part.is_scored.sum()
@@ -128,13 +128,29 @@ def footage_caveats(results: Results) -> list[Notice]:
     return list(dict.fromkeys(notices))
 
 
-def _crop_notes(results: Results) -> list[str]:
+def _framing_notes(results: Results) -> list[str]:
     notes = []
     for run in results.runs.values():
-        crop, own = run.request.crop, results.sequences_of(run.id)
-        if crop and (sizes := sorted({sequence.size(crop) for sequence in own} - {crop})):
+        request, own = run.request, results.sequences_of(run.id)
+        # The centre of one's own clip has no published figure to be mistaken for.
+        is_plain = not (request.resize or request.crop_at or any(s.benchmark for s in own))
+        if request.framing and own and not is_plain:
+            whose = f"{run.label}'s" if len(results.runs) > 1 else "The"
             notes.append(
-                f"Footage that is smaller than the crop of {size_text(crop)} is not enlarged. Its "
-                f"scores and times are for {first_few(list(map(size_text, sizes)))}."
+                f"{whose} frames were {request.framing}, so the scores cannot be compared with "
+                "those of whole frames."
+            )
+        crop, resize = request.crop, request.resize
+        wanted = {crop} if crop else {resize, resize and resize[::-1]}
+        if (crop or resize) and (sizes := sorted({s.size(crop) for s in own} - wanted)):
+            step = f"the crop of {size_text(crop)}" if crop else size_text(resize)
+            notes.append(
+                f"Footage that is smaller than {step} is not enlarged. Its scores and times are "
+                f"for {first_few(list(map(size_text, sizes)))}."
             )
     return notes
+
+
+def _departures(results: Results) -> list[str]:
+    reasons = {s.dataset: s.departure for s in results.sequences.values() if s.departure}
+    return [f"This {name} is not the published set: {why}." for name, why in reasons.items()]

@@ -34,7 +34,10 @@ _DEFAULT_METHODS = ",".join(DEFAULT_METHODS)
 _DEVICES = ", ".join(
     f"{name}[:SERIAL]" if role == "phone" else name for name, (role, _) in DEVICE_KINDS.items()
 )
-_SOURCES_HELP = "Videos, folders, or: sample, synthetic, xiph, xiph-cif, xiph/CLIP, vimeo90k."
+_SOURCES_HELP = (
+    "Videos, folders, benchmarks, lists of triplets, or: sample, synthetic, xiph, xiph-cif, "
+    "xiph-2k, xiph-4k, vimeo90k, DATASET/CLIP."
+)
 _METHODS_HELP = (
     f"Any of {', '.join(METHODS)}; a variant such as anvil-s:centre; or your own FILE.onnx."
 )
@@ -232,7 +235,9 @@ def export(
 
 @commands.command()
 def fetch(
-    dataset: Annotated[str, Argument(description="xiph, xiph-cif, xiph/CLIP or vimeo90k.")],
+    dataset: Annotated[
+        str, Argument(description="xiph, xiph-cif, xiph-2k, xiph-4k, vimeo90k or DATASET/CLIP.")
+    ],
     place: Annotated[
         str | None, Option("--from", metavar="PATH|URL", description=_FROM_HELP)
     ] = None,
@@ -251,7 +256,7 @@ def fetch(
         raise AnvilError(f"{dataset} needs no download.")
     if place:
         set_location(name, place)
-        tell(f"{name} is now taken from {location(name)}")
+        tell(f"{dataset.partition('/')[0]} is now taken from {location(name)}")
         return
     if wanted := transfers(dataset):
         size = decimal(sum(transfer.total_bytes for transfer in wanted))
@@ -283,6 +288,8 @@ def study(
     weights: options.Weights = None,
     calibrate: options.Calibrate = None,
     limit: options.Limit = None,
+    benchmark: options.Benchmark = None,
+    resize: options.Resize = None,
     crop: options.Crop = None,
     budget: Annotated[float | None, takes("DB", _BUDGET_HELP, _BUDGETS)] = None,
     compress: Annotated[
@@ -295,7 +302,7 @@ def study(
     from evaluation.studies.lab import plan_study
 
     choices = sources or [], methods, weights, calibrate, limit, crop, budget, compress
-    record, workspace = plan_study(find_study(name), *choices), open_workspace()
+    record, workspace = plan_study(find_study(name), *choices, resize, benchmark), open_workspace()
     file = csv_output(csv, record.input_paths)
     carry_out_study(workspace, workspace.jobs.add(record), file)
 

@@ -51,7 +51,8 @@ Compress = Annotated[
 ]
 Overlays = Annotated[bool, flag("--overlays", "Burn in a logo, subtitles and a ticker.")]
 Benchmark = Annotated[
-    str | None, takes("NAME", "Read the folder as snu-film, x4k, gopro, ucf101 or middlebury.")
+    str | None,
+    takes("NAME", "Read the folder as snu-film, x4k, gopro, ucf101, middlebury or none."),
 ]
 Resize = Annotated[str | None, takes("WxH", "Shrink each frame by area, before anything else.")]
 Crop = Annotated[str | None, takes("WxH[+X+Y]", "Score only this part, or else the centre.")]

@@ -27,6 +27,7 @@ from evaluation.records.request import Names, Paths, PathText, Size, parse_reque
 from evaluation.rounding import beside, decimals_for
 from evaluation.runs.plan import make_plan, normalised
 from evaluation.runs.runner import execute, store
+from evaluation.sources.benchmarks import NONE
 from evaluation.studies import DEFAULT_BUDGET_DB, Study, find_study
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
@@ -46,6 +47,8 @@ def plan_study(
     crop: str | Size | None = None,
     budget_db: float | None = None,
     compress: Names | None = None,
+    resize: str | Size | None = None,
+    benchmark: str | None = None,
 ) -> StudyRecord:
     if compress and not study.compress:
         raise AnvilError(f"The study {study.name} does not take {option('compress')}.")
@@ -64,6 +67,8 @@ def plan_study(
         weights=weights,
         calibrate=calibrate,
         limit=limit,
+        benchmark=benchmark,
+        resize=resize,
         crop=crop,
         compress=compress or study.compress,
     )
@@ -99,6 +104,8 @@ class Lab:
 
     def run(self, **changes: Any) -> Results:
         """Carry out the study's request, with these changes, as an ordinary run."""
+        if "sources" in changes:  # these describe the user's footage, and no other
+            changes = {"resize": None, "crop_at": None, "benchmark": NONE} | changes
         request, study = replace(self.request, **changes), self._context.job
         if request.precisions == ["fp32"]:
             request = replace(request, calibrate=None)

@@ -69,6 +69,7 @@ def _form(study: Study) -> None:
             width=170,
             **kept("study_limit"),
         )
+        resize = st.text_input("Resize", placeholder="960x540", width=110, **kept("study_resize"))
         crop = st.text_input("Crop", placeholder="640x360", width=110, **kept("study_crop"))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         own = st.text_input(
@@ -92,7 +93,8 @@ def _form(study: Study) -> None:
             if not (names := list(map(unquoted, split_list(methods)))):
                 raise AnvilError(f"Name at least one method, such as {study.methods}.")
             networks = names, [weights, *paths_in(own)], unquoted(calibrate)
-            asked = study, paths_in(source), *networks, limit, crop.strip(), budget, compress
+            rest = crop.strip(), budget, compress, resize.strip()
+            asked = study, paths_in(source), *networks, limit, *rest
             started = forms.start_once(asked, lambda: services.start_job(plan_study(*asked)))
             st.query_params["result"] = str(started.id)
             st.rerun()
