@@ -42,7 +42,7 @@ _METHODS_HELP = (
     f"Any of {', '.join(METHODS)}; a variant such as anvil-s:centre; or your own FILE.onnx."
 )
 _PRECISIONS_HELP = "Any of fp32, fp16, int8 and int8:SCHEME."
-_METRICS_HELP = "Such as psnr, ssim, lpips, psnr_y or vmaf. A name that is unknown lists them all."
+_METRICS_HELP = "Such as psnr, ssim, lpips, dists, tof or flicker. An unknown name lists them all."
 _CANDIDATE_HELP = (
     "What a tool made of the truth's even frames: the doubled-rate video, or the interpolated "
     "frames alone, as a video or a folder. May be repeated."
