@@ -39,7 +39,8 @@ _SOURCES_HELP = (
     "xiph-2k, xiph-4k, vimeo90k, DATASET/CLIP."
 )
 _METHODS_HELP = (
-    f"Any of {', '.join(METHODS)}; a variant such as anvil-s:centre; or your own FILE.onnx."
+    f"Any of {', '.join(METHODS)}; a variant such as anvil-s:centre; or your own "
+    "FILE.py:NAME, package.module:NAME or FILE.onnx."
 )
 _PRECISIONS_HELP = "Any of fp32, fp16, int8 and int8:SCHEME."
 _METRICS_HELP = "Such as psnr, ssim, lpips, dists, tof or flicker. An unknown name lists them all."

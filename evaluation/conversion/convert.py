@@ -97,7 +97,8 @@ def store_conversion(workspace: Workspace, asked: Conversion) -> Conversion:
     choices = asked.choices
     if not 0 <= choices.crf <= 51:
         raise AnvilError(f"The CRF is {choices.crf:g}; it must be from 0 to 51.")
-    (method,), weights = method_words([choices.method]), parse_weights(choices.weights).words
+    (method,) = method_words([choices.method])
+    weights = parse_weights(choices.weights, [method]).words
     calibrate = choices.calibrate and source_word(choices.calibrate)
     choices = replace(choices, method=method, weights=weights, calibrate=calibrate)
     new = Conversion(str(absolute(asked.source)), choices, asked.output, asked.overwrite)

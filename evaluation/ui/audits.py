@@ -5,6 +5,8 @@ from functools import lru_cache
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from anvil.errors import AnvilError
+from anvil.methods.user import method_reference
 from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.audit import BYTES_PER_VALUE, Audit, audit
 from evaluation.profiling.plan import networks_to_profile, profile_request
@@ -18,6 +20,7 @@ from evaluation.ui import address, blocks, profiling
 _PROFILE_HINT = (
     "Times each type of operator with ONNX Runtime's profiler, in four runs of each network."
 )
+_CODE_HINT = "Imports your code as it is now, and exports its graph."
 
 
 def show_audits(controls: DeltaGenerator) -> None:
@@ -26,7 +29,20 @@ def show_audits(controls: DeltaGenerator) -> None:
         titles = {name: name.upper() for name in BYTES_PER_VALUE}
         precision = address.select("Traffic in", "traffic", titles, DEFAULT_PRECISION, width=95)
     methods, weights, size = choice.checked()
-    networks = networks_to_profile(methods, weights)
+    has_code = any(map(method_reference, methods))
+    with controls:
+        is_asked = has_code and st.button("Run your code", type="primary", help=_CODE_HINT)
+    # What the click found is only shown again, since drawing the page must never run the code.
+    asked = methods, weights, size, precision
+    if is_asked or not has_code:
+        with st.spinner("Reading the graph"):
+            networks = networks_to_profile(methods, weights)
+            found = [_audit_or_fault(candidate, size, precision) for candidate in networks]
+        st.session_state["audited"] = asked, found
+    audited, found = st.session_state.get("audited", (None, []))
+    if audited != asked:
+        blocks.say("code_not_run", ["An audit has to run your code. Press “Run your code”."])
+        return
     made = [m for m in profiling.stored() if m.request.kind == "profile" and m.request.size == size]
     newest = {_network(t): t for m in reversed(made) for t in m.candidates if t.profile_ms}
     with controls:
@@ -39,16 +55,24 @@ def show_audits(controls: DeltaGenerator) -> None:
             profiling.show_progress(made[0])
 
     audits = []
-    for number, candidate in enumerate(networks):
+    for number, one in enumerate(found):
         with blocks.refusing(f"audit_error_{number}"):
-            with st.spinner("Reading the graph"):
-                audits.append(_audit(to_json(candidate), size, precision))
-            _show(number, audits[-1], newest.get(_network(audits[-1].candidate)))
-    profiles = [timed for found in audits if (timed := newest.get(_network(found.candidate)))]
+            if isinstance(one, AnvilError):
+                raise one
+            audits.append(one)
+            _show(number, one, newest.get(_network(one.candidate)))
+    profiles = [timed for one in audits if (timed := newest.get(_network(one.candidate)))]
     with controls:
         blocks.download_csv("operators", lambda: operators.audit_frame(audits, profiles))
     notes = operators.profile_notes(profiles)
     blocks.show("audit_notes", "notes", [*operators.audit_notes(), *notes])
+
+
+def _audit_or_fault(candidate: Candidate, size: Size, precision: str) -> Audit | AnvilError:
+    try:
+        return _audit(to_json(candidate), size, precision)
+    except AnvilError as error:
+        return error
 
 
 @lru_cache(maxsize=64)
@@ -58,6 +82,8 @@ def _audit(candidate: str, size: Size, precision: str) -> Audit:
 
 def _network(candidate: Candidate) -> tuple[str, str]:
     """What a profile depends on. Weights do not change it, but a user's graph may be edited."""
+    if module := candidate.origin.module:
+        return candidate.title, module.hashes.key
     return candidate.title, candidate.weights_sha256 if candidate.origin.graph else ""
 
 

@@ -15,6 +15,7 @@ from evaluation.jobs import J
 from evaluation.records.job import Job
 from evaluation.ui import services
 
+OWN_NETWORKS = "~/models/mine.py:Net\n~/models/mine.onnx"
 _DOUBLE_CLICK_SECONDS = 2
 _DIALOG = "dialog_is_open"
 _making_memory = Lock()

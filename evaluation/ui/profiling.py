@@ -63,7 +63,7 @@ def choose_networks_and_size() -> Choice:
     count = sum(map(len, own))
     with st.popover(f"Your own ({count})" if count else "Your own", key="fit_menu"):
         graphs = st.text_area(
-            "Your networks", placeholder="~/models/mine.onnx", height=68, **kept("fit_graphs")
+            "Your networks", placeholder=forms.OWN_NETWORKS, height=68, **kept("fit_graphs")
         )
         weights = st.text_area(
             "Your weights", placeholder="rife4=~/flownet.pkl", height=68, **kept("fit_weights")
