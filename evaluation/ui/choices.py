@@ -9,13 +9,14 @@ from anvil.devices import CPU, describe_device
 from anvil.devices.base import Device
 from anvil.errors import AnvilError
 from anvil.methods import DEFAULT_METHODS, NETWORKS, Method, all_methods, parse_method
-from anvil.methods.onnx_file import is_graph_file
 from anvil.models.networks import Network
 from anvil.quantisation.schemes import PRECISIONS
 from anvil.system.cancellation import in_background
+from anvil.system.usercode.references import METHOD_PLUGINS, METRIC_PLUGINS, installed_plugins
 from anvil.weights import can_be_had, has_starter
 from evaluation.candidates.assignment import QUICK_CROP, Assignment, has_npu
 from evaluation.candidates.kinds import compress_words
+from evaluation.candidates.resolve import is_built_in
 from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.metrics import default_choices, metric_choices
 from evaluation.records.request import Request, parse_request, size_text, split_list
@@ -28,6 +29,7 @@ from evaluation.ui.forms import kept
 
 _DEFAULT_LIMIT = 10
 _HUB_SECONDS = 0.3
+_CODE_HINT = "One a line, as FILE.py:NAME or package.module:NAME. Code runs when you press Start."
 _WEIGHTS_HINT = "auto takes the official weights if all can be downloaded, else the starter ones."
 
 
@@ -39,6 +41,7 @@ def choose_request(sources: list[str]) -> Request:
     # Each set of options is a widget of its own, so that no refused choice lingers.
     key = "methods" if len(offered) == len(ready) else f"methods_{device_name}"
     usual = [name for name in DEFAULT_METHODS if name in offered]
+    offered = list(dict.fromkeys([*offered, *installed_plugins(METHOD_PLUGINS)]))
     methods = st.multiselect("Methods", offered, usual, select_all=False, wrap=True, **kept(key))
     refusals |= {name: device.precision_refusal(name) for name in PRECISIONS}
     possible = [name for name in PRECISIONS if not refusals[name]]
@@ -69,14 +72,14 @@ def choose_request(sources: list[str]) -> Request:
         overlays = st.checkbox("Overlays", help=hint, **kept("overlays"))
     metrics = st.multiselect(
         "Metrics",
-        metric_choices(),
+        dict.fromkeys([*metric_choices(), *installed_plugins(METRIC_PLUGINS)]),
         default_choices(),
         select_all=False,
         wrap=True,
         **kept("metrics"),
     )
 
-    keys = "resize", "crop", "yuv_size", "calibrate", "own_weights", "own_networks"
+    keys = "resize", "crop", "yuv_size", "calibrate", "own_weights", "own_networks", "own_metrics"
     with forms.extras("Crop, calibration, resizing, and your own weights or network", *keys):
         with st.container(horizontal=True):
             hint = "Shrinks each frame by area, before the crop. It never enlarges."
@@ -100,8 +103,20 @@ def choose_request(sources: list[str]) -> Request:
             **kept("own_weights"),
         )
         graphs = st.text_area(
-            "Your networks", placeholder="~/models/mine.onnx", height=68, **kept("own_networks")
+            "Your networks",
+            placeholder=forms.OWN_NETWORKS,
+            help=f"ONNX files, or torch modules and functions. {_CODE_HINT}",
+            height=68,
+            **kept("own_networks"),
         )
+        own_metrics = st.text_area(
+            "Your metrics",
+            placeholder="~/metrics.py:edge_error",
+            help=f"Functions of the true and the made frame. {_CODE_HINT}",
+            height=68,
+            **kept("own_metrics"),
+        )
+        metrics = [*metrics, *paths_in(own_metrics)]
     keys_of_imports = "imports", "offset", uploads.field_key("result")
     with forms.extras("Score another tool's result", *keys_of_imports):
         imports, offset = _choose_imports()
@@ -170,7 +185,7 @@ def offer_a_crop(request: Request, sequences: list[Sequence]) -> None:
     for name in request.methods:
         # A file's network is not read just for this: it counts as the slowest kind.
         unread = Network(name, None, 1, "zeros", ("frame",))
-        if network := unread if is_graph_file(name) else parse_method(name).network:
+        if network := parse_method(name).network if is_built_in(name) else unread:
             assignment.places(network)
     if wait := assignment.wait(sequences):
         blocks.say("wait", [wait], "warning")
