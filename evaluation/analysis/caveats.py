@@ -12,7 +12,6 @@ from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics import METRICS
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.protocol.flags import COPY, CUT, REPEAT, UNEVEN
-from evaluation.records.candidate import IMPORTED
 from evaluation.records.request import size_text
 from evaluation.wording import first_few
 
@@ -53,9 +52,9 @@ def method_caveats(results: Results) -> list[Notice]:
         notes += user_caveats(candidate)
         if candidate.weights == "mirror":
             notes.append(f"The weights of {candidate.method} are a third party's copy.")
-        if candidate.device == IMPORTED:
+        if candidate.is_imported:
             notes.append("An imported result's scores include any compression of its file.")
-        else:
+        elif not candidate.is_given:
             arithmetic = describe_device(candidate.device).arithmetic(candidate.precision)
             if not arithmetic.is_native:
                 notes.append(arithmetic.explanation)

@@ -14,7 +14,7 @@ from evaluation.analysis.matching import Matched, flag_copies, match_footage
 from evaluation.candidates.lineage.caveats import training_words
 from evaluation.metrics import metric_choices
 from evaluation.metrics.psnr import PSNR
-from evaluation.records.candidate import IMPORTED, Candidate
+from evaluation.records.candidate import Candidate
 from evaluation.records.inputs import INPUT_COLUMNS
 from evaluation.records.metric import MetricDescription
 from evaluation.sources.sequence import Sequence
@@ -244,7 +244,7 @@ def _labels(candidates: dict[int, Candidate]) -> dict[int, str]:
         words = [candidate.method]
         if candidate.has_network:
             words.append(candidate.precision)
-        if len({other.device for other in kin}) > 1 or candidate.device == IMPORTED:
+        if len({other.device for other in kin}) > 1 or candidate.is_given:
             words.append(f"({candidate.device})")
         if len(files := {other.weights_sha256 for other in kin if other.weights}) > 1:
             is_ambiguous = len({other.weights for other in kin}) < len(files)

@@ -26,8 +26,8 @@ def for_each_input(
     """Repeat the candidates for each of `compress_words`, and say which are not repeated."""
     if not compress:
         return candidates, []
-    imported = [candidate for candidate in candidates if candidate.origin.imported]
-    own = [candidate for candidate in candidates if not candidate.origin.imported]
+    imported = [candidate for candidate in candidates if candidate.is_imported]
+    own = [candidate for candidate in candidates if not candidate.is_imported]
     if not own:
         raise AnvilError(
             f"{_IMPORTS} Leave out {option('compress')}, or run the program with {option('tool')}."

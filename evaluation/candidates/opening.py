@@ -5,21 +5,21 @@ from abc import ABC, abstractmethod
 from anvil.devices import find_device
 from anvil.devices.base import Device
 from anvil.errors import AnvilError
-from anvil.images import Image, centre_crop, pixel_digest
+from anvil.images import Image, pixel_digest
 from anvil.methods.interpolator import Interpolator
 from anvil.methods.made import Made
 from anvil.motion.pair import Pair
 from anvil.quantisation.calibration import Calibration
 from anvil.system.cache import digest_of
 from evaluation.candidates.calibration import open_calibration
-from evaluation.candidates.inputs import Cursor, Inputs, SharedInputs
+from evaluation.candidates.given import GivenFrames, ImportedFrames
+from evaluation.candidates.inputs import Inputs, SharedInputs
+from evaluation.candidates.tools import open_tool
 from evaluation.candidates.weights import method_of, weights_of
 from evaluation.protocol import PREALIGNMENTS_SINCE, PROTOCOL_VERSION
 from evaluation.protocol.span import Span
-from evaluation.records.candidate import Candidate, Details, Imported
+from evaluation.records.candidate import Candidate, Details
 from evaluation.records.request import Size
-from evaluation.sources.clips import open_clip
-from evaluation.sources.imported import mark
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import RunRecord
 
@@ -96,11 +96,16 @@ def open_candidate(
     candidate: Candidate, run: RunRecord, workers: int = 1, shared: SharedInputs | None = None
 ) -> OpenCandidate:
     """Candidates that are given the same `shared` must be asked for the same spans, in step."""
-    if imported := candidate.origin.imported:
-        return _OpenImport(imported, run.request.crop)
+    if candidate.is_imported:
+        return _OpenGiven(ImportedFrames(candidate, run.request.crop))
+    shared = shared or SharedInputs(run.request.crop)
+    if tool := candidate.origin.tool:
+        given = _OpenGiven(open_tool(tool))
+        given.inputs = shared.of_kind(candidate.input)
+        return given
     opened = _OpenMethod(interpolator_of_run(candidate, run, workers))
     stream = opened.interpolator.method.stream
-    opened.inputs = (shared or SharedInputs(run.request.crop)).of_kind(candidate.input, stream)
+    opened.inputs = shared.of_kind(candidate.input, stream)
     return opened
 
 
@@ -131,40 +136,37 @@ class _OpenMethod(OpenCandidate):
         return self.interpolator.key(span.pair.size)
 
 
-class _OpenImport(OpenCandidate):
-    """Imports are lined up for factor 2 alone, so each of their spans has one hidden frame."""
+class _OpenGiven(OpenCandidate):
+    """An imported result or a tool. The inputs that it passes through are its own."""
 
     can_remake = False
 
-    def __init__(self, imported: Imported, crop: Size | None) -> None:
-        self._imported, self._crop = imported, crop
-        self._clip = open_clip(imported.address)
-        self._cursor: Cursor[Image] = Cursor(())
-        self._checked: int | None = None
+    def __init__(self, frames: GivenFrames) -> None:
+        self._frames = frames
+        self._latest: tuple[int, list[Image]] | None = None
 
     def expect(self, sequence: Sequence, frames: list[int]) -> None:
-        indices = [self._imported.index(frame) for frame in frames]
-        if max(indices) >= self._clip.info.frame_count:
-            path = self._imported.address.path
-            raise AnvilError(f"{path}: it has lost frames since this run began.")
-        self._cursor = Cursor(zip(indices, self._clip.read(indices), strict=True))
-        self._checked = None
+        super().expect(sequence, frames)
+        self._frames.expect(sequence, frames, self.inputs)
+        self._latest = None
+
+    def pair(self, span: Span) -> Pair:
+        first, *_, last = self._shown(span)
+        return Pair(first, last)
 
     def given(self, span: Span) -> list[Image]:
-        return [self.make(span, frame).frame for frame in span.hidden]
+        return self._shown(span)[1:-1]
 
     def make(self, span: Span, frame: int) -> Made:
-        imported, index = self._imported, self._imported.index(frame)
-        image = self._cursor.at(index)
-        # The tool may be writing over its result while the run reads it.
-        if imported.marks and index != self._checked and mark(image) != imported.mark_at(index):
-            raise AnvilError(f"{imported.address.path}: it has changed since this run began.")
-        self._checked = index
-        return Made(centre_crop(image, self._crop))
+        return Made(self._shown(span)[frame - span.start])
 
     def details(self, size: Size) -> Details:
-        holds = "the doubled-rate video" if self._imported.doubled else "the made frames only"
-        return {"imported from": self._imported.address.path, "read as": holds}
+        return self._frames.details()
 
     def _identity(self, span: Span) -> object:
-        return pixel_digest(*self.given(span))
+        return pixel_digest(*self._shown(span))
+
+    def _shown(self, span: Span) -> list[Image]:
+        if self._latest is None or self._latest[0] != span.start:
+            self._latest = span.start, self._frames.shown(span, self.inputs.pair(span))
+        return self._latest[1]

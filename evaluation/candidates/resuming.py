@@ -9,13 +9,18 @@ from anvil.images import centre_crop
 from anvil.video.clip import Clip
 from evaluation.records.candidate import Candidate, Imported
 from evaluation.sources.clips import open_clip
-from evaluation.sources.imported import check_import
+from evaluation.sources.importing import check_import, named
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
 
 
 def check_imports(workspace: Workspace, run: RunRecord) -> None:
+    """A whole dataset's results, and tools, are compared as they are read, and fail alone."""
     for candidate in workspace.candidates(run.id):
+        # A tool that crashed before its first score may have been mended.
+        if (tool := candidate.origin.tool) and not len(workspace.scores.values(candidate.id)):
+            mended = replace(candidate.origin, tool=tool.as_it_is_now())
+            workspace.save_candidate(replace(candidate, origin=mended))
         if imported := candidate.origin.imported:
             try:
                 _check(workspace, run, candidate, imported)
@@ -31,7 +36,8 @@ def _check(workspace: Workspace, run: RunRecord, candidate: Candidate, stored: I
     except AnvilError:
         return  # it fails alone when the run opens it, and the other candidates go on
     (truth,) = workspace.sequences(run.id).values()
-    now = check_import(stored.address, truth, stored.offset)
+    with named(stored.address.path):
+        now = check_import(stored.address, truth, stored.offset)
     if now == stored:
         return
     if stored.marks or not _has_scored_frames(workspace, run, candidate, now, clip):

@@ -82,7 +82,7 @@ class Frames:
         """
         if candidate.is_unpacked:
             return "A pack holds neither footage nor weights."
-        if is_kept and not candidate.origin.imported:
+        if is_kept and not candidate.is_imported:
             return f"The frames of {candidate.title} are made only by a run."
         return None
 
@@ -187,7 +187,7 @@ class Frames:
         candidate = self.workspace.candidate(candidate_id)
         if candidate.is_unpacked:
             raise AnvilError(_NOT_IN_THE_PACK)
-        if candidate.origin.module:
+        if candidate.origin.module or candidate.origin.tool:
             raise AnvilError(
                 f"This frame of {candidate.method} is not stored, and your code is never run just "
                 "to show one. Repeat the run to make it."

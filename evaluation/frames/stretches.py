@@ -98,7 +98,7 @@ class Track:
             self._anchor, score = frames.scored(triplet, self._candidate)
             self._is_kept = self._store.is_kept(score.key)
             candidate = frames.workspace.candidate(self._candidate)
-            self._is_imported = candidate.origin.imported is not None
+            self._is_imported = candidate.is_imported
             self._is_compressed = candidate.input != CLEAN
             self.why_only_stored = frames.why_not_made(candidate, self._is_kept)
         self._shift = self._anchor.frame - asked.frame

@@ -19,13 +19,13 @@ from evaluation.frames.remake import Frames, Subject, decoded
 from evaluation.frames.stretches import Track
 from evaluation.metrics import METRICS
 from evaluation.metrics.base import ErrorMap
-from evaluation.records.candidate import IMPORTED, Candidate
+from evaluation.records.candidate import Candidate
 
 PICTURE, THUMBNAIL, ERROR = "picture", "thumbnail", "error"
 
 
 def offered_intermediates(candidate: Candidate) -> list[str]:
-    if candidate.device == IMPORTED or candidate.origin.graph or candidate.is_unpacked:
+    if candidate.is_given or candidate.origin.graph or candidate.is_unpacked:
         return []
     if candidate.origin.module:
         return []

@@ -25,6 +25,7 @@ PACK_FORMAT = 3
 SUFFIX = ".anvilpack"
 MARKER, MANIFEST = "anvil-eval-pack.json", "run.json"
 MAX_MANIFEST_BYTES = 256 << 20
+_LOCAL_DETAILS = "imported from", "command", "run in"
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def detached(plan: Plan) -> Plan:
     have been written by anything.
     """
     setup = replace(plan.setup, calibration=None, study="", user_metrics=[])
-    sequences = [replace(sequence, address=Address()) for sequence in plan.sequences]
+    sequences = [replace(sequence, address=Address(), imports={}) for sequence in plan.sequences]
     return Plan(_request(plan.request), setup, sequences, list(map(_candidate, plan.candidates)))
 
 
@@ -107,6 +108,8 @@ def _request(request: Request) -> Request:
         metrics=[_file_name(metric) for metric in request.metrics],
         weights=named(request.weights),
         imports=named(request.imports),
+        tools=[f"{item.partition('=')[0]}=COMMAND" for item in request.tools],
+        tools_folder=None,
         calibrate=request.calibrate and _file_name(request.calibrate),
     )
 
@@ -122,5 +125,5 @@ def _candidate(candidate: Candidate) -> Candidate:
     """Keep of its origin only whether it has a network, which tells it from a baseline."""
     asked = candidate.origin.weights
     origin = Origin(asked if asked in (*WEIGHT_POLICIES, None) else "")
-    details = {name: text for name, text in candidate.details.items() if name != "imported from"}
+    details = {name: text for name, text in candidate.details.items() if name not in _LOCAL_DETAILS}
     return replace(candidate, origin=origin, details=details, is_unpacked=True, id=0, run=0)

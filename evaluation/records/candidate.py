@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from anvil.models.user import UserModule
 from evaluation.records.address import Address
 from evaluation.records.inputs import CLEAN
+from evaluation.records.tool import Tool
 
 IMPORTED = "imported"
 """The device of a candidate whose frames another tool made."""
+TOOL = "tool"
+"""The device of a user's program."""
 
 OWN_WEIGHTS, RANDOM_WEIGHTS = "own", "random"
 """The weights of a user's code that was given no checkpoint: its own, or a random start."""
@@ -29,6 +32,19 @@ class Imported:
     offset: int
     marks: str = ""
     """A short hash of each frame as it was checked, end to end. Older runs have none."""
+    factor: int = 2
+
+    @property
+    def place(self) -> str:
+        """Its file or folder."""
+        inside = os.path.commonpath(self.address.names) if self.address.names else ""
+        return os.path.normpath(os.path.join(self.address.path, inside))
+
+    @property
+    def form(self) -> str:
+        if not self.doubled:
+            return "the made frames only"
+        return "the doubled-rate video" if self.factor == 2 else "the full-rate video"
 
     @property
     def count(self) -> int:
@@ -39,7 +55,11 @@ class Imported:
 
     def index(self, frame: int) -> int:
         """Where it keeps its version of that frame of the truth."""
-        return (frame if self.doubled else frame // 2) + self.offset
+        return (frame if self.doubled else frame - 1 - frame // self.factor) + self.offset
+
+    def holds(self, frame: int) -> bool:
+        is_made = frame % self.factor > 0
+        return (is_made or self.doubled) and 0 <= self.index(frame) < self.count
 
 
 @dataclass(frozen=True)
@@ -51,6 +71,9 @@ class Origin:
     graph: bool = False
     """Whether that path is the user's ONNX file, which is the network as well as its weights."""
     imported: Imported | None = None
+    mirror: str | None = None
+    """A folder of results for a whole dataset. Each sequence then has its own `Imported`."""
+    tool: Tool | None = None
     module: UserModule | None = None
     """The user's own Python code. `weights` is then a path, or empty."""
 
@@ -103,5 +126,14 @@ class Candidate:
         return self.method, self.weights_sha256, self.precision, self.device, self.soc
 
     @property
+    def is_imported(self) -> bool:
+        return self.device == IMPORTED
+
+    @property
+    def is_given(self) -> bool:
+        """Whether other software makes its frames, so that it has no method or device of ours."""
+        return self.device in (IMPORTED, TOOL)
+
+    @property
     def is_baseline(self) -> bool:
-        return not self.has_network and self.device != IMPORTED
+        return not self.has_network and not self.is_given

@@ -55,7 +55,7 @@ class Request:
     crop: Size | None = None
     yuv_size: Size | None = None
     imports: list[str] = field(default_factory=list)
-    """Other tools' results for the one source, each as `NAME=PATH`."""
+    """Other tools' results for the sources, each as `NAME=PATH`."""
     offset: int = 0
     """How many frames late the imported results are."""
     soc: str | None = None
@@ -69,6 +69,8 @@ class Request:
     """The kinds of input: `none`, or `CODEC:CRF`. Empty for clean inputs alone."""
     tools: list[str] = field(default_factory=list)
     """Programs that serve as methods, each as `NAME=COMMAND`."""
+    tools_folder: str | None = None
+    """Where they are run. Planning sets it to the working folder."""
     overlays: bool = False
     """Whether a logo, subtitles and a ticker are burnt into the footage."""
 

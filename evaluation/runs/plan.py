@@ -1,5 +1,6 @@
 """Turning a request into a plan. All that can be checked before a run starts is checked here."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 
@@ -15,16 +16,17 @@ from evaluation.candidates.calibration import plan_calibration
 from evaluation.candidates.kinds import compress_words, for_each_input
 from evaluation.candidates.lineage.overlap import note_training
 from evaluation.candidates.resolve import method_words
+from evaluation.candidates.tools import tool_candidates
 from evaluation.candidates.weights import for_any_time, named_path, parse_weights
 from evaluation.metrics import default_choices
 from evaluation.metrics.user import metric_word, plan_metrics
-from evaluation.records.candidate import IMPORTED, Candidate, Origin
+from evaluation.records.candidate import Candidate
 from evaluation.records.request import Request, size_text
 from evaluation.sources import find_footage, source_word
 from evaluation.sources.factor import check_factor
-from evaluation.sources.imported import plan_import
+from evaluation.sources.importing import plan_imports
 from evaluation.sources.overlays import LEAST_SIDE
-from evaluation.sources.sequence import Found, Sequence
+from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import Plan, Setup
 
 _READ_ONLY_CACHE = Notice(
@@ -35,13 +37,14 @@ _READ_ONLY_CACHE = Notice(
 
 def make_plan(asked: Request) -> Plan:
     request = normalised(asked)
-    assignment = assign(request)
+    assignment, tools = assign(request), tool_candidates(request)
+    _refuse_namesakes(request, assignment.candidates)
     found = find_footage(request)
     if request.overlays:
         found.sequences = [_with_overlays(sequence, request) for sequence in found.sequences]
     if any(sequence.factor > 2 for sequence in found.sequences):
         assignment.candidates = list(map(for_any_time, assignment.candidates))
-    candidates = assignment.candidates + _imported_candidates(request, found, assignment.candidates)
+    candidates = assignment.candidates + tools + plan_imports(request, found)
     candidates, unrepeated = for_each_input(candidates, request.compress)
     note_training(candidates, found.sequences, request.limit)
     available = Counter(found.missing)
@@ -72,7 +75,7 @@ def normalised(request: Request) -> Request:
         raise AnvilError(
             "Name at least one source: a video, a folder, or a dataset such as sample."
         )
-    if not (request.methods or request.imports):
+    if not (request.methods or request.tools or request.imports):
         raise AnvilError("Choose at least one method.")
     if request.limit is not None and request.limit < 1:
         raise AnvilError(f"The limit is {request.limit}; it must be at least 1.")
@@ -92,29 +95,16 @@ def normalised(request: Request) -> Request:
         weights=parse_weights(request.weights, request.methods).words,
         compress=compress_words(request.compress),
         calibrate=request.calibrate and source_word(request.calibrate),
+        tools_folder=(request.tools_folder or os.getcwd()) if request.tools else None,
         imports=["=".join(named_path(item, "candidate", "NAME")) for item in request.imports],
     )
 
 
-def _imported_candidates(
-    request: Request, found: Found, others: list[Candidate]
-) -> list[Candidate]:
-    """Many tools leave out a frame at either end. The truth is trimmed to what all of them have."""
-    if request.imports and len(found.sequences) != 1:
-        raise AnvilError(f"The truth must be one clip, but it holds {len(found.sequences)}.")
-    candidates: list[Candidate] = []
-    for name, path in (item.split("=", 1) for item in request.imports):
-        if any(other.method == name for other in others + candidates):
-            raise AnvilError(f"Two candidates are called '{name}'; rename one.")
-        (truth,) = found.sequences
-        imported, hidden = plan_import(path, truth, request)
-        candidates.append(Candidate(name, device=IMPORTED, origin=Origin(imported=imported)))
-        if lacking := truth.available - len(hidden):
-            found.sequences = [replace(truth, first_frame=hidden[0], available=len(hidden))]
-            found.missing[truth.dataset] = found.missing.get(truth.dataset, 0) + lacking
-            held = f"{name} has only the hidden frames {hidden[0]} to {hidden[-1]}"
-            found.notices.append(Notice(f"{held}, so no others are scored."))
-    return candidates
+def _refuse_namesakes(request: Request, ours: list[Candidate]) -> None:
+    names = Counter(item.partition("=")[0].strip() for item in request.tools + request.imports)
+    names.update({candidate.method for candidate in ours})
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise AnvilError(f"Two candidates are called '{twice[0]}'; rename one.")
 
 
 def _with_overlays(sequence: Sequence, request: Request) -> Sequence:

@@ -44,11 +44,8 @@ class Pattern:
     stride: int
     step: int
     phase: int = 0
-
-    @property
-    def is_made_only(self) -> bool:
-        """Whether those frames were interpolated, and not passed through."""
-        return (self.stride, self.step) == (2, 1)
+    is_made_only: bool = False
+    """If so, the result holds only the `step` frames between two inputs, from `phase` on."""
 
     @property
     def speed(self) -> float:
@@ -60,14 +57,24 @@ class Pattern:
         return (count - 1) * self.step / self.stride + (not self.is_made_only)
 
 
-DOUBLED, MADE = Pattern(2, 2), Pattern(2, 1, 1)
-DOUBLED_ODD, MADE_EVEN = Pattern(2, 2, 1), Pattern(2, 1)
-_OTHER_RATES = (
-    *((2, step) for step in range(3, 9)),  # the even frames, at another rate
-    *((4, 3), (4, 5), (10, 12), (10, 24)),  # the same at 1.5, 2.5, 2.4 and 4.8 times
-    *((stride, stride) for stride in range(3, 9)),  # fewer frames, restored to the truth's rate
-    *((1, step) for step in range(2, 9)),  # the whole truth
-)
+def full_rate(factor: int, first_input: int = 0) -> Pattern:
+    """The inputs, with the made frames between them."""
+    return Pattern(factor, factor, first_input)
+
+
+def made_only(factor: int, first_input: int = 0) -> Pattern:
+    return Pattern(factor, factor - 1, (first_input + 1) % factor, is_made_only=True)
+
+
+def _other_rates(factor: int) -> list[tuple[int, int]]:
+    """As strides and steps. At factor 2 the inputs alone look like made frames of odd inputs."""
+    rates = [
+        *((factor, step) for step in range(3 if factor == 2 else 1, 9)),  # the right inputs
+        *([(4, 3), (4, 5), (10, 12), (10, 24)] if factor == 2 else []),  # 1.5, 2.5, 2.4 and 4.8x
+        *((stride, stride) for stride in range(2, 9)),  # other inputs, at the truth's rate
+        *((1, step) for step in range(2, 9)),  # the whole truth
+    ]
+    return [rate for rate in rates if rate != (factor, factor)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +104,9 @@ class Slip:
 class Comparison:
     """Holds the signatures of all frames of the truth and of the result. See Note [Readings]."""
 
-    def __init__(self, truth: Floats, result: Floats) -> None:
-        self.truth, self.result = truth, result
+    def __init__(self, truth: Floats, result: Floats, factor: int = 2) -> None:
+        self.truth, self.result, self.factor = truth, result, factor
+        self.full_rate, self.made_only = full_rate(factor), made_only(factor)
         # Where nothing moves there is only compression noise, which would drown small movements.
         change = sum(np.square(truth[t] - truth[t - 1]).sum(1) for t in range(1, len(truth)))
         weights = np.sqrt(change) + 0.1 * np.sqrt(np.mean(change)) + 1e-6
@@ -109,15 +117,7 @@ class Comparison:
         """The affine map that best turns the result into the truth; the error before and after."""
         chosen = spread(list(range(len(reading.frames))), _PROBES)
         frames, made = reading.frames[chosen], self.result[reading.places[chosen]]
-        options = self._expected(frames, reading.pattern.is_made_only)
-        nearest = min(options, key=lambda truth: rms(made - truth))
-        truth, rows = nearest.reshape(-1, 3).astype(float), made.reshape(-1, 3)
-        inputs = np.column_stack([rows, np.ones(len(rows))])
-        # Fitted as a change, so that what grey or flat footage leaves open stays as it is.
-        square, wanted = (np.einsum("ki,kj->ij", inputs, x) for x in (inputs, truth - rows))
-        change = np.linalg.lstsq(square, wanted, rcond=1e-10)[0]
-        fit = np.eye(4, 3) + change
-        return fit, rms(rows - truth), rms(np.einsum("ki,ij->kj", inputs, fit) - truth)
+        return fit_colours(made, self._expected(frames, reading.pattern))
 
     def recolour(self, fit: Floats) -> None:
         for frame in self.result:
@@ -147,15 +147,16 @@ class Comparison:
         held = (places >= 0) & (places < len(self.result))
         if not held.any():
             return None
-        errors = self._errors(frames[held], places[held], pattern.is_made_only)
+        errors = self._errors(frames[held], places[held], pattern)
         return Reading(pattern, offset, frames[held], errors)
 
     def likeliest(self, offset: int, speed: float | None) -> Reading:
         """`offset` is the user's. `speed` is the result's frame rate over the truth's, if known."""
-        asked = [r for pattern in (DOUBLED, MADE) if (r := self.reading(pattern, offset))]
+        usual = self.full_rate, self.made_only
+        asked = [r for pattern in usual if (r := self.reading(pattern, offset))]
         found = [r for pattern in self._patterns() if (r := self.search(pattern))]
         closest = sorted(asked + found, key=lambda reading: reading.error)
-        rivals = closest[:3] + [r for r in found if r.pattern.stride == 2]
+        rivals = closest[:3] + [r for r in found if r.pattern.stride == self.factor]
         left = [r for r in asked + found if not any(self.beats(rival, r) for rival in rivals)]
 
         def doubt(reading: Reading) -> tuple[float, ...]:
@@ -165,9 +166,9 @@ class Comparison:
                 misfit = min(misfit, abs(self.excess(reading)))
             fits_tag = abs(pattern.speed - (speed or 0)) < 0.01
             is_tagged = pattern.speed > 1 and misfit <= pattern.step and fits_tag
-            is_usual = pattern in (DOUBLED, MADE)
-            order = not is_tagged, reading not in asked, not is_usual
-            return max(misfit, _USUAL_SHIFT), *order, misfit, pattern.stride != 2
+            order = not is_tagged, reading not in asked, pattern not in usual
+            slack = max(_USUAL_SHIFT, self.factor)
+            return max(misfit, slack), *order, misfit, pattern.stride != self.factor
 
         best = min(left or closest[:1], key=doubt)
         # A small shift changes the length as much as 2.4x for 2.5x does, so the pictures decide.
@@ -177,9 +178,9 @@ class Comparison:
 
     def _or_from_odd_frames(self, reading: Reading) -> Reading:
         """A tool begins with an input. If that is frame 1, the pictures must show otherwise."""
-        if (reading.pattern, reading.offset) != (DOUBLED, -1):
+        if (reading.pattern, reading.offset) != (self.full_rate, -1):
             return reading
-        odd, later = self.reading(DOUBLED_ODD, -1), self.reading(DOUBLED, 1)
+        odd, later = self.reading(full_rate(self.factor, 1), -1), self.reading(self.full_rate, 1)
         moves = later is not None and self.beats(reading, later)
         return odd if odd and moves and odd.error < 1.05 * reading.error else reading
 
@@ -199,7 +200,8 @@ class Comparison:
         if ratio < _CLEARLY_BETTER:
             return True
         wins = rival.errors < np.interp(rival.frames, other.frames, other.errors)
-        return rival.pattern.stride == 2 and len(wins) >= _STEADY_FRAMES and wins.mean() >= 0.85
+        is_steady = len(wins) >= _STEADY_FRAMES and wins.mean() >= 0.85
+        return rival.pattern.stride == self.factor and is_steady
 
     def _is_sparse(self, reading: Reading, denser: Pattern, ratio: float) -> bool:
         """Whether no frame between its own was passed through, as `denser` would have it.
@@ -222,20 +224,22 @@ class Comparison:
 
     def slip(self, reading: Reading) -> Slip | None:
         """The first place where frames leave the step that those before them had."""
-        frames, places, is_made = reading.frames, reading.places, reading.pattern.is_made_only
+        frames, places, pattern = reading.frames, reading.places, reading.pattern
+        is_made = pattern.is_made_only
         # At a cut or in fast motion many tools copy an input, which is no slip.
-        beside = [self._errors(frames + n, places) for n in (-1, 1) if is_made]
+        beside = [self._errors(x, places) for x in _inputs(pattern, frames)] if is_made else []
         errors = np.min([reading.errors, *beside], 0)
         # An interpolated frame may resemble a neighbour by chance; a passed-through one cannot.
         share, shortest = (_CLEARLY_BETTER, 2) if is_made else (_FAR_BETTER, 1)
         best, shifts = share * errors - _NOISE, np.zeros(len(frames), int)
         for shift in sorted(range(-_USUAL_SHIFT, _USUAL_SHIFT + 1), key=abs)[1:]:
             held = np.flatnonzero((places + shift >= 0) & (places + shift < len(self.result)))
-            shifted = self._errors(frames[held], places[held] + shift, is_made)
+            shifted = self._errors(frames[held], places[held] + shift, pattern)
             wins = shifted < best[held]
             held, shifted = held[wins], shifted[wins]
             # In a still, a keyframe nearby is closer too, but no movement explains the error.
-            then = np.clip(frames[held] - shift * (1 + is_made), 0, len(self.truth) - 1)
+            back = round(shift / pattern.speed) if is_made else shift
+            then = np.clip(frames[held] - back, 0, len(self.truth) - 1)
             moved = self._levels(self.truth[frames[held]] - self.truth[then])
             wins = (errors[held] < 3 * moved) | (shifted < _NOISE)
             best[held[wins]], shifts[held[wins]] = 0.9 * shifted[wins] - _NOISE, shift
@@ -265,16 +269,42 @@ class Comparison:
                 most = totals[end] - totals[start]
                 shifts[:], shifts[start:end] = 0, shift
 
-    def lag_between(self, doubled: Reading) -> int:
+    def lag_between(self, whole: Reading) -> int:
         """By how much the interpolated frames are late, though the inputs are in step."""
-        frames, places = doubled.frames[2:-3] + 1, doubled.places[2:-3] + 1
-        if len(frames) < 3:
+        if len(starts := whole.frames[2:-3]) < 3:
             return 0
-        copies = [self._errors(frames + n, places) for n in (-1, 1)]
-        error = rms(np.min([self._errors(frames, places, True), *copies], 0))
-        others = {n: rms(self._errors(frames - n, places, True)) for n in (-4, -2, 2, 4)}
+        frames, made = self._between(starts), self.made_only
+        places = frames + whole.offset
+        copies = [self._errors(inputs, places) for inputs in _inputs(made, frames)]
+        error = rms(np.min([self._errors(frames, places, made), *copies], 0))
+        lags = [spans * self.factor for spans in (-2, -1, 1, 2)]
+        others = {n: rms(self._errors(frames - n, places, made)) for n in lags}
         lag = min(others, key=others.__getitem__)
         return lag if others[lag] + _NOISE < _CLEARLY_BETTER * error else 0
+
+    def is_reversed(self, whole: Reading) -> bool:
+        """Whether the frames between two inputs run backwards, as when `t` is taken for 1 - t."""
+        frames = self._between(whole.frames[:-1])
+        first, last = _inputs(self.made_only, frames)
+        forwards, backwards = (
+            self._errors(shown, frames + whole.offset, self.made_only)
+            for shown in (frames, first + last - frames)
+        )
+        return len(frames) > 0 and rms(backwards) + _NOISE < _CLEARLY_BETTER * rms(forwards)
+
+    def lower_factor(self, whole: Reading) -> int | None:
+        """The factor at which it was really made, if it passes hidden frames through as well."""
+        frames = self._between(whole.frames[:-1])
+        errors = self._errors(frames, frames + whole.offset)
+        for factor in (n for n in range(2, self.factor) if self.factor % n == 0 and len(frames)):
+            given, made = rms(errors[frames % factor == 0]), rms(errors[frames % factor > 0])
+            # The middle of a span is its hardest frame, so no method does far better there.
+            if given < 1.5 * whole.error + _NOISE and given + _NOISE < _CLEARLY_BETTER * made:
+                return factor
+        return None
+
+    def _between(self, starts: Floats) -> Floats:
+        return np.add.outer(starts, np.arange(1, self.factor)).ravel()
 
     def movement(self, frames: Floats) -> Floats:
         """How far each of these frames of the truth is from its neighbour."""
@@ -290,21 +320,25 @@ class Comparison:
         return self._errors(reading.frames, reading.places)
 
     def _patterns(self) -> Iterator[Pattern]:
-        yield from (DOUBLED, MADE, DOUBLED_ODD, MADE_EVEN)
-        by_length = 2, round(2 * len(self.result) / len(self.truth))
-        for stride, step in _OTHER_RATES + ((by_length,) if by_length[1] > 8 else ()):
+        factor = self.factor
+        for first_input in range(factor):
+            yield from (full_rate(factor, first_input), made_only(factor, first_input))
+        by_length = round(factor * len(self.result) / len(self.truth))
+        is_new = by_length > 8 and abs(by_length - factor) > 1
+        for stride, step in _other_rates(factor) + ([(factor, by_length)] if is_new else []):
             if 0.5 < len(self.result) / Pattern(stride, step).length(len(self.truth)) < 2:
                 yield from (Pattern(stride, step, phase) for phase in range(stride))
 
     def _frames(self, pattern: Pattern) -> Floats:
-        ends = int(pattern.is_made_only)
-        frames: Floats = np.arange(pattern.phase, len(self.truth) - ends, pattern.stride)
-        return frames[frames >= ends]
+        if not pattern.is_made_only:
+            return np.arange(pattern.phase, len(self.truth), pattern.stride)
+        first_input = (pattern.phase - 1) % pattern.stride
+        return self._between(np.arange(first_input, len(self.truth), pattern.stride)[:-1])
 
     def search(self, pattern: Pattern) -> Reading | None:
         """The pattern at its best offset, of all at which half of the shorter clip is matched."""
         count, total = len(self.result), len(self._frames(pattern))
-        least = 1 if pattern.stride == 2 else 3
+        least = 1 if pattern.stride == self.factor else 3
         if total < least:
             return None
         probes, distances = self._probe(pattern)
@@ -328,7 +362,7 @@ class Comparison:
         key = pattern.stride, pattern.phase, pattern.is_made_only
         if key not in self._distances:
             probes = np.array(spread(list(self._frames(pattern)), _PROBES))
-            expected = np.concatenate(self._expected(probes, pattern.is_made_only))
+            expected = np.concatenate(self._expected(probes, pattern))
             ours, parts = self._rows(expected).astype(float), []
             for part in _chunks(self.result):
                 theirs = self._rows(part).astype(float)
@@ -339,15 +373,17 @@ class Comparison:
             self._distances[key] = probes, np.maximum(squares, 0) / ours.shape[1]
         return self._distances[key]
 
-    def _expected(self, frames: Floats, is_made: bool) -> list[Floats]:
+    def _expected(self, frames: Floats, pattern: Pattern | None) -> list[Floats]:
         """A good tool's frame is like the truth, and a poor one's like the blend of its inputs."""
-        if not is_made:
+        if not (pattern and pattern.is_made_only):
             return [self.truth[frames]]
-        return [self.truth[frames], (self.truth[frames - 1] + self.truth[frames + 1]) / 2]
+        first, last = _inputs(pattern, frames)
+        t = ((frames - first) / pattern.stride).astype(np.float32)[:, None, None]
+        return [self.truth[frames], (1 - t) * self.truth[first] + t * self.truth[last]]
 
-    def _errors(self, frames: Floats, places: Floats, is_made: bool = False) -> Floats:
+    def _errors(self, frames: Floats, places: Floats, pattern: Pattern | None = None) -> Floats:
         parts = [
-            np.min([self._levels(self.result[at] - x) for x in self._expected(part, is_made)], 0)
+            np.min([self._levels(self.result[at] - x) for x in self._expected(part, pattern)], 0)
             for part, at in zip(_chunks(frames), _chunks(places), strict=True)
         ]
         return np.concatenate(parts)
@@ -359,8 +395,27 @@ class Comparison:
         return np.sqrt(_squares(self._rows(differences)) / len(self._weights))
 
 
+def fit_colours(made: Floats, options: list[Floats]) -> tuple[Floats, float, float]:
+    """The best affine map from these signatures to the nearest option; errors before and after."""
+    nearest = min(options, key=lambda truth: rms(made - truth))
+    truth, rows = nearest.reshape(-1, 3).astype(float), made.reshape(-1, 3)
+    inputs = np.column_stack([rows, np.ones(len(rows))])
+    # Fitted as a change, so that what grey or flat footage leaves open stays as it is.
+    square, wanted = (np.einsum("ki,kj->ij", inputs, x) for x in (inputs, truth - rows))
+    change = np.linalg.lstsq(square, wanted, rcond=1e-10)[0]
+    fit = np.eye(4, 3) + change
+    return fit, rms(rows - truth), rms(np.einsum("ki,ij->kj", inputs, fit) - truth)
+
+
 def _places(pattern: Pattern, frames: Floats) -> Floats:
-    return frames * pattern.step // pattern.stride
+    from_an_input = frames + 1 - pattern.phase if pattern.is_made_only else frames
+    return from_an_input * pattern.step // pattern.stride
+
+
+def _inputs(made: Pattern, frames: Floats) -> tuple[Floats, Floats]:
+    """The inputs on either side of these made frames."""
+    first = frames - 1 - (frames - made.phase) % made.stride
+    return first, first + made.stride
 
 
 def _chunks(items: Floats) -> list[Floats]:

@@ -10,6 +10,7 @@ from anvil.motion.pair import Pair
 from anvil.video.clip import Clip
 from evaluation.protocol.span import Span, spread
 from evaluation.records.address import Address
+from evaluation.records.candidate import Imported
 from evaluation.sources.clips import open_clip
 from evaluation.sources.overlays import Overlays
 
@@ -37,6 +38,8 @@ class Sequence:
     """How it differs from the published set, such as `its frames are 64x64, not 256x256`."""
     subtitle_changes: tuple[int, ...] | None = None
     """If overlays are burnt into it, after any crop: the frames that bring a new subtitle."""
+    imports: dict[str, Imported] = field(default_factory=dict, repr=False)
+    """Its part of each imported result for a whole dataset, by the candidate's name."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", as_text(self.name))
