@@ -6,7 +6,10 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from evaluation import evaluate
+from evaluation import AnvilError, evaluate
+from evaluation.conversion.convert import convert, store_conversion
+from evaluation.conversion.records import Choices, Conversion
+from evaluation.workspace import Workspace
 from tests.browser import chromium, running_app
 from tests.helpers import HOSTILE, pan, write_video
 from tests.videos import times
@@ -44,6 +47,27 @@ def test_from_a_path_to_two_videos_in_step_and_a_download(tmp_path, home, clip):
         assert len(times(download.value.path())) == 100
         assert len(times(home / "videos" / "1" / "before.mp4")) == 50
         assert httpx.get(f"{url}/api/video/2/after.mp4").status_code == 404
+
+        page.get_by_text("Raise a video's frame rate").click()
+        page.get_by_role("combobox", name="Change").click()
+        page.get_by_role("option", name="Slow motion").click()
+        expect(page.get_by_role("spinbutton", name="Times as long")).to_have_value("4")
+        page.get_by_role("button", name="Start").click()
+        expect(page.get_by_text("became 200 at 25 fps, 4 times")).to_be_visible(timeout=120_000)
+        expect(page.locator("figcaption")).to_have_text(["Before · 6.25 fps", "After · 25 fps"])
+        expect(page.get_by_label("Position")).to_have_attribute("max", "8")
+        page.get_by_label("Position").fill("6.01")
+        page.get_by_label("One frame on").click()
+        assert clocks() == pytest.approx([6.06, 6.06], abs=1e-3)
+
+        workspace, choices = Workspace(home), Choices("mv-blend", fps="59.94")
+        stopped = store_conversion(workspace, Conversion(str(clip), choices))
+        with pytest.raises(AnvilError, match="cancelled"):
+            convert(workspace, stopped, lambda it: it.progress.done and workspace.jobs.cancel(it))
+        page.goto(f"{url}/watch?video={stopped.id}")
+        page.get_by_role("button", name="Resume").click()
+        expect(page.get_by_text("became 17 at 59.94 fps")).to_be_visible(timeout=120_000)
+        expect(page.get_by_text("Resuming after")).to_be_visible()
         page.get_by_text("Time per stage").click()
         expect(page.get_by_text("align").first).to_be_visible()
         assert faults == []
