@@ -13,8 +13,8 @@ _WAYS = {
     FAILED: "repeated where the network failed",
 }
 _RULES = {
-    RECURSIVE: "were made by halving again and again",
-    NEAREST: f"show the nearest time that halving reaches, within 1/{2 * STEPS} of their gap",
+    RECURSIVE: "by halving again and again",
+    NEAREST: f"at the nearest time that halving reaches, up to 1/{2 * STEPS} of a gap away",
 }
 
 
@@ -49,7 +49,7 @@ def summary(conversion: Conversion) -> list[str]:
         for rule, text in _RULES.items()
         if rule in conversion.t_rules
     ]:
-        lines.append(f"This method makes only middle frames, so {', and '.join(rules)}.")
+        lines.append(f"This method makes only middle frames, so it made {', and '.join(rules)}.")
     if conversion.skipped is not None:
         lines.append(f"{conversion.skipped:.0%} of the network's work was skipped.")
     return lines
