@@ -43,6 +43,12 @@ Calibrate = Annotated[
 Limit = Annotated[
     int | None, takes("N", "Score N triplets or spans of each sequence, evenly spread.")
 ]
+Until = Annotated[
+    str | None, takes("settled", "Stop once the ranking in the first metric is known.")
+]
+Margin = Annotated[
+    float | None, takes("X", "Candidates closer than this count as level.", "0.1 dB")
+]
 Factor = Annotated[
     int | None, takes("N", "Take every Nth frame as an input, and score all between: 2 to 32.", "2")
 ]

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import PurePath
 
 from anvil.errors import AnvilError
@@ -17,6 +17,8 @@ Size = tuple[int, int]
 PathText = str | os.PathLike[str]
 Paths = PathText | Iterable[PathText]
 Names = str | Iterable[str]
+
+SETTLED = "settled"
 
 _QUOTES = '""', "''", "“”", "‘’"  # noqa: RUF001
 _NAMES_OF_SIZES = {
@@ -73,6 +75,10 @@ class Request:
     """Where they are run. Planning sets it to the working folder."""
     overlays: bool = False
     """Whether a logo, subtitles and a ticker are burnt into the footage."""
+    until: str | None = None
+    """`SETTLED` to stop once the ranking in the first metric is known."""
+    margin: float | None = None
+    """The difference in that metric below which two candidates count as level."""
 
     @property
     def crop_text(self) -> str:
@@ -112,6 +118,8 @@ class Request:
             *(("weights", item) for item in self.weights),
             ("calibrate", self.calibrate),
             ("limit", self.limit),
+            ("until", self.until),
+            ("margin", self.margin),
             ("factor", self.factor),
             ("compress", ",".join(self.compress)),
             ("resize", size_text(self.resize)),
@@ -134,6 +142,8 @@ def parse_request(
     weights: Names | None = None,
     calibrate: PathText | None = None,
     limit: int | None = None,
+    until: str | None = None,
+    margin: float | None = None,
     factor: int | None = None,
     compress: Names | None = None,
     benchmark: str | None = None,
@@ -159,6 +169,8 @@ def parse_request(
         path_list(weights or None),
         calibrate=path_text(calibrate) if calibrate else None,
         limit=None if limit is None else whole_number(option("limit"), limit),
+        until=str(until or "").strip().lower() or None,
+        margin=None if margin is None else real_number(option("margin"), margin),
         crop=crop_size,
         yuv_size=parse_size(yuv_size),
         imports=list(imports),
@@ -178,6 +190,12 @@ def whole_number(name: str, value: object) -> int:
     if not isinstance(value, Integral):
         raise AnvilError(f"{name} is {value!r}; it must be a whole number.")
     return int(value)
+
+
+def real_number(name: str, value: object) -> float:
+    if not isinstance(value, Real):
+        raise AnvilError(f"{name} is {value!r}; it must be a number.")
+    return float(value)
 
 
 def path_text(value: object) -> str:

@@ -19,9 +19,10 @@ from evaluation.candidates.resolve import method_words
 from evaluation.candidates.tools import tool_candidates
 from evaluation.candidates.weights import for_any_time, named_path, parse_weights
 from evaluation.metrics import default_choices
-from evaluation.metrics.user import metric_word, plan_metrics
+from evaluation.metrics.user import choices_with, metric_word, plan_metrics
 from evaluation.records.candidate import Candidate
 from evaluation.records.request import Request, size_text
+from evaluation.runs.until import checked_margin
 from evaluation.sources import find_footage, source_word
 from evaluation.sources.factor import check_factor
 from evaluation.sources.importing import plan_imports
@@ -66,6 +67,8 @@ def make_plan(asked: Request) -> Plan:
         found.problems + assignment.problems,
         user_metrics=user_metrics,
     )
+    first_metric = choices_with(user_metrics)[next(iter(setup.metrics))][0]
+    setup.margin = checked_margin(request, first_metric)
     return Plan(request, setup, found.sequences, candidates)
 
 

@@ -110,6 +110,9 @@ class Recorder:
         del self.eta.pixels_left[candidate.id]
         self._blame(candidate, reason)
 
+    def is_dropped(self, sequence_id: int) -> bool:
+        return sequence_id in self._dropped
+
     def drop_sequence(self, sequence_id: int, reason: str) -> None:
         self._dropped.add(sequence_id)
         self._run.progress.problems.append(reason)

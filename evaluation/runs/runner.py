@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, contextmanager
 from itertools import groupby
@@ -25,8 +25,10 @@ from evaluation.records.request import Size
 from evaluation.runs.cluster import joined
 from evaluation.runs.executors import Executor, ThreadExecutor, cpu_workers, memory_ceiling
 from evaluation.runs.recorder import Recorder
+from evaluation.runs.schedule import Missing, Schedule, Visit
 from evaluation.runs.scorer import Item, Outcome, Row, SharedSpan, Task, explain
 from evaluation.runs.timing import Retiming
+from evaluation.runs.until import Settling
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import source_key
@@ -80,7 +82,10 @@ class _Runner:
         self.context, self.held = context, held
         self.workspace, self.run = context.workspace, context.job
         self.cluster = held.enter_context(joined(cluster)) if cluster else None
+        if self.run.has_settled:
+            self.run.has_settled, self.run.setup.margin = False, None
         self.recorder = Recorder(context)
+        self.schedule = Schedule(self.recorder.sequences, self.run.request)
         sequences = self.recorder.sequences.values()
         self.workers = self._workers_for(next(iter(sequences), None))
         self.ceiling = memory_ceiling(s.size(self.run.request.crop) for s in sequences)
@@ -92,13 +97,14 @@ class _Runner:
 
     def finish(self) -> None:
         """Go over the footage with what has been downloaded, and again as more arrives."""
-        swept_with = None
+        swept_with, has_settled = None, False
         while True:
             awaited = self._awaited()
             if awaited != swept_with:
-                self._sweep()
+                has_settled = self._sweep()
                 swept_with = awaited
             elif not awaited:
+                self.run.has_settled = has_settled and not self.run.progress.problems
                 return
             else:
                 self._report(self.recorder.weights.activity)
@@ -111,25 +117,49 @@ class _Runner:
         waiting = [c.method for c in recorder.candidates if not self._open(c) and not c.error]
         return [*dict.fromkeys(waiting), *recorder.metrics.downloads]
 
-    def _sweep(self) -> None:
-        lacking, sequences = self.recorder.missing(), self.recorder.sequences
-        for workers, ids in groupby(lacking, lambda id: self._workers_for(sequences[id])):
-            if workers != self.workers:
-                self.workers, self.opened = workers, {}
-            executor = self._executor()
-            try:
-                for activity, tasks in self._tasks({id: lacking[id] for id in ids}):
-                    self.pending |= dict.fromkeys(executor.submit(tasks), activity)
-                    self._collect(executor, leaving=executor.width + 1)
-                self._collect(executor, leaving=0)
-            except BaseException:
-                self.context.stopping.set()
-                raise
-            finally:
-                with ExitStack() as steps:  # last to first, and each even if another fails
-                    steps.callback(self._keep_finished)
-                    steps.callback(executor.stop)
-                    self.context.save()  # first, since a phone finishes its batch before it stops
+    def _sweep(self) -> bool:
+        """Return whether scores were left out because the ranking is settled."""
+        recorder, lacking = self.recorder, self.recorder.missing()
+        choice, column = next(iter(self.run.setup.metrics.items()))
+        if self.run.setup.margin and choice in recorder.metrics.downloads:
+            return False  # without the first metric, nothing could be decided
+        if not (self.run.setup.margin and column):
+            self._work([self.schedule.everything(lacking)])
+            return False
+        settling = Settling(recorder, self.schedule, self.workspace.scores, self.run)
+        metric = next(m for m in recorder.metrics.options[choice] if m.column == column)
+        self._work(settling.rounds(lacking, metric))
+        return settling.has_left_some
+
+    def _work(self, rounds: Iterable[list[Visit]]) -> None:
+        sequences, executor = self.recorder.sequences, None
+        with ExitStack() as working:
+            for visits in rounds:
+                by_workers = groupby(visits, lambda v: self._workers_for(sequences[v.sequence]))
+                for workers, alike in by_workers:
+                    if workers != self.workers:
+                        working.close()
+                        self.workers, self.opened, executor = workers, {}, None
+                    executor = executor or working.enter_context(self._working())
+                    for activity, tasks in self._tasks(alike):
+                        self.pending |= dict.fromkeys(executor.submit(tasks), activity)
+                        self._collect(executor, leaving=executor.width + 1)
+                    self._collect(executor, leaving=0)
+                self.context.save()
+
+    @contextmanager
+    def _working(self) -> Iterator[Executor]:
+        executor = self._executor()
+        try:
+            yield executor
+        except BaseException:
+            self.context.stopping.set()
+            raise
+        finally:
+            with ExitStack() as steps:  # last to first, and each even if another fails
+                steps.callback(self._keep_finished)
+                steps.callback(executor.stop)
+                self.context.save()  # first, since a phone finishes its batch before it stops
 
     def _workers_for(self, sequence: Sequence | None) -> int:
         if self.cluster:
@@ -144,7 +174,7 @@ class _Runner:
             return self.cluster.executor(metric_device, devices)
         return ThreadExecutor(self.workers, metric_device, devices)
 
-    def _tasks(self, lacking: dict[int, set[tuple[int, int]]]) -> Iterator[tuple[str, list[Task]]]:
+    def _tasks(self, visits: Iterable[Visit]) -> Iterator[tuple[str, list[Task]]]:
         """What is ready after each span. A phone's batch may span sequences of one size."""
         sequences, crop = self.recorder.sequences, self.run.request.crop
         batches: dict[int, list[Item]] = defaultdict(list)
@@ -152,11 +182,11 @@ class _Runner:
         def taken(candidates: list[int]) -> list[Task]:
             return [Task(id, self.opened[id].interpolator, batches.pop(id)) for id in candidates]
 
-        for size, ids in groupby(lacking, lambda id: sequences[id].size(crop)):
+        for size, alike in groupby(visits, lambda visit: sequences[visit.sequence].size(crop)):
             where = ""
-            for id in ids:
+            for id, missing in (v for v in alike if not self.recorder.is_dropped(v.sequence)):
                 try:
-                    for where, items in self._items(id, sequences[id], lacking[id]):
+                    for where, items in self._items(id, sequences[id], missing):
                         for candidate, item in items.items():
                             batches[candidate].append(item)
                         full = [
@@ -174,7 +204,7 @@ class _Runner:
         return device.batch_size(size) if device else 1
 
     def _items(
-        self, sequence_id: int, sequence: Sequence, missing: set[tuple[int, int]]
+        self, sequence_id: int, sequence: Sequence, missing: Missing
     ) -> Iterator[tuple[str, dict[int, Item]]]:
         """For each span that lacks scores, the work that no earlier run has done, by candidate."""
         recorder = self.recorder
@@ -208,8 +238,7 @@ class _Runner:
     ) -> Iterator[SharedSpan]:
         scores, store, clip = self.workspace.scores, self.workspace.frames, sequence.open()
         # Going on with another clip under the same name would mix two in one mean.
-        first, wanted = sequence.frames(self.run.request.limit)[0], set(frames)
-        checked = [first] if scores.triplet_at(sequence_id, first) else []
+        checked, wanted = scores.first_frames(sequence_id), set(frames)
         for span in sequence.spans(checked + frames, self.run.request.crop, clip):
             ids, seen = [], None
             for frame, t, pixels in zip(span.hidden, span.times, span.pixels, strict=True):
@@ -307,7 +336,8 @@ class _Runner:
 
     def _report(self, activity: str) -> None:
         progress, eta = self.run.progress, self.recorder.eta
-        progress.per_second, progress.seconds_left = eta.rows_per_second(), eta.seconds_left()
+        progress.per_second = eta.rows_per_second()
+        progress.seconds_left = None if self.run.setup.margin else eta.seconds_left()
         self.context.report(activity)
 
 

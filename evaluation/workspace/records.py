@@ -35,6 +35,8 @@ class Setup:
     problems: list[str] = field(default_factory=list)
     study: str = ""
     """The study that this run is a step of."""
+    margin: float | None = None
+    """Set for as long as the run is to stop once its ranking is settled to within this."""
     user_metrics: list[UserMetric] = field(default_factory=list)
 
 
@@ -56,6 +58,12 @@ class RunRecord(Job):
     provenance: dict[str, str]
     is_unpacked: bool = False
     """It came from a pack, so it has neither footage nor weights: only its scores and frames."""
+    has_settled: bool = False
+    """It stopped because its ranking was known. A resume scores the rest."""
+
+    @property
+    def is_finished(self) -> bool:
+        return super().is_finished and not self.has_settled
 
     @property
     def subject(self) -> str:

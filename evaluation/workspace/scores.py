@@ -57,6 +57,11 @@ class ScoreStore:
     def triplet_at(self, sequence: int, frame: int) -> TripletRecord | None:
         return self._triplet("sequence = ? AND frame = ?", sequence, frame)
 
+    def first_frames(self, sequence: int) -> list[int]:
+        """The earliest hidden frame that has been read of it, if any has."""
+        sql = "SELECT frame FROM triplets WHERE sequence = ? ORDER BY frame LIMIT 1"
+        return [frame for (frame,) in self._database.query(sql, sequence)]
+
     def twin(self, triplet: TripletRecord, candidate: int) -> TripletRecord | None:
         """The triplet with these pixels that the candidate scored, in whichever run that was."""
         scored = "EXISTS (SELECT 1 FROM scores WHERE candidate = ? AND triplet = triplets.id)"
