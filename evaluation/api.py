@@ -1,5 +1,6 @@
 """The Python interface."""
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,6 @@ import pandas as pd
 
 from anvil.errors import AnvilError
 from anvil.messages import as_flags
-from anvil.methods import DEFAULT_METHODS
 from anvil.system.usercode.references import METHOD_PLUGINS, METRIC_PLUGINS, lending
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import find_baseline
@@ -65,10 +65,16 @@ class Run:
         return any_level(self._workspace, str(name), results, baseline_id)
 
 
+def _tool_word(name: str, command: str | list[PathText]) -> str:
+    """A command may be given as its words, as for `subprocess`."""
+    words = command if isinstance(command, list | tuple) else None
+    return f"{name}={shlex.join(map(str, words)) if words else command}"
+
+
 def evaluate(
     sources: Paths,
     *,
-    methods: Choices = DEFAULT_METHODS,
+    methods: Choices | None = None,
     precision: Names | None = None,
     device: Names = "auto",
     soc: str | None = None,
@@ -84,7 +90,7 @@ def evaluate(
     resize: str | Size | None = None,
     crop: str | Size | None = None,
     yuv_size: str | Size | None = None,
-    tools: Mapping[str, str] | None = None,
+    tools: Mapping[str, str | list[PathText]] | None = None,
     candidates: Mapping[str, PathText] | None = None,
     offset: int = 0,
     cluster: str | None = None,
@@ -99,6 +105,8 @@ def evaluate(
         raise AnvilError("Give the candidates as a dictionary of names and paths.")
     if tools and not isinstance(tools, Mapping):
         raise AnvilError("Give the tools as a dictionary of names and commands.")
+    if methods is None:
+        methods = request.default_methods(bool(tools))
     is_lent = not cluster  # the nodes of a cluster cannot reach this process's objects
     with (
         lending(methods, METHOD_PLUGINS, is_lent) as method_words,
@@ -122,7 +130,7 @@ def evaluate(
             resize=resize,
             crop=crop,
             yuv_size=yuv_size,
-            tools=[f"{name}={command}" for name, command in (tools or {}).items()],
+            tools=[_tool_word(*item) for item in (tools or {}).items()],
             imports=[f"{name}={path_text(path)}" for name, path in (candidates or {}).items()],
             offset=offset,
         )

@@ -18,7 +18,7 @@ from evaluation.cli import options
 from evaluation.cli.options import DEFAULT_PRECISIONS, flag, open_workspace, output_file, takes
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import console, print_grid, print_notes, say, tell
-from evaluation.records.request import parse_request
+from evaluation.records.request import default_methods, parse_request
 from evaluation.studies import STUDIES, find_study
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 commands = Typer()
 
 _MOST_NAMES_IN_A_NOTE = 3
-_DEFAULT_METHODS = ",".join(DEFAULT_METHODS)
+_DEFAULT_METHODS = f"{','.join(DEFAULT_METHODS)}; blend beside --tool"
 _DEVICES = ", ".join(
     f"{name}[:SERIAL]" if role == "phone" else name for name, (role, _) in DEVICE_KINDS.items()
 )
@@ -45,8 +45,8 @@ _METHODS_HELP = (
 _PRECISIONS_HELP = "Any of fp32, fp16, int8 and int8:SCHEME."
 _METRICS_HELP = "Such as psnr, ssim, lpips, dists, tof or flicker. An unknown name lists them all."
 _CANDIDATE_HELP = (
-    "What a tool made of the truth's even frames: the doubled-rate video, or the interpolated "
-    "frames alone, as a video or a folder. May be repeated."
+    "What a tool made of the truth's input frames: the full-rate video, or the made frames alone. "
+    "For a dataset, a folder that mirrors its tree. May be repeated."
 )
 _RUNS_HELP = "Several runs are shown side by side."
 _FORMAT_HELP = "csv, parquet, markdown, latex, or html for the whole report."
@@ -132,17 +132,19 @@ def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @_with_shared_options
 def run(
     sources: Annotated[list[str], Argument(metavar="SOURCE...", description=_SOURCES_HELP)],
-    methods: Methods = _DEFAULT_METHODS,
+    methods: Annotated[str | None, takes("A,B", _METHODS_HELP, _DEFAULT_METHODS)] = None,
     **shared: Any,
 ) -> None:
     """Evaluate methods on footage."""
+    if methods is None:
+        methods = ",".join(default_methods(bool(shared["tool"])))
     _evaluate(sources, methods, imports=[], offset=0, **shared)
 
 
 @commands.command()
 @_with_shared_options
 def score(
-    truth: Annotated[str, takes("CLIP", "The original, with every frame.")],
+    truth: Annotated[str, takes("SOURCE", "The original clip or dataset, with every frame.")],
     candidate: Annotated[list[str], takes("NAME=PATH", _CANDIDATE_HELP)],
     offset: Annotated[int, takes("N", "How many frames late the results are.")] = 0,
     methods: Methods = "blend",

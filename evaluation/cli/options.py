@@ -33,6 +33,10 @@ def output_file(default: str | None = None) -> Any:
 
 DEFAULT_PRECISIONS = "fp32; int8 on an NPU"
 WEIGHTS_HELP = "auto, official or starter, or METHOD=PATH. May be repeated."
+_TOOL_HELP = (
+    "A program as a method. COMMAND holds {first}, {last}, {output} and perhaps {t}; or the "
+    "folders {inputs} and {outputs}. May be repeated."
+)
 _SOC_HELP = f"The Snapdragon that htp-sim simulates: one of {', '.join(SOCS)}."
 
 Soc = Annotated[str | None, takes("NAME", _SOC_HELP, DEFAULT_SOC)]
@@ -62,9 +66,7 @@ Benchmark = Annotated[
 ]
 Resize = Annotated[str | None, takes("WxH", "Shrink each frame by area, before anything else.")]
 Crop = Annotated[str | None, takes("WxH[+X+Y]", "Score only this part, or else the centre.")]
-Tools = Annotated[
-    list[str] | None, takes("NAME=COMMAND", "A program as a method. May be repeated.")
-]
+Tools = Annotated[list[str] | None, takes("NAME=COMMAND", _TOOL_HELP)]
 YuvSize = Annotated[str | None, takes("WxH", "The frame size of raw .yuv files.")]
 Cluster = Annotated[
     str | None, takes("ADDRESS", "Spread the work over this Ray cluster: HOST:PORT.")

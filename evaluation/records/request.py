@@ -131,6 +131,11 @@ class Request:
         return shlex.join(["anvil-eval", *words, *(["--overlays"] if self.overlays else [])])
 
 
+def default_methods(has_tools: bool) -> tuple[str, ...]:
+    """Whoever names only a program expects no downloads and no networks, just a yardstick."""
+    return ("blend",) if has_tools else DEFAULT_METHODS
+
+
 def parse_request(
     sources: Paths,
     methods: Names,

@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # a page without charts need not wait for Altair
     from evaluation.report.charts.parts import Chart
 
 FIELDS = {
+    "tool": "Tools",
     "calibrate": "Calibrate INT8 on",
     "candidate": "Results",
     "fps": "Frames per second",

@@ -117,6 +117,8 @@ def choose_request(sources: list[str]) -> Request:
             **kept("own_metrics"),
         )
         metrics = [*metrics, *paths_in(own_metrics)]
+    with forms.extras("Run a program as a method", "tools"):
+        tools = _choose_tools()
     keys_of_imports = "imports", "offset", uploads.field_key("result")
     with forms.extras("Score another tool's result", *keys_of_imports):
         imports, offset = _choose_imports()
@@ -140,6 +142,7 @@ def choose_request(sources: list[str]) -> Request:
         resize=resize.strip(),
         crop=crop.strip(),
         yuv_size=yuv_size.strip(),
+        tools=tools,
         imports=imports,
         offset=offset,
     )
@@ -194,10 +197,21 @@ def offer_a_crop(request: Request, sequences: list[Sequence]) -> None:
             st.button(f"Crop to {crop}", on_click=lambda: st.session_state.update(crop=crop))
 
 
+def _choose_tools() -> list[str]:
+    st.caption(
+        "The command holds `{first}`, `{last}`, `{output}` and perhaps `{t}`; or `{inputs}` and "
+        "`{outputs}`, two folders. It runs on this machine, without a shell, once you press Start."
+    )
+    example = "mine=rife-ncnn-vulkan -i {inputs} -o {outputs}"
+    typed = st.text_area("Tools, as NAME=COMMAND", placeholder=example, height=68, **kept("tools"))
+    return [line.strip() for line in typed.splitlines() if line.strip()]
+
+
 def _choose_imports() -> tuple[list[str], int]:
     st.caption(
-        "The footage is the truth, and must be one clip. The tool was given its even frames; "
-        "bring back the doubled-rate video, or the interpolated frames alone."
+        "The footage is the truth. The tool was given its even frames, or every Nth at factor N. "
+        "Bring back the full-rate video or the made frames alone, and for a dataset a folder "
+        "that mirrors its tree."
     )
     typed = st.text_area(
         "Results, as NAME=PATH", placeholder="flowframes=~/out.mp4", height=68, **kept("imports")
