@@ -3,6 +3,7 @@
 from itertools import islice
 
 import av
+import cv2
 import numpy as np
 import pytest
 
@@ -14,6 +15,7 @@ from evaluation.frames.remake import Frames
 from evaluation.frames.stretches import span_frames
 from evaluation.frames.views import view_png
 from evaluation.metrics import METRICS, tof
+from evaluation.workspace import Workspace
 from tests.helpers import pan, peak_memory, shared, write_video
 from tests.plain_metrics import plain_psnr_div, plain_tof, span_of
 
@@ -122,3 +124,32 @@ def test_memory_is_flat_over_a_clip_ten_times_as_long(tmp_path, alexnet):
         frames = [np.roll(picture, 2 * index, 1) for index in range(count)]
         peaks.append(peak_memory("run", write_video(tmp_path / f"{count}.mkv", frames), *options))
     assert peaks[2] < 1.15 * peaks[1]
+
+
+def test_an_imported_results_passed_through_frames_count_also_in_a_pack(cli, tmp_path, workspace):
+    truths = [frame // 2 for frame in pan(5)]
+    # Made frames that equal the truth would be refused, so these are a pixel off.
+    steady = [np.roll(frame, at % 2, 0) for at, frame in enumerate(truths)]
+    pulsing = [x if at % 2 else cv2.GaussianBlur(x, (0, 0), 0.7) for at, x in enumerate(steady)]
+    results = {
+        name: write_video(tmp_path / f"{name}.mkv", frames)
+        for name, frames in (("steady", steady), ("pulsing", pulsing))
+    }
+    truth = write_video(tmp_path / "truth.mkv", truths)
+    table = evaluate(truth, methods=[], candidates=results, metrics="psnr,ssim,flicker").frames
+    means = table.groupby("method")[["psnr", "flicker"]].mean()
+    assert means["psnr"]["steady"] == means["psnr"]["pulsing"]
+    assert means["flicker"]["steady"] < 0.3
+    assert means["flicker"]["pulsing"] > 2
+
+    assert cli("pack", "-o", tmp_path / "run.anvilpack").status == 0
+    other = Workspace(tmp_path / "other")
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setenv("ANVIL_EVAL_HOME", str(other.folder))
+        assert cli("unpack", tmp_path / "run.anvilpack").status == 0
+    for frames in (Frames(workspace), Frames(other)):
+        drawn = decode_image(view_png(frames, 1, 2, "flicker"))
+        scored = table.query("method == 'pulsing'")["flicker"].iloc[0]
+        full = METRICS["flicker"].error_map.full
+        assert drawn.mean() / 255 * full == pytest.approx(scored, abs=0.02)
+        assert decode_image(view_png(frames, 1, 2, "ssim")).any()
