@@ -1,4 +1,4 @@
-"""The app in Chromium: its first launch, its pages on large workspaces, and stepping at 1080p."""
+"""The app in Chromium: its first launch, its pages on large workspaces, stepping, and a 4K loop."""
 
 import argparse
 import os
@@ -23,6 +23,11 @@ SHOWN_WHEN = {
     "Evaluate": ".run",
 }
 # A step counts as done when its pixels can be read back from the canvas.
+HELD_AND_RATE = """({ viewer }) => {
+    const bitmaps = [...viewer.loop.reel.films.values()].flatMap((film) => film.bitmaps);
+    const bytes = bitmaps.reduce((sum, { width, height }) => sum + 4 * width * height, 0);
+    return [bytes / 1e6, viewer.player.rates.shown];
+}"""
 STEP = """(root, key) => {
     const start = performance.now();
     dispatchEvent(new KeyboardEvent("keydown", { key }));
@@ -101,8 +106,22 @@ def stepping(folder: Path, page: Page) -> None:
             print(f"{view}: median {median(times):.1f} ms, worst {max(times):.1f} ms")
 
 
+def looping(folder: Path, page: Page, size: tuple[int, int] = (3840, 2160)) -> None:
+    clip = write_video(folder / "clip.mkv", pan(13, size))
+    evaluate(clip, methods="repeat,blend", metrics="psnr", limit=1, workspace=folder / "home")
+    with running_app(folder / "home") as url:
+        for name, view in {"made": "", "stored": "", "stored, zoomed": "&zoom=1"}.items():
+            start = perf_counter()
+            page.goto(f"{url}/frames?mode=loop{view}")
+            page.locator('.blocks[data-ready="true"]').wait_for(timeout=300_000)
+            seconds = perf_counter() - start
+            page.wait_for_timeout(3000)
+            megabytes, rate = viewer_ready(page).evaluate(HELD_AND_RATE)
+            print(f"{name}: ready in {seconds:.1f} s, holds {megabytes:.0f} MB, {rate:.1f} fps")
+
+
 def main() -> None:
-    parts = {"first-launch": first_launch, "pages": pages, "stepping": stepping}
+    parts = {"first-launch": first_launch, "pages": pages, "stepping": stepping, "looping": looping}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--online", action="store_true", help="allow downloads")

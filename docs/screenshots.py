@@ -64,10 +64,21 @@ def frames(page: Page) -> float:
     return _VIEWER_HEIGHT
 
 
+def slices(page: Page) -> float:
+    page.set_viewport_size({"width": WIDTH, "height": _VIEWER_HEIGHT})
+    viewer_ready(page)
+    page.keyboard.press("x")
+    page.keyboard.press("w")  # put the line through the worst region
+    page.wait_for_url(lambda address: "line=" in address)
+    viewer_ready(page)
+    return _VIEWER_HEIGHT
+
+
 PICTURES = {
     "results.png": ("", results),
     "sequences.png": ("sequences", sequences),
     "frames.png": ("frames", frames),
+    "slices.png": ("frames", slices),
 }
 """By the file's name: the page's path in the app, and the function that prepares it."""
 

@@ -1,5 +1,6 @@
 """Any frame of a run: from the store, or made again and checked against its score."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,7 +65,7 @@ class Frames:
             remade = self.remake(triplet_id, subject)
             return store.put(key, remade.made.frame, keep=not self._opened(subject)[0].can_remake)
         record = self.triplet(triplet_id)
-        images = self._read(record).triplet(record.frame)
+        images = self._span_of(record).triplet(record.frame)
         return store.put(key, images[SOURCE_FRAMES.index(subject)])
 
     def image(self, triplet_id: int, subject: Subject) -> Image:
@@ -84,6 +85,10 @@ class Frames:
             return "A pack holds neither footage nor weights."
         if is_kept and not candidate.is_imported:
             return f"The frames of {candidate.title} are made only by a run."
+        imported = candidate.origin.imported
+        path = imported.address.path if imported else candidate.origin.mirror
+        if path and not os.path.exists(path):
+            return f"The result that {candidate.title} was imported from is no longer there."
         return None
 
     @contextmanager
@@ -155,7 +160,7 @@ class Frames:
     def _remake(self, triplet_id: int, candidate_id: int) -> Remade:
         record, _ = self.scored(triplet_id, candidate_id)
         with self._one_at_a_time:
-            span, (opened, candidate) = self._read(record), self._opened(candidate_id)
+            span, (opened, candidate) = self._span_of(record), self._opened(candidate_id)
             self._serving.pop(candidate_id, None)
             opened.expect(self.sequence(record.sequence)[0], list(span.hidden))
             made = opened.make(span, record.frame)
@@ -179,6 +184,13 @@ class Frames:
         if score.error:
             raise AnvilError(score.error)
         return record, score
+
+    def _span_of(self, record: TripletRecord) -> Span:
+        """It is read once for all its hidden frames."""
+        span = self._read(self.head(record))
+        if record.pixels not in span.pixels:
+            raise self.sequence(record.sequence)[0].changed()
+        return span
 
     def _read_source(self, record: TripletRecord) -> Span:
         return Reading(*self.sequence(record.sequence), [record.frame]).span_of(record)

@@ -11,10 +11,12 @@ from evaluation.analysis.times import rule_of
 from evaluation.frames.intermediates import INTERMEDIATES
 from evaluation.frames.views import ERROR, PICTURE, error_map_of, offered_intermediates
 from evaluation.metrics.psnr import PSNR
-from evaluation.records.candidate import IMPORTED, Candidate
+from evaluation.protocol.flags import UNEVEN
+from evaluation.records.candidate import Candidate
 from evaluation.records.inputs import CLEAN, STILLS_FPS
 from evaluation.records.metric import MetricDescription
 from evaluation.report.colours import method_colour
+from evaluation.sources.sequence import Sequence
 from evaluation.ui import blocks
 
 _SHOWN_AT_FIRST = 5
@@ -43,7 +45,7 @@ def show_viewer(results: Results, focus: MetricDescription, lengths: dict[int, i
         "width": sequence.width,
         "height": sequence.height,
         "fps": sequence.fps or STILLS_FPS,
-        "hasRate": bool(sequence.fps),
+        "rate": _rate(sequence, triplets["flags"].str.contains(UNEVEN).any()),
         "factor": sequence.factor,
         "frames": triplets.to_dict("records"),
         "candidates": candidates,
@@ -55,6 +57,15 @@ def show_viewer(results: Results, focus: MetricDescription, lengths: dict[int, i
         "views": _views(results, offered),
     }
     blocks.mount("viewer", "viewer", data)
+
+
+def _rate(sequence: Sequence, is_uneven: bool) -> str:
+    """What a loop says about the rate that it aims for."""
+    if not sequence.fps:
+        return f"This footage states no frame rate, so {STILLS_FPS} fps is assumed."
+    if is_uneven:
+        return f"This footage has a variable rate, and is played evenly at {sequence.fps:.4g} fps."
+    return f"The true rate is {round(sequence.fps, 2):g} fps."
 
 
 def _first_shown(results: Results, wanted: str) -> list[int]:
@@ -102,7 +113,7 @@ def _inputs(candidate: Candidate) -> str:
     """A few words on the inputs that it passes through, unless they are surely the clean ones."""
     if candidate.input != CLEAN:
         return f"decoded from {candidate.input}"
-    return "as passed through" if candidate.device == IMPORTED else ""
+    return "as passed through" if candidate.is_imported else ""
 
 
 def _views(results: Results, offered: set[str]) -> list[dict[str, Any]]:

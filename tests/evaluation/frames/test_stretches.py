@@ -123,3 +123,21 @@ def test_frames_asked_for_one_by_one_read_the_footage_once(workspace, tmp_path, 
     got = [decoded(playhead.png(frames, 1, "truth", range(number, 13))) for number in numbers]
     assert np.array_equal(got, CLIP[numbers])
     assert len(opened) == 1
+
+
+def test_an_import_passes_its_own_inputs_through(workspace, tmp_path, cli):
+    theirs = np.clip(blended(CLIP, 2).round() + 2, 0, 255).astype(np.uint8)
+    truth, result = write_video(tmp_path / "a.mkv", CLIP), write_video(tmp_path / "b.mkv", theirs)
+    options = "--metrics", "psnr", "--limit", 4
+    assert cli("score", "--truth", truth, "--candidate", f"b={result}", *options).status == 0
+    (imported,) = (one.id for one in workspace.candidates(1) if one.is_imported)
+    frames = Frames(workspace)
+    stretch = choose_stretch(frames, 2, [imported], 13)
+    assert np.array_equal(list(stretch_frames(frames, stretch, imported)), theirs)
+
+    result.unlink()
+    shutil.rmtree(workspace.frames.cache_folder)
+    for frames in (Frames(workspace), packed_and_opened(workspace, tmp_path)[0]):
+        stretch = choose_stretch(frames, 2, [imported], 13)
+        assert "Only 5 consecutive frames" in stretch.note
+        assert np.array_equal(list(stretch_frames(frames, stretch, imported)), theirs[4:9])

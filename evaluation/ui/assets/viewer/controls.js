@@ -68,9 +68,8 @@ export class Controls {
     const tools = element(
       "div",
       "bar",
-      element("span", "group", ...this.modes),
       element("span", "group", ...this.layouts),
-      element("span", "group", this.view, this.length),
+      element("span", "group", this.view),
       this.sides,
       element("span", "gap"),
       element("span", "group", this.fit, this.zoom, this.magnifier),
@@ -100,8 +99,8 @@ export class Controls {
     this.stage = element("div", "stage", this.pictures, this.slices, this.help);
 
     this.play = button("", "Play or pause (Space)", () => viewer.togglePlay());
-    const speed = menu("Speed", (value) => viewer.player.setSpeed(Number(value)));
-    speed.append(...SPEEDS.map((value) => new Option(`${value}×`, value)));
+    this.speed = menu("Speed", (value) => viewer.player.setSpeed(Number(value)));
+    this.speed.append(...SPEEDS.map((value) => new Option(`${value}×`, value)));
     this.position = element("span", "position");
     this.strip = element("canvas", "strip");
     const steps = [button("‹", "Previous (←)", () => viewer.step(-1)), button("›", "Next (→)", () => viewer.step(1))];
@@ -110,7 +109,7 @@ export class Controls {
     this.sequence = element("small", "sequence");
     const where = element("span", "where", this.position, this.sequence);
     const moves = [this.earlier, steps[0], this.play, steps[1], this.later];
-    const transport = element("div", "bar transport", ...moves, speed, where, this.strip);
+    const transport = element("div", "bar transport", element("span", "group", ...this.modes, this.length), ...moves, this.speed, where, this.strip);
 
     this.legend = element("span", "legend");
     this.top = element("span");
@@ -161,7 +160,7 @@ export class Controls {
     this.view.hidden = offered.length === 1;
     Object.assign(this.length, { value: state.length, hidden: state.mode === "frame" });
     this.slices.hidden = !isSlice;
-    this.play.disabled = isSlice;
+    this.play.hidden = this.speed.hidden = isSlice;
     for (const chip of this.chips.querySelectorAll("button")) {
       const digit = shown.indexOf(Number(chip.value)) + 1;
       chip.ariaPressed = digit > 0;

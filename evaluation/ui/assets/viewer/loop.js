@@ -94,9 +94,7 @@ export class Loop {
 
   rateText() {
     const { data, player } = this.viewer;
-    const rate = data.hasRate
-      ? `The true rate is ${rounded(data.fps)} fps.`
-      : `This footage states no frame rate, so ${data.fps} fps is assumed.`;
+    const { rate } = data;
     const { shown, refresh } = player.rates;
     if (!shown) return rate;
     const wanted = data.fps * player.speed;

@@ -59,7 +59,7 @@ export function panesOf(data, state, index, phase = "truth", holdingTruth = fals
     const one = data.candidates.find((candidate) => candidate.id === id);
     const pane = { id, title: one.label, caveat: one.caveat, colour: one.colour };
     if (phase !== "truth") return { ...pane, scores: "input frame", url: source(phase, one).url };
-    const scores = scoresText(data, one, index);
+    const scores = scoresText(data, one, index, view);
     if (view.gain && name === view.name) return { ...pane, scores, url: address(id, name), gain };
     if (name === "picture" || one.intermediates.includes(name)) return { ...pane, scores, url: address(id, name) };
     return { ...pane, scores: `has no such view: this is its picture`, url: address(id, "picture") };
@@ -93,8 +93,10 @@ export function panesOf(data, state, index, phase = "truth", holdingTruth = fals
   return [truth, ...ids.map((id) => (holdingTruth ? truth : made(id)))];
 }
 
-function scoresText(data, candidate, index) {
-  const parts = data.metrics.flatMap((metric) => {
+// A map's own metric comes first, since the end of the line may not fit.
+function scoresText(data, candidate, index, view) {
+  const metrics = data.metrics.toSorted((a, b) => (b.column === view.name) - (a.column === view.name));
+  const parts = metrics.flatMap((metric) => {
     const value = candidate.scores[metric.column][index];
     return value === null ? [] : [`${metric.label} ${value.toFixed(metric.decimals)}`];
   });

@@ -25,7 +25,7 @@ export function arrangePlots(area, count, samples, frames, unit) {
     y: area.y + key + Math.floor(index / columns) * cell.h + top,
     w,
     h,
-    room: cell.w - left,
+    room: cell.w - left - right / 2,
   }));
 }
 

@@ -26,11 +26,13 @@ export class Reel {
     const count = subjects.length * countOf(stretch);
     const [held, region] = [this.region, this.regionFor(stage, count)];
     const key = [stretch.triplet, stretch.first, stretch.last].join();
-    clearTimeout(this.timer);
+    const isSame = JSON.stringify(region) === this.wanted;
+    this.wanted = JSON.stringify(region);
+    if (!isSame) clearTimeout(this.timer);
     if (key !== this.key || bytesOf(held) * count > this.maxBytes) {
       this.clear();
       Object.assign(this, { key, region });
-    } else if (!covers(held, region)) {
+    } else if (!isSame && !covers(held, region)) {
       this.timer = setTimeout(() => {
         this.clear();
         this.onChange();
