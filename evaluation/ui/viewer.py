@@ -45,7 +45,7 @@ def show_viewer(results: Results, focus: MetricDescription, lengths: dict[int, i
         "width": sequence.width,
         "height": sequence.height,
         "fps": sequence.fps or STILLS_FPS,
-        "rate": _rate(sequence, triplets["flags"].str.contains(UNEVEN).any()),
+        "rate": _rate(sequence, any(UNEVEN in flags for flags in triplets["flags"])),
         "factor": sequence.factor,
         "frames": triplets.to_dict("records"),
         "candidates": candidates,
