@@ -16,8 +16,6 @@ def disagreement(results: Results) -> list[str]:
 
 def _winners(results: Results) -> str:
     """Say who wins in what, unless one candidate is beaten in none."""
-    if len(parts := results.by_input()) > 1:
-        return [f"From {p.inputs[0]} inputs: {text}" for p in parts for text in disagreement(p)]
     best, beaten = {}, set()
     for metric in results.metrics:
         means = _means(results, metric)
