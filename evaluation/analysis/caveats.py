@@ -114,6 +114,9 @@ def footage_caveats(results: Results) -> list[Notice]:
     for dataset in results.datasets:
         part = results.of_dataset(dataset)
         scored = part.is_scored.sum()
+        notices += _settling_notices(part)
+        if part.is_sampled and len(part.runs) == 1 and next(iter(part.runs.values())).has_settled:
+            continue
         if any(scored[id] < part.available(candidate) for id, candidate in part.candidates.items()):
             notices.append(
                 Notice(f"Partial: not every {part.noun} of {dataset} is scored.", "partial")
@@ -153,3 +156,28 @@ def _framing_notes(results: Results) -> list[str]:
 def _departures(results: Results) -> list[str]:
     reasons = {s.dataset: s.departure for s in results.sequences.values() if s.departure}
     return [f"This {name} is not the published set: {why}." for name, why in reasons.items()]
+
+
+def _settling_notices(part: Results) -> list[Notice]:
+    """For one dataset."""
+    notices, scored = [], part.is_scored.sum()
+    for run in (run for run in part.runs.values() if run.has_settled):
+        own = [c for c in part.candidates.values() if c.run == run.id]
+        if own and min(scored[c.id] for c in own) < (available := part.available(own[0])):
+            most, metric = max(scored[c.id] for c in own), part.first_metric_of(run.id)
+            margin = f"{run.setup.margin:g} {metric.unit}".strip()
+            scope = f"all that {option('limit')} takes" if run.request.limit else "this dataset"
+            text = (
+                f"An estimate, not a benchmark score: run {run.id} stopped after {most:,} of the "
+                f"{available:,} {part.noun}s of {part.datasets[0]}. With 95% confidence for "
+                f"{scope}, neighbours in {metric.label} are in the right order or within "
+                f"{margin}. Resume it to score the rest."
+            )
+            notices.append(Notice(text, "partial"))
+    if early := [part.labels[id] for id in part.stopped_early()]:
+        text = (
+            f"Stopped before the others: {first_few(early)}. The mean of each, marked ≈, is moved "
+            f"by how much easier its {part.noun}s were for those that went on."
+        )
+        notices.append(Notice(text))
+    return notices

@@ -29,12 +29,19 @@ def difference_from(
     return compare(scores, others.to_numpy(), sequences, metric.sign, times)
 
 
-def ranking(results: Results, metric: MetricDescription) -> list[int]:
-    """Return the candidates, best first, by their means on the triplets that all of them have."""
+def common_means(results: Results, metric: MetricDescription) -> "pd.Series[float]":
+    """The scored candidates' means, on the triplets that all have or else made comparable."""
     scores = results.counted.values[metric.column].dropna(axis=1, how="all")
+    if results.is_sampled and len({c.run for c in results.candidates.values()}) == 1:
+        return results.means(metric.column).dropna()
     common = scores.dropna()
+    return (common if len(common) else scores).mean()
+
+
+def ranking(results: Results, metric: MetricDescription) -> list[int]:
+    """Return the scored candidates, best first."""
     # Rounded as shown, so that FP16 does not pass its FP32 twin on a digit that nobody sees.
-    means = (common if len(common) else scores).mean().round(metric.decimals) * metric.sign
+    means = common_means(results, metric).round(metric.decimals) * metric.sign
     return list(means.sort_values(ascending=False, kind="stable").index)
 
 

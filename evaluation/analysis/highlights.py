@@ -87,6 +87,10 @@ def binned_means(results: Results, baseline: int, bins: "pd.Series[Any]") -> pd.
     scores = {metric.column: counted.values[metric.column] for metric in results.metrics}
     scores |= {f"{column}_delta": counted.scores(column, baseline) for column in scores}
     columns = {name: x.groupby(bins, observed=True).mean().stack() for name, x in scores.items()}
+    for metric in results.metrics if results.is_sampled else ():
+        for name, _ in bins.groupby(bins, observed=True):
+            means = counted.with_triplets(bins == name).means(metric.column)
+            columns[metric.column].loc[name] = means.to_numpy()
     columns["triplets"] = counted.is_scored.groupby(bins, observed=True).sum().stack()
     table = pd.DataFrame(columns).rename_axis([bins.name, "candidate"]).reset_index()
     return table[table["triplets"] > 0]

@@ -104,13 +104,15 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
     """Summarise one dataset, by candidate id. Means are over triplets, and times are medians."""
     counted, who = results.counted, _candidate_columns(results)
     from_fp32, times, rows = changes_from_fp32(results), results.times_ms(), {}
+    means = {metric.column: results.means(metric.column) for metric in results.metrics}
+    early = results.stopped_early()
     exact = {metric.column: fp32_scores(results, metric.column) for metric in results.metrics}
     for id, candidate in results.candidates.items():
         row: dict[str, Any] = {"dataset": results.datasets[0]}
         against = results.baseline_of(id, baseline)
         for metric in results.metrics:
             scores = counted.values[metric.column][id].dropna().to_numpy()
-            row[metric.column] = scores.mean() if len(scores) else np.nan
+            row[metric.column] = means[metric.column][id]
             row[f"{metric.column}_triplets"] = len(scores)
             row[f"{metric.column}_worst5"] = worst5(scores, metric.sign) if len(scores) else np.nan
             rival = counted.values[metric.column][against] if against and against != id else None
@@ -130,6 +132,8 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
         row["exact"] = int((counted.values[PSNR.column][id] == IDENTICAL_DB).sum())
         row["available"] = results.available(candidate)
         row["partial"] = row["scored"] < row["available"]
+        row["settled"] = results.runs[candidate.run].has_settled
+        row["stopped_early"] = id in early
         rows[id] = row | {"error": as_flags(candidate.error)}
     table = who.join(pd.DataFrame.from_dict(rows, orient="index"))
     front = ["run", "dataset", *_WHO, *(metric.column for metric in results.metrics), *_TIMES]

@@ -1,6 +1,6 @@
 """The scores of one or more runs, as triplet-by-candidate matrices."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from evaluation.analysis.matching import Matched, flag_copies, match_footage
 from evaluation.candidates.lineage.caveats import training_words
 from evaluation.metrics import metric_choices
 from evaluation.metrics.psnr import PSNR
+from evaluation.protocol.settling import comparable_means
 from evaluation.records.candidate import Candidate
 from evaluation.records.inputs import INPUT_COLUMNS
 from evaluation.records.metric import MetricDescription
@@ -100,6 +101,45 @@ class Results:
             return self.labels[baseline]
         label = self.label_in_run(baseline).replace(self.candidates[baseline].input_suffix, "", 1)
         return f"{label}, same inputs"
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether a run may have stopped some of its candidates before others."""
+        return any(run.request.until for run in self.runs.values())
+
+    def means(self, column: str) -> "pd.Series[float]":
+        """Each candidate's mean over the triplets that count. See also `stopped_early`."""
+        if not self.is_sampled:
+            return self.counted.values[column].mean()
+        whole = self.unfiltered or self  # a filter changes no mean
+        scores = whole.values[column].loc[self.counted.triplets.index]
+        means = scores.mean()
+        for ids in whole._ranked_together():
+            means[ids] = comparable_means(scores[ids].to_numpy())
+        return means[list(self.candidates)]
+
+    def stopped_early(self) -> list[int]:
+        """The candidates whose `means` are moved to the triplets that their rivals have scored."""
+        whole = self.unfiltered or self
+        counts = whole.is_scored.loc[self.counted.triplets.index].sum()
+        early = [
+            id
+            for ids in whole._ranked_together()
+            for id in ids
+            if 0 < counts[id] < counts[ids].max()
+        ]
+        return [id for id in self.candidates if id in early]
+
+    def first_metric_of(self, run_id: int) -> MetricDescription:
+        column = next(iter(self.runs[run_id].setup.metrics.values()))
+        return next((metric for metric in self.metrics if metric.column == column), self.metrics[0])
+
+    def _ranked_together(self) -> list[list[int]]:
+        groups = defaultdict(list)
+        for id, candidate in self.candidates.items():
+            if self.runs[candidate.run].request.until:
+                groups[candidate.run, candidate.input].append(id)
+        return list(groups.values())
 
     def with_triplets(self, keep: "pd.Series[bool]") -> "Results":
         if keep.all():

@@ -50,6 +50,7 @@ def summary_grid(
     )
 
     rows, kinds = [], {part.inputs[0]: part.counted.values for part in results.by_input()}
+    is_made_comparable = results.is_sampled and len(results.runs) == 1
     is_level = {
         (kind, metric.column): not _is_uneven(values[metric.column]).any()
         for kind, values in kinds.items()
@@ -62,10 +63,11 @@ def summary_grid(
         for metric in results.metrics:
             address = link("sequences", candidate=id, metric=metric.column)
             rivals = summary.loc[summary["input"] == candidate.input, metric.column].to_numpy()
-            is_fair = is_level[candidate.input, metric.column]
+            is_fair = is_level[candidate.input, metric.column] or is_made_comparable
             is_best = is_fair and _is_best(row[metric.column], rivals, metric)
             text = number(row[metric.column], metric.decimals)
             style = "best" if is_best else ""
+            text = f"≈{text}" if text and row["stopped_early"] else text
             cells.append(Cell(text, link=address if text else "", style=style))
         if focus:
             address = link("sequences", candidate=id, metric=focus.column, heat="change")
@@ -80,7 +82,8 @@ def summary_grid(
         cells.append(Cell(number(row["time_ms"], 0 if row["time_ms"] >= 10 else 1), hint=hint))
         count = f"{row['scored']:,} / {row['available']:,}"
         style = "bad" if candidate.error else "warn" if row["partial"] else "quiet"
-        detail = "failed" if candidate.error else results.runs[candidate.run].request.framing
+        facts = results.runs[candidate.run].request.framing, "stopped early" * row["stopped_early"]
+        detail = "failed" if candidate.error else ", ".join(filter(None, facts))
         rows.append([*cells, Cell(count, detail, hint=candidate.error, style=style)])
     return Grid(columns, rows)
 
