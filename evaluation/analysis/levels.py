@@ -79,6 +79,7 @@ def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
     table["triplets"] = per_sequence(counted, counted.is_scored, "sum")
     table["scored"] = per_sequence(results, results.is_scored, "sum")
     table["partial"] = table["scored"] < table["available"]
+    table["dataset_partial"] = [*_partial_candidates(results).values()] * len(about)
     scores = {}
     for column in (metric.column for metric in results.metrics):
         scores[column] = sequence_means(results, column).to_numpy().ravel()
@@ -91,7 +92,7 @@ def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
         table[name] = per_sequence(results, results.values[name], "median")
     table["motion"] = np.repeat(sequence_motion(results).to_numpy(), len(results.candidates))
     details = [*_TIMES, *_COUNTS, "motion", "width", "height", "soc", "crop", "arithmetic", "notes"]
-    details += [*_INPUTS, "resize"]
+    details += [*_INPUTS, "resize", "dataset_partial"]
     return table[["run", "dataset", "sequence", *_WHO, *scores, "baseline", *details, "candidate"]]
 
 
@@ -163,6 +164,12 @@ def _baseline_labels(results: Results, baseline: int) -> dict[int, str]:
     return {id: results.labels[rival] if rival else "" for id, rival in rivals.items()}
 
 
+def _partial_candidates(results: Results) -> dict[int, bool]:
+    """Whether each candidate lacks a score for any frame of the dataset."""
+    scored = results.is_scored.sum()
+    return {id: scored[id] < results.available(c) for id, c in results.candidates.items()}
+
+
 def _candidate_columns(results: Results) -> pd.DataFrame:
     rows = {
         id: {name: getattr(candidate, name) for name in ("run", *_WHO, "soc", "arithmetic")}
@@ -185,9 +192,7 @@ def _binned_rows(
     table = table.assign(
         dataset=results.datasets[0], baseline=table["id"].map(_baseline_labels(results, baseline))
     )
-    scored = results.is_scored.sum()
-    is_partial = {id: scored[id] < results.available(c) for id, c in results.candidates.items()}
-    table["partial"] = table["id"].map(is_partial)
+    table["partial"] = table["id"].map(_partial_candidates(results))
     details = ["baseline", "triplets", "arithmetic", "input", "partial", "crop", "resize"]
     scores = [metric.column + suffix for metric in results.metrics for suffix in ("", "_delta")]
     return table[["run", "dataset", *bins, *_WHO, *scores, *details, "candidate"]]

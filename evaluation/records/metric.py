@@ -12,6 +12,7 @@ _OTHER_COLUMNS = (
     "run dataset sequence frame t method weights precision device soc crop arithmetic flags motion "
     "time_ms prepare_ms clipped counted partial baseline triplets scored available failed left_out "
     "exact error width height notes candidate score mean low high label input resize "
+    "dataset_partial "
     "t_rule settled stopped_early"
 )
 _MOST_DECIMALS = 10

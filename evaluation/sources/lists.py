@@ -28,6 +28,16 @@ class Form:
     """A regular expression without groups."""
     count: int
     example: str
+    titles: tuple[str, ...] = ()
+    """For each column, a regular expression for the words by which a heading may call it."""
+
+    def is_out_of_order(self, heading: str) -> bool:
+        words = re.findall(rf"[^{_GAP}]+", re.sub(r"ground.truth", "truth", heading.lower()))
+        return len(words) == self.count and any(
+            at != place and re.search(rf"(\b|_)({title})(\b|_)", word)
+            for at, word in enumerate(words)
+            for place, title in enumerate(self.titles)
+        )
 
     def items(self, line: str) -> tuple[list[str], str]:
         """The items with which the line starts, and whatever else is on it but a comment."""
@@ -39,7 +49,12 @@ class Form:
         return items, re.sub(rf"^[{_GAP}]*(#.*)?", "", line[end:])
 
 
-TRIPLETS = Form(_IMAGE, 3, "three paths of images: the first, the truth and the last")
+TRIPLETS = Form(
+    _IMAGE,
+    3,
+    "three paths of images, in the order first, truth, last",
+    ("first|start|previous", "truth|gt|target|middle|mid", "last|end|next"),
+)
 
 
 def read_list(root: Path, name: str, form: Form) -> dict[tuple[str, ...], int]:
@@ -53,8 +68,8 @@ def read_list(root: Path, name: str, form: Form) -> dict[tuple[str, ...], int]:
         is_heading = not (rows or items or "/" in rest)
         if len(items) == form.count and not rest:
             rows.setdefault(tuple(items), number)
-        elif (items or rest) and not is_heading:
-            shown = line.strip()[:60]
+        elif (items or rest) and (not is_heading or form.is_out_of_order(rest)):
+            shown = line.strip() if len(line) < 80 else f"{line[:30]} ... {line[-45:]}"
             raise AnvilError(f"{path}, line {number}: {shown!r} is not {form.example}.")
     if not rows:
         raise AnvilError(f"{path}: lists no sequences. Each line must be {form.example}.")

@@ -51,8 +51,8 @@ def _sample(tree: Tree, video: str) -> Sample:
 
 
 def _resembles(tree: Tree) -> bool:
-    folders = [folder for folder in tree.images if name_above(folder) != _IN_SNU_FILM]
-    return any(name_above(f) == "test" or os.path.basename(f) in _TEST_VIDEOS for f in folders)
+    videos = [folder for folder, names in tree.images.items() if len(names) > _FACTOR]
+    return any(name_above(f) == "test" or os.path.basename(f) in _TEST_VIDEOS for f in videos)
 
 
 GOPRO = Benchmark(

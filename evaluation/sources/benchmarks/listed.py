@@ -53,12 +53,13 @@ def is_snu_film_list(name: str) -> bool:
 
 def _snu_film(tree: Tree, is_named: bool) -> list[Sample]:
     lists = [(tree.root, name) for name in tree.files if is_snu_film_list(name)]
+    is_sure = is_named or len(lists) >= len(_LISTS)
     is_part = not lists and _resembles(tree) and (is_named or not tree.is_one_sequence)
     samples = []
     for root, name in sorted(_lists_above(tree) if is_part else lists, key=_by_difficulty):
-        is_likely = is_named or _resembles(tree) or lists_images(root, name)
+        is_likely = is_sure or _resembles(tree) or lists_images(root, name)
         rows = read_list(root, name, TRIPLETS) if is_likely else {}
-        if rows and (is_named or _is_snu_film(rows)):
+        if rows and (is_sure or _is_snu_film(rows)):
             path = root / name
             dataset = f"snu-film-{_LISTS[path.name.lower()]}"
             samples += _samples(tree, path, rows, _snu_film_ways(path.parent), dataset)

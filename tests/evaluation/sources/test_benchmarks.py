@@ -3,11 +3,14 @@
 import os
 import shutil
 from glob import glob
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
+import PIL.Image
 import pytest
 
+from benchmarks.planning import write_tree
 from evaluation import AnvilError, evaluate
 from evaluation.sources import find_sources
 from tests import benchmark_trees as trees
@@ -19,7 +22,7 @@ def psnr(first, truth, last, t=0.5, part=np.s_[:]):
     first, truth, last = (
         cv2.imread(str(path))[part].astype(float) for path in (first, truth, last)
     )
-    # `repeat` has no rounding to agree on, and `blend` shows that both inputs and `t` are right.
+    # `repeat` shows which input is the first, and `blend` that `t` is right.
     errors = [np.mean((made - truth) ** 2) for made in (first, np.rint(first + t * (last - first)))]
     return [10 * np.log10(255**2 / error) if error else 100 for error in errors]
 
@@ -79,13 +82,12 @@ def check_scores(run, expected):
     assert run.problems == []
     assert run.frames["counted"].all()
     assert set(run.summary["dataset"]) == {dataset for dataset, _ in expected}
-    # An exact half of a level may be rounded either way.
-    for at, (method, tolerance) in enumerate([("repeat", 1e-4), ("blend", 0.1)]):
+    for at, method in enumerate(["repeat", "blend"]):
         for dataset, rows in run.frames.query("method == @method").groupby("dataset"):
             wanted = [scores[at] for name, scores in expected if name == dataset]
-            assert rows["psnr"].tolist() == pytest.approx(wanted, abs=tolerance)
+            assert rows["psnr"].tolist() == pytest.approx(wanted)
             mean = run.summary.set_index(["dataset", "method"]).loc[(dataset, method), "psnr"]
-            assert mean == pytest.approx(np.mean(wanted), abs=tolerance)
+            assert mean == pytest.approx(np.mean(wanted))
 
 
 def score(*sources, **options):
@@ -297,6 +299,24 @@ def test_a_line_that_could_be_misread_is_refused(line, message, tmp_path):
     (tmp_path / "list.txt").write_text(f"0.png 1.png 2.png\n{line}\n")
     with pytest.raises(AnvilError, match=message):
         find(tmp_path / "list.txt")
+
+
+@pytest.mark.parametrize("heading", ["last,truth,first", "img0;img1;Ground truth", "a b gt_path"])
+def test_a_heading_that_shows_another_order_is_refused(heading, tmp_path):
+    write_frames(tmp_path, trees.frames(3), ["a.png", "b.png", "c.png"])
+    (tmp_path / "list.csv").write_text(f"{heading}\na.png,c.png,b.png\n")
+    with pytest.raises(AnvilError, match=r"line 1: .* in the order first, truth, last"):
+        find(tmp_path / "list.csv")
+
+
+@pytest.mark.slow
+def test_planning_opens_one_image_of_each_sequence_however_large_the_tree(tmp_path, monkeypatch):
+    write_tree(tmp_path, 2)
+    opened = Mock(wraps=PIL.Image.open)
+    monkeypatch.setattr(PIL.Image, "open", opened)
+    found = find(tmp_path)
+    assert len(found.sequences) == opened.call_count == 2 * (4 * 310 + 15 + 11 + 379 + 12)
+    assert found.missing == {}
 
 
 def test_a_list_counts_every_line_and_names_those_that_are_missing(tmp_path):
