@@ -73,7 +73,7 @@ def _evaluate(
     margin: options.Margin = None,
     factor: options.Factor = None,
     compress: options.Compress = None,
-    overlays: options.Overlays = False,
+    overlays: options.Overlays = None,
     benchmark: options.Benchmark = None,
     resize: options.Resize = None,
     crop: options.Crop = None,

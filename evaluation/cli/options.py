@@ -59,7 +59,7 @@ Factor = Annotated[
 Compress = Annotated[
     str | None, takes("A,B", "Compress the inputs: none, or h264, hevc or av1 with :CRF.", "none")
 ]
-Overlays = Annotated[bool, flag("--overlays", "Burn in a logo, subtitles and a ticker.")]
+Overlays = Annotated[str | None, takes("A,B", "Burn in any of logo, subtitles and ticker.")]
 Benchmark = Annotated[
     str | None,
     takes("NAME", "Read the folder as snu-film, x4k, gopro, ucf101, middlebury or none."),

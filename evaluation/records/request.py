@@ -73,8 +73,8 @@ class Request:
     """Programs that serve as methods, each as `NAME=COMMAND`."""
     tools_folder: str | None = None
     """Where they are run. Planning sets it to the working folder."""
-    overlays: bool = False
-    """Whether a logo, subtitles and a ticker are burnt into the footage."""
+    overlays: list[str] = field(default_factory=list)
+    """What is burnt into the footage: any of `logo`, `subtitles` and `ticker`."""
     until: str | None = None
     """`SETTLED` to stop once the ranking in the first metric is known."""
     margin: float | None = None
@@ -122,13 +122,14 @@ class Request:
             ("margin", self.margin),
             ("factor", self.factor),
             ("compress", ",".join(self.compress)),
+            ("overlays", ",".join(self.overlays)),
             ("resize", size_text(self.resize)),
             ("crop", self.crop_text),
             ("yuv-size", size_text(self.yuv_size)),
         ]
         for name, value in options:
             words += [f"--{name}", str(value)] if value else []
-        return shlex.join(["anvil-eval", *words, *(["--overlays"] if self.overlays else [])])
+        return shlex.join(["anvil-eval", *words])
 
 
 def default_methods(has_tools: bool) -> tuple[str, ...]:
@@ -158,7 +159,7 @@ def parse_request(
     tools: Iterable[str] | None = None,
     imports: Iterable[str] = (),
     offset: int = 0,
-    overlays: bool = False,
+    overlays: Names | None = None,
 ) -> Request:
     """Build a request from choices given singly or in lists, as text or as values."""
     precisions = split_list(precision)
@@ -186,7 +187,7 @@ def parse_request(
         crop_at=crop_at,
         benchmark=str(benchmark or "").strip().lower() or None,
         compress=split_list(compress),
-        overlays=bool(overlays),
+        overlays=split_list(overlays),
         tools=path_list(tools or None),
     )
 

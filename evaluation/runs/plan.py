@@ -26,7 +26,7 @@ from evaluation.runs.until import checked_margin
 from evaluation.sources import find_footage, source_word
 from evaluation.sources.factor import check_factor
 from evaluation.sources.importing import plan_imports
-from evaluation.sources.overlays import LEAST_SIDE
+from evaluation.sources.overlays import LEAST_SIDE, overlay_words
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import Plan, Setup
 
@@ -97,6 +97,7 @@ def normalised(request: Request) -> Request:
         metrics=list(dict.fromkeys(map(metric_word, request.metrics))),
         weights=parse_weights(request.weights, request.methods).words,
         compress=compress_words(request.compress),
+        overlays=overlay_words(request.overlays),
         calibrate=request.calibrate and source_word(request.calibrate),
         tools_folder=(request.tools_folder or os.getcwd()) if request.tools else None,
         imports=["=".join(named_path(item, "candidate", "NAME")) for item in request.imports],
@@ -121,7 +122,7 @@ def _with_overlays(sequence: Sequence, request: Request) -> Sequence:
         )
     firsts = sequence.frames(request.limit)[:: sequence.factor - 1][::2]
     changes = (first + turn % sequence.factor for turn, first in enumerate(firsts))
-    return replace(sequence, subtitle_changes=tuple(changes))
+    return replace(sequence, overlays=tuple(request.overlays), subtitle_changes=tuple(changes))
 
 
 def bytes_to_fetch(sequences: list[Sequence], limit: int | None, all_inputs: bool = False) -> int:

@@ -4,15 +4,17 @@ The lettering is OpenCV's built-in one, so no font has to be installed.
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
+from anvil.errors import unknown_name
 from anvil.images import Image
 
-LOGO, SUBTITLE, TICKER = "logo", "subtitle", "ticker"
+OVERLAYS = "logo", "subtitles", "ticker"
+LOGO, SUBTITLES, TICKER = OVERLAYS
 LEAST_SIDE = 64
 
 _LINES = (
@@ -28,32 +30,47 @@ _SUBTITLE_ROW, _TICKER_ROWS = 0.72, (0.88, 0.97)
 _FRAMES_TO_CROSS = 200
 
 
-class Overlays:
-    """The overlays for frames of one size. `changes` are the frames that bring a new subtitle."""
+def overlay_words(texts: Iterable[str]) -> list[str]:
+    """Each overlay once, by its checked name."""
+    asked = [text.lower() for text in texts]
+    if unknown := [name for name in asked if name not in OVERLAYS]:
+        raise unknown_name("overlay", unknown[0], OVERLAYS)
+    return [name for name in OVERLAYS if name in asked]
 
-    def __init__(self, size: tuple[int, int], changes: Sequence[int]) -> None:
-        self._layers, self._changes = _layers(size), changes
+
+class Overlays:
+    """Some overlays for frames of one size. `changes` are the frames that bring a new subtitle."""
+
+    def __init__(self, names: Sequence[str], size: tuple[int, int], changes: Sequence[int]) -> None:
+        self._names, self._layers, self._changes = names, _layers(size), changes
 
     def burn(self, image: Image, frame: int) -> Image:
         layers, burnt = self._layers, image.copy()
-        for picture, mask in (layers.logo, layers.subtitles[self.line(frame)]):
-            cv2.copyTo(picture, mask, burnt)
-        columns = np.arange(image.shape[1]) + frame * layers.speed
-        burnt[layers.band] = layers.news.take(columns, axis=1, mode="wrap")
+        if LOGO in self._names:
+            cv2.copyTo(*layers.logo, burnt)
+        if SUBTITLES in self._names:
+            cv2.copyTo(*layers.subtitles[self.line(frame)], burnt)
+        if TICKER in self._names:
+            columns = np.arange(image.shape[1]) + frame * layers.speed
+            burnt[layers.band] = layers.news.take(columns, axis=1, mode="wrap")
         return burnt
 
     def line(self, frame: int) -> int:
         """Which subtitle the frame shows."""
         return bisect_right(self._changes, frame) % len(_LINES)
 
-    def masks(self, first: int, last: int) -> dict[str, Image]:
-        """The pixels that each overlay covers in any frame of the span with these inputs."""
+    def mask(self, first: int, last: int) -> Image:
+        """The pixels that are covered in any frame of the span with these inputs."""
         layers = self._layers
-        shown = {self.line(frame) for frame in range(first, last + 1)}
-        subtitle = np.any([layers.subtitles[line][1] for line in shown], axis=0)
-        ticker = np.zeros_like(subtitle)
-        ticker[layers.band] = True
-        return {LOGO: layers.logo[1] > 0, SUBTITLE: subtitle, TICKER: ticker}
+        mask = np.zeros(layers.logo[1].shape, bool)
+        if LOGO in self._names:
+            mask |= layers.logo[1] > 0
+        if SUBTITLES in self._names:
+            for line in {self.line(frame) for frame in range(first, last + 1)}:
+                mask |= layers.subtitles[line][1] > 0
+        if TICKER in self._names:
+            mask[layers.band] = True
+        return mask
 
 
 class _Layers:

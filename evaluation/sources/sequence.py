@@ -10,7 +10,6 @@ from anvil.motion.pair import Pair
 from anvil.video.clip import Clip
 from evaluation.protocol.span import Span, spread
 from evaluation.records.address import Address
-from evaluation.records.candidate import Imported
 from evaluation.sources.clips import open_clip
 from evaluation.sources.overlays import Overlays
 
@@ -36,10 +35,10 @@ class Sequence:
     """Every Nth frame is an input, and those between are hidden."""
     departure: str = ""
     """How it differs from the published set, such as `its frames are 64x64, not 256x256`."""
-    subtitle_changes: tuple[int, ...] | None = None
-    """If overlays are burnt into it, after any crop: the frames that bring a new subtitle."""
-    imports: dict[str, Imported] = field(default_factory=dict, repr=False)
-    """Its part of each imported result for a whole dataset, by the candidate's name."""
+    overlays: tuple[str, ...] = ()
+    """What is burnt into its frames, after any crop."""
+    subtitle_changes: tuple[int, ...] = ()
+    """The frames that bring a new subtitle."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", as_text(self.name))
@@ -96,9 +95,10 @@ class Sequence:
         self, indices: list[int], crop: tuple[int, int] | None, clip: Clip | None = None
     ) -> Iterator[Image]:
         images = (centre_crop(image, crop) for image in (clip or self.open()).read(indices))
-        if self.subtitle_changes is None:
-            return images
-        return map(Overlays(self.size(crop), self.subtitle_changes).burn, images, indices)
+        return map(self.drawn(crop).burn, images, indices) if self.overlays else images
+
+    def drawn(self, crop: tuple[int, int] | None) -> Overlays:
+        return Overlays(self.overlays, self.size(crop), self.subtitle_changes)
 
     def changed(self) -> AnvilError:
         where = self.address.path or self.name

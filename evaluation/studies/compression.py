@@ -2,10 +2,15 @@
 
 import math
 
+import pandas as pd
+
 from anvil.messages import option
+from evaluation.analysis.levels import sequence_means
 from evaluation.analysis.results import Results
+from evaluation.metrics.psnr import PSNR
 from evaluation.records.inputs import CLEAN, INPUT_KBPS, INPUT_PSNR
 from evaluation.studies.lab import Lab, Row, change_of, decibels, name_of, row
+from evaluation.wording import first_few
 from evaluation.workspace.studies import Findings, Plot, Table
 
 _OFF, _CHEAPEST = "repeat", "blend"
@@ -19,7 +24,11 @@ def compression(lab: Lab) -> Findings:
     lines = list(zip(*(part.candidates for part in parts), strict=True))
     over_off = [_rows(results, ids, lines[0]) for ids in lines[1:]]
     over_cheapest = [_rows(results, ids, lines[1]) for ids in lines[2:]]
-    conclusion = [_conclusion(results, rows, _CHEAPEST, lab.budget_db) for rows in over_cheapest]
+    conclusion = [
+        _conclusion(results, rows, _CHEAPEST, lab.budget_db)
+        + _by_sequence(results, rows, lines[1][0], lab.budget_db)
+        for rows in over_cheapest
+    ]
     conclusion.append(_conclusion(results, over_off[0], _OFF, lab.budget_db))
     tables = []
     for rival, found in ((_OFF, over_off), (_CHEAPEST, over_cheapest)):
@@ -59,14 +68,15 @@ def _rows(results: Results, ids: tuple[int, ...], rivals: tuple[int, ...]) -> li
     for id, rival in zip(ids, rivals, strict=True):
         kind = results.candidates[id].input
         facts = {fact.column: _mean(results, fact.column, id) for fact in (INPUT_KBPS, INPUT_PSNR)}
+        facts["time_ms"] = float(results.times_ms()[id].dropna().median())
+        facts["prepare_ms"] = float(results.values["prepare_ms"][id].dropna().median())
         rows.append(row(results, id, rival, input=kind, codec=_codec(kind), **facts))
     return rows
 
 
 def _conclusion(results: Results, rows: list[Row], rival: str, least_db: float) -> str:
     ids, top = [found["candidate"] for found in rows], rows[0]
-    times = results.times_ms()[ids], results.values["prepare_ms"][ids]
-    ms = sum(known.median() for matrix in times if len(known := matrix.stack().dropna()))
+    ms = pd.DataFrame(rows)[["time_ms", "prepare_ms"]].dropna(axis=1, how="all").median().sum()
     who = name_of(results, ids[0]) + (f", at {ms:,.0f} ms a frame," if ms >= 1 else "")
     ends = [top] if len(rows) == 1 else [top, min(rows[1:], key=lambda r: r[INPUT_KBPS.column])]
     gains = " and ".join(f"{decibels(end, least_db)} from {_inputs(end)}" for end in ends)
@@ -75,6 +85,23 @@ def _conclusion(results: Results, rows: list[Row], rival: str, least_db: float) 
     ladders = (clean + [found for found in rows if found["codec"] == name] for name in codecs)
     verdicts = dict.fromkeys(worth(ladder, least_db) for ladder in ladders)
     return f"Over {rival}, {who} gains {gains}. {' '.join(verdicts)}"
+
+
+def _by_sequence(results: Results, rows: list[Row], baseline: int, least_db: float) -> str:
+    """Where a method stops paying depends much on the footage, which a mean over all would hide."""
+    gains = sequence_means(results, PSNR.column, baseline).dropna(how="all")
+    rates, places = sequence_means(results, INPUT_KBPS.column), []
+    if len(gains) < 2:
+        return ""
+    for id in gains.index:
+        short = (found for found in rows if gains[found["candidate"]][id] < least_db)
+        if first := next(short, None):
+            rate = {INPUT_KBPS.column: rates[first["candidate"]][id]}
+            places.append(f"{results.sequences[id].name} from {_inputs(first | rate)}")
+    if not places:
+        return f" In each sequence, its mean gain stays above {least_db:g} dB."
+    share = f"{len(places):,} of {len(gains):,} sequences"
+    return f" Its mean gain falls under {least_db:g} dB in {share}: {first_few(places)}."
 
 
 def worth(ladder: list[Row], least_db: float) -> str:
@@ -91,15 +118,18 @@ def worth(ladder: list[Row], least_db: float) -> str:
         return f"It stops being worth its cost between {_inputs(last)} and {_inputs(first)}."
     unsure = [place for place in range(len(ladder)) if place not in above + below]
     groups = (
-        ("it is worth its cost from", above),
-        ("it is not worth its cost from", below),
-        ("this footage cannot tell whether it is worth its cost from", unsure),
+        ("it is worth its cost with the inputs", above),
+        ("it is not worth its cost with", below),
+        ("this footage cannot tell for", unsure),
     )
+    names = [found["input"] for found in ladder]
     text = "; ".join(
-        f"{words} {', '.join(ladder[place]['input'] for place in places)} inputs"
+        f"{words} {', '.join(names[place] for place in places)}"
         for words, places in groups
         if places
     )
+    if len(unsure) == len(ladder):
+        text = f"this footage cannot tell whether it is worth its cost at any setting of {codec}"
     if short := [ladder[place] for place in unsure if change_of(ladder[place]) < least_db]:
         text += f", though its mean gain is under {least_db:g} dB from {_inputs(short[0])}"
     return f"{text[0].upper()}{text[1:]}."

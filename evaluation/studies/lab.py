@@ -133,7 +133,8 @@ class Lab:
             asked = candidate.method, candidate.origin.weights
             if self._hashes.setdefault(asked, candidate.weights_sha256) != candidate.weights_sha256:
                 raise AnvilError(f"The weights of {candidate.method} changed. Run the study again.")
-        if "sources" not in changes:  # a search or a sweep is not what the findings are about
+        # The caveats are those of the study's own footage, and not of a search or a sweep.
+        if changes.keys().isdisjoint({"sources", "overlays"}):
             self.caveats += [notice for notice in caveats(results) if notice.topic != "partial"]
         return results
 

@@ -14,37 +14,39 @@ from evaluation.analysis.paired import compare
 from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames, Subject, decoded
 from evaluation.metrics.psnr import PSNR, psnr
-from evaluation.sources.overlays import SUBTITLE, Overlays
+from evaluation.sources.overlays import OVERLAYS, SUBTITLES
+from evaluation.sources.sequence import Sequence
 from evaluation.studies.lab import Lab, Row, change_of, decibels, name_of, signed, source_columns
+from evaluation.wording import count_of
 from evaluation.workspace.studies import Findings, Plot, Table
 
 _INSIDE, _AROUND, _WHOLE = "inside", "around", "whole"
-_CHANGING, _STEADY = f"changing {SUBTITLE}", f"steady {SUBTITLE}"
+_CHANGING, _STEADY = "changing subtitle", "steady subtitle"
 _RING_SHARE, _NARROWEST_RING = 1 / 40, 4
 
 
 def overlays(lab: Lab) -> Findings:
-    burnt = lab.run(precisions=["fp32"], overlays=True)
+    # Each has a run of its own. Together, the ticker's errors would hide what a subtitle costs.
+    runs = [lab.run(precisions=["fp32"], overlays=[name]) for name in OVERLAYS]
     clean = lab.run(precisions=["fp32"])
-    scores = pd.DataFrame(_region_scores(lab, burnt, clean))
+    scored = [pd.DataFrame(_region_scores(lab, burnt, clean)) for burnt in runs]
     rows: dict[str, list[Row]] = {_INSIDE: [], _AROUND: [], _WHOLE: []}
-    for _, group in scores.sort_values(["candidate", "overlay"], kind="stable").groupby(
-        ["where", "candidate", "overlay"], sort=False
-    ):
-        rows[group["where"].iloc[0]].append(_row(burnt, group))
-    conclusion = [_conclusion(burnt, id, rows) for id in burnt.candidates]
-    changes = scores.loc[scores["overlay"] == _CHANGING, "triplet"].unique()
-    if len(changes):
-        flagged = int((burnt.triplets.loc[changes, "flags"] != "").sum())
-        conclusion.append(
-            f"A run flags {flagged or 'none'} of the {len(changes):,} subtitle changes."
-        )
-    else:
-        conclusion.append(f"No subtitle change fell on a fair triplet. Raise {option('limit')}.")
+    conclusion = []
+    for place, plain in enumerate(clean.candidates):
+        own: dict[str, dict[str, Row]] = {where: {} for where in rows}
+        for burnt, scores in zip(runs, scored, strict=True):
+            chosen = scores[scores["candidate"] == list(burnt.candidates)[place]]
+            for (where, overlay), group in chosen.groupby(["where", "overlay"]):
+                own[str(where)][str(overlay)] = _row(burnt, group)
+        for region, found in own.items():
+            rows[region] += found.values()
+        conclusion.append(f"{name_of(clean, plain)}: {_conclusion(own[_WHOLE], own[_AROUND])}")
+    subtitled = OVERLAYS.index(SUBTITLES)
+    conclusion.append(_flagging(runs[subtitled], scored[subtitled]))
     axis = "Change in PSNR from the footage without overlays (dB)"
     change, score = Plot("change_db", axis, "overlay"), Plot("psnr", "PSNR (dB)", "overlay")
     tables = [
-        Table("The whole frame, at a subtitle change and elsewhere", rows[_WHOLE], change),
+        Table("The whole frame, with one overlay at a time", rows[_WHOLE], change),
         Table("Inside the masks", rows[_INSIDE], score),
         Table("Around the masks", rows[_AROUND], change),
     ]
@@ -59,7 +61,7 @@ def overlays(lab: Lab) -> Findings:
 
 
 def _region_scores(lab: Lab, burnt: Results, clean: Results) -> Iterator[dict[str, Any]]:
-    """Each candidate's PSNR in each region of each triplet that is fair without the overlays."""
+    """Each candidate's PSNR in each region of each triplet that is fair without the overlay."""
     fair = clean.counted.triplets
     twins = dict(zip(clean.sequences, burnt.sequences, strict=True))
     places = list(zip(fair["sequence"].map(twins), fair["frame"], strict=True))
@@ -69,9 +71,7 @@ def _region_scores(lab: Lab, burnt: Results, clean: Results) -> Iterator[dict[st
     for triplet, (sequence_id, frame), ours, plain in zip(triplets, places, *pictures, strict=True):
         sequence = burnt.sequences[sequence_id]
         lab.report(f"Scoring the masks of {sequence.name}, frame {frame}")
-        drawn = Overlays(sequence.size(None), sequence.subtitle_changes or ())
-        start = sequence.span_start(frame)
-        for (where, overlay), mask in _regions(drawn, start, start + sequence.factor).items():
+        for overlay, where, mask in _regions(sequence, frame):
             truths = ours[0][mask], plain[0][mask]
             for id, made, made_plain in zip(burnt.candidates, ours[1:], plain[1:], strict=True):
                 yield (
@@ -92,20 +92,18 @@ def _pictures(lab: Lab, results: Results, triplets: list[int]) -> Iterator[list[
         yield [decoded(file) for file in files if isinstance(file, bytes)]
 
 
-def _regions(drawn: Overlays, first: int, last: int) -> dict[tuple[str, str], Any]:
-    """Indexes into a frame, by where they are and by their overlay."""
-    masks = drawn.masks(first, last)
-    subtitle = _STEADY if drawn.line(first) == drawn.line(last) else _CHANGING
-    masks[subtitle] = masks.pop(SUBTITLE)
-    is_free = ~np.any(list(masks.values()), axis=0)
-    reach = max(min(is_free.shape) * _RING_SHARE, _NARROWEST_RING)
-    regions: dict[tuple[str, str], Any] = {(_WHOLE, subtitle): slice(None)}
-    for name, mask in masks.items():
-        distance = cv2.distanceTransform(
-            (~mask).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE
-        )
-        regions |= {(_INSIDE, name): mask, (_AROUND, name): is_free & (distance <= reach)}
-    return regions
+def _regions(sequence: Sequence, frame: int) -> Iterator[tuple[str, str, Any]]:
+    """Yield the name of the sequence's one overlay, a region's name, and its index into a frame."""
+    (name,), drawn, first = sequence.overlays, sequence.drawn(None), sequence.span_start(frame)
+    last = first + sequence.factor
+    if name == SUBTITLES:
+        name = _STEADY if drawn.line(first) == drawn.line(last) else _CHANGING
+    mask = drawn.mask(first, last)
+    distance = cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    reach = max(min(mask.shape) * _RING_SHARE, _NARROWEST_RING)
+    yield name, _WHOLE, slice(None)
+    yield name, _INSIDE, mask
+    yield name, _AROUND, ~mask & (distance <= reach)
 
 
 def _row(results: Results, scores: pd.DataFrame) -> Row:
@@ -128,16 +126,23 @@ def _row(results: Results, scores: pd.DataFrame) -> Row:
     return found | {"sequence_id": int(worst["sequence"]), "frame": int(worst["frame"])}
 
 
-def _conclusion(results: Results, id: int, rows: dict[str, list[Row]]) -> str:
-    own = {where: [row for row in found if row["candidate"] == id] for where, found in rows.items()}
-    whole, parts = {row["overlay"]: row for row in own[_WHOLE]}, []
+def _conclusion(whole: dict[str, Row], around: dict[str, Row]) -> str:
+    others = [(name, row) for name, row in whole.items() if name != _CHANGING]
+    means = ", ".join(f"a {name} by {signed(change_of(row))} dB" for name, row in others)
+    text = f"on average, these change a frame's PSNR: {means}."
     if changing := whole.get(_CHANGING):
         worst = f"{signed(changing['worst_change_db'])} dB at worst ({changing['worst_frame']})"
-        parts.append(f"by {decibels(changing)} where the subtitle changes, and {worst}")
-    if steady := whole.get(_STEADY):
-        parts.append(f"by {decibels(steady)} where it stays")
-    ring = min(own[_AROUND], key=change_of)
-    nearby = "No overlay lowers the mean PSNR of the picture around it."
-    if change_of(ring) < 0:
-        nearby = f"The picture suffers most around the {ring['overlay']}: {decibels(ring)}."
-    return f"{name_of(results, id)}: overlays change a frame's PSNR {'; '.join(parts)}. {nearby}"
+        change = f"a new subtitle changes a frame's PSNR by {decibels(changing)}, and by {worst}"
+        text = f"{change}; {means}."
+    name, ring = min(around.items(), key=lambda item: change_of(item[1]))
+    if change_of(ring) >= 0:
+        return f"{text} No overlay lowers the mean PSNR of the picture around it."
+    return f"{text} The picture's mean falls most around the {name}: {decibels(ring)}."
+
+
+def _flagging(results: Results, scores: pd.DataFrame) -> str:
+    changes = scores.loc[scores["overlay"] == _CHANGING, "triplet"].unique()
+    if not len(changes):
+        return f"No subtitle change fell on a fair triplet. Raise {option('limit')}."
+    flagged = int((results.triplets.loc[changes, "flags"] != "").sum())
+    return f"A run flags {flagged or 'none'} of the {count_of(len(changes), 'subtitle change')}."

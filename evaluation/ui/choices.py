@@ -22,6 +22,7 @@ from evaluation.metrics import default_choices, metric_choices
 from evaluation.records.request import Request, parse_request, size_text, split_list
 from evaluation.report.inventory import next_steps
 from evaluation.sources.factor import FACTORS
+from evaluation.sources.overlays import OVERLAYS
 from evaluation.sources.sequence import Sequence
 from evaluation.ui import blocks, forms, inventory, uploads
 from evaluation.ui.footage import chosen_benchmark, paths_in
@@ -68,8 +69,10 @@ def choose_request(sources: list[str]) -> Request:
         hint = "The inputs go through each codec, and the truth stays clean: h264, hevc or av1."
         example = "none, h264:35, av1:45"
         compress = st.text_input("Compress", placeholder=example, help=hint, **kept("compress"))
-        hint = "Burn a logo, changing subtitles and a ticker into the footage."
-        overlays = st.checkbox("Overlays", help=hint, **kept("overlays"))
+        hint = "These are burnt into the footage, truth included."
+        overlays = st.pills(
+            "Overlays", OVERLAYS, selection_mode="multi", help=hint, **kept("overlays")
+        )
     metrics = st.multiselect(
         "Metrics",
         dict.fromkeys([*metric_choices(), *installed_plugins(METRIC_PLUGINS)]),

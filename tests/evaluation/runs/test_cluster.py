@@ -74,6 +74,7 @@ def test_a_cluster_gives_the_local_scores_though_a_worker_is_killed(
     assert workspace.candidates(1)[1].details["cluster nodes"]
 
     choices = {"methods": "mv-blend:refined,minterpolate", "metrics": "psnr", "factor": 4}
+    choices["compress"] = "none,h264:35"
     words = [word for name, value in choices.items() for word in (f"--{name}", str(value))]
     subprocess.run(nodes.inside(COMMAND, "run", other, *words, "--cluster", ADDRESS), check=True)
     local = evaluate(other, **choices, workspace=tmp_path / "local").frames

@@ -41,7 +41,13 @@ def test_a_study_finds_the_same_afresh_after_a_run_and_a_second_time(name, study
     home.rename(tmp_path / "set aside")
     found.append(study(name, clip, "--methods", methods))
 
-    varying = ["run", "candidate", *TIMES, *(["low", "high"] if name == "graph" else [])]
+    varying = [
+        "run",
+        "candidate",
+        "sequence_id",
+        *TIMES,
+        *(["low", "high"] if name == "graph" else []),
+    ]
     first, *others = (table.drop(columns=varying, errors="ignore") for table, _ in found)
     for other in others:
         pd.testing.assert_frame_equal(first, other)
