@@ -13,6 +13,7 @@ from anvil.methods.trial import check_shape
 from anvil.methods.user.loading import copied, loaded_module
 from anvil.models.user import UserModule
 from anvil.motion.pair import ms_since
+from anvil.system.heap import on_kept_heap
 from anvil.system.usercode.running import running
 
 
@@ -33,6 +34,9 @@ class UserEngine(Engine):
             self.details["torch threads"] = str(torch.get_num_threads())
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
+        return on_kept_heap(lambda: self._run(inputs))
+
+    def _run(self, inputs: Tensors) -> tuple[Tensors, float]:
         shape, device = shape_of(inputs), self._device
         with (
             running(self._title),

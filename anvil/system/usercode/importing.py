@@ -142,6 +142,7 @@ class _Repository:
             sys.modules.pop(name, None)
 
     def digest(self) -> str:
+        self._adopt_added_paths()
         sources = dict(self.sources)
         waiting = list(sources)
         for path in waiting:

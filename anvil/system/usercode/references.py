@@ -126,10 +126,11 @@ def is_library(path: Path) -> bool:
 
 
 def is_library_module(name: str | None) -> bool:
-    if (name or "").partition(".")[0] in sys.stdlib_module_names:
+    if (top := (name or "").partition(".")[0]) in sys.stdlib_module_names:
         return True
-    file = getattr(sys.modules.get(name or ""), "__dict__", {}).get("__file__")
-    return isinstance(file, str) and is_library(Path(file))
+    modules = sys.modules.get(top), sys.modules.get(name or "")
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
+    return top != "__main__" and any(isinstance(x, str) and is_library(Path(x)) for x in files)
 
 
 @contextmanager
