@@ -415,7 +415,11 @@ def test_int8_the_simulators_and_a_study_take_a_module(cli, score, write, footag
 
 @pytest.mark.slow
 def test_a_cluster_runs_the_code_that_its_nodes_can_read(
-    nodes, write, footage, frames, tmp_path_factory
+    nodes,  # noqa: F811
+    write,
+    footage,
+    frames,
+    tmp_path_factory,
 ):
     seen = tmp_path_factory.mktemp("seen") / "m.py"
     seen.write_text(f"{MIX.format(0.2)}\ndef mae(a, b): return abs(a / 1 - b).mean()")
