@@ -43,7 +43,10 @@ _METHODS_HELP = (
     "FILE.py:NAME, package.module:NAME or FILE.onnx."
 )
 _PRECISIONS_HELP = "Any of fp32, fp16, int8 and int8:SCHEME."
-_METRICS_HELP = "Such as psnr, ssim, lpips, dists, tof or flicker. An unknown name lists them all."
+_METRICS_HELP = (
+    "Such as psnr, ssim, lpips, dists, tof or flicker, or your own FILE.py:NAME. An unknown name "
+    "lists them all."
+)
 _CANDIDATE_HELP = (
     "What a tool made of the truth's input frames: the full-rate video, or the made frames alone. "
     "For a dataset, a folder that mirrors its tree. May be repeated."

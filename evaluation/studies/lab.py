@@ -12,6 +12,7 @@ from anvil.messages import Notice, option
 from anvil.methods import parse_method
 from anvil.methods.interpolator import Interpolator
 from anvil.system.cancellation import CancelledError
+from anvil.system.usercode.hashes import CodeHashes
 from anvil.weights import AUTO
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import difference
@@ -98,6 +99,7 @@ class Lab:
         self.request, self.budget_db = context.job.request, context.job.budget_db
         self._steps = 0
         self._hashes: dict[tuple[str, str | None], str] = {}
+        self._code: dict[tuple[str, str | None], CodeHashes] = {}
         self._policy = AUTO
         """The weights that `auto` stands for. The first step's choice holds for the later ones."""
         self.caveats: list[Notice] = []
@@ -133,6 +135,8 @@ class Lab:
             asked = candidate.method, candidate.origin.weights
             if self._hashes.setdefault(asked, candidate.weights_sha256) != candidate.weights_sha256:
                 raise AnvilError(f"The weights of {candidate.method} changed. Run the study again.")
+            if module := candidate.origin.module:
+                self._code.setdefault(asked, module.hashes).check_same(module.hashes, asked[0])
         # The caveats are those of the study's own footage, and not of a search or a sweep.
         if changes.keys().isdisjoint({"sources", "overlays"}):
             self.caveats += [notice for notice in caveats(results) if notice.topic != "partial"]
