@@ -369,7 +369,7 @@ def test_a_stage_runs_ahead_by_its_queue_and_no_further():
 
 
 @pytest.mark.slow
-def test_a_full_disk_and_a_kill_leave_nothing(tmp_path, out, workspace):
+def test_a_full_disk_and_a_kill_leave_no_output(tmp_path, out, workspace):
     ffmpeg(
         "-f",
         "lavfi",
@@ -388,7 +388,7 @@ def test_a_full_disk_and_a_kill_leave_nothing(tmp_path, out, workspace):
         text=True,
     )
     assert full.returncode == 1
-    assert "doubled.mp4: cannot be written" in full.stderr
+    assert "after.journal: cannot be written" in full.stderr
     assert list(out.parent.iterdir()) == []
     process = subprocess.Popen(command)
     wait_until(lambda: any(path.stat().st_size for path in out.parent.iterdir()))

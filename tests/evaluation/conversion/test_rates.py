@@ -14,7 +14,8 @@ from anvil.transcode.rates import Retiming, parse_retiming
 from anvil.transcode.schedule import Schedule
 from anvil.transcode.timeline import Timeline
 from evaluation import AnvilError, interpolate
-from tests.helpers import ffmpeg, pan, peak_memory, write_video
+from tests.helpers import existing, ffmpeg, pan, peak_memory, write_video
+from tests.third_party_weights import RIFE_V4
 from tests.videos import H264, SIMPLE, encode, probe, rgb, samples, times, track
 
 SPEED = 120
@@ -190,6 +191,17 @@ def test_a_midpoint_network_halves_and_says_so(factor, rules, passes, cli, tmp_p
     assert f" {max(rules.values())} " in said.partition("only middle frames")[2]
     made = rgb(out).astype(int)
     assert np.all(np.diff(np.abs(made[: factor + 1] - made[0]).mean((1, 2, 3))) > 0)
+
+
+@pytest.mark.slow
+def test_rife_4_is_given_each_time(tmp_path):
+    truth = pan(11, (128, 96), step=2)
+    source, out = write_video(tmp_path / "in.mkv", truth[::5]), tmp_path / "out.mp4"
+    weights = f"rife4={existing(RIFE_V4)}"
+    result = interpolate(source, out, fps=62.5, method="rife4", weights=weights, crf=0)
+    assert result.t_rules == {"direct": 4}
+    errors = np.abs(rgb(out)[:6, None].astype(int) - np.array(truth)).mean((2, 3, 4))
+    assert errors.argmin(1).tolist() == [0, 2, 4, 6, 8, 10]
 
 
 @pytest.mark.parametrize(
