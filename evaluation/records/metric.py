@@ -12,7 +12,7 @@ _OTHER_COLUMNS = (
     "run dataset sequence frame t method weights precision device soc crop arithmetic flags motion "
     "time_ms prepare_ms clipped counted partial baseline triplets scored available failed left_out "
     "exact error width height notes candidate score mean low high label input"
-    " t_rule input_kbps input_bpp input_psnr share_losing_1db share_losing_3db resize "
+    " t_rule share_losing_1db share_losing_3db resize "
     "dataset_partial "
     "t_rule settled stopped_early"
 )
