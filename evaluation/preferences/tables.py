@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, get_args
 
 import numpy as np
@@ -83,17 +82,16 @@ def preferences_table(tally: Tally) -> pd.DataFrame:
     """Return one row per candidate, from the most preferred to the least."""
     rows = []
     order = tally.scale.order if tally.votes else []
-    # All pairs could have come out as neighbours, so each is tested at a share of the risk.
+    # An order is a claim about every pair, so each is tested at a share of the risk.
     strict = 1 - (1 - CONFIDENCE) / max(len(order) * (len(order) - 1) // 2, 1)
-    for at, below in pairwise([*order, None]):
-        assert at is not None
+    for place, at in enumerate(order):
         scale, id, zero = tally.scale, tally.candidates[at], tally.candidates.index(tally.baseline)
         winners = [vote.winner for vote in tally.votes if id in vote.trial.pair]
         won, same = winners.count(id), winners.count(None)
         lead: tuple[Any, ...] = np.nan, np.nan, np.nan, None
-        if below is not None:
-            is_settled = scale.is_ahead(at, below, strict)
-            lead = scale.gap(at, below), *scale.interval(at, below), is_settled
+        if below := order[place + 1 :]:
+            is_settled = all(scale.is_ahead(at, lower, strict) for lower in below)
+            lead = scale.gap(at, below[0]), *scale.interval(at, below[0]), is_settled
         who = tally.run, tally.label(id), tally.results.caveat(id)
         score = scale.gap(at, zero), *scale.interval(at, zero), tally.label(tally.baseline)
         rows.append((*who, *score, *lead, won, same, len(winners) - won - same))

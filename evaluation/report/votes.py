@@ -110,6 +110,7 @@ def _notes(tally: Tally, ranking: pd.DataFrame) -> list[str]:
     notes = [
         "Scores are Bradley-Terry log-odds: a lead of 1 wins 73% of the votes, and a lead of 2 "
         "wins 88%. The 95% intervals hold for these viewers on these loops.",
+        "A place is settled by a stricter test than the interval, as several pairs are compared.",
         "Agreement is how often a metric favours the side that was chosen, and a coin gets 50%. "
         "Close pairs are shown most, so compare the metrics with each other and not with 100%.",
     ]

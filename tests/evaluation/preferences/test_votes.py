@@ -224,6 +224,19 @@ def test_an_ordinary_pack_of_a_whole_run_can_be_voted_on(workspace, clip, tmp_pa
         sit(bare, 1)
 
 
+def test_packed_loops_keep_the_factor_and_each_candidates_own_inputs(workspace, tmp_path):
+    clip = write_video(tmp_path / "pan.mkv", pan(13))
+    evaluate(clip, methods="repeat", metrics="psnr", factor=4, compress="none,h264:40", limit=1)
+    theirs = Workspace(tmp_path / "theirs")
+    opened(theirs, packed(workspace, 1, loops=1))
+    (showing,) = cast(sit(theirs, 1), 1)
+    sides = ("left", "right") if showing.trial.left == 1 else ("right", "left")
+    clean, coded = (frames_of(showing, side) for side in sides)
+    assert np.array_equal(clean, [pan(13)[number - number % 4] for number in range(13)])
+    assert np.array_equal(coded[4], coded[7])
+    assert not np.array_equal(coded[4], clean[4])
+
+
 def test_a_pack_with_other_scores_is_not_merged(ours):
     cast(sit(ours, 1), 1)
     change = setting("triplets", 0, "scores", "0", "values", "ie", to=1.0)

@@ -20,9 +20,8 @@ export class Pairs {
         const { pair, count } = await this.send("next", { held });
         this.count ??= count;
         if (pair) this.add(await this.load(pair), "push");
-        // A pair that was still to be voted on may come again, as a repeat.
-        else if (held.length) break;
-        else this.isExhausted = true;
+        else if (this.ready.length) break; // the next vote asks again
+        else this.isExhausted = !held.length;
         this.fault = null;
       } catch (error) {
         this.fault = error;
@@ -58,8 +57,12 @@ export class Pairs {
   }
 
   add(pair, where) {
-    if (this.ready.some(({ id }) => id === pair.id)) release(pair);
-    else this.ready[where](pair);
+    // After an undo, `fill` may have fetched the same pair.
+    const held = this.ready.find(({ id }) => id === pair.id);
+    if (held) release(pair);
+    if (held && where === "push") return;
+    this.ready = this.ready.filter((other) => other !== held);
+    this.ready[where](held ?? pair);
   }
 
   drop(pairs) {
