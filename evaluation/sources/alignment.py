@@ -124,6 +124,22 @@ class Comparison:
             frame[:] = frame @ fit[:3] + fit[3]
         self._distances.clear()
 
+    def remove_pulsing(self, offset: int) -> None:
+        """Take out a change of colour that the inputs have and the made frames do not.
+
+        That is no fault of the file. It is the tool's own, which `flicker` is there to measure.
+        """
+        whole = self.reading(self.full_rate, offset)
+        if whole is None or len(whole.frames) < 2:
+            return
+        fit, before, left = self.colour_fit(whole)
+        frames = np.array(spread(list(self._between(whole.frames[:-1])), _PROBES))
+        made, options = self.result[frames + offset], self._expected(frames, self.made_only)
+        errors = [min(rms(x - y) for y in options) for x in (made, made @ fit[:3] + fit[3])]
+        if left + _NOISE < _CLEARLY_BETTER * before and errors[0] < errors[1]:
+            for place in whole.places:
+                self.result[place] = self.result[place] @ fit[:3] + fit[3]
+
     def remove_fixed_error(self, reading: Reading) -> float:
         """Take out an error that stays from frame to frame, if it is large. Return its levels.
 

@@ -68,6 +68,7 @@ def check_clips(source: Clip, clip: Clip, offset: int, factor: int = 2) -> tuple
     truths = _signatures(source.read(range(count)), count)
     comparison = Comparison(truths, _signatures(marked(), clip.info.frame_count), factor)
     speed = clip.info.fps / source.info.fps if clip.info.fps and source.info.fps else None
+    comparison.remove_pulsing(offset)
     reading = comparison.likeliest(offset, speed)
     fit, before, left = comparison.colour_fit(reading)
     if is_unrelated(left, truths[:: max(len(truths) // 48, 1)]):

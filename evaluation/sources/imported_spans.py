@@ -53,8 +53,8 @@ def refuse_moved_inputs(
     """Refuse a full-rate result that lacks an input in its place. Both are lists of signatures."""
     for number, given in enumerate(inputs):
         if (place := number * factor + offset) >= 0:
-            error = rms(result[place] - given)
-            nearest = min(rms(other - given) for other in result[max(place - 1, 0) : place + 2])
+            error = _distance(result[place], given)
+            nearest = min(_distance(x, given) for x in result[max(place - 1, 0) : place + 2])
             movement = rms(given - inputs[abs(number - 1)]) / factor
             if error > compression_allowance(movement) or nearest + _NOISE < _FAR_BETTER * error:
                 raise AnvilError(
@@ -62,6 +62,11 @@ def refuse_moved_inputs(
                     f"but is off by {error:.1f} levels. Frames must be numbered in playing order, "
                     "with none dropped, repeated or filtered."
                 )
+
+
+def _distance(one: Floats, other: Floats) -> float:
+    """Without a change of brightness, which is for `flicker` to measure."""
+    return float(np.std(one - other))
 
 
 def check_together(results: list[tuple[Sequence, Imported]]) -> None:
