@@ -84,7 +84,8 @@ def check_together(results: list[tuple[Sequence, Imported]]) -> None:
             copies.append(mark(image) in ends and not imported.doubled)
     rows: list[Floats] = list(map(np.concatenate, (made, truths, blends)))
     fit, before, left = fit_colours(rows[0], rows[1:])
-    if is_unrelated(left, rows[1]):
+    # Mere differences of colour between the sequences must not pass for a likeness.
+    if is_unrelated(left, np.concatenate([truth - truth.mean(0) for truth in truths])):
         raise AnvilError("this is not the truth's footage, or its names are mixed up.")
     refuse_colours(fit, before, left)
     if copies and all(copies):
