@@ -39,6 +39,8 @@ class Sequence:
     """What is burnt into its frames, after any crop."""
     subtitle_changes: tuple[int, ...] = ()
     """The frames that bring a new subtitle."""
+    imports: dict[str, Imported] = field(default_factory=dict, repr=False)
+    """Its part of each imported result for a whole dataset, by the candidate's name."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", as_text(self.name))
