@@ -108,8 +108,9 @@ def footage_caveats(results: Results) -> list[Notice]:
     if exact := int((results.counted.values[PSNR.column] == IDENTICAL_DB).to_numpy().sum()):
         rule = "Made frames that equal the truth count as 100 dB in the means"
         notes.append(f"{rule}: {exact:,} here.")
-    if any(run.request.overlays for run in results.runs.values()):
-        notes.append("A logo, subtitles and a ticker are burnt into the footage, truth included.")
+    for run in (run for run in results.runs.values() if run.request.overlays):
+        burnt = ", ".join(run.request.overlays)
+        notes.append(f"Burnt into the footage of run {run.id}, truth included: {burnt}.")
     notices = list(map(Notice, notes + _framing_notes(results) + _departures(results)))
     for dataset in results.datasets:
         part = results.of_dataset(dataset)

@@ -38,7 +38,7 @@ def comparable(figure: Figure, results: Results) -> Candidate | None:
         is_whole = results.is_scored[id].sum() == _TRIPLETS_IN_THE_PAPER[figure.dataset]
         request = results.runs[candidate.run].request
         is_changed = request.crop or request.resize or request.factor not in (None, 2)
-        is_changed = is_changed or request.overlays
+        is_changed = is_changed or bool(request.overlays)
         is_plain = candidate.precision == "fp32" and candidate.input == CLEAN and not is_changed
         if is_same and is_whole and is_plain:
             return candidate

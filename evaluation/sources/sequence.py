@@ -10,6 +10,7 @@ from anvil.motion.pair import Pair
 from anvil.video.clip import Clip
 from evaluation.protocol.span import Span, spread
 from evaluation.records.address import Address
+from evaluation.records.candidate import Imported
 from evaluation.sources.clips import open_clip
 from evaluation.sources.overlays import Overlays
 
