@@ -9,11 +9,17 @@ from typing import Any
 import pandas as pd
 
 from anvil.errors import AnvilError
-from anvil.messages import as_flags
+from anvil.images import Image
+from anvil.messages import as_flags, option
 from anvil.system.usercode.references import METHOD_PLUGINS, METRIC_PLUGINS, lending
+from evaluation.analysis import gate
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import find_baseline
+from evaluation.analysis.naming import find_metric, find_sequence, find_triplet, one_candidate
 from evaluation.analysis.results import load_results
+from evaluation.frames.remake import SOURCE_FRAMES, Frames
+from evaluation.outputs import Output
+from evaluation.outputs.kinds import FIGURE
 from evaluation.preferences.tables import any_level
 from evaluation.records import request
 from evaluation.records.request import Names, Paths, PathText, Size, path_text
@@ -33,7 +39,7 @@ class Run:
     def __init__(self, run_id: int | None = None, workspace: PathText | None = None) -> None:
         opened = Workspace(Path(path_text(workspace)) if workspace else None)
         record = opened.run(None if run_id is None else request.whole_number("The run", run_id))
-        self._workspace = opened
+        self._workspace, self._frames = opened, Frames(opened)
         self._results = load_results(opened, [record.id])
         self.id: int = record.id
         self.state: str = record.state
@@ -63,6 +69,63 @@ class Run:
         results = replace(self._results, include_flagged=bool(include_flagged))
         baseline_id = find_baseline(results, None if baseline is None else str(baseline))
         return any_level(self._workspace, str(name), results, baseline_id)
+
+    def image(self, candidate: str, sequence: str, frame: int) -> Image:
+        """Return the pixels that were scored, as height x width x 3 RGB bytes.
+
+        `candidate` may also be `truth`, or `first` or `last` for the inputs.
+        """
+        results, number = self._results, request.whole_number("The frame", frame)
+        triplet = find_triplet(results, find_sequence(results, str(sequence)), number)
+        is_source = candidate in SOURCE_FRAMES and candidate not in results.labels.values()
+        subject = candidate if is_source else one_candidate(results, str(candidate))
+        return self._frames.image(triplet, subject)
+
+    def figure(
+        self,
+        output: PathText,
+        *,
+        sequence: str | None = None,
+        frame: int | None = None,
+        candidates: Names | None = None,
+        crop: str | None = None,
+        metric: str | None = None,
+    ) -> None:
+        """Write labelled crops of one frame, with the choices of `anvil-eval figure`."""
+        from evaluation.report.figure import figure
+
+        path, inputs = Path(path_text(output)), self._results.runs[self.id].input_paths
+        file = Output(path, FIGURE, inputs, workspace=self._workspace.folder).check()
+        number = None if frame is None else request.whole_number(option("frame"), frame)
+        choices = sequence, number, candidates, crop, metric
+        file.write(figure(self._results, self._frames, path, *choices))
+
+    def check(
+        self,
+        candidate: str,
+        baseline: str,
+        max_loss: float,
+        *,
+        metric: str | None = None,
+        max_frame_loss: float | None = None,
+        frames_allowed: float = 0,
+        baseline_run: int | None = None,
+    ) -> gate.Check:
+        """Tell whether the candidate is at most so much worse, as `anvil-eval check` does."""
+        limits = gate.Limits(
+            request.real_number(option("max-loss"), max_loss),
+            max_frame_loss and request.real_number(option("max-frame-loss"), max_frame_loss),
+            request.real_number(option("frames-allowed"), frames_allowed),
+        )
+        other = self.id if baseline_run is None else request.whole_number("The run", baseline_run)
+        results = self._results
+        if other != self.id:
+            results = load_results(self._workspace, [other, self.id])
+        ids = (
+            one_candidate(results, str(candidate), self.id),
+            one_candidate(results, str(baseline), other),
+        )
+        return gate.check(results, find_metric(results, metric), *ids, limits)
 
 
 def _tool_word(name: str, command: str | list[PathText]) -> str:

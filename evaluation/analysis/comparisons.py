@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from anvil.errors import unknown_name
+from evaluation.analysis.naming import candidates_named
 from evaluation.analysis.paired import Difference, compare
 from evaluation.analysis.results import Results
 from evaluation.records.metric import MetricDescription
@@ -111,13 +111,4 @@ def fp32_twin(results: Results, candidate_id: int) -> int | None:
 
 def find_baseline(results: Results, text: str | None) -> int:
     """Find a candidate by its label, or else by its method. Without `text`, take the first."""
-    if text is None:
-        return next(iter(results.candidates))
-    wanted = " ".join(text.lower().split())
-    candidates = results.candidates.items()
-    short = {id: results.labels[id].replace(c.input_suffix, "", 1) for id, c in candidates}
-    for names in (results.labels, short, {id: c.method for id, c in candidates}):
-        for id in results.candidates:
-            if names[id].lower() == wanted:
-                return id
-    raise unknown_name("candidate", text, results.labels.values())
+    return next(iter(results.candidates)) if text is None else candidates_named(results, text)[0]

@@ -19,7 +19,17 @@ from typer import Option
 from anvil.errors import AnvilError, one_line
 from anvil.system.distribution import release
 from anvil.system.heap import keep_freed_memory
-from evaluation.cli import devices, evaluating, jobs, profiling, runs, training, video, votes
+from evaluation.cli import (
+    deciding,
+    devices,
+    evaluating,
+    jobs,
+    profiling,
+    runs,
+    training,
+    video,
+    votes,
+)
 from evaluation.cli.terminal import tell
 
 app = typer.Typer(
@@ -29,7 +39,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (evaluating, jobs, runs, votes, devices, profiling, video, training):
+for group in (evaluating, deciding, jobs, runs, votes, devices, profiling, video, training):
     app.add_typer(group.commands)
 
 

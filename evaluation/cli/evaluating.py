@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option, Typer, confirm
 
 from anvil.devices import DEVICE_KINDS
-from anvil.errors import AnvilError, unknown_name
+from anvil.errors import AnvilError
 from anvil.methods import DEFAULT_METHODS, METHODS
 from evaluation.cli import options
 from evaluation.cli.options import DEFAULT_PRECISIONS, flag, open_workspace, output_file, takes
@@ -52,7 +52,7 @@ _CANDIDATE_HELP = (
     "For a dataset, a folder that mirrors its tree. May be repeated."
 )
 _RUNS_HELP = "Several runs are shown side by side."
-_FORMAT_HELP = "csv, parquet, markdown, latex, or html for the whole report."
+_FORMAT_HELP = "csv, json, parquet, markdown, latex, or html for the whole report."
 _FROM_HELP = "From now on use this copy or mirror (or 'default'), and download nothing yet."
 _BUDGET_HELP = "For mixed: the acceptable loss of PSNR. For compression: the least useful gain."
 _BUDGETS = ", ".join(f"{s.budget_db} for {name}" for name, s in STUDIES.items() if s.budget_db)
@@ -221,6 +221,7 @@ def export(
 ) -> None:
     """Write a run's scores as a table or a report."""
     from evaluation.analysis.comparisons import find_baseline
+    from evaluation.analysis.naming import find_metric
     from evaluation.analysis.results import load_results
     from evaluation.outputs import Output
     from evaluation.report.export import export, find_format, format_of
@@ -235,10 +236,7 @@ def export(
     if file is None and format == "parquet" and sys.stdout.isatty():
         raise AnvilError("Parquet is not text: name a file with -o.")
     write = file.write if file else sys.stdout.buffer.write
-    scored = {known.column: known for known in results.metrics}
-    if metric and metric.lower() not in scored:
-        raise unknown_name("metric", metric, scored)
-    about = scored[metric.lower()] if metric else None
+    about = find_metric(results, metric)
     against = find_baseline(results, baseline)
     write(export(workspace, results, level.lower(), format, against, about))
 

@@ -15,6 +15,7 @@ from anvil.video.containers import open_video
 
 NOTES_SUFFIX = ".json"
 """A graph's layout and scales are written beside it, under its name with this added."""
+FIGURE_MARK = "A figure by anvil-eval"
 _HEAD_BYTES = 1 << 14
 _TIMING_LOG = re.compile(rb"(?i)\b(total_ms|temperature_c|battery_percent)\b")
 """A timing log is a CSV file too, but it is never replaced: a phone's cannot be made again."""
@@ -64,6 +65,12 @@ def _is_interpolated(video: Path) -> bool:
     return False
 
 
+def _is_figure(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _HEAD_BYTES, 0))  # a PDF file has the mark at its end
+        return FIGURE_MARK.encode() in _head(path) + file.read()
+
+
 def _kind(title: str, start: bytes, *suffixes: str) -> Kind:
     return Kind(title, partial(_starts_as, start), suffixes)
 
@@ -71,10 +78,15 @@ def _kind(title: str, start: bytes, *suffixes: str) -> Kind:
 # Every table of ours has the column `method`, or begins with `table`.
 CSV = _kind("a CSV table", rb"(table|(\w+,)+method)(,[^,\n]+)+\n", ".csv")
 PARQUET = _kind("a Parquet table", rb"PAR1", ".parquet")
+JSON = _kind(
+    "an exported JSON table",
+    rb'\[\n\]|\[\n  \{\n(    "\w+":[^\n]*\n)*?    "(method|candidate|viewer)":',
+)
 # A document is no table, so `-o paper.tex` and `-o README.md` are refused.
 MARKDOWN = _kind("an exported Markdown table", rb"\| (\w+ \| )*method \|[^\n]+\n\| ---")
 LATEX = _kind("an exported LaTeX table", rb"\\begin\{tabular\}\{[lr]+\}\n\\hline\n")
 REPORT = _kind("an exported report", rb"\s*<!doctype html>.*<title>[^<]*anvil-eval")
+FIGURE = Kind("a figure that `figure` wrote", _is_figure, is_footage=True)
 PACK = _kind("a pack", rb"PK\x03\x04.{26}anvil-eval-pack\.json", ".anvilpack")
 VIDEO = Kind("a video that `interpolate` wrote", _is_interpolated, tuple(FORMATS), is_footage=True)
 TRAINED_WEIGHTS = _kind(

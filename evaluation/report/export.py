@@ -78,6 +78,10 @@ def _parquet(table: pd.DataFrame, notes: list[str]) -> bytes:
     return table.to_parquet(index=False)
 
 
+def _json(table: pd.DataFrame, _notes: list[str]) -> bytes:
+    return table.to_json(orient="records", indent=2, double_precision=15).encode() + b"\n"
+
+
 def _markdown(table: pd.DataFrame, notes: list[str]) -> bytes:
     def escape(text: str) -> str:
         return re.sub(r"([\\`*\[\]<>|!&~$#:@]|\b_|_\b)", r"\\\1", text)
@@ -145,6 +149,7 @@ def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
 
 FORMATS = {
     "csv": Format(".csv", kinds.CSV, "text/csv", csv_bytes),
+    "json": Format(".json", kinds.JSON, "application/json", _json),
     "parquet": Format(".parquet", kinds.PARQUET, "application/vnd.apache.parquet", _parquet),
     "markdown": Format(".md", kinds.MARKDOWN, "text/markdown", _markdown),
     "latex": Format(".tex", kinds.LATEX, "application/x-tex", _latex),

@@ -12,7 +12,13 @@ from evaluation.report.export import FORMATS, export
 from evaluation.ui import blocks, services
 from evaluation.ui.selection import Selection
 
-_TITLES = {"csv": "CSV", "parquet": "Parquet", "markdown": "Markdown", "latex": "LaTeX"}
+_TITLES = {
+    "csv": "CSV",
+    "json": "JSON",
+    "parquet": "Parquet",
+    "markdown": "Markdown",
+    "latex": "LaTeX",
+}
 
 
 def download_controls(selection: Selection, level: str, is_searched: bool = False) -> None:
