@@ -43,7 +43,7 @@ class Codec:
 
 _X265 = f"log-level=none:info=0:pools={_THREADS}:frame-threads=1"
 CODECS = {
-    "h264": Codec("libx264", range(52), repeatable({"preset": "medium"}), 2, has_vectors=True),
+    "h264": Codec("libx264", range(52), repeatable({"preset": "medium"}), 16, has_vectors=True),
     "hevc": Codec("libx265", range(52), {"preset": "medium", "x265-params": _X265}, 32),
     # FFmpeg takes a CRF of 0 for none at all, and SVT-AV1 then uses its default.
     "av1": Codec("libsvtav1", range(1, 64), {"preset": "8", "svtav1-params": "lp=2"}, 64),
