@@ -27,6 +27,7 @@ from anvil.system.usercode.state import state_of
 from anvil.video.scenes import random_pair
 from evaluation.metrics import metric_choice, metric_choices
 from evaluation.metrics.base import CODE, Measure, Metric, frame_by_frame
+from evaluation.records.inputs import INPUT_COLUMNS
 from evaluation.records.metric import MetricDescription, UserMetric
 
 _TRIAL_SIZE = 320, 256
@@ -45,7 +46,7 @@ def plan_metrics(words: list[str]) -> tuple[list[str], list[UserMetric], list[No
     choices = [found.name if found else word for word, found in references.items()]
     for found in filter(None, references.values()):
         derived = _DERIVED_COLUMN.fullmatch(found.name)
-        taken = [*metric_choices(), *choices]
+        taken = [*metric_choices(), *INPUT_COLUMNS, *choices]
         if taken.count(found.name) > 1 or (derived and derived[1] in taken):
             raise AnvilError(f"There is a column {found.name} already. {found.renaming_advice()}")
     tried = [_try(found) for found in references.values() if found]
