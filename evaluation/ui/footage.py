@@ -32,6 +32,7 @@ from evaluation.ui.forms import kept
 from evaluation.wording import count_of
 
 _PREVIEWS = 6
+_BY_LAYOUT = "known by its layout"
 _MOMENT_SECONDS, _POLL_SECONDS = 1, 0.5
 _Look = tuple[Found, list[Card]]
 _DATASET, _SAMPLE, _PATH, _UPLOAD = "Dataset", "Sample", "Path on this machine", "Upload"
@@ -69,16 +70,15 @@ def choose_sources() -> list[str]:
 
 def _offer_benchmarks() -> None:
     hint = f"Read the folder by this published protocol. {NONE} reads it as ordinary footage."
-    names, usual = [*BENCHMARKS, NONE], "known by its layout"
-    st.selectbox(
-        "Benchmark", names, None, placeholder=usual, help=hint, width=260, **kept("benchmark")
-    )
+    names = [_BY_LAYOUT, *BENCHMARKS, NONE]
+    st.selectbox("Benchmark", names, help=hint, width=260, **kept("benchmark"))
 
 
 def chosen_benchmark() -> str | None:
     """The field keeps its value while datasets are chosen by name, but does not act then."""
     is_shown = st.session_state.get("footage_kind") in (_PATH, _UPLOAD)
-    return st.session_state.get("benchmark") if is_shown else None
+    name = st.session_state.get("benchmark")
+    return name if is_shown and name != _BY_LAYOUT else None
 
 
 def choose_video() -> str | None:

@@ -81,7 +81,7 @@ MIDDLEBURY = Benchmark(
     "middlebury",
     "Middlebury",
     "other-data/SCENE/ with frame10.png and frame11.png, and beside it other-gt-interp/SCENE/ "
-    "with frame10i11.png",
+    "with frame10i11.png, or all three in one folder",
     _find,
     _resembles,
     count=len(_SCENES),

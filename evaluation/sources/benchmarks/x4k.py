@@ -55,7 +55,7 @@ def _resembles(tree: Tree) -> bool:
 X4K = Benchmark(
     "x4k",
     "X4K1000FPS",
-    "TYPE/SCENE/ with 33 numbered images in each scene, so its videos must be decoded first",
+    "TYPE/SCENE/ with 33 numbered images in each scene (decode its videos first)",
     _find,
     _resembles,
     count=15,

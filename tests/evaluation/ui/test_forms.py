@@ -19,6 +19,7 @@ from evaluation.uploads import by_name
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.studies import Findings, Plot, StudyRecord, Table
+from tests import benchmark_trees
 from tests.browser import running_app
 from tests.evaluation.ui.test_app import (
     browser,  # noqa: F401 (fixtures)
@@ -421,3 +422,24 @@ def test_nothing_is_cut_off_at_1280_pixels(visit, address):
         closed.click()
     settle(page)
     assert page.evaluate(_CUT_OFF) == []
+
+
+def test_a_benchmark_is_named_resized_and_cropped_in_the_form(served, visit, tmp_path):
+    page, workspace = visit("evaluate"), served[1]
+    choose_path(page, benchmark_trees.x4k(tmp_path / "set", ["slow/a", "fast/b"]))
+    expect(page.get_by_text("It may be X4K1000FPS")).to_contain_text("“Benchmark: x4k”")
+    settle(page)
+    choose(page, "Benchmark", "x4k")
+    expect(page.get_by_text("14 frames.")).to_be_visible()
+    page.get_by_text("Crop, calibration").click()
+    enter(page, "Resize", "24x18")
+    enter(page, "Crop to the centre", "12x12+13+0")
+    expect(page.get_by_text("reaches outside fast/b, which is 24x18")).to_be_visible()
+    enter(page, "Crop to the centre", "12x12+12+0")
+    expect(page.get_by_text("Shrunk from 32x24 to 24x18.")).to_be_visible()
+    settle(page)
+    button(page, "Start").click()
+    run = wait_until(lambda: next((r for r in workspace.runs() if r.request.benchmark), None))
+    workspace.jobs.cancel(run)
+    assert run.request.framing == "resized to 24x18, cropped to 12x12+12+0"
+    assert run.setup.available == {"x4k": 105}
