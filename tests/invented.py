@@ -25,7 +25,9 @@ def twelve_networks():
     return [network(name, precision) for name in names for precision in ("fp32", "fp16", "int8")]
 
 
-def add_run(workspace, candidates, psnr, lengths, dataset="invented", benchmark="", crop=None):
+def add_run(
+    workspace, candidates, psnr, lengths, dataset="invented", benchmark="", crop=None, **asked
+):
     """`psnr` is triplets by candidates, NaN where unscored; `lengths`, triplets by sequence."""
     address = Address("synthetic", name="speed-sweep")
     sequences = [
@@ -34,7 +36,7 @@ def add_run(workspace, candidates, psnr, lengths, dataset="invented", benchmark=
     ]
     setup = Setup({dataset: sum(lengths)}, {name: name for name in METRICS})
     run_id = workspace.add_run(
-        Plan(Request([dataset], crop=crop), setup, sequences, candidates), {}
+        Plan(Request([dataset], crop=crop, **asked), setup, sequences, candidates), {}
     ).id
     ids = workspace.scores.describe(metrics.METRICS[name] for name in METRICS)
     places = [(id, s.name, f) for id, s in workspace.sequences(run_id).items() for f in s.frames()]

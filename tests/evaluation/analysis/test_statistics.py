@@ -168,6 +168,8 @@ def test_highlights_and_long_curves_keep_the_worst_frame(workspace):
         ({"count": 2661}, []),
         ({"benchmark": ""}, []),
         ({"crop": (64, 64)}, []),
+        ({"resize": (64, 64)}, []),
+        ({"factor": 4}, []),
     ],
 )
 def test_a_published_figure_stands_only_beside_the_same_experiment(change, beside, workspace):
