@@ -55,7 +55,7 @@ export class Controls {
       Object.assign(button(title, MODE_TIPS[mode], () => viewer.change({ mode })), { value: mode }),
     );
     this.length = menu("Length", change("length", Number));
-    this.length.append(...LENGTHS.map((count) => new Option(`${count} frames`, count)));
+    this.length.append(...LENGTHS.map((count) => new Option(`Up to ${count} frames`, count)));
     this.view = menu("View", (view) => viewer.change({ view, gain: null }));
     this.a = menu("First side", change("a", Number));
     this.b = menu("Second side", change("b", Number));
