@@ -82,9 +82,11 @@ def _conclusion(results: Results, rows: list[Row], rival: str, least_db: float) 
     gains = " and ".join(f"{decibels(end, least_db)} from {_inputs(end)}" for end in ends)
     clean = [found for found in rows if found["input"] == CLEAN]
     codecs = dict.fromkeys(found["codec"] for found in rows if found["input"] != CLEAN)
-    ladders = (clean + [found for found in rows if found["codec"] == name] for name in codecs)
-    verdicts = dict.fromkeys(worth(ladder, least_db) for ladder in ladders)
-    return f"Over {rival}, {who} gains {gains}. {' '.join(verdicts)}"
+    text = f"Over {rival}, {who} gains {gains}."
+    for codec in codecs:
+        verdict = worth(clean + [found for found in rows if found["codec"] == codec], least_db)
+        text += f" With {codec}, {verdict}."
+    return text
 
 
 def _by_sequence(results: Results, rows: list[Row], baseline: int, least_db: float) -> str:
@@ -93,6 +95,7 @@ def _by_sequence(results: Results, rows: list[Row], baseline: int, least_db: flo
     rates, places = sequence_means(results, INPUT_KBPS.column), []
     if len(gains) < 2:
         return ""
+    rows = sorted(rows, key=lambda found: (found["input"] != CLEAN, -found[INPUT_KBPS.column]))
     for id in gains.index:
         short = (found for found in rows if gains[found["candidate"]][id] < least_db)
         if first := next(short, None):
@@ -108,31 +111,30 @@ def worth(ladder: list[Row], least_db: float) -> str:
     """Say where a gain stops exceeding `least_db`, given its rows from the best inputs down."""
     above = [place for place, found in enumerate(ladder) if found["low"] > least_db]
     below = [place for place, found in enumerate(ladder) if found["high"] < least_db]
-    codec = ladder[-1]["codec"]
     if len(above) == len(ladder):
-        return f"It is worth its cost at every setting tried, down to {_inputs(ladder[-1])}."
+        return f"it is worth its cost at every setting tried, down to {_inputs(ladder[-1])}"
     if len(below) == len(ladder):
-        return f"It is worth its cost at none of the settings tried with {codec}."
+        return "it is worth its cost at none of the settings tried"
     if above and below and above[-1] < below[0]:
         last, first = ladder[above[-1]], ladder[below[0]]
-        return f"It stops being worth its cost between {_inputs(last)} and {_inputs(first)}."
+        return f"it stops being worth its cost between {_inputs(last)} and {_inputs(first)}"
     unsure = [place for place in range(len(ladder)) if place not in above + below]
     groups = (
-        ("it is worth its cost with the inputs", above),
-        ("it is not worth its cost with", below),
+        ("it is worth its cost from", above),
+        ("it is not worth its cost from", below),
         ("this footage cannot tell for", unsure),
     )
     names = [found["input"] for found in ladder]
     text = "; ".join(
-        f"{words} {', '.join(names[place] for place in places)}"
+        f"{words} {', '.join(names[place] for place in places)} inputs"
         for words, places in groups
         if places
     )
     if len(unsure) == len(ladder):
-        text = f"this footage cannot tell whether it is worth its cost at any setting of {codec}"
+        text = "this footage cannot tell whether it is worth its cost at any setting"
     if short := [ladder[place] for place in unsure if change_of(ladder[place]) < least_db]:
         text += f", though its mean gain is under {least_db:g} dB from {_inputs(short[0])}"
-    return f"{text[0].upper()}{text[1:]}."
+    return text
 
 
 def _inputs(found: Row) -> str:

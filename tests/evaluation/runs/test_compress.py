@@ -16,6 +16,7 @@ from anvil.system.cache import cache_folder
 from anvil.transcode import encoded
 from anvil.transcode.compression import parse_compression
 from anvil.transcode.reading import Footage
+from anvil.video.files import open_file
 from evaluation import AnvilError, Run, evaluate
 from evaluation.analysis.comparisons import verdict
 from evaluation.analysis.highlights import disagreements
@@ -300,13 +301,12 @@ def test_a_pack_keeps_the_inputs_and_their_facts(footage, cli, tmp_path):
     assert Run(2).frames[["input", *ROW, *VALUES]].equals(before[["input", *ROW, *VALUES]])
 
 
-def test_compression_takes_most_of_anvils_gain_on_foreman():
-    foreman = shared("data/xiph/foreman_cif.mp4")
+def test_compression_takes_most_of_anvils_gain_on_foreman(tmp_path):
+    frames = list(open_file(shared("data/xiph/foreman_cif.mp4")).read(range(25)))
     options = {"methods": "blend,anvil-s:refined", "weights": "starter", "metrics": "psnr"}
-    run = evaluate(foreman, **options, compress="none,h264:35", crop="176x144", limit=12)
-    clean, compressed = run.summary["psnr_delta"][[1, 3]]
-    assert clean > 3
-    assert 0 < compressed < clean / 2
+    cut = write_video(tmp_path / "foreman.mkv", frames)
+    run = evaluate(cut, **options, compress="none,h264:35", resize="176x144")
+    assert list(run.summary["psnr_delta"][[1, 3]]) == pytest.approx([4.7, 0.8], abs=0.3)
 
 
 @pytest.mark.slow

@@ -44,11 +44,11 @@ def test_compression_gives_each_gain_from_the_same_inputs_by_falling_bit_rate(fi
 @pytest.mark.parametrize(
     ("intervals", "words"),
     [
-        ([(2, 3), (1, 2), (0.6, 1)], "at every setting tried, down to h264:2 (98 kbit/s)."),
+        ([(2, 3), (1, 2), (0.6, 1)], "at every setting tried, down to h264:2 (98 kbit/s)"),
         ([(0, 0.4), (-1, 0)], "at none of the settings"),
-        ([(2, 3), (0, 1), (0, 0.4)], "between h264:0 (100 kbit/s) and h264:2 (98 kbit/s)."),
-        ([(2, 3), (0, 0.8)], "cannot tell for h264:1, though its mean gain is under 0.5 dB"),
-        ([(0, 0.4), (2, 3)], "inputs h264:1; it is not worth its cost with h264:0."),
+        ([(2, 3), (0, 1), (0, 0.4)], "between h264:0 (100 kbit/s) and h264:2 (98 kbit/s)"),
+        ([(2, 3), (0, 0.8)], "cannot tell for h264:1 inputs, though its mean gain is under 0.5 dB"),
+        ([(0, 0.4), (2, 3)], "from h264:1 inputs; it is not worth its cost from h264:0 inputs"),
         ([(math.nan, math.nan)] * 2, "cannot tell whether it is worth its cost at any setting"),
     ],
 )
