@@ -52,6 +52,10 @@ _CANDIDATE_HELP = (
     "For a dataset, a folder that mirrors its tree. May be repeated."
 )
 _RUNS_HELP = "Several runs are shown side by side."
+_LEVEL_HELP = (
+    "frames, sequences, summary, motion, t. "
+    "Of a blind test: votes, preferences, predictions or viewers."
+)
 _FORMAT_HELP = "csv, json, parquet, markdown, latex, or html for the whole report."
 _FROM_HELP = "From now on use this copy or mirror (or 'default'), and download nothing yet."
 _BUDGET_HELP = "For mixed: the acceptable loss of PSNR. For compression: the least useful gain."
@@ -208,7 +212,7 @@ def export(
         list[int] | None,
         Argument(metavar="[RUN]...", description=_RUNS_HELP, show_default="the newest"),
     ] = None,
-    level: Annotated[str, takes("NAME", "frames, sequences, summary, motion or t.")] = "frames",
+    level: Annotated[str, takes("NAME", _LEVEL_HELP)] = "frames",
     format: Annotated[
         str | None, takes("NAME", _FORMAT_HELP, "by the file's ending, else csv")
     ] = None,
