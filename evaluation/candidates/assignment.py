@@ -150,6 +150,7 @@ class Assignment:
     def _seconds(self, sequences: list[Sequence], crop: Size | None) -> dict[str, float]:
         sizes = [(len(s.frames(self.request.limit)), *s.size(crop)) for s in sequences]
         pixels = sum(count * width * height for count, width, height in sizes)
+        pixels *= max(len(self.request.compress), 1)
         seconds: dict[str, float] = defaultdict(float)
         for network, device in self._placed:
             seconds[device.name] += device.expected_seconds(network, pixels)

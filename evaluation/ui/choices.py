@@ -71,7 +71,7 @@ def choose_request(sources: list[str]) -> Request:
         compress = st.text_input("Compress", placeholder=example, help=hint, **kept("compress"))
         hint = "These are burnt into the footage, truth included."
         overlays = st.pills(
-            "Overlays", OVERLAYS, selection_mode="multi", help=hint, **kept("overlays")
+            "Overlays", OVERLAYS, selection_mode="multi", wrap=True, help=hint, **kept("overlays")
         )
     metrics = st.multiselect(
         "Metrics",

@@ -128,7 +128,7 @@ def legend(results: Results) -> Legend:
 def _fills(results: Results) -> dict[str, float]:
     """Colour is the method's and shape the precision's, so kinds of input differ in opacity."""
     kinds = results.inputs
-    fills = np.linspace(1, 0.25, len(kinds)).round(2).tolist()
+    fills = np.linspace(1, 0.35, len(kinds)).round(2).tolist()
     return dict(zip(kinds, fills, strict=True)) if len(kinds) > 1 else {}
 
 

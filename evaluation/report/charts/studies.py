@@ -37,7 +37,9 @@ def table_chart(table: Table) -> parts.Chart | None:
                 f"{plot.series}:N", legend=alt.Legend(title=None, orient="bottom")
             )
             lines = alt.Chart().mark_line().encode(dashes, alt.Detail("weights:N"))
-        return parts.layered(data, [lines, points], 320, x=x, y=y, color=colour)
+        return parts.layered(
+            data, [lines, points], 460 if plot.series else 320, x=x, y=y, color=colour
+        )
 
     shown = data["method"] if plot.label == "method" else data["method"] + ": " + data[plot.label]
     for name in ("weights", "candidate"):  # several checkpoints must not share a line
