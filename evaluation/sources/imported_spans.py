@@ -82,10 +82,11 @@ def check_together(results: list[tuple[Sequence, Imported]]) -> None:
         blends.append(first + np.float32(span.times[middle]) * (last - first))
         if len(ends := {mark(span.pair.first), mark(span.pair.last)}) > 1:
             copies.append(mark(image) in ends and not imported.doubled)
-    rows: list[Floats] = list(map(np.concatenate, (made, truths, blends)))
-    fit, before, left = fit_colours(rows[0], rows[1:])
+    rows = np.concatenate(made)
+    nearest = min(truths, blends, key=lambda frames: rms(rows - np.concatenate(frames)))
+    fit, before, left = fit_colours(rows, [np.concatenate(nearest)])
     # Mere differences of colour between the sequences must not pass for a likeness.
-    if is_unrelated(left, np.concatenate([truth - truth.mean(0) for truth in truths])):
+    if is_unrelated(left, np.concatenate([frame - frame.mean(0) for frame in nearest])):
         raise AnvilError("this is not the truth's footage, or its names are mixed up.")
     refuse_colours(fit, before, left)
     if copies and all(copies):

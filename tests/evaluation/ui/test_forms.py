@@ -300,6 +300,21 @@ def test_a_quoted_path_after_a_name_and_a_named_size_reach_the_run(visit, worksp
     assert (request.imports, request.yuv_size) == ([f"mine={result}"], (1920, 1080))
 
 
+def test_a_program_runs_only_once_start_is_pressed(visit, workspace, clip):
+    script, ran = clip.with_name("my tool.sh"), clip.with_name("ran")
+    script.write_text(f'touch "{ran}"; cp "$1" "$3"')
+    page, before = visit("evaluate"), workspace.run().id
+    choose_path(page, clip)
+    clear(page, "Methods")
+    page.get_by_text("Run a program as a method").click()
+    enter(page, "Tools, as NAME=COMMAND", f'mine=sh "{script}" {{first}} {{last}} {{output}}')
+    settle(page)
+    assert not ran.exists()
+    button(page, "Start").click()
+    wait_until(lambda: workspace.run().id > before and not workspace.run().is_active)
+    assert (workspace.run().problems, workspace.run().progress.done) == ([], 3)
+
+
 @pytest.mark.parametrize("typed", ['"/a b/c"', "'/a b/c'", " “/a b/c” ", " /a b/c"])
 def test_quotes_are_no_part_of_a_named_path(typed):
     assert named_path(f"rife={typed}", "weights", "METHOD") == ("rife", "/a b/c")
