@@ -17,7 +17,7 @@ from evaluation.wording import first_few
 
 CLIPPING_LIMIT = 0.005
 _UNEQUAL = Notice(
-    "Some candidates have scores that others lack: compare them by the paired differences, not "
+    "Some candidates have triplets that others lack: compare them by the paired differences, not "
     "by their means."
 )
 _FLAG_WORDS = {

@@ -110,7 +110,7 @@ def _check_dataset(
             f"{dataset}: the candidate and the baseline have no {metric.label} scores of the same "
             "pixels. Score both on the same footage, with the same settings."
         )
-    place = counted.triplets.loc[int(losses.index[losses.argmax()])].to_dict()
+    place = counted.triplets.loc[losses.index[int(losses.argmax())]].to_dict()
     worst = WorstFrame(part.sequences[place["sequence"]].name, int(place["frame"]), losses.max())
     found = replace(_check_mean(part, metric, candidate, baseline, limits), worst_frame=worst)
     if limits.max_frame_loss is None:

@@ -20,7 +20,8 @@ from evaluation.records.inputs import CLEAN
 from evaluation.records.metric import MetricDescription
 from evaluation.workspace import Workspace
 
-_BESIDE_THE_MEANS = "time_ms", "triplets", "available", "partial", "resize"
+_ONLY_IF_TRUE = "settled", "stopped_early"
+_BESIDE_THE_MEANS = "time_ms", "triplets", "available", "partial", "resize", *_ONLY_IF_TRUE
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
@@ -114,6 +115,7 @@ def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
     table = table.loc[:, table.replace("", None).notna().any()] if len(table) else table
     if "left_out" not in table:
         return [table]
+    table = table.drop(columns=[name for name in _ONLY_IF_TRUE if not table[name].any()])
     varying = [name for name in ("run", "dataset", "device") if table[name].nunique() > 1]
     varying += ["input"] if (table["input"] != CLEAN).any() else []
     table = table if "input" in varying else table.drop(columns="input")

@@ -2,16 +2,21 @@
 
 import io
 import json
+import re
+import shlex
 import xml.etree.ElementTree as ElementTree
 
 import numpy as np
 import pandas as pd
 import PIL.Image
 import pytest
+from safetensors.numpy import load_file, save_file
 from skimage.metrics import peak_signal_noise_ratio
 
+from anvil.methods import NETWORKS
+from anvil.weights import starter_weights
 from evaluation import AnvilError, Run, evaluate
-from tests.helpers import pan, write_video
+from tests.helpers import ROOT, pan, write_video
 
 FRAMES = pan(25, step=1)
 
@@ -134,3 +139,19 @@ def test_a_figure_needs_no_choices_and_refuses_bad_ones(run, cli, tmp_path):
     assert "end its name with" in cli("figure", "-o", tmp_path / "f.jpg").err
     for crop in "32x32+80+0", "200x20", "0x0":
         assert "not within the frame" in cli("figure", "-o", tmp_path / "f.svg", "--crop", crop).err
+
+
+def test_the_manuals_job_fails_for_a_worse_checkpoint_only(cli, tmp_path, monkeypatch):
+    job = (ROOT / "docs" / "check.md").read_text().partition("```yaml")[2]
+    score, gate = (
+        shlex.split(x) for x in re.findall(r"anvil-eval ((?:run|check) (?:.|\n {10})+)", job)
+    )
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "clips").mkdir()
+    write_video(tmp_path / "clips" / "pan.mkv", pan(13, (48, 32), 1))
+    weights = load_file(starter_weights(NETWORKS["anvil-s"]).path)
+    save_file(weights, "released.safetensors")
+    for shift, status in (1e-6, 0), (0.05, 3):
+        save_file(weights | {"out_conv.bias": weights["out_conv.bias"] + shift}, "new.safetensors")
+        assert cli(*score).status == 0
+        assert cli(*gate).status == status
