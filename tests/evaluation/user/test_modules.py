@@ -5,19 +5,24 @@ import runpy
 import shutil
 import subprocess
 import sys
+from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from skimage.metrics import peak_signal_noise_ratio
 
+from anvil.devices import describe_device
 from anvil.errors import AnvilError
 from anvil.methods import NETWORKS
 from anvil.methods.user import loading, method_reference
 from anvil.methods.user.engine import UserEngine
 from anvil.system.usercode.references import METHOD_PLUGINS, installed_plugins, lending
+from anvil.system.usercode.state import state_of
 from anvil.weights import starter_weights
 from evaluation import Run, interpolate
+from evaluation.candidates.weights import method_of
 from evaluation.frames.remake import Frames
 from evaluation.records.request import Request
 from evaluation.runs.plan import make_plan
@@ -349,6 +354,41 @@ def test_other_precisions_run_a_graph_only_if_it_is_true(score):
     assert "cannot be exported" in table["error"]["unknown", "fp16"]
     assert "fft" in table["error"]["unknown", "fp16"]
     assert layer.training
+
+
+def test_a_warp_that_caches_its_grid_is_exported_and_kept_from_the_apu(score, write, workspace):
+    body = """
+        import torch
+        from torch.nn.functional import grid_sample
+        grids = {}
+
+        def pan(first, last):
+            if (key := str(first.size())) not in grids:
+                sides = [torch.linspace(-1, 1, side) for side in first.shape[2:]]
+                grids[key] = torch.stack(torch.meshgrid(*sides, indexing="ij")[::-1], -1)[None]
+            step = torch.tensor([4.0, 0]) / (first.shape[3] - 1)
+            ahead = grid_sample(first, grids[key] + step, "bilinear", "border", True)
+            return (ahead + grid_sample(last, grids[key] - step, "bilinear", "border", True)) / 2
+    """
+    run = score(f"{write('m.py', body)}:pan", precision="fp32,fp16")
+    exact, half = means(run)
+    assert exact > 25  # the footage moves by two pixels a frame
+    assert half == pytest.approx(exact, abs=0.05)
+    network = method_of(workspace.candidates(run.id)[0]).network
+    assert "GridSample" in describe_device("apu-sim").network_refusal(network)
+
+
+def test_any_changed_value_changes_the_hash_of_an_object_and_a_copy_does_not():
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        model = torch.nn.Sequential(torch.nn.Conv2d(3, 2, 1), torch.nn.BatchNorm2d(2))
+        model.extra = {"a": [np.zeros(3)], "b": partial(max, torch.zeros(2, dtype=torch.bfloat16))}
+        before = state_of(model).digest
+        assert state_of(deepcopy(model)).digest == before
+        arrays = [*model.state_dict().values(), model.extra["a"][0], model.extra["b"].args[0]]
+        values = arrays[random.integers(len(arrays))].reshape(-1)
+        values[random.integers(len(values))] += 1
+        assert state_of(model).digest != before
 
 
 def test_audit_latency_and_interpolate_take_a_module(cli, write, footage, tmp_path):
