@@ -21,7 +21,7 @@ from evaluation.workspace import Workspace
 
 _CHANGES = {
     "source": "its input has",
-    "weights": "its weights have",
+    "weights": "the file of its method or its weights have",
     "code": "the code has",
     "setup": "its device, its calibration or a library has",
 }
