@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# A file's tests share an app or a cluster, so they stay in one process. Each takes up to 4 GB.
+PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 # The same versions on every platform and Python where that can be, so that users get what was tested.
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --fork-strategy fewest \
 	--no-annotate --custom-compile-command "make pins"
@@ -11,10 +13,10 @@ run: $(VENV)/.installed
 	$(BIN)/anvil-eval app
 
 test: lint .test-weights/.fetched $(VENV)/.browser
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-slow: $(VENV)/.installed-dev .test-weights/.fetched $(VENV)/.browser
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
