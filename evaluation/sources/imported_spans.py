@@ -19,6 +19,8 @@ from evaluation.sources.sequence import Sequence
 
 FEW_SPANS = 3
 _PROBES = 48
+_STEADILY_BETTER = 0.85
+"""The share of the error that all inputs together may leave at another shift."""
 _FAR_BETTER, _NOISE = 0.3, 0.1
 """A neighbour is taken for the input if it leaves this share of the error, less so many levels."""
 
@@ -51,6 +53,7 @@ def refuse_moved_inputs(
     inputs: list[Floats], result: list[Floats], factor: int, offset: int = 0
 ) -> None:
     """Refuse a full-rate result that lacks an input in its place. Both are lists of signatures."""
+    _refuse_shift(inputs, result, factor, offset)
     for number, given in enumerate(inputs):
         if (place := number * factor + offset) >= 0:
             error = _distance(result[place], given)
@@ -62,6 +65,28 @@ def refuse_moved_inputs(
                     f"but is off by {error:.1f} levels. Frames must be numbered in playing order, "
                     "with none dropped, repeated or filtered."
                 )
+
+
+def _refuse_shift(inputs: list[Floats], result: list[Floats], factor: int, offset: int) -> None:
+    """At a high factor, neighbouring frames differ so little that no single input shows a shift.
+
+    Spare frames may be at either end, so there the pictures need only favour another reading.
+    """
+    places = [number * factor + offset for number in range(len(inputs))]
+    spare, shares = len(result) - 1 - places[-1], {}
+    for shift in {-1, 1, *range(1, spare + 1)}:
+        pairs = zip(inputs, places, strict=True)
+        met = [(x, at) for x, at in pairs if at >= 0 and 0 <= at + shift < len(result)]
+        own, moved = (sum(_distance(result[at + n], x) for x, at in met) for n in (0, shift))
+        if len(met) > 1 and moved + _NOISE < own * (1 if 0 < shift <= spare else _STEADILY_BETTER):
+            shares[shift] = moved / own
+    if shares:
+        late = min(shares, key=shares.__getitem__)
+        raise AnvilError(
+            f"the input frames that it should pass through are out of step by {abs(late)}: they "
+            f"come {'late' if late > 0 else 'early'}. It must begin with the first input, and is "
+            "safest if it ends with the last."
+        )
 
 
 def _distance(one: Floats, other: Floats) -> float:

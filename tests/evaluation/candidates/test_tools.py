@@ -203,7 +203,7 @@ AFTER_THE_TRIAL = "if len(open('calls.txt').readlines()) > 1: "
         (FRAME, "made = made.point(lambda v: v > 127)", "only 0 and 1"),
         (FOLDERS, "made = []", r"no picture into \{outputs\}"),
         (FOLDERS, "made = made[:-3]", "it has 5 frames.* 7 with the inputs, or 3 without"),
-        (FOLDERS, "made = made[:1] + made[:-1]", "should be input 1 passed through"),
+        (FOLDERS, "made = made[:1] + made[:-1]", "out of step by 1: they come late"),
     ],
 )
 def test_a_fault_fails_that_candidate_alone(words, fault, message, run):

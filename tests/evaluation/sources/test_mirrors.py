@@ -226,6 +226,15 @@ def test_one_clip_at_another_factor(factor, form, tmp_path):
     assert not run.frames["partial"].any()
 
 
+def test_a_compressed_result_of_two_long_spans_is_refused_if_it_is_a_frame_late(tmp_path):
+    frames = [np.uint8(TRUTH[0] * (1 - t) + TRUTH[8] * t) for t in np.linspace(0, 1, 65)]
+    truth, whole = write_video(tmp_path / "truth.mkv", frames), list(map(noisy, frames))
+    result = write_video(tmp_path / "out.mkv", whole)
+    assert scores(score(truth, result, factor=32)) == expected(hidden(frames, 32))
+    with pytest.raises(AnvilError, match="out of step by 1: they come late"):
+        score(truth, write_video(result, whole[:1] + whole), factor=32)
+
+
 @pytest.mark.parametrize("is_cropped", [False, True])
 def test_a_result_may_have_the_size_of_the_truth_or_of_a_placed_crop(is_cropped, tmp_path):
     frames = [frame[5:29, 3:35] if is_cropped else frame for frame in restored(TRUTH[:11])]
