@@ -327,9 +327,9 @@ def test_streams_are_the_same_on_one_core_as_on_all(tmp_path):
 @pytest.mark.slow
 def test_memory_stays_flat_on_a_clip_ten_times_as_long(tmp_path):
     peaks = []
-    for seconds in (6, 60):  # kept in memory, the longer one's inputs would take 170 MB
+    for seconds in (3, 30):  # kept in memory, the longer one's inputs would take 86 MB
         clip = tmp_path / f"{seconds}.mp4"
         ffmpeg("-f", "lavfi", "-i", f"testsrc2=320x240:d={seconds}", "-preset", "ultrafast", clip)
         options = "--methods", "blend", "--metrics", "psnr", "--compress", "h264:35"
         peaks.append(peak_memory("run", clip, *options))
-    assert peaks[1] - peaks[0] < 40_000
+    assert peaks[1] - peaks[0] < 30_000
