@@ -124,7 +124,7 @@ class _Runner:
         if self.run.setup.margin and choice in recorder.metrics.downloads:
             return False  # without the first metric, nothing could be decided
         if not (self.run.setup.margin and column):
-            self._work([self.schedule.everything(lacking)])
+            self._work([self.schedule.everything(lacking, recorder.candidates)])
             return False
         settling = Settling(recorder, self.schedule, self.workspace.scores, self.run)
         metric = next(m for m in recorder.metrics.options[choice] if m.column == column)

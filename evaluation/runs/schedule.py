@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evaluation.protocol.rounds import round_ends, sampling_order, scattered
+from evaluation.records.candidate import Candidate
 from evaluation.records.request import Request
 from evaluation.sources.sequence import Sequence
 
@@ -55,7 +56,11 @@ class Schedule:
             datasets[sequence.dataset][id] = sequence
         self.orders = {name: Order(own, request.limit) for name, own in datasets.items()}
 
-    def everything(self, lacking: dict[int, Missing]) -> list[Visit]:
+    def everything(self, lacking: dict[int, Missing], candidates: list[Candidate]) -> list[Visit]:
+        # Such a program may look at the whole sequence, and is promised one call for it.
+        if any(c.origin.tool and c.origin.tool.is_per_sequence for c in candidates):
+            return self._in_turn({(id, 0): missing for id, missing in lacking.items()})
+
         def pass_of(dataset: str, _candidate: int, turn: int) -> int:
             ends = self.orders[dataset].ends
             return -(-bisect_right(ends, turn) // _ROUNDS_IN_A_PASS)
