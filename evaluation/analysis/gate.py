@@ -91,6 +91,10 @@ def check(
     if not parts:
         raise AnvilError("The candidate and the baseline have no footage in common.")
     checks = [_check_dataset(part, metric, candidate, baseline, limits) for part in parts]
+    if len(pair.inputs) > 1:
+        kinds = " and ".join(pair.inputs)
+        remark = f"Their inputs differ ({kinds}), so the loss includes what that costs."
+        checks = [replace(one, message=f"{one.message} {remark}") for one in checks]
     outcome = max((one.outcome for one in checks), key=list(EXIT_STATUS).index)
     labels = results.full_label(candidate), results.full_label(baseline)
     return Check(outcome, *labels, metric.column, limits, checks)

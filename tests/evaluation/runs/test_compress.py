@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import altair as alt
 import av
 import numpy as np
 import pytest
@@ -25,10 +26,12 @@ from evaluation.analysis.results import load_results
 from evaluation.candidates.inputs import CompressedInputs, Inputs, StreamInputs
 from evaluation.frames.remake import Frames
 from evaluation.metrics.psnr import PSNR
+from evaluation.report import charts
 from evaluation.report.tables import heat_grid, summary_grid
 from evaluation.runs.runner import execute
 from evaluation.sources import find_sources
 from evaluation.workspace.space import clear_cache
+from tests.evaluation.report.test_charts import with_rows
 from tests.helpers import COMMAND, ffmpeg, pan, peak_memory, shared, write_frames, write_video
 
 KINDS = "h264:33", "hevc:33", "av1:45"
@@ -224,7 +227,7 @@ def test_programs_and_functions_get_the_compressed_inputs_too(footage, tmp_path)
     assert scores["mean"].to_numpy() == pytest.approx(scores["blend"].to_numpy(), abs=0.02)
 
 
-def test_comparisons_stay_within_a_kind_of_input(footage, workspace):
+def test_comparisons_stay_within_a_kind_of_input(footage, workspace, cli):
     options = {"methods": "blend,anvil-s", "precision": "fp32,int8", "weights": "starter"}
     run = evaluate(footage, **options, metrics="psnr", compress="none,h264:45", limit=6)
     means = run.frames.groupby("candidate")["psnr"].mean()
@@ -249,6 +252,9 @@ def test_comparisons_stay_within_a_kind_of_input(footage, workspace):
     heat = heat_grid(results, PSNR, list(results.sequences)).rows[0][2:]
     for cells in ([row[3] for row in grid.rows], heat):
         assert {place // 3 for place, cell in enumerate(cells) if cell.style == "best"} == {0, 1}
+    alt.LayerChart.from_dict(with_rows(charts.quality_by_motion(results, PSNR, 1)))
+    checked = cli("check", "--candidate", "blend h264:45", "--baseline", "blend", "--max-loss", 1)
+    assert "Their inputs differ (h264:45 and clean)" in " ".join(checked.out.split())
     for found in disagreements(results, PSNR, 6):
         assert len({results.candidates[id].input for id in found.candidates}) == 1
 

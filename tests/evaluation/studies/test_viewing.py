@@ -2,16 +2,19 @@
 
 import math
 
+import altair as alt
 import numpy as np
 import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
 from evaluation import AnvilError, Run, evaluate
+from evaluation.report.charts.studies import table_chart
 from evaluation.report.findings import table_grid
 from evaluation.sources.overlays import OVERLAYS, Overlays
 from evaluation.studies import STUDIES
 from evaluation.studies.compression import worth
 from evaluation.studies.lab import conduct, plan_study
+from tests.evaluation.report.test_charts import with_rows
 from tests.helpers import pan, write_video
 
 SIZE = 160, 96
@@ -38,6 +41,9 @@ def test_compression_gives_each_gain_from_the_same_inputs_by_falling_bit_rate(fi
             own, other = (means.loc[name, row["input"]] for name in (row["method"], rival))
             assert row["change_db"] == pytest.approx(own["psnr"] - other["psnr"])
             assert row["input_kbps"] == pytest.approx(own["input_kbps"], nan_ok=True)
+    chart = table_chart(found.tables[1])
+    alt.LayerChart.from_dict(with_rows(chart))
+    assert list(chart.data["input"]) == ["h264:20", "h264:51"]
     assert "stops being worth its cost between h264:20" in found.conclusion[0]
 
 
