@@ -35,4 +35,6 @@ def _at_factor(sequence: Sequence, factor: int) -> Sequence:
     if factor == sequence.factor:
         return sequence
     steps = sequence.open().info.frame_count - sequence.first_frame
+    if steps // sequence.factor > sequence.available:  # it is one part of a longer clip
+        steps = sequence.available * sequence.factor
     return replace(sequence, factor=factor, available=steps // factor)

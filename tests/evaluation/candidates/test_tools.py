@@ -8,7 +8,6 @@ import sys
 import tempfile
 import threading
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -121,8 +120,8 @@ def test_each_form_gives_the_scores_of_its_arithmetic(words, factor, rules, run)
 
 def test_a_sequence_takes_one_call_even_if_its_run_is_long_enough_for_rounds(run, tmp_path):
     write_video(tmp_path / "truth.mkv", pan(81, (48, 32), step=1))
-    assert run(FOLDERS).problems == []
-    assert Path("calls.txt").read_text().split() == ["4", "41"]  # the trial, and all its inputs
+    assert run(FOLDERS, limit=None).problems == []
+    assert calls() == ["4", "41"]  # the trial, and all its inputs
 
 
 def test_a_sequence_takes_one_call_with_only_the_spans_of_the_limit_and_their_neighbours(run):

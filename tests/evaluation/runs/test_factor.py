@@ -6,6 +6,8 @@ from skimage.metrics import peak_signal_noise_ratio
 
 from evaluation import AnvilError, Run, evaluate
 from evaluation.analysis.paired import compare
+from evaluation.sources import find_sources
+from evaluation.sources.factor import at_factor
 from tests.helpers import pan, peak_memory, write_frames, write_video
 
 QUICK = {"metrics": "psnr", "weights": "starter"}
@@ -36,6 +38,13 @@ def test_the_limit_counts_spans(tmp_path):
     run = evaluate(clip, methods="blend", factor=4, limit=2, **QUICK)
     assert run.frames["frame"].tolist() == [1, 2, 3, 13, 14, 15]
     assert run.frames["partial"].all()
+
+
+def test_a_part_of_a_clip_keeps_its_bounds():
+    found = find_sources(["sample"])
+    for before, after in zip(found.sequences, at_factor(found, 3).sequences, strict=True):
+        assert after.inputs[0] == before.inputs[0]
+        assert 0 <= before.inputs[-1] - after.inputs[-1] < 3
 
 
 def test_each_row_says_how_its_time_was_reached(tmp_path):
