@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Final, Literal
 
 from anvil.errors import AnvilError
@@ -124,9 +124,13 @@ class Device(ABC):
         scheme = parse_scheme(precision)
         if family(precision) not in self.precisions:
             raise AnvilError(f"{self.name} has no {family(precision).upper()} arithmetic.")
+        plain = self.precisions[family(precision)]
+        if scheme.is_partial and scheme.is_wide:
+            rest = "+ FP16" if scheme.keep else "in part"
+            return replace(plain, label=f"{plain.label} {rest}", is_timed=False)
         if scheme.is_partial:
             return _MIXED if scheme.keep else _PARTLY_QUANTISED
-        return self.precisions[family(precision)]
+        return plain
 
     def batch_size(self, size: tuple[int, int]) -> int:
         """Return how many frames of this size are best given to an engine at once."""

@@ -40,6 +40,8 @@ class Operator:
     """A multiply-add is two. None if this type has no rule, or a node's shape depends on data."""
     values_moved: int | None
     """The values read and written, weights included, if no operators are fused."""
+    weights_moved: int = 0
+    """Those of them that are the weights of a convolution or a matrix product."""
 
 
 def fixed_graph(program: Program, size: tuple[int, int]) -> onnx.ModelProto:
@@ -51,6 +53,7 @@ def audit_graph(model: onnx.ModelProto) -> list[Operator]:
     """List the operators of a graph from `fixed_graph`, those with the most traffic first."""
     graph = model.graph
     shapes: Shapes = {item.name: tuple(item.dims) for item in graph.initializer}
+    constants = set(shapes)
     for item in (*graph.input, *graph.value_info, *graph.output):
         tensor, axes = item.type.tensor_type, item.type.tensor_type.shape.dim
         if tensor.HasField("shape") and all(axis.HasField("dim_value") for axis in axes):
@@ -70,7 +73,10 @@ def audit_graph(model: onnx.ModelProto) -> list[Operator]:
             continue
         flops = [_flops(node, sizes, shapes) for node in nodes]
         total = None if None in flops else sum(filter(None, flops))
-        operators.append(Operator(name, count, total, sum(_moved(node, sizes) for node in nodes)))
+        weighted = (node for node in nodes if node.op_type in (*CONVOLUTIONS, *_PRODUCTS))
+        weights = sum(sizes[x] for node in weighted for x in node.input[:2] if x in constants)
+        moved = sum(_moved(node, sizes) for node in nodes)
+        operators.append(Operator(name, count, total, moved, weights))
     return sorted(operators, key=lambda item: -(item.values_moved or 0))
 
 

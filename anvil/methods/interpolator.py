@@ -238,7 +238,8 @@ class Interpolator:
             raise BadFrameError("The network's output holds NaN or infinity.")
         clipped = None
         if network.watched and network.watched in limits:
-            clipped = _share_at_limits(outputs[network.watched], *limits[network.watched])
+            bits = parse_scheme(self.precision).bits
+            clipped = _share_at_limits(outputs[network.watched], *limits[network.watched], bits)
         if reduction:
             start = perf_counter()
             outputs = reduction.enlarge(outputs, seen, pair, network.adds_residual)
@@ -351,7 +352,7 @@ def _prepare_ms(prepared: Prepared, shared_by: int) -> float | None:
     return prepared.prepare_ms and prepared.prepare_ms - prepared.fit_ms * (1 - 1 / shared_by)
 
 
-def _share_at_limits(values: Floats, low: float, high: float) -> float:
+def _share_at_limits(values: Floats, low: float, high: float, bits: int) -> float:
     # Within a step and a half: clipped upstream, a value is rounded once more on its way out.
-    margin = 1.5 * (high - low) / 255
+    margin = 1.5 * (high - low) / (2**bits - 1)
     return np.count_nonzero((values < low + margin) | (values > high - margin)) / values.size

@@ -18,7 +18,7 @@ class Made:
     prepare_ms: float | None = None
     time_ms: float | None = None
     clipped: float | None = None
-    """The share of the network's watched output that lies at an end of its INT8 range."""
+    """The share of the network's watched output that lies at an end of its integer range."""
     outputs: Tensors = field(default_factory=dict)
     """All that the network returned, as channels x height x width of the frame."""
     pair: Pair | None = None

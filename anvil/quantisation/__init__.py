@@ -1,1 +1,1 @@
-"""Lower precisions: their names, calibration, and the INT8 and FP16 forms of a graph."""
+"""Lower precisions: their names, calibration, and the integer and FP16 forms of a graph."""

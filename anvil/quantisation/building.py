@@ -15,7 +15,7 @@ from anvil.system.cache import cached, cached_as, digest_of
 from anvil.system.code import checked, fingerprint
 
 LIMITS, DETAILS = TypeAdapter(Ranges), TypeAdapter(dict[str, list[str]])
-"""The types of the two notes in an INT8 graph's metadata."""
+"""The types of the two notes in a quantised graph's metadata."""
 _parsed = lru_cache(maxsize=2)(onnx.load_from_string)
 
 
@@ -42,15 +42,18 @@ def exact_graph(program: Program) -> onnx.ModelProto:
     return _parsed(exported(program))
 
 
-def calibrated_grids(program: Program, samples: Samples, minmax: bool = False) -> dict[str, Grid]:
+def calibrated_grids(
+    program: Program, samples: Samples, precision: str = "int8"
+) -> dict[str, Grid]:
     exact, key = exact_graph(program), graph_key(program, "ranges", samples)
     observe = checked(lambda: observe_ranges(exact, samples.feeds(), samples.count))
-    return grids_of(exact, cached_as(tuple[Ranges, Ranges], "ranges", key, observe)[minmax])
+    both, scheme = cached_as(tuple[Ranges, Ranges], "ranges", key, observe), parse_scheme(precision)
+    return grids_of(exact, both[scheme.minmax], scheme.bits)
 
 
 def _quantised(program: Program, precision: str, samples: Samples) -> onnx.ModelProto:
     exact, scheme = exact_graph(program), parse_scheme(precision)
-    grids = calibrated_grids(program, samples, scheme.minmax)
+    grids = calibrated_grids(program, samples, precision)
     model = quantise(exact, grids, scheme)
     cut = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
     limits = {item.name: grids[item.name].limits for item in exact.graph.output if item.name in cut}

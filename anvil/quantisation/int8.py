@@ -1,4 +1,4 @@
-"""Static W8A8 quantisation, as a QDQ graph.
+"""Static quantisation with 8-bit kernels, as a QDQ graph: W8A8 (INT8) and W8A16.
 
 Note [Unsigned weights]: without VNNI, ONNX Runtime multiplies uint8 activations by int8 weights
 with an instruction that saturates at 16 bits, and that error would be blamed on INT8. The same
@@ -24,37 +24,50 @@ from anvil.quantisation.schemes import Scheme
 
 _KEEP_THEIR_INPUT_GRID = {"Slice", "Split", "DepthToSpace", "Resize", "GridSample"}
 """These only move or average values, so a range of their own could only add error."""
+_MATRIX_PRODUCTS = {"MatMul", "Gemm"}
+_CONTRIB = "com.microsoft"
 _SMALLEST_STEP = 1e-9
 _BIAS_LIMIT = 2**30
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The 256 values `(level - zero) * step` that a tensor can take."""
+    """The values `(level - zero) * step` that a tensor can take."""
 
     step: float
     zero: int
+    bits: int = 8
 
     @classmethod
-    def covering(cls, low: float, high: float) -> "Grid":
+    def covering(cls, low: float, high: float, bits: int = 8) -> "Grid":
         low, high = min(low, 0), max(high, 0)
-        step = max((high - low) / 255, _SMALLEST_STEP)
-        return cls(step, round(-low / step))
+        step = max((high - low) / (2**bits - 1), _SMALLEST_STEP)
+        return cls(step, round(-low / step), bits)
+
+    @property
+    def dtype(self) -> str:
+        return f"uint{self.bits}"
 
     @property
     def limits(self) -> tuple[float, float]:
-        return -self.zero * self.step, (255 - self.zero) * self.step
+        return -self.zero * self.step, (2**self.bits - 1 - self.zero) * self.step
 
     def levels(self, values: Floats) -> Floats:
-        return np.clip(np.round(values / self.step) + self.zero, 0, 255)
+        return np.clip(np.round(values / self.step) + self.zero, 0, 2**self.bits - 1)
+
+    def parameters(self, graph: Rewrite) -> list[str]:
+        """Add the scale and the zero point to the graph, and return their names."""
+        zero = np.array(self.zero, self.dtype)
+        return [graph.constant(np.float32(self.step)), graph.constant(zero)]
 
 
-def grids_of(model: onnx.ModelProto, ranges: Ranges) -> dict[str, Grid]:
-    grids = {item.name: Grid.covering(0, 1) for item in model.graph.input}  # 8-bit pixels, exactly
+def grids_of(model: onnx.ModelProto, ranges: Ranges, bits: int = 8) -> dict[str, Grid]:
+    # 8-bit pixels lie exactly on both grids, since 65535 is 255 * 257.
+    grids = {item.name: Grid.covering(0, 1, bits) for item in model.graph.input}
     for node in model.graph.node:
         inherited = grids.get(node.input[0]) if node.op_type in _KEEP_THEIR_INPUT_GRID else None
         for name in filter(ranges.__contains__, node.output):
-            grids[name] = inherited or Grid.covering(*ranges[name])
+            grids[name] = inherited or Grid.covering(*ranges[name], bits)
     return grids
 
 
@@ -63,20 +76,31 @@ def quantise(model: onnx.ModelProto, grids: dict[str, Grid], scheme: Scheme) -> 
     if unknown := (scheme.keep | (scheme.only or set())) - {layer.number for layer in layers}:
         raise AnvilError(f"It has no layer {min(unknown)}: its layers are 1 to {len(layers)}.")
     numbers = {node.output[0]: layer.number for layer in layers for node in layer.nodes}
-    int8 = _Int8(grids)
+    integers = _Integers(grids, scheme.bits)
 
     def format_of(node: onnx.NodeProto) -> Format | None:
         if numbers[node.output[0]] in scheme.keep:
             return HALF
         by_layer = scheme.only is None or numbers[node.output[0]] in scheme.only
         by_type = scheme.operators is None or node.op_type in scheme.operators
-        return int8 if by_layer and by_type else None
+        return integers if by_layer and by_type else None
 
-    return round_graph(model, format_of)
+    return with_wide_operators(round_graph(model, format_of))
+
+
+def with_wide_operators(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Give 16-bit tensors ONNX Runtime's own Q and DQ. The standard ones need opset 21 for that."""
+    wide = {x.name for x in model.graph.initializer if x.data_type == onnx.TensorProto.UINT16}
+    for node in model.graph.node:
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear") and node.input[-1] in wide:
+            node.domain = _CONTRIB
+    if wide and all(item.domain != _CONTRIB for item in model.opset_import):
+        model.opset_import.add(domain=_CONTRIB, version=1)
+    return model
 
 
 def quantised_operators(exact: onnx.ModelProto, rounded: onnx.ModelProto) -> list[str]:
-    """Such as `Conv 60/60`: the nodes of each type whose result is cut to 8 bits as it is made.
+    """Such as `Conv 60/60`: the nodes of each type whose result is quantised as it is made.
 
     This is read from the finished graph, so it does not take a scheme's word for it.
     """
@@ -101,21 +125,23 @@ def quantised_operators(exact: onnx.ModelProto, rounded: onnx.ModelProto) -> lis
     return [f"{op} {sum(cut)}/{len(cut)}" for op, cut in sorted(counts.items()) if any(cut)]
 
 
-class _Int8(Format):
-    def __init__(self, grids: dict[str, Grid]) -> None:
-        self.grids = grids
+class _Integers(Format):
+    def __init__(self, grids: dict[str, Grid], bits: int) -> None:
+        self.grids, self.bits = grids, bits
 
     def round_activation(self, graph: Rewrite, tensor: str, source: str, target: str) -> None:
-        parameters = _parameters(graph, self.grids[tensor])
+        parameters = self.grids[tensor].parameters(graph)
         levels = graph.add("QuantizeLinear", [source, *parameters])
         graph.add("DequantizeLinear", [levels, *parameters], target)
 
     def round_weight(self, graph: Rewrite, node: onnx.NodeProto, position: int) -> str:
         weight = graph.constants[node.input[position]]
         if node.op_type not in CONVOLUTIONS:
-            grid = Grid.covering(float(weight.min()), float(weight.max()))
-            levels = graph.constant(grid.levels(weight).astype(np.uint8))
-            return graph.add("DequantizeLinear", [levels, *_parameters(graph, grid)])
+            # An NPU needs both operands of an elementwise operator in one type.
+            bits = 8 if node.op_type in _MATRIX_PRODUCTS else self.bits
+            grid = Grid.covering(float(weight.min()), float(weight.max()), bits)
+            levels = graph.constant(grid.levels(weight).astype(grid.dtype))
+            return graph.add("DequantizeLinear", [levels, *grid.parameters(graph)])
 
         axis, steps = self._kernel_steps(graph, node)
         if position == 1:
@@ -138,10 +164,6 @@ class _Int8(Format):
             bias = np.abs(graph.constants[node.input[2]]).reshape(-1, len(steps)).max(0)
             steps = np.maximum(steps, bias / (self.grids[node.input[0]].step * _BIAS_LIMIT))
         return axis, steps.astype(np.float32)
-
-
-def _parameters(graph: Rewrite, grid: Grid) -> list[str]:
-    return [graph.constant(np.float32(grid.step)), graph.constant(np.uint8(grid.zero))]
 
 
 def with_signed_kernels(graph: bytes) -> bytes:

@@ -75,7 +75,7 @@ def method_caveats(results: Results) -> list[Notice]:
         named = first_few([f"{results.labels[id]} {most[id]:.1%}" for id in most.index])
         notes.append(
             f"Clipped output ({named}): the calibration is too tame for this "
-            "footage, so part of the loss is not INT8's. Calibrate on similar footage."
+            "footage, so part of the loss is avoidable. Calibrate on similar footage."
         )
     notes += _undefined_notes(results)
     return list(map(Notice, dict.fromkeys(notes))) + time_caveats(results) + input_caveats(results)

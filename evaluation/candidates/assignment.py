@@ -9,7 +9,7 @@ from anvil.errors import AnvilError
 from anvil.messages import Notice, option
 from anvil.methods import DEFAULT_METHODS
 from anvil.models.networks import Network
-from anvil.quantisation.schemes import family, parse_scheme
+from anvil.quantisation.schemes import is_quantised, parse_scheme
 from evaluation.candidates.resolve import resolve_methods
 from evaluation.candidates.weights import method_of
 from evaluation.records.candidate import Candidate
@@ -51,9 +51,10 @@ def assign(request: Request) -> "Assignment":
     if not request.devices:
         raise AnvilError("Choose at least one device.")
     schemes = {precision: parse_scheme(precision) for precision in request.precisions}
-    if request.calibrate and schemes and "int8" not in map(family, schemes):
+    if request.calibrate and schemes and not any(map(is_quantised, schemes)):
         raise AnvilError(
-            f"{option('calibrate')} applies to INT8 alone: add {option('precision', 'int8')}."
+            f"{option('calibrate')} applies to INT8 and W8A16 alone: "
+            f"add {option('precision', 'int8')}."
         )
     unplaced = resolve_methods(request.methods, request.weights)
     networks = [method_of(candidate).network for candidate in unplaced]

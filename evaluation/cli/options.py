@@ -42,7 +42,7 @@ _SOC_HELP = f"The Snapdragon that htp-sim simulates: one of {', '.join(SOCS)}."
 Soc = Annotated[str | None, takes("NAME", _SOC_HELP, DEFAULT_SOC)]
 Weights = Annotated[list[str] | None, takes("CHOICE", WEIGHTS_HELP, "auto")]
 Calibrate = Annotated[
-    str | None, takes("SOURCE", "Calibrate INT8 on this, not on generated scenes.")
+    str | None, takes("SOURCE", "Calibrate INT8 and W8A16 on this, not on generated scenes.")
 ]
 Limit = Annotated[
     int | None, takes("N", "Score N triplets or spans of each sequence, evenly spread.")

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 commands = Typer()
 
 _METHODS, _SIZE = ",".join(DEFAULT_METHODS), size_text(DEFAULT_SIZE)
-_PRECISION_HELP = "int8, fp16 or fp32. It determines the memory traffic."
+_PRECISION_HELP = "int8, w8a16, fp16 or fp32. It determines the memory traffic."
 _SUSTAIN_HELP = "Run each for so long, and log temperature and battery."
 _LOG_HELP = "A .csv or .csv.gz file, or a log of the workspace."
 Networks = Annotated[str, takes("A,B", "Networks as for run, FILE.py:NAME or FILE.onnx.")]
@@ -85,7 +85,7 @@ def audit(
 @commands.command()
 def latency(
     methods: Networks = _METHODS,
-    precision: Annotated[str, takes("A,B", "Any of fp32, fp16 and int8.")] = DEFAULT_PRECISION,
+    precision: Annotated[str, takes("A,B", "Any of fp32, fp16, int8, w8a16.")] = DEFAULT_PRECISION,
     device: Annotated[str, takes("A,B", "Any that is not a simulator.")] = "auto",
     size: Size = _SIZE,
     budget: Budget = DEFAULT_BUDGET_MS,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 commands = Typer()
 
 _METHOD_HELP = "Any method or variant of `run`, your FILE.py:NAME, or your FILE.onnx."
-_PRECISION_HELP = "fp32, fp16, int8 or int8:SCHEME."
+_PRECISION_HELP = "fp32, fp16, int8, w8a16, or a scheme such as int8:minmax."
 _FACTOR_HELP = "Multiply the frame rate: 2 to 32."
 _FPS_HELP = "Convert to this frame rate, such as 60, 59.94 or 60000/1001."
 _SLOW_HELP = "Slow motion: make the video N times as long, up to 32."

@@ -18,7 +18,8 @@ from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size, size_text
 from evaluation.rounding import share_text
 
-BYTES_PER_VALUE = {"int8": 1, "fp16": 2, "fp32": 4}
+BYTES_PER_VALUE = {"int8": (1, 1), "w8a16": (1, 2), "fp16": (2, 2), "fp32": (4, 4)}
+"""Of a weight, and of any other value."""
 SLOW_FROM = 3
 """Convolutions: an operator with a published cost of so many is called slow."""
 OTHER = "All else"
@@ -85,14 +86,17 @@ def audit(candidate: Candidate, size: Size, precision: str) -> Audit:
         raise AnvilError(f"{method.name}: {one_line(error)}") from error
     flops = np.array([item.flops for item in found], float)
     values = np.array([item.values_moved for item in found], float)
+    weight_values = np.array([item.weights_moved for item in found])
+    per_weight, per_other = BYTES_PER_VALUE[precision]
+    traffic = weight_values * per_weight + (values - weight_values) * per_other
     table = pd.DataFrame(
         {
             "operator": [item.name for item in found],
             "count": pd.array([item.count for item in found], "Int64"),
             "gflop": flops / 1e9,
             "share_of_flops": flops / max(np.nansum(flops), 1),
-            "traffic_mb": values * BYTES_PER_VALUE[precision] / 1e6,
-            "share_of_traffic": values / max(np.nansum(values), 1),
+            "traffic_mb": traffic / 1e6,
+            "share_of_traffic": traffic / max(np.nansum(traffic), 1),
         }
     )
     for name, npu in npus().items():

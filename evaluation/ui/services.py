@@ -5,7 +5,6 @@ from functools import cache, lru_cache
 from filelock import FileLock
 
 from anvil.methods import DEFAULT_METHODS
-from anvil.quantisation.schemes import PRECISIONS
 from evaluation.analysis.results import Results, load_results
 from evaluation.frames.remake import Frames
 from evaluation.jobs import J, spawn
@@ -18,7 +17,10 @@ from evaluation.workspace.records import RunRecord
 
 # On the CPU, because finding out about a GPU would put torch's import before the first page.
 SAMPLE = Request(
-    ["sample"], [*DEFAULT_METHODS, "mv-blend:refined", "anvil-s:refined"], list(PRECISIONS), ["cpu"]
+    ["sample"],
+    [*DEFAULT_METHODS, "mv-blend:refined", "anvil-s:refined"],
+    ["fp32", "fp16", "int8"],
+    ["cpu"],
 )
 _open_workspace, _open_frames = cache(Workspace), cache(Frames)
 

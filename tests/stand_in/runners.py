@@ -74,7 +74,7 @@ def qnn_net_run():
     names = [[x["tensor"] for x in side] for side in (inputs, outputs)]
     settings = {"embed_mode": 1, "source": qnn.get_ep_name(), "ep_cache_context": binary}
     node = helper.make_node("EPContext", *names, "context", domain="com.microsoft", **settings)
-    kinds = {"float32": 1, "uint8": 2}
+    kinds = {"float32": 1, "uint8": 2, "uint16": 4}
     declared = [
         [helper.make_tensor_value_info(x["tensor"], kinds[x["dtype"]], x["shape"]) for x in side]
         for side in (inputs, outputs)

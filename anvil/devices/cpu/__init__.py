@@ -12,6 +12,7 @@ from anvil.graphs.program import Program, Samples
 from anvil.quantisation.building import graph_bytes
 from anvil.quantisation.int8 import with_signed_kernels
 from anvil.quantisation.ranges import PERCENTILE
+from anvil.quantisation.schemes import parse_scheme
 from anvil.system.machine import processor, usable_cores
 
 _EMULATION_COST = 1.5
@@ -36,6 +37,15 @@ class Cpu(Device):
             "Sampling coordinates stay FP32 here, so a flow network may lose more on a phone.",
             is_calibrated=True,
         ),
+        "w8a16": Arithmetic(
+            "emulated W8A16",
+            "W8A16 on a CPU is emulated: weights are rounded to 8 bits and activations to 16, and "
+            "each layer then computes in FP32. It has scores but no time. Sampling coordinates "
+            "stay FP32 here, so a flow network may lose more on a phone.",
+            is_timed=False,
+            is_calibrated=True,
+            qualifier="emulated",
+        ),
     }
 
     def __init__(self, workers: int = 1) -> None:
@@ -57,8 +67,9 @@ class Cpu(Device):
         if precision == "fp32":
             return MemoryGuard(Fp32Engine(program, self.threads), need)
         graph = graph_bytes(program, precision, samples)
-        graph = with_signed_kernels(graph) if samples else graph
-        engine = OnnxEngine(graph, disabled_optimizers(program), self.threads)
+        fuses = not parse_scheme(precision).is_wide  # it has integer kernels for 8 bits only
+        graph = with_signed_kernels(graph) if samples and fuses else graph
+        engine = OnnxEngine(graph, disabled_optimizers(program), self.threads, fuses)
         factor = 1 if self.arithmetic(precision).is_timed else _EMULATION_COST
         return MemoryGuard(engine, need * factor)
 

@@ -66,9 +66,12 @@ class MemoryGuard(Engine):
 
 
 class OnnxEngine(Engine):
-    def __init__(self, graph: bytes, disabled: list[str], threads: int) -> None:
+    def __init__(self, graph: bytes, disabled: list[str], threads: int, fuses: bool = True) -> None:
+        """Unless it `fuses`, quantised layers compute in FP32 between their roundings."""
         super().__init__()
-        self._session = cpu_session(graph, session_options(threads), disabled)
+        options = session_options(threads)
+        options.add_session_config_entry("session.disable_quant_qdq", "0" if fuses else "1")
+        self._session = cpu_session(graph, options, disabled)
         self._outputs = [item.name for item in self._session.get_outputs()]
         notes = self._session.get_modelmeta().custom_metadata_map
         self.limits = LIMITS.validate_json(notes.get("limits", "{}"))

@@ -18,7 +18,7 @@ from anvil.graphs.program import Program, Samples, shape_of
 from anvil.models.networks import Network
 from anvil.quantisation.building import graph_key
 from anvil.quantisation.ranges import PERCENTILE, Ranges
-from anvil.quantisation.schemes import parse_scheme
+from anvil.quantisation.schemes import ACTIVATION_BITS, parse_scheme
 from anvil.system.cache import cached_as
 from anvil.system.code import checked
 
@@ -61,14 +61,14 @@ class Apu(Npu):
         call = partial(Isolated("LiteRT's converter").call, timeout_s=_TIMEOUT_S)
         edges = program.inputs, program.outputs
         convert = partial(call, f"{_CONVERTER}:convert", program.build(), *edges)
-        ranges = None
+        ranges, scheme = None, parse_scheme(precision)
         if samples:
             key = self.file_key(graph_key(program, "ranges", samples))
             observe = checked(lambda: _ranges(convert, call, samples))
             both = cached_as(tuple[Ranges, Ranges], "ranges", key, observe)
-            ranges = both[parse_scheme(precision).minmax]
+            ranges = both[scheme.minmax]
             ranges |= {f"serving_default_{name}": (0, 1) for name in program.inputs}
-        return call(f"{_CONVERTER}:finish", convert(size), ranges)
+        return call(f"{_CONVERTER}:finish", convert(size), ranges, scheme.bits)
 
 
 def _ranges(
@@ -103,14 +103,15 @@ def _starts(length: int, tile: int) -> list[int]:
 class ApuSimulator(Apu):
     name = "apu-sim"
     precisions: ClassVar = {
-        "int8": Arithmetic(
-            f"W8A8 {SIMULATED} on LiteRT's CPU",
-            "apu-sim runs the phone's TFLite file on LiteRT's CPU. It shows what that file's INT8 "
-            "costs, but neither an APU's own arithmetic nor a time.",
+        name: Arithmetic(
+            f"W8A{bits} {SIMULATED} on LiteRT's CPU",
+            "apu-sim runs the phone's TFLite file on LiteRT's CPU. It shows what that file's "
+            "integers cost, but neither an APU's own arithmetic nor a time.",
             is_timed=False,
             is_calibrated=True,
             qualifier=SIMULATED,
         )
+        for name, bits in ACTIVATION_BITS.items()
     }
 
     def __init__(self, soc: str = "") -> None:

@@ -1,4 +1,4 @@
-"""From torch to TFLite, and on to INT8. Only an isolated process imports this."""
+"""From torch to TFLite, and on to integers. Only an isolated process imports this."""
 
 from collections import Counter
 from pathlib import Path
@@ -14,6 +14,8 @@ from anvil.devices.deployable import CHANNELS_FIRST, CHANNELS_LAST, Deployable, 
 from anvil.models.networks import channels_of
 from anvil.quantisation.ranges import Ranges
 from anvil.system.drafts import scratch_folder
+
+_RECIPES = {8: recipe.static_wi8_ai8, 16: recipe.static_wi8_ai16}
 
 
 class _ChannelsLast(torch.nn.Module):
@@ -44,12 +46,15 @@ def convert(
         return path.read_bytes()
 
 
-def finish(graph: bytes, ranges: Ranges | None) -> Deployable:
-    """Package the graph. If ranges are given, by tensor name, quantise it to INT8 first."""
+def finish(graph: bytes, ranges: Ranges | None, bits: int) -> Deployable:
+    """Package the graph. If ranges are given, by tensor name, quantise it first.
+
+    Its weights then have 8 bits, and its activations `bits`.
+    """
     details = {}
     if ranges:
         tool = quantizer.Quantizer(bytearray(graph))
-        tool.load_quantization_recipe(recipe.static_wi8_ai8())
+        tool.load_quantization_recipe(_RECIPES[bits]())
         ends = {
             name: {"min": np.full([1] * 4, low, "f4"), "max": np.full([1] * 4, high, "f4")}
             for name, (low, high) in ranges.items()
@@ -57,7 +62,7 @@ def finish(graph: bytes, ranges: Ranges | None) -> Deployable:
         graph = bytes(tool.quantize(ends, enable_progress_report=False).quantized_model)
     interpreter = Interpreter(model_content=graph)
     if ranges:
-        details["quantised operators"] = _quantised_operators(interpreter)
+        details["quantised operators"] = _quantised_operators(interpreter, f"int{bits}")
     runner = interpreter.get_signature_runner()
     inputs = _edges(runner.get_input_details(), interpreter.get_input_details())
     outputs = _edges(runner.get_output_details(), interpreter.get_output_details())
@@ -74,9 +79,9 @@ def _edges(named: dict[str, dict[str, Any]], in_order: list[dict[str, Any]]) -> 
     return edges
 
 
-def _quantised_operators(interpreter: Interpreter) -> list[str]:
-    is_int8 = {x["index"]: x["dtype"] == np.int8 for x in interpreter.get_tensor_details()}
+def _quantised_operators(interpreter: Interpreter, dtype: str) -> list[str]:
+    is_cut = {x["index"]: x["dtype"] == np.dtype(dtype) for x in interpreter.get_tensor_details()}
     operators = interpreter._get_ops_details()
     counts = Counter(item["op_name"] for item in operators)
-    cut = Counter(item["op_name"] for item in operators if is_int8[item["outputs"][0]])
+    cut = Counter(item["op_name"] for item in operators if is_cut[item["outputs"][0]])
     return [f"{name} {cut[name]}/{count}" for name, count in sorted(counts.items())]

@@ -15,6 +15,7 @@ from anvil.devices.isolation import last_lines
 from anvil.devices.mediatek.apu import Apu
 from anvil.devices.npu import Raw
 from anvil.errors import AnvilError
+from anvil.quantisation.schemes import parse_scheme
 from anvil.system.cache import digest_of, file_sha256
 
 _VARIABLE = "ANVIL_EVAL_BENCHMARK_MODEL"
@@ -40,6 +41,14 @@ class ApuPhone(Phone, Apu):
     @property
     def _runner(self) -> Path:
         return Path(os.environ.get(_VARIABLE, "")).expanduser().absolute()
+
+    def precision_refusal(self, precision: str) -> str | None:
+        if parse_scheme(precision).is_wide:
+            return (
+                "the APU is reached through NNAPI, which has no convolution on 16-bit integers. "
+                "apu-sim scores and exports the W8A16 file"
+            )
+        return super().precision_refusal(precision)
 
     def missing_tools(self) -> str | None:
         if self._runner.is_file():

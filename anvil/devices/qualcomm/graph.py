@@ -1,7 +1,7 @@
 """A program's graph as the HTP compiler wants it.
 
-INT8 has the CPU's ranges and weights, so that the two differ by their arithmetic alone. Whatever is
-left in floating point, such as sampling coordinates, runs in FP16.
+INT8 and W8A16 have the CPU's ranges and weights, so they differ from it by their arithmetic alone.
+Whatever is left in floating point, such as sampling coordinates, runs in FP16.
 
 Note [INT8 on the HTP]: given the same inputs, each layer is within 0.64 of a level of the CPU's
 unrounded result (a warp, 3). But near ties go the other way in 2% of a convolution's values, and
@@ -20,7 +20,7 @@ from anvil.graphs.editing import Rewrite
 from anvil.graphs.program import Program, Samples
 from anvil.models.networks import channels_of
 from anvil.quantisation.building import calibrated_grids, exact_graph
-from anvil.quantisation.int8 import Grid, quantise, quantised_operators
+from anvil.quantisation.int8 import Grid, quantise, quantised_operators, with_wide_operators
 from anvil.quantisation.schemes import parse_scheme
 
 
@@ -28,7 +28,7 @@ from anvil.quantisation.schemes import parse_scheme
 class StaticGraph:
     model: onnx.ModelProto
     grids: dict[str, Grid]
-    """Of the inputs and outputs that are 8-bit."""
+    """Of the inputs and outputs that are integers."""
     details: dict[str, list[str]]
 
 
@@ -39,9 +39,8 @@ def static_graph(
     model = exact = exact_graph(program)
     edges, details = {}, {}
     if samples:
-        scheme = parse_scheme(precision)
-        grids = calibrated_grids(program, samples, scheme.minmax)
-        model = quantise(exact, grids, scheme)
+        grids = calibrated_grids(program, samples, precision)
+        model = quantise(exact, grids, parse_scheme(precision))
         cut = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
         edges = {x: grids[x] for x in (*program.inputs, *cut.intersection(program.outputs))}
         details = {"quantised operators": quantised_operators(exact, model)}
@@ -55,8 +54,7 @@ def _rewritten(
     inner = {name: graph.fresh_name(name) for name in (*program.inputs, *program.outputs)}
 
     def convert(op: str, source: str, edge: str, target: str | None = None) -> str:
-        step, zero = np.float32(grids[edge].step), np.uint8(grids[edge].zero)
-        return graph.add(op, [source, graph.constant(step), graph.constant(zero)], target)
+        return graph.add(op, [source, *grids[edge].parameters(graph)], target)
 
     for name in program.inputs:
         pixels = convert("DequantizeLinear", name, name) if name in grids else name
@@ -77,11 +75,12 @@ def _rewritten(
         if name in grids:
             convert("QuantizeLinear", moved, name, name)
 
-    done = graph.finish()
+    done = with_wide_operators(graph.finish())
     for number, node in enumerate(done.graph.node):
         node.name = f"{node.op_type}_{number}"
     for item in (*done.graph.input, *done.graph.output):
-        kind = TensorProto.UINT8 if item.name in grids else TensorProto.FLOAT
+        dtype = grids[item.name].dtype if item.name in grids else "float32"
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         shape = (
             [1, size[1], size[0], channels_of(item.name)] if item.name in program.inputs else None
         )

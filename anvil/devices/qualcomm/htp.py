@@ -15,7 +15,7 @@ from anvil.devices.qualcomm.socs import DEFAULT_SOC, SOCS
 from anvil.errors import AnvilError, unknown_name
 from anvil.graphs.program import Program, Samples
 from anvil.models.networks import Network
-from anvil.quantisation.schemes import family, parse_scheme
+from anvil.quantisation.schemes import ACTIVATION_BITS, family, parse_scheme
 
 _LIBRARY = "anvil.devices.qualcomm.library"
 _COMPILING_S = 3600
@@ -41,8 +41,7 @@ class Htp(Npu):
         plain = super().arithmetic(family(precision))
         if not parse_scheme(precision).keep:
             return plain
-        label = plain.label.replace("W8A8", "W8A8 + FP16")
-        return replace(plain, label=label)
+        return replace(plain, label=f"{plain.label} + FP16")
 
     def precision_refusal(self, precision: str) -> str | None:
         needs_fp16 = precision == "fp16" or parse_scheme(precision).keep
@@ -78,7 +77,7 @@ class Htp(Npu):
 
         def edge(name: str) -> Edge:
             if grid := graph.grids.get(name):
-                return Edge(name, name, shapes[name], "uint8", grid.step, grid.zero)
+                return Edge(name, name, shapes[name], grid.dtype, grid.step, grid.zero)
             return Edge(name, name, shapes[name], "float32")
 
         inputs, outputs = list(map(edge, program.inputs)), list(map(edge, program.outputs))
@@ -102,13 +101,15 @@ class HtpSimulator(Htp):
         "fp16": Arithmetic(
             f"{SIMULATED} HTP FP16", _SIMULATOR, is_timed=False, qualifier=SIMULATED
         ),
-        "int8": Arithmetic(
-            f"{SIMULATED} HTP W8A8",
+    } | {
+        name: Arithmetic(
+            f"{SIMULATED} HTP W8A{bits}",
             _SIMULATOR,
             is_timed=False,
             is_calibrated=True,
             qualifier=SIMULATED,
-        ),
+        )
+        for name, bits in ACTIVATION_BITS.items()
     }
 
     def __init__(self, soc: str = "") -> None:

@@ -39,7 +39,8 @@ _CAUSES = {
 }
 _ON_A_PHONE = (
     "On an HTP the time is qnn-net-run's for one inference, in burst mode, with NHWC inputs and "
-    "outputs: 8-bit for INT8, float32 for FP16. Sampling coordinates are FP16 there."
+    "outputs: 8-bit for INT8, 16-bit for W8A16, float32 for FP16. Sampling coordinates are FP16 "
+    "there."
 )
 
 
@@ -49,6 +50,7 @@ class HtpPhone(Phone, Htp):
     precisions: ClassVar = {
         "fp16": Arithmetic("HTP FP16", _ON_A_PHONE),
         "int8": Arithmetic("HTP W8A8", _ON_A_PHONE, is_calibrated=True),
+        "w8a16": Arithmetic("HTP W8A16", _ON_A_PHONE, is_calibrated=True),
     }
 
     def missing_tools(self) -> str | None:

@@ -18,8 +18,8 @@ from evaluation.report.charts.parts import Chart, Legend, unvalidated
 from evaluation.report.colours import method_colour
 
 MAX_POINTS = 4000
-_GLYPHS = dict(zip(PRECISIONS, "●◆▲", strict=True))
-_SHAPES = dict(zip(PRECISIONS, ("circle", "diamond", "triangle-up"), strict=True))
+_GLYPHS = dict(zip(PRECISIONS, "●◆▲▼", strict=True))
+_SHAPES = dict(zip(PRECISIONS, ("circle", "diamond", "triangle-up", "triangle-down"), strict=True))
 _LOSS = "Change in {} from FP32"
 _Axis = TypeVar("_Axis", alt.X, alt.Y)
 
@@ -110,7 +110,7 @@ def legend(results: Results) -> Legend:
     """Return the glyphs, colours and meanings that all the charts of a page share."""
     candidates = results.candidates.values()
     methods = dict.fromkeys(c.method for c in candidates)
-    is_emulated = {family(c.precision): c.arithmetic == "emulated" for c in candidates}
+    is_emulated = {family(c.precision): c.arithmetic.startswith("emulated") for c in candidates}
     return (
         [("■", method_colour(name), name) for name in methods]
         + [
@@ -205,7 +205,7 @@ def _chart(
 
 
 def _lines(focus: int | None = None) -> alt.Chart:
-    dashes = alt.Scale(domain=PRECISIONS, range=[[1, 0], [6, 3], [2, 2]])
+    dashes = alt.Scale(domain=PRECISIONS, range=[[1, 0], [6, 3], [2, 2], [7, 2, 2, 2]])
     by_precision = alt.StrokeDash("precision:N", scale=dashes, legend=None)
     lines = alt.Chart().mark_line().encode(by_precision, alt.Detail("candidate:N"))
     if focus is None:

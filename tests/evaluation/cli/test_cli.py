@@ -79,7 +79,7 @@ def bad_inputs(folder):
         ("run good.mp4 --crop 64", "'64' is not a size"),
         ("run good.mp4 --crop 4x4", "below the smallest size"),
         ("run good.mp4 --limit 0", "must be at least 1"),
-        ("run good.mp4 --calibrate sample", "applies to INT8 alone"),
+        ("run good.mp4 --calibrate sample", "applies to INT8 and W8A16 alone"),
         ("run good.mp4 --csv no/where.csv", "its folder does not exist"),
         ("run good.mp4 --csv good.mp4", "one of the run's inputs"),
         ("resume 7", "has no run 7"),

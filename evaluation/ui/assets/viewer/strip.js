@@ -2,7 +2,7 @@
 import { clamp, fitCanvas } from "./stage.js";
 
 const MARGIN = { left: 52, right: 10, top: 7, bottom: 7 };
-const DASHES = { fp16: [6, 3], int8: [2, 2] };
+const DASHES = { fp16: [6, 3], int8: [2, 2], w8a16: [7, 2, 2, 2] };
 
 export class Strip {
   constructor(canvas, onScrub) {
