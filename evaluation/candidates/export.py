@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -50,6 +51,7 @@ def deploy(
     device_name: str | None = None,
     soc: str | None = None,
     size: Size | None = None,
+    report: Callable[[str], object] = lambda _activity: None,
 ) -> Deployment:
     """By default for its own device and its run's first sequence. No phone is needed."""
     if not candidate.weights:
@@ -61,11 +63,12 @@ def deploy(
     own_soc = None if device_name else candidate.soc
     device = describe_device(device_name or candidate.device, soc or own_soc)
     local = interpolator_of_run(replace(candidate, device=CPU.name), run)
+    report("Preparing the network")
     if device.takes_onnx or device.is_local:
         local.check_export(size)
     notes = _about(local, candidate, size)
     if isinstance(device, Npu):
-        return _compiled(device, local, size, notes)
+        return _compiled(device, local, size, notes, report)
     if soc:
         raise AnvilError(
             f"An ONNX file is for no particular SoC: add {option('device', 'htp-sim')}."
@@ -92,13 +95,22 @@ def network_size(method: Method, size: Size) -> Size:
     return width, height
 
 
-def _compiled(device: Npu, local: Interpolator, size: Size, notes: dict[str, Any]) -> Deployment:
+def _compiled(
+    device: Npu,
+    local: Interpolator,
+    size: Size,
+    notes: dict[str, Any],
+    report: Callable[[str], object],
+) -> Deployment:
     method, precision = local.method, local.precision
     refusals = device.precision_refusal(precision), device.network_refusal(network_of(method))
     if reason := device.compiler_refusal() or next(filter(None, refusals), None):
         raise AnvilError(f"{method.name} {precision} cannot be made for {device.name}: {reason}.")
     padded = network_size(method, size)
-    file = device.deployable(local.program(), precision, local.samples(size), padded)
+    samples = local.samples(size)
+    work = "Calibrating and compiling" if samples else "Compiling"
+    report(f"{work} with {device.toolchain()}. Large frames take minutes")
+    file = device.deployable(local.program(), precision, samples, padded)
     described = {
         "format": device.file_format,
         "made by": device.toolchain(),

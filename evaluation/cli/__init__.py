@@ -24,6 +24,7 @@ from evaluation.cli import (
     devices,
     evaluating,
     jobs,
+    precisions,
     profiling,
     runs,
     training,
@@ -39,7 +40,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (evaluating, deciding, jobs, runs, votes, devices, profiling, video, training):
+for group in (
+    evaluating,
+    deciding,
+    jobs,
+    runs,
+    votes,
+    precisions,
+    devices,
+    profiling,
+    video,
+    training,
+):
     app.add_typer(group.commands)
 
 

@@ -39,7 +39,9 @@ def graph(
     run: int,
     candidate: Annotated[str, Argument(description="Such as 'rife int8'.")],
     output: Annotated[Path, output_file()],
-    device: Annotated[str | None, takes("NAME", "cpu, htp-sim or apu-sim.", "its own")] = None,
+    device: Annotated[
+        str | None, takes("NAME", "cpu, htp or apu, or their simulators.", "its own")
+    ] = None,
     soc: Soc = None,
     size: Annotated[
         str | None, takes("WxH", "The frame size.", "the run's first sequence's")
@@ -61,8 +63,9 @@ def graph(
     # The device that follows a label may be left out where that is not ambiguous.
     longer = [text for text in results.labels.values() if text.startswith(f"{candidate.lower()} (")]
     chosen = find_baseline(results, longer[0] if len(longer) == 1 else candidate)
-    with console().status("Making the file"):
-        made = deploy(workspace, results.candidates[chosen], device, soc, frame_size)
+    with console().status("Making the file") as status:
+        report = status.update
+        made = deploy(workspace, results.candidates[chosen], device, soc, frame_size, report)
     file_format = made.notes["format"]
     if output.suffix.lower() in _GRAPH_SUFFIXES - {made.suffix}:
         raise AnvilError(

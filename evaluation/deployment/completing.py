@@ -1,0 +1,82 @@
+"""The run that scores the precisions which a network lacks, and the search for a mixed one."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from anvil.devices import CPU, describe_device, device_name
+from anvil.errors import AnvilError
+from evaluation.candidates.assignment import AUTO
+from evaluation.candidates.resolve import weights_for
+from evaluation.candidates.weights import WEIGHT_POLICIES, settled_policy
+from evaluation.deployment.advice import Advice
+from evaluation.deployment.options import MIXED
+from evaluation.records.request import Request
+from evaluation.studies import find_study
+from evaluation.studies.lab import plan_study
+from evaluation.workspace import Workspace
+from evaluation.workspace.studies import StudyRecord
+
+_SEARCH_LIMIT = 10
+"""Triplets for each sequence, if the run scored all. The search scores them many times over."""
+
+
+def lacking(workspace: Workspace, advice: Advice) -> list[str]:
+    """The precisions that the run's devices could add. A mixed one has to have been found."""
+    if advice.network.is_unpacked:
+        return []
+    request = advice.results.runs[advice.network.run].request
+    names = map(device_name, request.devices)
+    devices = [CPU if name == AUTO else describe_device(name, request.soc) for name in names]
+    wanted = [found_mix(workspace, advice) if k == MIXED else k for k in advice.unscored]
+    return [p for p in wanted if p and not any(device.precision_refusal(p) for device in devices)]
+
+
+def found_mix(workspace: Workspace, advice: Advice) -> str | None:
+    """The newest mixed precision that a study has found for this network and these weights."""
+    wanted = advice.network.method, advice.network.weights_sha256
+    for study in workspace.jobs.all(StudyRecord):
+        for id in study.findings.graphs if study.findings else []:
+            with suppress(AnvilError):  # its run has been deleted
+                candidate = workspace.candidate(id)
+                if (candidate.method, candidate.weights_sha256) == wanted:
+                    return candidate.precision
+    return None
+
+
+def completed_request(advice: Advice, precisions: list[str]) -> Request:
+    """The network's run with these precisions added. Its stored scores will be reused."""
+    request = _narrowed(advice)
+    own = [one.precision for one in advice.options if one.precision]
+    # On an NPU alone, FP32 is refused by name, and is added on this machine anyway.
+    exact = ["fp32"] if "fp32" in request.precisions else []
+    return replace(request, precisions=list(dict.fromkeys([*exact, *own, *precisions])))
+
+
+def mixed_search(advice: Advice) -> StudyRecord:
+    request = _narrowed(advice)
+    return plan_study(
+        find_study(MIXED),
+        request.sources,
+        request.methods,
+        request.weights,
+        request.calibrate,
+        request.limit or _SEARCH_LIMIT,
+        request.crop_text,
+        advice.max_loss_db,
+        resize=request.resize,
+        benchmark=request.benchmark,
+    )
+
+
+def _narrowed(advice: Advice) -> Request:
+    """The request of the network's run, for that network alone where its name tells which."""
+    network = advice.network
+    request = advice.results.runs[network.run].request
+    word = network.origin.weights if network.origin.graph else network.method
+    methods = [word] if word and word in request.methods else request.methods
+    weights = weights_for(methods, request.weights, request.methods)
+    if policy := settled_policy([network]):  # asked again, `auto` might choose other weights
+        weights = [policy, *(item for item in weights if item not in WEIGHT_POLICIES)]
+    return replace(
+        request, methods=methods, weights=weights, tools=[], tools_folder=None, imports=[], offset=0
+    )

@@ -1,0 +1,51 @@
+"""A network's precisions side by side."""
+
+from evaluation.deployment.advice import Advice
+from evaluation.deployment.options import KINDS, Option
+from evaluation.records.request import size_text
+from evaluation.report.grid import Cell, Column, Grid, make_grid, numeric
+from evaluation.report.tables import Link, no_link
+from evaluation.rounding import beside
+
+_STYLES = {"recommended": "best", "within the limit": "good", "loses too much": "bad"}
+_TIME_HINT = "The median of the newest latency test on a real phone of the chosen kind."
+
+
+def precision_grid(advice: Advice, link: Link = no_link) -> Grid:
+    columns = [Column("Precision"), Column("Outcome"), Column("Scored on")]
+    columns += numeric("Δ PSNR, 95% interval", "Worst 5%", unit="dB against FP32")
+    columns += numeric(f"{advice.results.noun.title()}s")
+    columns.append(Column("On the phone", "ms", _TIME_HINT, numeric=True))
+    return make_grid(columns, [_row(advice, one, link) for one in advice.options])
+
+
+def _row(advice: Advice, one: Option, link: Link) -> list[Cell | str]:
+    outcome, candidate, change = advice.outcome(one), one.candidate, one.change
+    name = Cell(KINDS[one.kind], one.precision if ":" in one.precision else "")
+    cells: list[Cell | str] = [name, Cell(outcome, style=_STYLES.get(outcome, "quiet"))]
+    if candidate is None or change is None:
+        return cells + [""] * 5
+    address = link("sequences", candidate=candidate.id, baseline=advice.network.id, heat="change")
+    mean, low, high, worst = (
+        beside(value, 2, 0, -advice.max_loss_db, signed=True)
+        for value in (change.mean, change.low, change.high, change.worst5)
+    )
+    timed = one.median_ms is not None
+    return [
+        *cells,
+        Cell(f"{candidate.device} {candidate.soc}".strip(), candidate.qualifier),
+        Cell(mean, f"{low} to {high}" if low else "no interval", address),
+        Cell(worst, link=address),
+        f"{change.count:,}",
+        Cell(f"{one.median_ms:.1f}", size_text(one.timed_size))
+        if timed
+        else Cell("not measured", style="quiet"),
+    ]
+
+
+def refusal_notes(advice: Advice) -> list[str]:
+    """Why some precisions cannot run. If none can, the recommendation itself says why."""
+    if all(one.refusal for one in advice.options):
+        return []
+    reasons = {KINDS[one.kind]: one.refusal for one in advice.options if one.refusal}
+    return [f"{name} cannot run there: {reason}." for name, reason in reasons.items()]
