@@ -17,6 +17,7 @@ from evaluation.analysis.caveats import caveats
 from evaluation.analysis.comparisons import find_baseline
 from evaluation.analysis.naming import find_metric, find_sequence, find_triplet, one_candidate
 from evaluation.analysis.results import load_results
+from evaluation.deployment import DEFAULT_MAX_LOSS_DB, DEFAULT_PHONE
 from evaluation.frames.remake import SOURCE_FRAMES, Frames
 from evaluation.outputs import Output
 from evaluation.outputs.kinds import FIGURE
@@ -99,6 +100,23 @@ class Run:
         number = None if frame is None else request.whole_number(option("frame"), frame)
         choices = sequence, number, candidates, crop, metric
         file.write(figure(self._results, self._frames, path, *choices))
+
+    def precisions(
+        self,
+        method: str | None = None,
+        *,
+        max_loss: float = DEFAULT_MAX_LOSS_DB,
+        device: str = DEFAULT_PHONE,
+        soc: str | None = None,
+    ) -> pd.DataFrame:
+        """Return the tables of `anvil-eval precisions`. `outcome` marks what is recommended."""
+        from evaluation.deployment.advice import advise_all
+        from evaluation.deployment.targets import find_target
+
+        target = find_target(str(device), soc and str(soc))
+        limit = request.real_number(option("max-loss"), max_loss)
+        found = advise_all(self._workspace, self._results, method and str(method), target, limit)
+        return pd.concat([advice.frame() for advice in found], ignore_index=True)
 
     def check(
         self,

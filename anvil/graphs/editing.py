@@ -54,6 +54,8 @@ class Rewrite:
             node.op_type, inputs or node.input, outputs or node.output, node.name
         )
         copy.attribute.extend(node.attribute)
+        if node.domain:
+            copy.domain = node.domain
         self._nodes.append(copy)
 
     def finish(self) -> onnx.ModelProto:

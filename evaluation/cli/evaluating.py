@@ -42,7 +42,7 @@ _METHODS_HELP = (
     f"Any of {', '.join(METHODS)}; a variant such as anvil-s:centre; or your own "
     "FILE.py:NAME, package.module:NAME or FILE.onnx."
 )
-_PRECISIONS_HELP = "Any of fp32, fp16, int8 and int8:SCHEME."
+_PRECISIONS_HELP = "Any of fp32, fp16, int8, w8a16, and schemes such as int8:minmax."
 _METRICS_HELP = (
     "Such as psnr, ssim, lpips, dists, tof or flicker, or your own FILE.py:NAME. An unknown name "
     "lists them all."
@@ -58,6 +58,7 @@ _LEVEL_HELP = (
 )
 _FORMAT_HELP = "csv, json, parquet, markdown, latex, or html for the whole report."
 _FROM_HELP = "From now on use this copy or mirror (or 'default'), and download nothing yet."
+_STUDIED_HELP = "For the quantisation studies: int8 or w8a16."
 _BUDGET_HELP = "For mixed: the acceptable loss of PSNR. For compression: the least useful gain."
 _BUDGETS = ", ".join(f"{s.budget_db} for {name}" for name, s in STUDIES.items() if s.budget_db)
 Methods = Annotated[str, takes("A,B", _METHODS_HELP)]
@@ -297,6 +298,7 @@ def study(
         list[str] | None, Argument(metavar="[SOURCE]...", show_default="a quick one, on the sample")
     ] = None,
     methods: Annotated[str | None, takes("A,B", default="the study's own")] = None,
+    precision: Annotated[str | None, takes("NAME", _STUDIED_HELP, "int8")] = None,
     weights: options.Weights = None,
     calibrate: options.Calibrate = None,
     limit: options.Limit = None,
@@ -314,7 +316,8 @@ def study(
     from evaluation.studies.lab import plan_study
 
     choices = sources or [], methods, weights, calibrate, limit, crop, budget, compress
-    record, workspace = plan_study(find_study(name), *choices, resize, benchmark), open_workspace()
+    record = plan_study(find_study(name), *choices, resize, benchmark, precision)
+    workspace = open_workspace()
     file = csv_output(csv, record.input_paths)
     carry_out_study(workspace, workspace.jobs.add(record), file)
 

@@ -16,7 +16,7 @@ LINK_FIELDS = "run", "candidate", "sequence_id", "frame"
 _FOLDED_IN = "low", "high"
 _BUDGET = "budget_db"
 _UNITS = {"db": "dB", "ms": "ms", "mb": "MB", "px": "px", "kbps": "kbit/s"}
-_SPELLINGS = {word: word.upper() for word in ("psnr", "snr", "int8", "rms")}
+_SPELLINGS = {word: word.upper() for word in ("psnr", "snr", "int8", "w8a16", "rms")}
 _SPELLINGS |= {"1db": "over 1 dB", "3db": "over 3 dB", "worst5": "worst 5%"}
 _TITLES = {INPUT_KBPS.column: INPUT_KBPS.label}
 

@@ -25,6 +25,11 @@ class Study:
     compress: str | None = None
     """The default kinds of input, if it compresses any."""
 
+    @property
+    def takes_precision(self) -> bool:
+        """Whether it can ask of W8A16 what it asks of INT8."""
+        return self.page == QUANTISATION
+
 
 _ALL = (
     Study(

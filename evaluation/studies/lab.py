@@ -7,10 +7,11 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, unknown_name
 from anvil.messages import Notice, option
 from anvil.methods import parse_method
 from anvil.methods.interpolator import Interpolator
+from anvil.quantisation.schemes import ACTIVATION_BITS
 from anvil.system.cancellation import CancelledError
 from anvil.system.usercode.hashes import CodeHashes
 from anvil.weights import AUTO
@@ -50,7 +51,12 @@ def plan_study(
     compress: Names | None = None,
     resize: str | Size | None = None,
     benchmark: str | None = None,
+    precision: str | None = None,
 ) -> StudyRecord:
+    if precision and not study.takes_precision:
+        raise AnvilError(f"The study {study.name} does not take {option('precision')}.")
+    if (precision := (precision or "int8").strip().lower()) not in ACTIVATION_BITS:
+        raise unknown_name("precision for a study", precision, ACTIVATION_BITS)
     if compress and not study.compress:
         raise AnvilError(f"The study {study.name} does not take {option('compress')}.")
     budget_db = (study.budget_db or DEFAULT_BUDGET_DB) if budget_db is None else budget_db
@@ -62,7 +68,7 @@ def plan_study(
     asked = parse_request(
         sources,
         methods or study.methods,
-        precision="fp32,int8",
+        precision=["fp32", precision],
         device="cpu",
         metrics="psnr",
         weights=weights,
@@ -97,6 +103,8 @@ class Lab:
     def __init__(self, context: JobContext[StudyRecord]) -> None:
         self._context, self.workspace = context, context.workspace
         self.request, self.budget_db = context.job.request, context.job.budget_db
+        self.precision = self.request.precisions[-1]
+        """The integer precision that is studied."""
         self._steps = 0
         self._hashes: dict[tuple[str, str | None], str] = {}
         self._code: dict[tuple[str, str | None], CodeHashes] = {}

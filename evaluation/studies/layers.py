@@ -1,4 +1,4 @@
-"""Which layers INT8 hurts, and which few to keep in 16 bits."""
+"""Which layers INT8 or W8A16 hurts, and which few to keep in FP16."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from anvil.methods.interpolator import Interpolator
 from anvil.motion.pair import Pair
 from anvil.quantisation.building import calibrated_grids, exact_graph
 from anvil.quantisation.inspection import Signals, layer_costs
-from anvil.quantisation.schemes import layer_precision
+from anvil.quantisation.schemes import family, layer_precision
 from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames
 from evaluation.rounding import beside, share_text
@@ -64,16 +64,18 @@ class _Survey:
 def _surveys(lab: Lab, **footage: Any) -> Iterator[tuple[str, _Survey]]:
     for method in lab.request.methods:
         whole = lab.run(methods=[method], **footage)
-        int8, *others = with_precision(whole, "int8")
+        plain, *others = with_precision(whole, lab.precision)
         if others:
             raise AnvilError(f"This study takes one weights file for {method}, not several.")
-        quantised = lab.interpolator(whole, int8)
+        quantised = lab.interpolator(whole, plain)
         graph, pairs = exact_graph(quantised.program()), _some_pairs(whole)
         layers, name = layers_of(graph), quantised.network.name
         if not layers:
-            raise AnvilError(f"{method} has no layer that INT8 quantises.")
-        schemes = {layer.number: layer_precision(name, "only", [layer.number]) for layer in layers}
-        precisions = ["fp32", "int8", *schemes.values()]
+            raise AnvilError(f"{method} has no layer that {lab.precision.upper()} quantises.")
+        schemes = {
+            x.number: layer_precision(name, "only", [x.number], lab.precision) for x in layers
+        }
+        precisions = ["fp32", lab.precision, *schemes.values()]
         results = lab.run(methods=[method], precisions=precisions, **footage)
         (exact,) = with_precision(results, "fp32")
         alone = {n: sibling(results, exact, precision=scheme) for n, scheme in schemes.items()}
@@ -98,18 +100,19 @@ def _some_pairs(results: Results) -> list[Pair]:
 def layers(lab: Lab) -> Findings:
     plot, conclusion = Plot("change_db", CHANGE, "layer", most=_DRAWN_LAYERS), []
     alone = Table("Each layer quantised alone", [], plot)
-    growth = Table("Error by stage, in full INT8", [], Plot("error_rms", "RMS error", "tensor"))
+    full = f"full {lab.precision.upper()}"
+    growth = Table(f"Error by stage, in {full}", [], Plot("error_rms", "RMS error", "tensor"))
     for _, survey in _surveys(lab):
         results, signals = survey.results, _signals(survey)
         rows = sorted((_layer_row(survey, signals, x) for x in survey.layers), key=change_of)
-        int8 = sibling(results, survey.exact, precision="int8")
-        whole, stages = row(results, int8, survey.exact), _stages(survey, signals, int8)
+        plain = sibling(results, survey.exact, precision=lab.precision)
+        whole, stages = row(results, plain, survey.exact), _stages(survey, signals, plain)
         worst = (
             f"Its most sensitive layer is {rows[0]['layer']}, "
             f"which alone gives {signed(change_of(rows[0]), 3)} dB."
         )
         conclusion.append(
-            f"{whole['method']}: full INT8 changes PSNR by {decibels(whole)}. "
+            f"{whole['method']}: {full} changes PSNR by {decibels(whole)}. "
             f"{worst if change_of(rows[0]) < 0 else 'No layer lowers it when quantised alone.'} "
             + _growth_sentence(stages)
         )
@@ -124,24 +127,26 @@ def layers(lab: Lab) -> Findings:
 
 def _layer_row(survey: _Survey, signals: Signals, layer: Layer) -> Row:
     id, signal = survey.alone[layer.number], signals.of_layer(layer)
+    in_full = f"snr_in_full_{survey.quantised.precision}_db"
     return (
         row(survey.results, id, survey.exact, layer=f"{layer.number}: {layer.name}")
         | {"min": signal.low, "max": signal.high, "step": signal.step}
         | {"share_clipped": signal.clipped, "own_snr_db": signal.own_snr_db}
-        | {"snr_in_full_int8_db": signal.snr_db, "share_of_work": survey.shares[layer.number]}
+        | {in_full: signal.snr_db, "share_of_work": survey.shares[layer.number]}
     )
 
 
 def _signals(survey: _Survey) -> Signals:
     quantised, size = survey.quantised, frame_size(survey.results)
     program, samples = quantised.program(), quantised.samples(size)
-    assert samples  # INT8 on the CPU is always calibrated
+    assert samples  # integers on the CPU are always calibrated
     rounded, feeds = quantised_graph(quantised, size), list(map(quantised.inputs, survey.pairs))
-    return Signals(exact_graph(program), rounded, calibrated_grids(program, samples), feeds)
+    grids = calibrated_grids(program, samples, quantised.precision)
+    return Signals(exact_graph(program), rounded, grids, feeds)
 
 
-def _stages(survey: _Survey, signals: Signals, int8: int) -> list[Row]:
-    candidate, flows = survey.results.candidates[int8], signals.stage_flows()
+def _stages(survey: _Survey, signals: Signals, plain: int) -> list[Row]:
+    candidate, flows = survey.results.candidates[plain], signals.stage_flows()
     tensors = {
         name: (f"flow after stage {stage}", "px", signals.shrinkage(name, flows[-1]))
         for stage, name in enumerate(flows, 1)
@@ -213,12 +218,13 @@ def mixed(lab: Lab) -> Findings:
 
 
 def _growing_sets(survey: _Survey, ranked: list[Layer]) -> dict[str, list[Layer]]:
-    """Return the layers to keep, by precision. A set that leaves INT8 no work is no mix."""
+    """Return the layers to keep, by precision. A set that leaves integers no work is no mix."""
     working = [place for place, layer in enumerate(ranked) if survey.shares[layer.number]]
     most, name = max(working, default=len(ranked) - 1), survey.quantised.network.name
     sets = [ranked[:size] for size in (*(n for n in _SET_SIZES if n < most), most) if size]
-    mixes = {layer_precision(name, "keep", [x.number for x in kept]): kept for kept in sets}
-    return {"int8": [], **mixes}
+    plain = survey.quantised.precision
+    mixes = {layer_precision(name, "keep", [x.number for x in kept], plain): kept for kept in sets}
+    return {plain: [], **mixes}
 
 
 def _holds(found: Row, budget_db: float) -> bool:
@@ -228,15 +234,15 @@ def _holds(found: Row, budget_db: float) -> bool:
 def _until_it_holds(
     lab: Lab, method: str, survey: _Survey, options: dict[str, list[Layer]]
 ) -> tuple[Row, list[Row]]:
-    """Score ever larger sets on the study's footage. Return plain INT8's row, and theirs."""
+    """Score ever larger sets on the study's footage. Return the unmixed row, and theirs."""
     attempts, earlier_caveats = [], len(lab.caveats)
     for precision, kept in options.items():
         del lab.caveats[earlier_caveats:]  # those of a set that has been given up
-        results = lab.run(methods=[method], precisions=["fp32", "int8", precision])
+        results = lab.run(methods=[method], precisions=["fp32", lab.precision, precision])
         attempts.append(_mixed_row(results, survey, precision, kept))
         if _holds(attempts[-1], lab.budget_db):
             break
-    return _mixed_row(results, survey, "int8", []), attempts
+    return _mixed_row(results, survey, lab.precision, []), attempts
 
 
 def _mixed_row(results: Results, survey: _Survey, precision: str, kept: list[Layer]) -> Row:
@@ -244,8 +250,8 @@ def _mixed_row(results: Results, survey: _Survey, precision: str, kept: list[Lay
     share = sum(survey.shares[layer.number] for layer in survey.layers if layer not in kept)
     words = "1 layer in FP16" if len(kept) == 1 else f"{len(kept)} layers in FP16"
     id = sibling(results, exact, precision=precision)
-    found = row(results, id, exact, kept=words, share_of_work_in_int8=float(share))
-    return found | {"precision": precision}
+    about = {"kept": words, f"share_of_work_in_{family(precision)}": float(share)}
+    return row(results, id, exact, **about) | {"precision": precision}
 
 
 def _fingerprints(sequences: list[Sequence]) -> set[str]:
@@ -271,9 +277,10 @@ def _against_budget(found: Row, budget_db: float) -> str:
 
 
 def _plain_sentence(plain: Row, budget_db: float) -> str:
+    name = plain["precision"]
     return (
-        f"{plain['method']}: plain INT8 gives {_against_budget(plain, budget_db)}. No layer needs "
-        f"FP16, so there is no mixed graph. Run it with {option('precision', 'int8')}."
+        f"{plain['method']}: plain {name.upper()} gives {_against_budget(plain, budget_db)}. No "
+        f"layer needs FP16, so there is no mixed graph. Run it with {option('precision', name)}."
     )
 
 
@@ -291,16 +298,17 @@ def _mixed_sentences(
     before: Row, after: Row, kept: list[Layer], budget_db: float, is_unseen: bool
 ) -> list[str]:
     footage = "footage that was not searched" if is_unseen else "the study's footage"
+    name, share = before["precision"].upper(), after[f"share_of_work_in_{before['precision']}"]
     sentence = (
-        f"{after['method']}: with {after['kept']} and {share_text(after['share_of_work_in_int8'])} "
-        f"of the multiply-adds in INT8, {footage} gives {_against_budget(after, budget_db)}."
+        f"{after['method']}: with {after['kept']} and {share_text(share)} "
+        f"of the multiply-adds in {name}, {footage} gives {_against_budget(after, budget_db)}."
     )
     if _holds(before, budget_db):
-        sentence += f" Here plain INT8 is within it too, at {decibels(before, -budget_db)}."
+        sentence += f" Here plain {name} is within it too, at {decibels(before, -budget_db)}."
     else:
         recovered = share_text(min(1 - change_of(after) / change_of(before), 1))
         loss = beside(-change_of(before), 2, budget_db)
-        sentence += f" That recovers {recovered} of plain INT8's {loss} dB."
+        sentence += f" That recovers {recovered} of plain {name}'s {loss} dB."
     if not is_unseen:
         sentence += (
             " The search had to go on with this footage, so other footage may lose more. To avoid "

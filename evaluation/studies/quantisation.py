@@ -1,4 +1,4 @@
-"""How much INT8 loses, in which operators, and under which calibration."""
+"""How much INT8 or W8A16 loses, in which operators, and under which calibration."""
 
 import numpy as np
 import onnx
@@ -30,37 +30,37 @@ from evaluation.workspace.studies import Findings, Plot, Table
 CHANGE = "Change in PSNR from FP32 (dB)"
 _GROUP_WORDS = "convolutions", "activations", "additions", "resizes", "warps"
 _CALIBRATIONS = {
-    "int8": "default",
-    "int8:minmax": "min-max",
-    "int8:calm": "no large motion",
-    "int8:4-samples": "4 samples",
-    "int8:1-samples": "1 sample",
+    "": "default",
+    ":minmax": "min-max",
+    ":calm": "no large motion",
+    ":4-samples": "4 samples",
+    ":1-samples": "1 sample",
 }
 
 
 def loss(lab: Lab) -> Findings:
-    results = lab.run()
+    results, name = lab.run(), lab.precision.upper()
     changes, rows = changes_from_fp32(results), []
-    for id in with_precision(results, "int8"):
+    for id in with_precision(results, lab.precision):
         tail = shares_losing(changes[id]) | {"worst5_db": worst5(changes[id].to_numpy(), 1)}
         rows.append(row(results, id, sibling(results, id, precision="fp32"), **tail))
     conclusion = [
-        f"INT8 changes {name_of(results, x['candidate'])} by {decibels(x)}. Of its frames, "
+        f"{name} changes {name_of(results, x['candidate'])} by {decibels(x)}. Of its frames, "
         f"{share_text(x['share_losing_1db'])} lose over 1 dB and "
         f"{share_text(x['share_losing_3db'])} over 3."
         for x in sorted(rows, key=change_of, reverse=True)
     ]
-    return Findings(conclusion, [Table("INT8 against FP32", rows, Plot("change_db", CHANGE))])
+    return Findings(conclusion, [Table(f"{name} against FP32", rows, Plot("change_db", CHANGE))])
 
 
 def operators(lab: Lab) -> Findings:
     growing: dict[str, str] = {}
-    alone, scheme = {}, "int8:only"
+    alone, scheme, name = {}, f"{lab.precision}:only", lab.precision.upper()
     for group, words in zip(OPERATOR_GROUPS, _GROUP_WORDS, strict=True):
         scheme += f"-{group}"
         growing[scheme] = f"plus {words}" if growing else words
-        alone[f"int8:only-{group}"] = words
-    growing["int8"] = "plus all others"
+        alone[f"{lab.precision}:only-{group}"] = words
+    growing[lab.precision] = "plus all others"
     results = lab.run(precisions=["fp32", *(growing | alone)])
 
     plot, conclusion = Plot("change_db", CHANGE, "quantised"), []
@@ -68,16 +68,16 @@ def operators(lab: Lab) -> Findings:
     for exact in with_precision(results, "fp32"):
         steps, singles = (_scheme_rows(lab, results, exact, each) for each in (growing, alone))
         if not steps:
-            raise AnvilError(f"{results.labels[exact]} has no operator that INT8 quantises.")
+            raise AnvilError(f"{results.labels[exact]} has no operator that {name} quantises.")
         cumulative.rows += steps
         single.rows += singles
         conclusion.append(
-            f"{name_of(results, exact)}: full INT8 changes PSNR by {decibels(steps[-1])}. "
+            f"{name_of(results, exact)}: full {name} changes PSNR by {decibels(steps[-1])}. "
             + _blame(steps, singles)
         )
     note = (
-        "A quantised operator has its inputs, weights and result in 8 bits, so neighbouring types "
-        "share some rounding. A ReLU counts with the layer before it. "
+        "A quantised operator has integers for its inputs, weights and result, so neighbouring "
+        "types share some rounding. A ReLU counts with the layer before it. "
         "The last column is counted in the finished graph."
     )
     return Findings(conclusion, [cumulative, single], [note])
@@ -98,7 +98,7 @@ def _blame(steps: list[Row], singles: list[Row]) -> str:
 
 
 def _scheme_rows(lab: Lab, results: Results, exact: int, schemes: dict[str, str]) -> list[Row]:
-    """Return a row for each scheme, with the operators that its graph really has in INT8."""
+    """Return a row for each scheme, with the operators that its graph really quantises."""
     rows, before = [], None
     for precision, words in schemes.items():
         id = sibling(results, exact, precision=precision)
@@ -120,11 +120,12 @@ def quantised_graph(network: Interpolator, size: Size) -> onnx.ModelProto:
 
 
 def calibration(lab: Lab) -> Findings:
-    results = lab.run(precisions=["fp32", *_CALIBRATIONS])
+    schemes = {lab.precision + ending: words for ending, words in _CALIBRATIONS.items()}
+    results = lab.run(precisions=["fp32", *schemes])
     conclusion, table = [], Table("Calibrations", [], Plot("change_db", CHANGE, "calibration"))
     for exact in with_precision(results, "fp32"):
         rows = []
-        for precision, words in _CALIBRATIONS.items():
+        for precision, words in schemes.items():
             id = sibling(results, exact, precision=precision)
             clipped = float(results.counted.values["clipped"][id].mean())
             about = {"calibration": words, "precision": precision, "share_clipped": clipped}

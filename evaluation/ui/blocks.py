@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # a page without charts need not wait for Altair
 
 FIELDS = {
     "tool": "Tools",
-    "calibrate": "Calibrate INT8 on",
+    "calibrate": "Calibrate on",
     "candidate": "Results",
     "fps": "Frames per second",
     "limit": "Triplets per sequence",

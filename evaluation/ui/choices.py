@@ -31,6 +31,7 @@ from evaluation.ui.forms import kept
 _DEFAULT_LIMIT = 10
 _HUB_SECONDS = 0.3
 _CODE_HINT = "One a line, as FILE.py:NAME or package.module:NAME. Code runs when you press Start."
+_SCHEMES_HINT = "More precisions, between commas: int8:rife-keep-3-17, w8a16:calm and the like."
 _WEIGHTS_HINT = "auto takes the official weights if all can be downloaded, else the starter ones."
 
 
@@ -52,6 +53,9 @@ def choose_request(sources: list[str]) -> Request:
         key = "_".join(["precisions", *possible])
         precisions = st.pills(
             "Precisions", possible, selection_mode="multi", default=usual, wrap=True, **kept(key)
+        )
+        schemes = st.text_input(
+            "Schemes", placeholder="int8:minmax", help=_SCHEMES_HINT, width=130, **kept("schemes")
         )
         weights = st.selectbox(
             "Weights", WEIGHT_POLICIES, help=_WEIGHTS_HINT, width=120, **kept("weights")
@@ -95,7 +99,7 @@ def choose_request(sources: list[str]) -> Request:
                 "Size of raw .yuv", placeholder="1920x1080", **kept("yuv_size")
             )
         calibrate = st.text_input(
-            "Calibrate INT8 on",
+            "Calibrate on",
             placeholder="generated scenes, or name footage",
             **kept("calibrate"),
         )
@@ -131,7 +135,7 @@ def choose_request(sources: list[str]) -> Request:
     request = parse_request(
         sources,
         [*methods, *paths_in(graphs)],
-        precision=precisions,
+        precision=[*precisions, *split_list(schemes)],
         device=device_name,
         soc=device.soc if device.socs else None,
         metrics=metrics,

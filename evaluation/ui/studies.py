@@ -5,6 +5,7 @@ from functools import partial
 import streamlit as st
 
 from anvil.errors import AnvilError
+from anvil.quantisation.schemes import ACTIVATION_BITS
 from evaluation.candidates.export import deploy
 from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.records.request import split_list, unquoted
@@ -76,9 +77,13 @@ def _form(study: Study) -> None:
             "Your weights", placeholder="rife=~/models/flownet.pkl", **kept("study_own_weights")
         )
         calibrate = st.text_input(
-            "Calibrate INT8 on", placeholder="generated scenes", **kept("study_calibrate")
+            "Calibrate on", placeholder="generated scenes", **kept("study_calibrate")
         )
-        budget, compress = None, None
+        budget, compress, precision = None, None, None
+        if study.takes_precision:
+            precision = st.selectbox(
+                "Precision", ACTIVATION_BITS, width=110, **kept("study_precision")
+            )
         if study.compress:
             key = f"study_compress_{study.name}"
             compress = st.text_input("Compress", study.compress, **kept(key))
@@ -93,7 +98,7 @@ def _form(study: Study) -> None:
             if not (names := list(map(unquoted, split_list(methods)))):
                 raise AnvilError(f"Name at least one method, such as {study.methods}.")
             networks = names, [weights, *paths_in(own)], unquoted(calibrate)
-            rest = crop.strip(), budget, compress, resize.strip()
+            rest = crop.strip(), budget, compress, resize.strip(), None, precision
             asked = study, paths_in(source), *networks, limit, *rest
             started = forms.start_once(asked, lambda: services.start_job(plan_study(*asked)))
             st.query_params["result"] = str(started.id)

@@ -58,7 +58,11 @@ class StudyRecord(Job):
 
     @property
     def subject(self) -> str:
-        return f"{self.study} on {self.request.footage} with {', '.join(self.request.methods)}"
+        # INT8, the usual one, goes without saying.
+        other = "".join(f" in {p}" for p in self.request.precisions if p not in ("fp32", "int8"))
+        return (
+            f"{self.study}{other} on {self.request.footage} with {', '.join(self.request.methods)}"
+        )
 
     @property
     def input_paths(self) -> list[str]:
