@@ -26,6 +26,19 @@ def t_rule(makes_any_time: bool, t: float) -> str:
     return RECURSIVE if float(t * STEPS).is_integer() else NEAREST
 
 
+def passes_per_frame(makes_any_time: bool, factor: int) -> float:
+    """How many frames are made for each that is wanted, counting those on the way to it."""
+    if makes_any_time:
+        return 1
+    made = set()
+    for step in (round(k / factor * STEPS) for k in range(1, factor)):
+        width = STEPS
+        while step % width:
+            made.add(step - step % width + width // 2)
+            width //= 2
+    return len(made) / (factor - 1)
+
+
 def by_halving(
     make_middles: Callable[[list[Pair]], Iterable[Result]], requests: list[tuple[Pair, float]]
 ) -> list[Result]:

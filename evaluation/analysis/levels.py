@@ -10,6 +10,7 @@ import pandas as pd
 from anvil.errors import unknown_name
 from anvil.messages import as_flags
 from evaluation.analysis.comparisons import difference_from
+from evaluation.analysis.costs import cost_columns
 from evaluation.analysis.highlights import by_motion
 from evaluation.analysis.losses import changes_from_fp32, fp32_scores, shares_losing
 from evaluation.analysis.paired import Difference, worst5
@@ -136,7 +137,7 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
         row["settled"] = results.runs[candidate.run].has_settled
         row["stopped_early"] = id in early
         rows[id] = row | {"error": as_flags(candidate.error)}
-    table = who.join(pd.DataFrame.from_dict(rows, orient="index"))
+    table = who.join(pd.DataFrame.from_dict(rows, orient="index")).join(cost_columns(results))
     front = ["run", "dataset", *_WHO, *(metric.column for metric in results.metrics), *_TIMES]
     front += [*_COUNTS, "baseline"]
     back = [*_INPUTS, "candidate"]

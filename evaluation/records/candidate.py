@@ -102,6 +102,9 @@ class Candidate:
     run: int = 0
     is_unpacked: bool = False
     """Whether it came from a pack, in which case it cannot be run again."""
+    parameters: int | None = None
+    flops: dict[str, int] = field(default_factory=dict)
+    """The operations of one pass of its network, by the size of the frames, such as `640x360`."""
 
     @property
     def has_network(self) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 from anvil.errors import AnvilError, unknown_name
 from anvil.messages import as_flags, option
 from evaluation.analysis.caveats import caveats
+from evaluation.analysis.costs import COST_COLUMNS
 from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames
 from evaluation.outputs import Output, kinds
@@ -129,7 +130,7 @@ def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
         difference = re.match(r".+_(delta|vs_fp32)", name)
         rest = "tails" if name.endswith(("_triplets", "_worst5", "db")) else "other"
         group = "means" if is_headline else difference[0] if difference else rest
-        groups.setdefault(group, []).append(name)
+        groups.setdefault("cost" if name in COST_COLUMNS else group, []).append(name)
     ordered = sorted(groups, key=lambda group: (group != "means", group == "other"))
     return [table[keys + groups[group]] for group in ordered]
 

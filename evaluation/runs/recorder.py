@@ -4,6 +4,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any
 
+from evaluation.candidates.cost import record_cost
 from evaluation.candidates.weights import PendingWeights
 from evaluation.jobs import JobContext
 from evaluation.metrics.psnr import PSNR
@@ -13,6 +14,7 @@ from evaluation.records.request import Size
 from evaluation.runs.backbones import PendingMetrics
 from evaluation.runs.eta import Eta
 from evaluation.runs.scorer import Outcome
+from evaluation.sources.sequence import usual_shapes
 from evaluation.workspace.records import RunRecord
 
 _MOMENT_SECONDS = 1
@@ -76,6 +78,12 @@ class Recorder:
             self._run.setup.notices = list(dict.fromkeys(notices))
             self._workspace.save_candidate(candidate)
         return True
+
+    def record_cost(self, candidate: Candidate) -> None:
+        """Record its parameters, and its operations at the usual frame size of each dataset."""
+        shapes = usual_shapes(self.sequences.values(), self._run.request.crop)
+        if record_cost(candidate, {size for size, _ in shapes.values()}):
+            self._workspace.save_candidate(candidate)
 
     def enter(self, outcome: Outcome, keep_frames: bool = False) -> None:
         candidate = next(item for item in self.candidates if item.id == outcome.candidate)

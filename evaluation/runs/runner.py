@@ -327,6 +327,7 @@ class _Runner:
             try:
                 if self.recorder.settle_weights(candidate):
                     opened = open_candidate(candidate, self.run, self.workers, self.inputs)
+                    self.recorder.record_cost(candidate)
                     if opened.device:
                         self.held.enter_context(opened.device.held())
                     self.opened[candidate.id] = opened

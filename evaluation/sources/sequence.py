@@ -1,6 +1,7 @@
 """A sequence is one clip of a dataset, read as spans. See Note [Frame numbering]."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from anvil.errors import AnvilError
@@ -109,6 +110,16 @@ class Sequence:
 
     def span_start(self, frame: int) -> int:
         return frame - (frame - self.first_frame) % self.factor - 1
+
+
+def usual_shapes(
+    sequences: Iterable[Sequence], crop: tuple[int, int] | None = None
+) -> dict[str, tuple[tuple[int, int], int]]:
+    """For each dataset, the frame size and the factor that most of its hidden frames have."""
+    counts: dict[str, Counter[tuple[tuple[int, int], int]]] = defaultdict(Counter)
+    for sequence in sequences:
+        counts[sequence.dataset][sequence.size(crop), sequence.factor] += sequence.hidden_count
+    return {dataset: own.most_common(1)[0][0] for dataset, own in counts.items()}
 
 
 def describe(dataset: str, name: str, address: Address, benchmark: str = "") -> Sequence:

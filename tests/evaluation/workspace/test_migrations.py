@@ -114,6 +114,9 @@ def test_every_record_is_there_and_exports_as_it_did(old, cli, tmp_path):
             if command["file"].endswith(".csv"):  # a later release may add columns
                 expected = as_cells(expected)
                 written = [{name: row[name] for name in expected[0]} for row in as_cells(written)]
+            elif command["file"].endswith(".md"):  # and has added one narrow table
+                tables = written.split("\n\n")
+                written = "\n\n".join(table for table in tables if "| gflop_size |" not in table)
             assert written == expected, arguments
     findings = workspace.jobs.get(StudyRecord, 1).findings
     assert csv_bytes(findings_frame(findings)) == (FIXTURE / "exports/study-1.csv").read_bytes()
