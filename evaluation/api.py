@@ -22,6 +22,7 @@ from evaluation.frames.remake import SOURCE_FRAMES, Frames
 from evaluation.outputs import Output
 from evaluation.outputs.kinds import FIGURE
 from evaluation.preferences.tables import any_level
+from evaluation.profiling.timing import DEFAULT_BUDGET_MS
 from evaluation.records import request
 from evaluation.records.request import Names, Paths, PathText, Size, path_text
 from evaluation.runs.cluster import check_address
@@ -117,6 +118,28 @@ class Run:
         limit = request.real_number(option("max-loss"), max_loss)
         found = advise_all(self._workspace, self._results, method and str(method), target, limit)
         return pd.concat([advice.frame() for advice in found], ignore_index=True)
+
+    def recommendation(
+        self,
+        *,
+        budget: float = DEFAULT_BUDGET_MS,
+        device: str | None = None,
+        size: str | None = None,
+        metric: str | None = None,
+    ) -> str:
+        """Say what to choose for that budget in ms, by the latencies measured in the workspace."""
+        from evaluation.profiling.measured import measurements
+        from evaluation.report.choosing import Target
+        from evaluation.report.recommendation import recommendation_lines
+
+        budget_ms = request.real_number(option("budget"), budget)
+        target = Target(budget_ms, device and str(device), request.parse_size(size and str(size)))
+        results, measured, lines = self._results, measurements(self._workspace), []
+        for dataset in results.datasets:
+            lines += [f"On {dataset}:"] if len(results.datasets) > 1 else []
+            about = find_metric(results, metric)
+            lines += recommendation_lines(results.of_dataset(dataset), about, measured, target)
+        return as_flags("\n".join(lines))
 
     def check(
         self,

@@ -32,6 +32,14 @@ def caveats(results: Results) -> list[Notice]:
     return starter_caveats(results) + method_caveats(results) + footage_caveats(results)
 
 
+def split_by_urgency(notices: list[Notice]) -> tuple[list[Notice], list[Notice]]:
+    """Return those that change what every score means, and then the rest."""
+    distinct = list(dict.fromkeys(notices))
+    urgent = [notice for notice in distinct if notice.topic != "general"]
+    urgent.sort(key=lambda notice: notice.topic != "partial")
+    return urgent, [notice for notice in distinct if notice not in urgent]
+
+
 def starter_caveats(results: Results) -> list[Notice]:
     networks = [candidate for candidate in results.candidates.values() if candidate.weights]
     notices = training_caveats(networks)

@@ -18,6 +18,7 @@ from evaluation.cli import options
 from evaluation.cli.options import DEFAULT_PRECISIONS, flag, open_workspace, output_file, takes
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import console, print_grid, print_notes, say, tell
+from evaluation.profiling.timing import DEFAULT_BUDGET_MS
 from evaluation.records.request import default_methods, parse_request
 from evaluation.studies import STUDIES, find_study
 
@@ -166,11 +167,13 @@ def carry_out_run(
     workspace: "Workspace", run: "RunRecord", csv: "Output | None", cluster: str | None
 ) -> None:
     from evaluation.analysis.caveats import caveats
-    from evaluation.analysis.comparisons import verdict
     from evaluation.analysis.levels import by_dataset, summarise
     from evaluation.analysis.results import load_results
     from evaluation.analysis.winners import disagreement
+    from evaluation.profiling.measured import measurements
+    from evaluation.report.choosing import Target
     from evaluation.report.export import export
+    from evaluation.report.recommendation import recommendation_lines
     from evaluation.report.tables import summary_grid
     from evaluation.runs.runner import execute
 
@@ -188,7 +191,8 @@ def carry_out_run(
         title = f"Run {run.id}: {part.datasets[0]} (* marks the best)"
         print_grid(summary_grid(part, summarise(part, baseline)), title)
         if len(part.candidates) > 1:
-            say(verdict(part, part.metrics[0]), *disagreement(part), "")
+            advice = recommendation_lines(part, part.metrics[0], measurements(workspace), Target())
+            say(*advice, *disagreement(part), "")
     print_notes(caveats(results))
     if run.state != "done":
         when = "To go on" if run.state == "cancelled" else "Once the cause is mended"
@@ -223,12 +227,19 @@ def export(
         bool, flag("--include-flagged", "Count cuts, repeats and uneven triplets too.")
     ] = False,
     metric: Annotated[str | None, takes("NAME", "What a report is about.", "the first")] = None,
+    budget: Annotated[
+        float, takes("MS", "For a report's recommendation: the time between two input frames.")
+    ] = DEFAULT_BUDGET_MS,
+    device: Annotated[str | None, takes("NAME", "The device for that.", "the last timed")] = None,
+    size: Annotated[str | None, takes("WxH", "The frame size for that.", "as scored")] = None,
 ) -> None:
     """Write a run's scores as a table or a report."""
     from evaluation.analysis.comparisons import find_baseline
     from evaluation.analysis.naming import find_metric
     from evaluation.analysis.results import load_results
     from evaluation.outputs import Output
+    from evaluation.records.request import parse_size
+    from evaluation.report.choosing import Target
     from evaluation.report.export import export, find_format, format_of
 
     workspace = open_workspace()
@@ -243,7 +254,8 @@ def export(
     write = file.write if file else sys.stdout.buffer.write
     about = find_metric(results, metric)
     against = find_baseline(results, baseline)
-    write(export(workspace, results, level.lower(), format, against, about))
+    target = Target(budget, device, parse_size(size))
+    write(export(workspace, results, level.lower(), format, against, about, target))
 
 
 @commands.command()

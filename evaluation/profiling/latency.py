@@ -13,6 +13,7 @@ from anvil.devices.cpu.profiler import profile_operators
 from anvil.errors import one_line
 from anvil.graphs.program import Tensors
 from anvil.methods.interpolator import Interpolator
+from anvil.motion.pair import Pair
 from evaluation.candidates.opening import open_interpolator
 from evaluation.candidates.weights import PendingWeights
 from evaluation.jobs import JobContext, carry_out
@@ -31,6 +32,7 @@ _RUNS, _RUNS_SECONDS = (5, 100), 15
 _BURST_SECONDS, _PHONE_BURST_SECONDS = 1, 15
 """Between bursts come readings and progress. On a phone each burst starts a new process."""
 _BUSY_ENOUGH = 0.5
+_PREALIGNMENTS = 3
 
 Burst = Callable[[int, float], list[float]]
 """From the most runs and the most seconds, to the milliseconds of each run."""
@@ -78,12 +80,18 @@ class _Timer:
     def _time(self, interpolator: Interpolator) -> None:
         request, timed = self._request, self._timed
         timed.hardware = interpolator.runtime
-        inputs = interpolator.stage(generated_pair(request.size)).inputs
+        pair = generated_pair(request.size)
+        inputs = interpolator.stage(pair).inputs
         if request.kind == "profile":
             self._report("profiling", 0.2)
             timed.profile_ms = profile_operators(interpolator.program(), inputs)
             timed.is_finished = True
             return
+        if timed.is_local and interpolator.method.uses_vectors:
+            # A pair finds its motion once, so each time needs a new one.
+            fresh = (Pair(pair.first, pair.last) for _ in range(_PREALIGNMENTS))
+            times = [interpolator.stage(one).prepare_ms or 0 for one in fresh]
+            timed.prepare_ms = float(np.median(times))
         engine = interpolator.engine(request.size)
         run = partial(self._burst, engine, inputs)
         self._warm_up(run)

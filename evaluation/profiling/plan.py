@@ -13,7 +13,7 @@ from anvil.weights import STARTER
 from evaluation.candidates.assignment import device_notices, find_devices
 from evaluation.candidates.resolve import method_words, resolve_methods
 from evaluation.candidates.weights import method_of, network_of, parse_weights
-from evaluation.profiling.records import LatencyRequest, LatencyTest, Timed
+from evaluation.profiling.records import PREALIGNMENT_STAGE, LatencyRequest, LatencyTest, Timed
 from evaluation.profiling.sizes import check_frame_size
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS
 from evaluation.profiling.timing.budget import check_budget
@@ -109,7 +109,7 @@ def _left_out(method: Method) -> str:
     """What a player does for each frame besides running the network."""
     stages = {
         "decoding": True,
-        "motion vectors and prealignment": method.uses_vectors,
+        PREALIGNMENT_STAGE: method.uses_vectors,
         "shrinking and enlarging the frames": method.reduction,
         "the full-size warp": method.reduction and method.reduction.enlarges_flow,
         "pixel conversion, copies": True,

@@ -5,13 +5,15 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
 from evaluation.profiling.timing.budget import UNFINISHED, Figures, figures_of
-from evaluation.profiling.timing.subject import Subject
+from evaluation.profiling.timing.subject import STAND_IN_ROLE, Subject
 from evaluation.records.candidate import Candidate
 from evaluation.records.job import Job
 from evaluation.records.request import Request, Size, size_text
 from evaluation.wording import duration
 
 Kind = Literal["latency", "sustained", "profile"]
+PREALIGNMENT_STAGE = "motion vectors and prealignment"
+"""As `Timed.leaves_out` stores it."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Timed(Candidate):
     profile_ms: dict[str, float] = field(default_factory=dict)
     is_finished: bool | None = None
     """Whether it got all its runs or minutes. None if not begun, or stored by an older release."""
+    prepare_ms: float | None = None
+    """The median for motion vectors and prealignment, timed apart. Never for a phone."""
 
     @property
     def label(self) -> str:
@@ -76,7 +80,7 @@ class Timed(Candidate):
     def subject(self, size: Size) -> Subject:
         weights = f" ({self.weights} weights)" if self.weights else ""
         candidate = f"{self.method} {self.precision}{weights} at {size_text(size)}"
-        role = ", a stand-in or an emulator" if self.is_stand_in else ""
+        role = STAND_IN_ROLE if self.is_stand_in else ""
         return Subject(
             f"{self.device} ({self.hardware}){role}", candidate, self.is_phone, self.leaves_out
         )

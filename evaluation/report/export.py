@@ -19,6 +19,7 @@ from evaluation.outputs.tables import csv_bytes
 from evaluation.preferences.tables import any_level
 from evaluation.records.inputs import CLEAN
 from evaluation.records.metric import MetricDescription
+from evaluation.report.choosing import Target
 from evaluation.workspace import Workspace
 
 _ONLY_IF_TRUE = "settled", "stopped_early"
@@ -44,14 +45,15 @@ def export(
     format: str,
     baseline: int | None = None,
     metric: MetricDescription | None = None,
+    target: Target | None = None,
 ) -> bytes:
-    """`metric` is the one that the report is about. A table holds them all."""
+    """`metric` and `target` are what the report is about. A table holds every metric."""
     table = any_level(workspace, level, results, baseline)
     if write := find_format(format).write:
         return write(table, list(map(str, caveats(results))))
     from evaluation.report.page import html_report
 
-    return as_flags(html_report(results, baseline, Frames(workspace), metric)).encode()
+    return as_flags(html_report(results, baseline, Frames(workspace), metric, target)).encode()
 
 
 def format_of(path: Path | None) -> str:

@@ -24,7 +24,7 @@ class Cell:
     swatch: str = ""
     background: str = ""
     style: str = ""
-    """One of `best`, `good`, `bad`, `quiet` and `warn`."""
+    """One of `best`, `good`, `bad`, `quiet` and `warn`. In HTML, `timed` may precede it."""
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,11 @@ def latency_notes(test: LatencyTest) -> list[str]:
         notes.append("Starter weights make the same graph as official ones, with other values.")
     if test.request.kind == "sustained" and len(timed) > 1:
         notes.append("Each candidate starts with the heat that the one before it has left.")
+    notes += [
+        f"For {item.label}, motion vectors and prealignment take another {item.prepare_ms:,.1f} ms."
+        for item in timed
+        if item.prepare_ms is not None
+    ]
     for item in timed:
         facts = [f"{name}: {text}" for name, text in item.details.items() if isinstance(text, str)]
         if facts:

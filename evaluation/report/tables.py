@@ -76,7 +76,7 @@ def summary_grid(
                 words = "baseline" if is_baseline else "no baseline with these inputs"
                 cells += [Cell(words, style="quiet"), Cell(""), Cell("")]
             else:
-                cells += _change_cells(results, row, "delta", focus, address)
+                cells += change_cells(results, row, "delta", focus, address)
         prepare = number(row["prepare_ms"], 0)
         hint = f"Vectors and prealignment take another {prepare} ms." if prepare else ""
         cells.append(Cell(number(row["time_ms"], 0 if row["time_ms"] >= 10 else 1), hint=hint))
@@ -123,7 +123,7 @@ def _is_best(value: float, rivals: Floats, metric: MetricDescription) -> bool:
     return number(value, metric.decimals) == number(best, metric.decimals)
 
 
-def _change_cells(
+def change_cells(
     results: Results, row: dict[Any, Any], name: str, metric: MetricDescription, link: str
 ) -> list[Cell]:
     """`name` is `delta` or `vs_fp32`. A difference that cannot be given says why."""
@@ -168,7 +168,7 @@ def loss_grid(
             address = link("sequences", **against)
             score = Cell(number(row[metric.column], metric.decimals), link=address)
             cells = [*_name_cells(results, id, address), score]
-            cells += _change_cells(results, row, "vs_fp32", metric, address)
+            cells += change_cells(results, row, "vs_fp32", metric, address)
             texts = (number(100 * row[name], 2 if name == "clipped" else 0) for name in shares)
             in_psnr = link("sequences", metric=PSNR.column, **against)  # the thresholds are in dB
             rows.append(cells + [Cell(text and f"{text}%", link=in_psnr) for text in texts])

@@ -13,7 +13,7 @@ T = TypeVar("T", bound=Hashable)
 HOME = "results"
 CARRIED = (
     *("run", "dataset", "method", "precision", "device", "input", "flagged", "only"),
-    *("metric", "baseline", "sequence", "candidate"),
+    *("metric", "baseline", "sequence", "candidate", "budget", "target", "size", "inputs"),
 )
 """The parameters that mean the same on every page."""
 NONE = "none"

@@ -11,6 +11,7 @@ from evaluation.candidates.export import deploy
 from evaluation.report.export import FORMATS, export
 from evaluation.ui import blocks, services
 from evaluation.ui.selection import Selection
+from evaluation.ui.target import carried_target
 
 _TITLES = {
     "csv": "CSV",
@@ -59,6 +60,7 @@ def _deployable(selection: Selection) -> None:
 def _button(title: str, selection: Selection, level: str, name: str, **looks: str) -> None:
     workspace, results, file_format = services.workspace(), selection.results, FORMATS[name]
     stem = "-".join(["run", *map(str, results.runs), level if file_format.write else "report"])
-    make = partial(export, workspace, results, level, name, selection.baseline, selection.metric)
+    about = selection.baseline, selection.metric, selection.target or carried_target(results)
+    make = partial(export, workspace, results, level, name, *about)
     file_name, is_empty = stem + file_format.suffix, not results.sequences
     blocks.download(title, make, file_name, mime=file_format.mime, disabled=is_empty, **looks)

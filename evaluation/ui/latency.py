@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from anvil.quantisation.schemes import PRECISIONS
+from anvil.quantisation.schemes import PRECISIONS, parse_scheme
 from evaluation.profiling import DEFAULT_PRECISION
 from evaluation.profiling.plan import MAX_MINUTES
 from evaluation.profiling.records import Kind, LatencyRequest, LatencyTest
@@ -31,16 +31,17 @@ def show_latency(controls: DeltaGenerator) -> None:
             checked = choice.checked()
         with blocks.refusing("no_measurement"):
             shown = address.chosen_job("measurement", made, "latency test")
+    timeable = _timeable()
+    _fill_from_link(timeable)
     with form:
         precisions = st.pills(
             "Precisions",
-            PRECISIONS,
+            list(dict.fromkeys([*PRECISIONS, *st.session_state["latency_precisions"]])),
             selection_mode="multi",
-            default=[DEFAULT_PRECISION],
             wrap=True,
             **kept("latency_precisions"),
         )
-        device = st.selectbox("Device", _timeable(), width=220, **kept("latency_device"))
+        device = st.selectbox("Device", timeable, width=220, **kept("latency_device"))
         looks: dict[str, Any] = {"help": _SUSTAIN_HINT, "placeholder": "no", "width": 150}
         longest = float(MAX_MINUTES)
         minutes = st.number_input(
@@ -67,6 +68,24 @@ def show_latency(controls: DeltaGenerator) -> None:
     detail = latency.published_latency_detail()
     blocks.show("published_title", "heading", "Published latencies", detail)
     blocks.show("published_latency", "table", latency.published_latency_grid())
+
+
+def _fill_from_link(timeable: list[str]) -> None:
+    """A recommendation's link names what to measure. Once taken, the fields are the user's."""
+    st.session_state.setdefault("latency_precisions", [DEFAULT_PRECISION])
+    if not (named := st.query_params.get_all("measure")):
+        return
+    del st.query_params["measure"]
+    with blocks.refusing("unknown_precision"):
+        for precision in named:
+            parse_scheme(precision)
+        st.session_state["latency_precisions"] = list(dict.fromkeys(named))
+    wanted = st.query_params.get("target", "")
+    if found := [name for name in timeable if wanted in (name, name.partition(":")[0])]:
+        st.session_state["latency_device"] = found[0]
+    elif wanted:
+        advice = "Connect it, and then choose it under Device."
+        blocks.say("absent_device", [f"{wanted} is not connected. {advice}"], "warning")
 
 
 def _timeable() -> list[str]:

@@ -9,6 +9,7 @@ import streamlit as st
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import FAILED, Results
 from evaluation.records.metric import MetricDescription
+from evaluation.report.choosing import Target
 from evaluation.ui import address, blocks, services
 from evaluation.ui.job_rows import show_job
 
@@ -26,6 +27,8 @@ class Selection:
     controls: "st.delta_generator.DeltaGenerator"
     """The row itself, for a page to add its own."""
     unfiltered: Results
+    target: Target | None = None
+    """What a report recommends for, on the page that has those fields."""
 
     def link(self, page: str, **view: object) -> str:
         """A link about the whole dataset, whichever sequence was looked at before."""

@@ -22,6 +22,7 @@ from anvil.images import Image, encode_png
 from anvil.messages import as_flags
 from anvil.system.cancellation import in_background
 from evaluation.conversion.videos import SIDES, video_path
+from evaluation.frames.crops import telling_crops
 from evaluation.frames.remake import SOURCE_FRAMES, Frames, Subject, decoded
 from evaluation.frames.slices import Line, time_slice
 from evaluation.frames.stretches import Playhead, Track, choose_stretch
@@ -50,6 +51,12 @@ _NO_STORE = {"Cache-Control": "no-store"}
 
 def image_address(triplet: int, subject: Subject, view: str) -> str:
     return f"api/image/{triplet}/{subject}/{view}.png"
+
+
+def crop_addresses(triplet: int, candidates: list[int]) -> list[str]:
+    """The truth's, and then each candidate's."""
+    query = "&".join(f"subject={id}" for id in candidates)
+    return [f"api/crop/{triplet}/{place}.png?{query}" for place in range(len(candidates) + 1)]
 
 
 def video_address(job: int, side: str) -> str:
@@ -97,6 +104,20 @@ def _worst(request: Request) -> Response:
         return json.dumps({"x": x, "y": y, "side": side}).encode()
 
     return _when_ready(str(request.url), find, "application/json")
+
+
+def _crop(request: Request) -> Response:
+    """As `_image`, for one of the crops in which the subjects differ most."""
+    path, subjects = request.path_params, request.query_params.getlist("subject")
+    wanted = services.frames(), path["triplet"], tuple(map(_subject, subjects))
+    if path["place"] > len(subjects):
+        raise AnvilError("There is no such crop.")
+    return _when_ready(
+        str(request.url), lambda: encode_png(_crops(*wanted)[path["place"]]), "image/png"
+    )
+
+
+_crops = lru_cache(maxsize=16)(telling_crops)
 
 
 def _stretch(request: Request) -> Response:
@@ -192,6 +213,7 @@ async def lifespan(_app: object) -> AsyncIterator[None]:
 
 ROUTES: list[BaseRoute] = [
     Route("/api/image/{triplet:int}/{subject}/{view}.png", _explained(_image)),
+    Route("/api/crop/{triplet:int}/{place:int}.png", _explained(_crop)),
     Route("/api/stretch/{triplet:int}", _explained(_stretch)),
     Route("/api/frame/{triplet:int}/{subject}/{number:int}.png", _explained(_frame)),
     Route("/api/slice/{triplet:int}/{subject}/{view}.png", _explained(_slice)),

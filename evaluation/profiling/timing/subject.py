@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+STAND_IN_ROLE = ", a stand-in or an emulator"
+"""Follows the name of a device that is not what it plays."""
+
 
 @dataclass(frozen=True)
 class Subject:

@@ -13,8 +13,9 @@ from evaluation.analysis.losses import changes_from_fp32
 from evaluation.analysis.results import Results
 from evaluation.analysis.times import by_time
 from evaluation.records.metric import MetricDescription
-from evaluation.report.charts import parts
+from evaluation.report.charts import frontier, parts
 from evaluation.report.charts.parts import Chart, Legend, unvalidated
+from evaluation.report.choosing import Choice
 from evaluation.report.colours import method_colour
 
 MAX_POINTS = 4000
@@ -26,23 +27,35 @@ _Axis = TypeVar("_Axis", alt.X, alt.Y)
 
 @unvalidated()
 def quality_against_time(
-    results: Results, summary: pd.DataFrame, metric: MetricDescription
+    results: Results, summary: pd.DataFrame, metric: MetricDescription, choice: Choice | None = None
 ) -> Chart | None:
-    data = summary[[metric.column, "time_ms"]].dropna().rename(columns={metric.column: "score"})
-    title = "Network time on its device (ms)"
-    if len(runs := results.timed_runs) > 1:  # only the times of one run were measured together
-        data, title = (
-            data[summary["run"][data.index] == max(runs)],
-            f"{title}, run {max(runs)} only",
-        )
-    x, time = _axis(alt.X, "time_ms", title, ",.0f")
-    x["scale"].type, x["scale"].nice, x["axis"].tickCount = "log", False, 5
+    """Draw one kind of input, by the choice's measured times if it has any, else by the run's."""
+    data = summary.loc[list(results.candidates), [metric.column, "time_ms"]]
+    data = data.rename(columns={metric.column: "score"})
+    title, budget_ms = "Network time during the run, on shared cores (ms)", None
+    if choice and choice.latencies:
+        data["time_ms"] = pd.Series({id: one.median_ms for id, one in choice.latencies.items()})
+        title, budget_ms = f"Measured time of a span on {choice.device} (ms)", choice.budget_ms
+    elif len(runs := results.timed_runs) > 1:  # only the times of one run were measured together
+        data = data[summary["run"][data.index] == max(runs)]
+        title = f"{title}, run {max(runs)} only"
+    data = data[data["time_ms"] > 0].dropna().reset_index(names="candidate")
+    if data.empty:
+        return None
+    x, time = _axis(alt.X, "time_ms", title, ",.1f")
     y, score = _score(metric, is_change=False)
-    # A gap that the table rounds away must not fill the chart's height.
-    low, high, least = data["score"].min(), data["score"].max(), 20 * 10.0**-metric.decimals
-    if high - low < least:
-        y["scale"].domain = [(low + high - least) / 2, (low + high + least) / 2]
-    return _chart(results, data.reset_index(names="candidate"), x, y, [time, score])
+    times, scores = frontier.domains(data, metric, budget_ms)
+    x["scale"] = alt.Scale(type="log", domain=list(times), nice=False)
+    y["scale"], x["axis"].tickCount = alt.Scale(domain=list(scores), nice=False, zero=False), 5
+    names = {
+        id: results.label_in_run(id).replace(candidate.input_suffix, "", 1)
+        for id, candidate in results.candidates.items()
+    }
+    data = data.assign(
+        name=data["candidate"].map(names), frontier=frontier.on_frontier(data, metric)
+    )
+    data = frontier.with_labels(data, times, scores)
+    return _chart(results, data, x, y, [time, score], frontier.layers(scores, budget_ms))
 
 
 @unvalidated()

@@ -5,6 +5,22 @@ function go(address) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
+// The server answers 202 while it makes a picture. The rest of the page does not wait.
+async function fill(image) {
+  while (image.isConnected) {
+    const response = await fetch(image.dataset.later);
+    if (response.status === 202) continue; // the server has already waited a moment
+    if (!response.ok) {
+      const caption = image.closest(".leaders").querySelector(".caption");
+      caption.textContent = `There is no picture: ${await response.text()}`;
+      return;
+    }
+    image.onload = () => URL.revokeObjectURL(image.src);
+    image.src = URL.createObjectURL(await response.blob());
+    return;
+  }
+}
+
 export default function ({ data, parentElement }) {
   const root = parentElement.querySelector(".blocks");
   if (data.goTo) {
@@ -12,7 +28,13 @@ export default function ({ data, parentElement }) {
     root.once = data.once;
     return;
   }
-  root.innerHTML = data.html;
+  if (root.shown === data.html) return;
+  const loaded = new Map([...root.querySelectorAll("img[data-later][src]")].map((image) => [image.dataset.later, image]));
+  root.innerHTML = root.shown = data.html;
+  for (const image of root.querySelectorAll("img[data-later]")) {
+    if (loaded.has(image.dataset.later)) image.replaceWith(loaded.get(image.dataset.later));
+    else fill(image).catch(() => {}); // the app has stopped, which Streamlit reports
+  }
   root.onclick = (event) => {
     const link = event.target.closest("a[data-page]");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;

@@ -92,7 +92,7 @@ def test_the_report_is_one_file_with_charts_and_crops(results, workspace):
     addresses = re.findall(r'(?:src|href)="([^,"]*)', html)
     assert sorted(set(addresses)) == ["data:image/png;base64", "data:image/svg+xml;base64"]
     assert addresses.count("data:image/svg+xml;base64") == 3
-    assert addresses.count("data:image/png;base64") == 12
+    assert addresses.count("data:image/png;base64") == 15
     assert "<img src=x>" not in html
     assert "<script" not in html
     assert "&lt;img src=x&gt;" in html

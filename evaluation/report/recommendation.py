@@ -1,0 +1,268 @@
+"""A choice in plain words, for the app, the report and the terminal alike."""
+
+import math
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from anvil.devices import DEVICE_KINDS
+from anvil.weights import STARTER
+from evaluation.analysis.comparisons import difference, verdict
+from evaluation.analysis.highlights import worst_frames
+from evaluation.analysis.levels import sequence_means
+from evaluation.analysis.results import FAILED, Results
+from evaluation.profiling.measured import Measurement
+from evaluation.profiling.timing.budget import HOLDS, milliseconds, percent
+from evaluation.records.metric import MetricDescription
+from evaluation.records.request import size_text
+from evaluation.report.choosing import Choice, Latency, Target, choose, scored_size
+from evaluation.report.grid import Cell, number
+from evaluation.report.tables import Link, no_link
+from evaluation.rounding import decimals_for
+from evaluation.wording import count_of, first_few
+
+Sentence = list[Cell]
+_Words = list[Cell | str]
+_RUNS_FOR_A_TAIL = 100
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    sentences: list[Sentence]
+    """What to choose or to measure, what that costs against the best, and where it fails."""
+    basis: str
+    """What the time rests on and leaves out."""
+    measure: Cell | None
+    """The latency test that is missing. Its `detail` is the command."""
+
+    @property
+    def lines(self) -> list[str]:
+        lines = ["".join(cell.text for cell in sentence) for sentence in self.sentences]
+        command = self.measure and self.measure.detail and f"To measure: {self.measure.detail}"
+        return [line for line in (*lines, self.basis, command) if line]
+
+
+def recommendation_lines(
+    results: Results, metric: MetricDescription, measured: list[Measurement], target: Target
+) -> list[str]:
+    """Recommend for each kind of input of one dataset, in plain text."""
+    lines = []
+    for part in results.by_input():
+        first, *rest = recommend(choose(part, metric, measured, target)).lines
+        prefix = f"From {part.inputs[0]} inputs: " if len(results.inputs) > 1 else ""
+        lines += [prefix + first, *rest]
+    return lines
+
+
+def recommend(choice: Choice, link: Link = no_link) -> Recommendation:
+    results, metric, subject = choice.results, choice.metric, choice.subject
+    if subject is None or not choice.is_comparable:
+        return Recommendation([[Cell(verdict(results, metric))]], "", None)
+    said = _answer(choice, link), _cost(choice, link), _weakness(choice, subject, link)
+    sentences = [[Cell(x) if isinstance(x, str) else x for x in words] for words in said]
+    return Recommendation(sentences, _basis(choice, subject), _measure(choice, link))
+
+
+def other_choices(choice: Choice, others: Iterable[Choice]) -> list[str]:
+    """Say for which other kinds of input the answer is another."""
+
+    def answer(one: Choice) -> tuple[str, ...] | None:
+        return one.results.candidates[one.subject].maker if one.subject else None
+
+    return [
+        f"From {other.results.inputs[0]} inputs, the {'choice' if other.chosen else 'best'} is "
+        f"{other.results.full_label(other.subject)}."
+        for other in others
+        if other.subject and other.is_comparable and answer(other) != answer(choice)
+    ]
+
+
+def telling_frame(choice: Choice) -> tuple[int, list[int]] | None:
+    """Find the triplet on which the subject and its rival differ most, and return it with them."""
+    ids = [id for id in (choice.subject, choice.rival) if id]
+    if not ids:
+        return None
+    scores = choice.results.counted.values[choice.metric.column][ids].dropna()
+    if scores.empty:
+        return None
+    first, last = scores[ids[0]], scores[ids[-1]]
+    interest = (first - last).abs() if len(ids) > 1 else -choice.metric.sign * first
+    return int(interest.index[int(interest.argmax())]), ids
+
+
+def frame_name(results: Results, triplet: int) -> str:
+    row = results.triplets.loc[triplet].to_dict()
+    return f"{results.sequences[row['sequence']].name}, frame {row['frame']}"
+
+
+def frame_link(results: Results, triplet: int, ids: list[int], link: Link) -> str:
+    row = results.triplets.loc[triplet].to_dict()
+    shown = "-".join(map(str, ids)) if len(ids) > 1 else None
+    return link(
+        "frames", sequence=row["sequence"], frame=row["frame"], candidate=ids[0], show=shown
+    )
+
+
+def time_cell(latency: Latency, link: Link) -> Cell:
+    source = latency.measurement
+    view = {"part": "latency", "measurement": source.test} if source.test else {"log": source.log}
+    text = f"{milliseconds(latency.median_ms, latency.budget_ms)} ms"
+    return Cell(text, link=link("devices", **view))
+
+
+def _named(choice: Choice, id: int, link: Link, style: str = "") -> _Words:
+    name = Cell(choice.results.labels[id], link=link("sequences", candidate=id), style=style)
+    caveat = choice.results.caveat(id)
+    return [name, f" ({caveat})"] if caveat else [name]
+
+
+def _answer(choice: Choice, link: Link) -> _Words:
+    budget, place = f"{choice.budget_ms:g} ms", f"on {choice.device} at {size_text(choice.size)}"
+    if choice.chosen:
+        latency = choice.latencies[choice.chosen]
+        words: _Words = ["Choose ", *_named(choice, choice.chosen, link, "best")]
+        words += [f": it {latency.outcome} {budget} {place}, with a median of "]
+        words += [time_cell(latency, link), _per_span(latency)]
+        if latency.outcome != HOLDS:
+            words.append(f" and {percent(latency.share_within)} of its times within the budget")
+        if latency.measurement.lacks_prealignment:
+            spare = number(choice.budget_ms - latency.median_ms, 1)
+            words.append(f", provided that prealignment, which was not timed, fits in {spare} ms")
+        return [*words, "."]
+    methods = first_few(list(dict.fromkeys(c.method for c in choice.untimed)), 4)
+    if not choice.latencies:
+        advice = f"measure {methods}" if methods else "import a timing log from your player"
+        start = Cell(f"To choose for {budget}, {advice}", style="best")
+        return [start, f": nothing here is timed {place} yet."]
+    fastest = min(choice.latencies, key=lambda id: choice.latencies[id].median_ms)
+    latency = choice.latencies[fastest]
+    words = [Cell(f"Nothing that was timed holds {budget}", style="best"), f" {place}: "]
+    words += ["the fastest, ", *_named(choice, fastest, link), ", takes "]
+    words += [time_cell(latency, link), _per_span(latency)]
+    if choice.results.candidates[fastest].error:
+        words.append(" but failed in this run")
+    elif latency.median_ms <= choice.budget_ms:
+        words.append(f" but is within the budget only {percent(latency.share_within)} of the time")
+    return [*words, "."]
+
+
+def _per_span(latency: Latency) -> str:
+    return f" for the {latency.passes} frames that a span needs" if latency.passes > 1 else ""
+
+
+def _cost(choice: Choice, link: Link) -> _Words:
+    results, metric, best = choice.results, choice.metric, choice.ranked[0]
+    gap = difference(results, metric, best, choice.chosen) if choice.chosen else None
+    if gap is None or choice.chosen == best:
+        return [verdict(results.with_candidates(choice.ranked), metric)]
+    loss, low, high = gap.mean * metric.sign, *sorted(x * metric.sign for x in (gap.low, gap.high))
+    decimals = max(decimals_for(value, metric.decimals, 0) for value in (loss, low, high))
+    interval = f"95% interval {number(low, decimals)} to {number(high, decimals)}"
+    if math.isnan(low):
+        interval = f"on only {count_of(gap.count, results.noun)}, too few to be sure"
+    elif not gap.is_clear:
+        interval += ", so perhaps nothing"
+    address = link("sequences", candidate=choice.chosen, baseline=best, heat="change")
+    amount = Cell(f"{number(loss, decimals)} {metric.unit}".strip(), link=address)
+    words: _Words = ["That costs ", amount, f" in {metric.label} ({interval}) against the best, "]
+    words += _named(choice, best, link)
+    if not (latency := choice.latencies.get(best)):
+        return [*words, ", which is not timed there."]
+    if results.candidates[best].error:
+        return [*words, ", which failed in this run."]
+    within = f" and is within the budget {percent(latency.share_within)} of the time"
+    ending = within if latency.share_within else ""
+    return [*words, ", which takes ", time_cell(latency, link), f"{ending}."]
+
+
+def _weakness(choice: Choice, id: int, link: Link) -> _Words:
+    results, metric, rival = choice.results, choice.metric, choice.rival
+    (worst,) = worst_frames(results, metric, id, 1)
+    address = frame_link(results, worst.triplet, [id, rival] if rival else [id], link)
+    words: _Words = ["Its"] if choice.chosen else ["For ", *_named(choice, id, link), ", the"]
+    words += [" worst frame is ", Cell(frame_name(results, worst.triplet), link=address)]
+    words.append(f", at {_amount(worst.value, metric)}")
+    if rival and len(results.sequences) > 1:
+        pair = results.with_candidates([id, rival])
+        gains: pd.Series[float] = sequence_means(pair, metric.column, rival)[id] * metric.sign
+        if round(gains.min(), metric.decimals) < 0:
+            sequence = int(gains.index[int(gains.argmin())])
+            view = {"sequence": sequence, "candidate": id, "baseline": rival, "heat": "change"}
+            name = Cell(results.sequences[sequence].name, link=link("sequences", **view))
+            words += [f"; it trails {results.labels[rival]} most on ", name]
+            words.append(f", by {_amount(-gains.min(), metric)}")
+    if failures := int((results.values[FAILED][id] == 1).sum()):
+        words.append(f"; it failed outright on {count_of(failures, results.noun)}")
+    return [*words, "."]
+
+
+def _amount(value: float, metric: MetricDescription) -> str:
+    return f"{number(value, metric.decimals)} {metric.unit or f'in {metric.label}'}"
+
+
+def _basis(choice: Choice, id: int) -> str:
+    facts, candidate = [], choice.results.candidates[id]
+    if choice.chosen:
+        facts += _about_the_time(choice.latencies[id].measurement, candidate.weights)
+        if candidate.has_network and candidate.device != choice.device:
+            facts.append(f"The scores are from {candidate.device}, not from {choice.device}.")
+    elif not choice.latencies and choice.other_sizes:
+        sizes = first_few(list(map(size_text, choice.other_sizes)))
+        facts.append(f"There are times at {sizes}: set that size to use them.")
+    if choice.size != (scored := scored_size(choice.results)):
+        facts.append(f"The scores are for frames of up to {size_text(scored)}.")
+    return " ".join(facts)
+
+
+def _about_the_time(source: Measurement, weights: str) -> list[str]:
+    origin = f"latency test {source.test}" if source.test else f"the log {source.log}"
+    count = len(source.times_ms)
+    tail = ", which say little of the tail" if count < _RUNS_FOR_A_TAIL else ""
+    facts = [f"The time is from {origin} ({count_of(count, 'frame')}{tail})."]
+    if source.timed.weights not in ("", weights):
+        facts.append(f"It was taken with {source.timed.weights} weights, in the same graph.")
+    if source.prepare_ms is not None:
+        prepare = f"{number(source.prepare_ms, 1)} ms a frame for motion vectors and prealignment"
+        facts.append(f"It includes {prepare}, but no other stage of playback.")
+    elif source.leaves_out:
+        facts.append(f"It leaves out {source.leaves_out.rstrip('.')}.")
+    else:
+        facts.append("The log does not say which stages it leaves out.")
+    if not source.is_phone:
+        facts.append("It is no verdict on a phone.")
+    return facts
+
+
+def _measure(choice: Choice, link: Link) -> Cell | None:
+    if not (untimed := choice.untimed):
+        return None
+    methods = list(dict.fromkeys(c.method for c in untimed))
+    if choice.device.partition(":")[0] not in DEVICE_KINDS:
+        title = f"Import a log of {first_few(methods)} from {choice.device}"
+        return Cell(title, link=link("devices", part="logs"))
+    precisions, size = list(dict.fromkeys(c.precision for c in untimed)), size_text(choice.size)
+    runs = [choice.results.runs[id].request for id in dict.fromkeys(c.run for c in untimed)]
+    is_own = any(c.origin.module or c.origin.graph for c in untimed)
+    # Only the request knows where a user's own network is. Baselines cannot be timed.
+    baselines = {c.method for c in choice.results.candidates.values() if c.is_baseline}
+    asked = [word for run in runs for word in run.methods if word not in baselines]
+    words = ["anvil-eval", "latency", "--methods", ",".join(asked if is_own else methods)]
+    words += ["--precision", ",".join(precisions), "--device", choice.device, "--size", size]
+    files = [item for run in runs for item in run.weights if "=" in item]
+    files = [item for item in files if is_own or item.partition("=")[0] in _stems(methods)]
+    for item in dict.fromkeys(files):
+        words += ["--weights", item]
+    built_in = [c.method for c in untimed if not (c.origin.module or c.origin.graph)]
+    form = {"network": list(dict.fromkeys(built_in)) or "none", "measure": precisions, "size": size}
+    address = link("devices", part="latency", target=choice.device, **form)
+    title = "Measure the better ones too" if choice.chosen else f"Measure on {choice.device}"
+    # A link must not make the app read a file, so the form cannot be given these.
+    needs_files = is_own or any(c.weights != STARTER and c.title != c.method for c in untimed)
+    hint = "Name your own networks and weights under “Your own”." if needs_files else ""
+    return Cell(title, shlex.join(words), address, hint)
+
+
+def _stems(methods: list[str]) -> set[str]:
+    return {*methods, *(method.partition(":")[0] for method in methods)}
