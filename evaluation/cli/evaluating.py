@@ -181,6 +181,8 @@ def carry_out_run(
     flags += ["--cluster", cluster] if cluster else []
     resume = shlex.join(["anvil-eval", "resume", str(run.id), *flags])
     _tell_footage_notes(workspace, run.id)
+    if not (cluster or run.progress.done):
+        _tell_expected_time(workspace, run)
     with display(f"The scores so far are kept: {resume}") as shown:
         run = execute(workspace, run.id, shown.job, cluster)
         shown.job(run)
@@ -198,6 +200,14 @@ def carry_out_run(
         when = "To go on" if run.state == "cancelled" else "Once the cause is mended"
         tell(f"{run.label} is {run.state}. {when}: {resume}", style="red")
         raise Exit(1)
+
+
+def _tell_expected_time(workspace: "Workspace", run: "RunRecord") -> None:
+    from evaluation.runs.expectation import expect
+
+    sequences = list(workspace.sequences(run.id).values())
+    if expected := expect(workspace, run.request, sequences, workspace.candidates(run.id)):
+        tell(expected.text)
 
 
 def _tell_footage_notes(workspace: "Workspace", run_id: int) -> None:

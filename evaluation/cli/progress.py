@@ -43,15 +43,19 @@ class Display:
         for problem in job.problems:
             self.tell_once(f"Error: {problem}", "red")
         if job.is_active:
-            self.progress(job.progress)
+            self._show(job.progress_text, job.progress.activity, job.share_done)
 
     def counter(self, activity: str) -> Callable[[int, int], None]:
         """Return a callback that counts triplets, for short work that is not a job."""
         return lambda done, of: self.progress(Progress(done, of, "triplets", activity=activity))
 
     def progress(self, now: Progress) -> None:
-        lines = [plain(line).plain for line in (now.text(), now.activity) if line]
-        self.bars.update(self._task, description="\n".join(lines), completed=now.share)
+        self._show(now.text(), now.activity, now.share)
+
+    def _show(self, text: str, activity: str, share: float | None) -> None:
+        lines = [plain(line).plain for line in (text, activity) if line]
+        self.bars.tasks[0].total = None if share is None else 1  # without one, the bar pulses
+        self.bars.update(self._task, description="\n".join(lines), completed=share or 0)
         if not self.bars.live.auto_refresh:
             self.bars.refresh()
         if not console().is_terminal and monotonic() - self._logged > _LOG_EVERY_SECONDS:

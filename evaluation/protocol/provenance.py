@@ -26,10 +26,14 @@ def code_hash() -> str:
     return fingerprint("anvil", "evaluation.metrics")[:12]
 
 
+def machine() -> str:
+    return f"{processor()}, {usable_cores()} cores"
+
+
 def provenance() -> dict[str, str]:
     return {
         "protocol": str(PROTOCOL_VERSION),
-        "processor": f"{processor()}, {usable_cores()} cores",
+        "processor": machine(),
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "anvil-eval": release(),
         "code": code_hash(),

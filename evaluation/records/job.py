@@ -29,10 +29,15 @@ class Progress:
     def share(self) -> float:
         return self.done / max(self.total, 1)
 
-    def text(self, is_active: bool = True) -> str:
-        """Such as `12 of 48 scores · 3.1 per second · about 12 s left`."""
+    def text(self, is_active: bool = True, amount: str = "") -> str:
+        """Such as `12 of 48 scores · 3.1 per second · about 12 s left`.
+
+        An `amount` takes the place of the first of those parts.
+        """
         parts = []
-        if self.total and self.unit:
+        if amount:
+            parts.append(amount)
+        elif self.total and self.unit:
             parts.append(f"{self.done:,} of {self.total:,} {self.unit}")
         elif self.total and is_active:
             parts.append(f"{self.share:.0%}")
@@ -88,6 +93,15 @@ class Job:
     def is_finished(self) -> bool:
         """Whether nothing is left to go on with."""
         return self.state == "done"
+
+    @property
+    def progress_text(self) -> str:
+        return self.progress.text(self.is_active)
+
+    @property
+    def share_done(self) -> float | None:
+        """None if it may end before its total."""
+        return self.progress.share
 
     @property
     def notices(self) -> list[Notice]:

@@ -5,31 +5,46 @@ from datetime import datetime
 
 from rich.filesize import decimal
 
+from anvil.devices import CPU
 from anvil.weights import AUTO, STARTER
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.levels import by_dataset, summarise
 from evaluation.analysis.results import Results
 from evaluation.records.candidate import Candidate, Details
+from evaluation.records.inputs import CLEAN
 from evaluation.records.job import Job
 from evaluation.report.grid import Cell, Column, Grid, make_grid, numeric
 from evaluation.report.tables import summary_grid
 from evaluation.report.votes import votes_text
+from evaluation.wording import first_few
 from evaluation.workspace.deleting import Deletion
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.sizes import RunSize
 from evaluation.workspace.space import Part
+
+_MOST_NAMED = 10
 
 
 def started(job: Job) -> str:
     return datetime.fromtimestamp(job.created).strftime("%Y-%m-%d %H:%M")
 
 
-def progress_text(job: Job) -> str:
-    return job.progress.text(job.is_active)
+def candidates_text(candidates: list[Candidate]) -> str:
+    """Such as `blend, rife · fp32, int8 · on htp-sim`. The usual device and input go unsaid."""
+    networks = [candidate for candidate in candidates if candidate.has_network]
+    kinds = (
+        [candidate.method for candidate in candidates],
+        [candidate.precision for candidate in networks],
+        [candidate.device for candidate in networks if candidate.device != CPU.name],
+        [candidate.input for candidate in candidates if candidate.input != CLEAN],
+    )
+    lists = [first_few(list(dict.fromkeys(names)), _MOST_NAMED) for names in kinds]
+    leads = "", "", "on ", "from "
+    return " · ".join(lead + text for lead, text in zip(leads, lists, strict=True) if text)
 
 
 def jobs_grid(jobs: list[Job]) -> Grid:
-    rows = [(f"{j.kind} {j.id}", started(j), j.state, j.title, progress_text(j)) for j in jobs]
+    rows = [(f"{j.kind} {j.id}", started(j), j.state, j.title, j.progress_text) for j in jobs]
     return make_grid(["Job", "Started", "State", "Of", "Progress"], rows)
 
 
@@ -40,7 +55,7 @@ def frames_text(size: RunSize) -> str:
 
 def deletion_lines(deletion: Deletion) -> list[str]:
     """Describe what a deletion would remove, for the user to confirm."""
-    lines = [f"Run {run.id}: {run.title}, {progress_text(run)}" for run in deletion.runs]
+    lines = [f"Run {run.id}: {run.title}, {run.progress_text}" for run in deletion.runs]
     lines += [
         f"The {study.study} study {study.id} goes too, as its findings rest on these runs."
         for study in deletion.studies
@@ -68,7 +83,7 @@ def freed_text(freed: dict[str, int]) -> str:
 def runs_grid(runs: list[RunRecord], sizes: dict[int, RunSize]) -> Grid:
     rows = []
     for run in runs:
-        progress, frames = progress_text(run), frames_text(sizes[run.id])
+        progress, frames = run.progress_text, frames_text(sizes[run.id])
         rows.append((str(run.id), run.name, started(run), run.state, run.subject, progress, frames))
     titles = "Name", "Started", "State", "Footage", "Progress", "Frames"
     return make_grid([*numeric("Run"), *titles], rows)

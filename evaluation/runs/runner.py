@@ -23,6 +23,7 @@ from evaluation.protocol.span import Span
 from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size
 from evaluation.runs.cluster import joined
+from evaluation.runs.costs import Meter
 from evaluation.runs.executors import Executor, ThreadExecutor, cpu_workers, memory_ceiling
 from evaluation.runs.recorder import Recorder
 from evaluation.runs.schedule import Missing, Schedule, Visit
@@ -84,6 +85,7 @@ class _Runner:
         self.cluster = held.enter_context(joined(cluster)) if cluster else None
         if self.run.has_settled:
             self.run.has_settled, self.run.setup.margin = False, None
+        self.meter = Meter()
         self.recorder = Recorder(context)
         self.schedule = Schedule(self.recorder.sequences, self.run.request)
         sequences = self.recorder.sequences.values()
@@ -150,6 +152,8 @@ class _Runner:
     @contextmanager
     def _working(self) -> Iterator[Executor]:
         executor = self._executor()
+        self.recorder.eta.width = executor.width
+        self.meter.begin()
         try:
             yield executor
         except BaseException:
@@ -231,6 +235,7 @@ class _Runner:
                 with self._failing_alone(candidate, size):
                     if item := self._item(candidate, shared, known[candidate.id], retimes):
                         items[candidate.id] = item
+            self.meter.read(self.run.request, sequence)
             yield f"{sequence.name}, frame {hidden[0]}", items
 
     def _read(
@@ -303,7 +308,8 @@ class _Runner:
             self._report(next(iter(self.pending.values()), self.run.progress.activity))
             if len(self.pending) <= leaving:
                 return
-            wait(self.pending, POLL_SECONDS, FIRST_COMPLETED)
+            with self.meter.waiting():
+                wait(self.pending, POLL_SECONDS, FIRST_COMPLETED)
 
     def _keep_finished(self) -> None:
         """After a cancellation or a fault, the rows that were in hand still count."""
@@ -313,6 +319,8 @@ class _Runner:
                 if future.done() and not future.cancelled() and not future.exception():
                     self._enter(future.result())
         finally:
+            if not self.cluster:  # its times are those of other machines
+                self.run.costs = self.meter.costs(self.run.costs)
             self.context.save()
 
     def _enter(self, outcomes: list[Outcome]) -> None:
@@ -320,6 +328,7 @@ class _Runner:
             opened = self.opened[outcome.candidate]
             outcome.details = opened.details(outcome.size) | outcome.details
             self.recorder.enter(outcome, keep_frames=not opened.can_remake)
+            self.meter.worked(outcome, self.recorder.candidates, self.recorder.eta.width)
 
     def _open(self, candidate: Candidate) -> OpenCandidate | None:
         """None while its weights are on their way, and if it has failed."""

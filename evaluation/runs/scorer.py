@@ -88,6 +88,10 @@ class Outcome:
     """Why the candidate cannot go on at this size. The rows before that stand."""
     broken_metrics: dict[str, str] = field(default_factory=dict)
     """The reason, by column."""
+    metric_seconds: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """By column, its part of `seconds`, and the frames that it measured in that time."""
+    is_made: bool = False
+    """Whether all its frames were made now, and none was stored or imported."""
 
 
 class Scorer:
@@ -109,6 +113,7 @@ class Scorer:
         if task.interpolator:
             outcome.details = task.interpolator.details
         outcome.seconds = perf_counter() - start
+        outcome.is_made = all(item.frames is None for item in task.items)
         return outcome
 
     def _rows(self, item: Item, results: list[Made | BadFrameError], outcome: Outcome) -> list[Row]:
@@ -124,11 +129,15 @@ class Scorer:
         frames = [one.frame for one in made]
         for metric in item.metrics:
             if any(metric.column not in score.values for score in scores):
+                start = perf_counter()
                 try:
                     judge = shared.judge(metric, self._measure(metric))
                     values = judge([item.pair.first, *frames, item.pair.last])
                     for score, value in list(zip(scores, values, strict=True)):
                         score.values[metric.column] = float(value)
+                    seconds, count = outcome.metric_seconds.get(metric.column, (0, 0))
+                    seconds += perf_counter() - start
+                    outcome.metric_seconds[metric.column] = seconds, count + len(scores)
                 except Exception as error:
                     if metric.column == PSNR.column:  # no score stands without it
                         raise

@@ -15,6 +15,11 @@ from evaluation.workspace.scores import ScoreStore
 _FIRST_SPANS, _ONE_IN = 3, 10
 
 
+def retimed_spans(spans: float) -> float:
+    """On about how many of these spans a reused network runs again."""
+    return min(spans, _FIRST_SPANS + spans // _ONE_IN)
+
+
 class Retiming:
     def __init__(self, store: ScoreStore) -> None:
         self._store = store

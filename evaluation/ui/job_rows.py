@@ -9,7 +9,6 @@ import streamlit as st
 from anvil.errors import AnvilError, one_line
 from evaluation.jobs import J, spawn
 from evaluation.records.job import Job
-from evaluation.report.runs import progress_text
 from evaluation.ui import blocks, forms, services
 from evaluation.worker import repeat, resume
 
@@ -24,13 +23,16 @@ def show_job(
     shown_by: str = "",
     link: str = "",
     detail: str = "",
+    about: str = "",
+    resume_label: str = "Resume",
     results: Callable[[J], object] = lambda _: None,
     buttons: Callable[[J], None] = lambda _: None,
 ) -> None:
     """The row follows an active job by itself, and redraws the page when its `results` change.
 
     `shown_by` is the part of the address that chooses the job which the page shows. `detail` stands
-    where an active job shows its activity. `buttons` adds those of one kind of job.
+    where an active job shows its activity, and `about` on a line below. `buttons` adds those of
+    one kind of job.
     """
     workspace, key, drawn = services.workspace(), f"{job.kind}_{job.id}", monotonic()
     is_drawn = False
@@ -47,9 +49,9 @@ def show_job(
         if now.is_active != job.is_active or has_news:
             forms.redraw()
         activity = (now.progress.activity or "Starting") if now.is_active else detail
-        facts = f"{now.label}: {now.title}", now.state, progress_text(now), activity
+        facts = f"{now.label}: {now.title}", now.state, now.progress_text, activity
         with st.container(horizontal=True, vertical_alignment="center"):
-            blocks.show(key, "job", *facts, now.progress.share, link)
+            blocks.show(key, "job", *facts, now.share_done, link, about)
             if now.is_active:
                 is_off = now.state == "cancelling" or workspace.database.is_read_only
                 cancel = partial(workspace.jobs.cancel, now)
@@ -60,17 +62,20 @@ def show_job(
             with st.container():
                 follow()
                 is_drawn = True
-            refusal = [] if job.is_active else _offer_to_start_again(job, key, shown_by)
+            refusal = (
+                [] if job.is_active else _offer_to_start_again(job, key, shown_by, resume_label)
+            )
             buttons(job)
         blocks.say(f"problems_{key}", refusal or job.problems, "error")
 
 
-def _offer_to_start_again(job: Job, key: str, shown_by: str) -> list[str]:
+def _offer_again(job: Job, key: str, shown_by: str, resume_label: str) -> list[str]:
     """Returns why the button that was pressed did nothing, if that is so."""
     workspace = services.workspace()
     if job.why_not_again() or workspace.database.is_read_only:
         return []
-    is_resumed = job.is_resumable and not job.is_finished and st.button("Resume", f"resume_{key}")
+    can_go_on = job.is_resumable and not job.is_finished
+    is_resumed = can_go_on and st.button(resume_label, f"resume_{key}")
     if not (st.button("Repeat", f"repeat_{key}", type="tertiary") or is_resumed):
         return []
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from anvil.messages import Notice
 from evaluation.records.candidate import Candidate
+from evaluation.records.cost import Cost
 from evaluation.records.job import Job
 from evaluation.records.metric import UserMetric
 from evaluation.records.request import Request
@@ -60,10 +61,31 @@ class RunRecord(Job):
     """It came from a pack, so it has neither footage nor weights: only its scores and frames."""
     has_settled: bool = False
     """It stopped because its ranking was known. A resume scores the rest."""
+    costs: list[Cost] = field(default_factory=list)
 
     @property
     def is_finished(self) -> bool:
         return super().is_finished and not self.has_settled
+
+    @property
+    def progress_text(self) -> str:
+        done, total = self.progress.done, self.progress.total
+        if self.has_settled and not self.is_active:
+            return f"settled after {done:,} of {total:,} scores"
+        if not self._is_settling:
+            return super().progress_text
+        aim = "so far, until the ranking is settled" if self.is_active else "and not yet settled"
+        return self.progress.text(self.is_active, f"{done:,} scores {aim} (at most {total:,})")
+
+    @property
+    def share_done(self) -> float | None:
+        return None if self._is_settling else super().share_done
+
+    @property
+    def _is_settling(self) -> bool:
+        """A pack does not say whether its run had settled."""
+        has_ended = self.has_settled or self.is_unpacked or self.state == "done"
+        return self.setup.margin is not None and not has_ended
 
     @property
     def subject(self) -> str:

@@ -125,6 +125,10 @@ class ScoreStore:
             connection.execute(f"INSERT INTO scores VALUES ({_slots(row)})", row)
             connection.executemany("INSERT INTO metric_values VALUES (?, ?, ?, ?)", values)
 
+    def count(self, candidate: int) -> int:
+        sql = "SELECT count(*) FROM scores WHERE candidate = ? AND error IS NULL"
+        return int(self._database.query(sql, candidate)[0][0])
+
     def measurements(self, candidate: int) -> Floats:
         """A row for each score: its triplet, its `MEASUREMENTS` or NaN, and 1 if it failed."""
         sql = f"SELECT triplet, {', '.join(MEASUREMENTS)}, error IS NOT NULL FROM scores"
