@@ -62,9 +62,7 @@ def show_job(
             with st.container():
                 follow()
                 is_drawn = True
-            refusal = (
-                [] if job.is_active else _offer_to_start_again(job, key, shown_by, resume_label)
-            )
+            refusal = [] if job.is_active else _offer_again(job, key, shown_by, resume_label)
             buttons(job)
         blocks.say(f"problems_{key}", refusal or job.problems, "error")
 
