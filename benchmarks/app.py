@@ -40,7 +40,7 @@ STEP = """(root, key) => {
 def first_launch(folder: Path, page: Page) -> None:
     start = perf_counter()
     with running_app(folder / "home", ANVIL_EVAL_CACHE=str(folder / "cache")) as url:
-        page.goto(url)
+        page.goto(f"{url}/?table=full")
         rows = page.locator("table.summary tbody tr")
         expect(rows).to_have_count(18, timeout=600_000)
         print(f"first rows after {perf_counter() - start:.0f} s")

@@ -41,7 +41,10 @@ def score_sample(home: Path) -> str:
 
 def results(page: Page) -> float:
     """Each of these functions waits until its page is drawn, and returns the height to keep."""
-    expect(page.locator("table.summary")).to_be_visible()
+    expect(page.locator("table.methods")).to_be_visible()
+    expect(page.locator(".leaders img[src]")).to_have_count(3)
+    if SEQUENCE not in page.locator(".leaders .caption").inner_text():
+        page.locator(".leaders").evaluate("crops => crops.remove()")  # they may not be published
     expect(page.locator(".vega-embed .marks")).to_have_count(3)
     return _bottom_of(page, ".key")
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from evaluation import metrics
+from evaluation.profiling.records import LatencyRequest, LatencyTest, Timed
 from evaluation.records.address import Address
 from evaluation.records.candidate import Candidate, Origin
 from evaluation.records.request import Request
@@ -69,3 +70,15 @@ def add_run(
     run.state, run.progress.done = "done", run.progress.total
     workspace.jobs.save(run)
     return run_id
+
+
+def add_latency(workspace, times, size=(640, 360), **fields):
+    """`times` pairs each candidate with its times in ms, or with one time for 100 runs."""
+    timed = []
+    for candidate, ms in times:
+        runs = [float(x) for x in (ms if isinstance(ms, list) else [ms] * 100)]
+        timed.append(Timed(**vars(candidate) | {"times_ms": runs, "is_finished": True} | fields))
+        timed[-1].summarise(runs, 33.3)
+    test = workspace.jobs.add(LatencyTest(LatencyRequest("latency", [], [], [], size, 33.3), timed))
+    test.state = "done"
+    workspace.jobs.save(test)

@@ -129,7 +129,7 @@ def test_the_newest_versions_that_the_ranges_allow_do_the_main_job(tmp_path, mon
         with running_app(tmp_path / "newest", launch, cwd=tmp_path) as url, chromium() as browser:
             page = browser.new_page()
             page.goto(url)
-            expect(page.locator("table.summary")).to_contain_text("ifrnet int8")
+            expect(page.locator('table.methods td[title^="ifrnet int8"]')).to_be_visible()
 
     pinned, newest = (
         pd.read_csv(tmp_path / name, index_col=["method", "precision", "frame"]).sort_index()

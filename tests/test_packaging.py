@@ -60,6 +60,6 @@ def test_the_wheel_works_away_from_the_checkout(wheel, tmp_path, home):
     ):
         page = browser.new_page()
         page.goto(url)
-        expect(page.locator("table.summary")).to_contain_text("anvil-s fp32")
+        expect(page.locator("table.summary")).to_contain_text("anvil-s")
         page.get_by_role("link", name="Frames").click()
         viewer_ready(page)

@@ -113,11 +113,13 @@ def test_from_first_launch_to_a_downloaded_csv(home, new_page):
     with running_app(home) as url:
         page = new_page()
         page.goto(url)
+        expect(page.locator(".answer")).to_contain_text("To choose for 33.3 ms", timeout=90_000)
+        page.get_by_role("radio", name="Every candidate").click()
         rows = page.locator("table.summary tbody tr")
         expect(rows).to_have_count(18, timeout=90_000)
         expect(page.get_by_role("button", name="Cancel")).to_be_visible()
         expect(rows.filter(has_text="18 / 18")).to_have_count(18, timeout=400_000)
-        expect(page.locator(".message.warning")).to_contain_text("not the published methods")
+        expect(page.locator(".message.warning").last).to_contain_text("not the published methods")
         table = pd.read_csv(io.BytesIO(downloaded(page, "Download CSV")))
         assert table.groupby(["method", "precision"]).size().tolist() == [18] * 18
         int8 = table.query("method == 'rife' and precision == 'int8'")
@@ -128,7 +130,7 @@ def test_from_first_launch_to_a_downloaded_csv(home, new_page):
 def test_three_clicks_from_a_number_to_its_pixels_and_the_address_keeps_the_view(scored, new_page):
     (url, workspace), page = scored, new_page()
     page.goto(f"{url}/?run=1")
-    page.locator("table.summary tr", has_text="rife int8").locator("td").nth(3).click()
+    page.locator('table.methods td[title^="rife int8"]').click()
     page.locator("table.heat").get_by_role("link", name=HOSTILE).click()
     expect(page.locator(".profile h3")).to_contain_text(HOSTILE)
     expect(page.locator("h3", has_text="Worst frames")).to_contain_text(
@@ -273,7 +275,7 @@ def test_filters_baseline_and_exports_agree_with_the_command_line(
     scored, new_page, cli, monkeypatch
 ):
     (url, workspace), page = scored, new_page()
-    page.goto(f"{url}/?run=1")
+    page.goto(f"{url}/?run=1&table=full")
     choose(page, "Baseline", "rife fp32")
     expect(page.locator("table.summary th").nth(5)).to_contain_text("against rife fp32")
     page.get_by_role("button", name="Export").click()
@@ -289,8 +291,8 @@ def test_filters_baseline_and_exports_agree_with_the_command_line(
     page.get_by_role("button", name="Filter").click()
     choose(page, "Precision", "int8")
     expect(page.locator("table.summary tbody tr")).to_have_count(2)
-    assert query_of(page) == {"run": "1", "baseline": "4", "precision": "int8"}
-    page.goto(f"{url}/?run=1&run=2&method=blend&baseline=nonsense")
+    assert query_of(page) == {"run": "1", "baseline": "4", "precision": "int8", "table": "full"}
+    page.goto(f"{url}/?table=full&run=1&run=2&method=blend&baseline=nonsense")
     expect(page.locator("table.summary tbody tr")).to_have_text(
         [re.compile("run 1"), re.compile("run 2")]
     )

@@ -101,7 +101,7 @@ def click_mark(page, *words):
 
 def test_a_score_leads_to_the_worst_frames_of_the_whole_dataset(url, page):
     page.goto(f"{url}/?run={SMALL}&sequence=3")  # as after a visit to the viewer
-    page.locator("table.summary tr", has_text="rife fp32").get_by_text("32.78").click()
+    page.locator("table.summary tr", has_text="rife").get_by_text("32.78").click()
     expect(page.locator("h3", has_text="Worst frames")).to_contain_text("in all 3 sequences")
     expect(worst_cards(page).first).to_have_text(re.compile("clip 1, frame 3.*PSNR 20.00"))
     page.locator("table.heat").get_by_role("link", name="clip 2").click()
@@ -113,7 +113,7 @@ def test_a_score_leads_to_the_worst_frames_of_the_whole_dataset(url, page):
 
 def test_a_difference_leads_to_the_largest_losses_beside_the_baseline(url, page):
     page.goto(f"{url}/?run={SMALL}")
-    page.locator("table.summary tr", has_text="rife fp32").get_by_text("+3.00").click()
+    page.locator("table.summary tr", has_text="rife").get_by_text("+3.00").click()
     expect(worst_cards(page).first).to_have_text(re.compile("clip 2, frame 5.*-6.00 dB"))
     expect(worst_cards(page).filter(has_text="clip 1, frame 3")).to_have_count(0)
     worst_cards(page).first.click()
@@ -212,9 +212,9 @@ def test_a_link_to_a_run_that_is_gone_shows_no_other(url, page):
         expect(page.get_by_role("link", name="Show the newest run")).to_be_visible()
         expect(page.locator("table, .viewer")).to_have_count(0)
     page.get_by_role("link", name="Show the newest run").click()
-    expect(page.locator("table.summary tbody tr")).to_have_count(18)
+    expect(page.locator("table.summary tbody tr")).to_have_count(8)
     page.goto(f"{url}/?run={SMALL}&run=99")
-    expect(page.locator("table.summary tbody tr")).to_have_count(4)
+    expect(page.locator("table.summary tbody tr")).to_have_count(3)
     expect(page.locator(".message.error")).to_contain_text("Run 99 is not in this workspace")
 
 
@@ -240,10 +240,10 @@ def test_what_a_control_leaves_behind_is_not_blamed_on_a_link(url, page):
     assert "candidate" not in query_of(page)
 
 
-@pytest.mark.parametrize("path", ["", "sequences", "frames", "quantisation"])
+@pytest.mark.parametrize("path", ["?", "?table=full&", "sequences?", "frames?", "quantisation?"])
 def test_nothing_is_cut_off_at_1280_px(path, url, page):
     runs = f"run={WIDE}&run={WIDE_AGAIN}"
-    page.goto(f"{url}/{path}?{runs}&metric=lpips_alex&heat=change&layout=wipe&sequence=3787")
+    page.goto(f"{url}/{path}{runs}&metric=lpips_alex&heat=change&layout=wipe&sequence=3787")
     expect(page.locator(".mark-symbol, .label").first).to_be_attached()
     expect(page.locator("table, .chips").first).to_be_visible()
     expect(page.locator(".message.error")).to_have_count(0)
