@@ -1,4 +1,4 @@
-"""What does INT8 cost, which layer is to blame, and what fixes it?"""
+"""Which precision should go to the phone, what does each cost, and which layer is to blame?"""
 
 import streamlit as st
 
@@ -10,6 +10,7 @@ from evaluation.report.tables import loss_grid
 from evaluation.studies import QUANTISATION
 from evaluation.ui import address, blocks, galleries
 from evaluation.ui.downloads import download_controls
+from evaluation.ui.precisions import show_advice
 from evaluation.ui.selection import select_results
 from evaluation.ui.studies import show_study, study_titles
 
@@ -23,13 +24,15 @@ if part != THIS_RUN:
 
 selection = select_results(with_baseline=False)
 results, metric = selection.results, selection.metric
+blocks.say("starter", caveats.starter_caveats(results), "warning")
+show_advice(selection)
 if changes_from_fp32(results).dropna(how="all").empty:
     advice = "Start a run with FP32 and INT8 under Evaluate, or choose the Loss study above."
     blocks.say("no_twins", [f"No network here has both FP32 and a lower precision. {advice}"])
     st.stop()
 
 download_controls(selection, "summary")
-blocks.say("starter", caveats.starter_caveats(results), "warning")
+blocks.show("losses_title", "heading", "Every loss in this run")
 summary = summarise(results, selection.baseline)
 blocks.show("losses", "table", loss_grid(results, summary, metric, selection.link), "summary")
 

@@ -105,7 +105,7 @@ class Advice:
         lines, order = [], list(KINDS)
         if not chosen.change.low >= -self.max_loss_db:
             triplets = count_of(chosen.change.count, self.results.noun)
-            lines.append(f"{triplets} are too few to rule out a loss above the limit. Score more.")
+            lines.append(f"With {triplets}, a loss above the limit cannot be ruled out.")
         earlier = [kind for kind in self.unscored if order.index(kind) < order.index(chosen.kind)]
         if names := [KINDS[kind] if kind != MIXED else "a mixed precision" for kind in earlier]:
             lines.append(f"Not scored, and ahead of it in the rule's order: {', '.join(names)}.")
@@ -115,6 +115,11 @@ class Advice:
             lines.append(
                 "That loss was measured on this machine. An NPU rounds differently, and a flow "
                 f"network may lose more there. To find out, use {option('device', device.name)}."
+            )
+        elif self.results.runs[chosen.candidate.run].request.framing:
+            lines.append(
+                "That loss was measured on cropped or shrunken frames. On an NPU, a flow network "
+                "may lose more in wider ones, because it rounds their sampling coordinates."
             )
         if chosen.median_ms is None:
             lines.append("It has not been timed on such a phone, so it may not be fast enough.")

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from anvil.devices import CPU, describe_device, device_name
+from anvil.devices import CPU, describe_device
+from anvil.devices.base import Device
 from anvil.errors import AnvilError
 from evaluation.candidates.assignment import AUTO
 from evaluation.candidates.resolve import weights_for
@@ -24,9 +25,7 @@ def lacking(workspace: Workspace, advice: Advice) -> list[str]:
     """The precisions that the run's devices could add. A mixed one has to have been found."""
     if advice.network.is_unpacked:
         return []
-    request = advice.results.runs[advice.network.run].request
-    names = map(device_name, request.devices)
-    devices = [CPU if name == AUTO else describe_device(name, request.soc) for name in names]
+    devices = _devices(advice).values()
     wanted = [found_mix(workspace, advice) if k == MIXED else k for k in advice.unscored]
     return [p for p in wanted if p and not any(device.precision_refusal(p) for device in devices)]
 
@@ -45,11 +44,21 @@ def found_mix(workspace: Workspace, advice: Advice) -> str | None:
 
 def completed_request(advice: Advice, precisions: list[str]) -> Request:
     """The network's run with these precisions added. Its stored scores will be reused."""
-    request = _narrowed(advice)
+    request, devices = _narrowed(advice), _devices(advice)
     own = [one.precision for one in advice.options if one.precision]
     # On an NPU alone, FP32 is refused by name, and is added on this machine anyway.
-    exact = ["fp32"] if "fp32" in request.precisions else []
-    return replace(request, precisions=list(dict.fromkeys([*exact, *own, *precisions])))
+    exact = ["fp32"] if any(device.is_local for device in devices.values()) else []
+    soc = request.soc if any(device.soc for device in devices.values()) else None
+    wanted = list(dict.fromkeys([*exact, *own, *precisions]))
+    return replace(request, precisions=wanted, devices=list(devices), soc=soc)
+
+
+def _devices(advice: Advice) -> dict[str, Device]:
+    """The run's devices by name, less the NPUs of another make than the phone's."""
+    request, wanted = advice.results.runs[advice.network.run].request, advice.target.file_format
+    found = {n: CPU if n == AUTO else describe_device(n, request.soc) for n in request.devices}
+    fitting = {name: d for name, d in found.items() if d.is_local or d.file_format == wanted}
+    return fitting or {CPU.name: CPU}
 
 
 def mixed_search(advice: Advice) -> StudyRecord:
@@ -69,10 +78,11 @@ def mixed_search(advice: Advice) -> StudyRecord:
 
 
 def _narrowed(advice: Advice) -> Request:
-    """The request of the network's run, for that network alone where its name tells which."""
+    """The request of the network's run, for that network alone."""
     network = advice.network
     request = advice.results.runs[network.run].request
     word = network.origin.weights if network.origin.graph else network.method
+    word = str(network.origin.module.reference) if network.origin.module else word
     methods = [word] if word and word in request.methods else request.methods
     weights = weights_for(methods, request.weights, request.methods)
     if policy := settled_policy([network]):  # asked again, `auto` might choose other weights

@@ -7,7 +7,7 @@ from evaluation.report.grid import Cell, Column, Grid, make_grid, numeric
 from evaluation.report.tables import Link, no_link
 from evaluation.rounding import beside
 
-_STYLES = {"recommended": "best", "within the limit": "good", "loses too much": "bad"}
+_STYLES = {"recommended": "good", "within the limit": "", "loses too much": "bad"}
 _TIME_HINT = "The median of the newest latency test on a real phone of the chosen kind."
 
 
