@@ -19,16 +19,23 @@ blocks.say("starter", caveats.starter_caveats(results), "warning")
 
 focus = show_sequence_list(selection)
 is_searched = len(focus.found.sequences) < len(results.sequences)
-download_controls(replace(selection, results=focus.found), "sequences", is_searched)
+if focus.is_grouped:
+    download_controls(selection, "groups")
+else:
+    download_controls(replace(selection, results=focus.found), "sequences", is_searched)
 if not (focus.found.sequences or focus.is_chosen):
     st.stop()
 one = results.of_sequence(focus.sequence)
 sequence = one.sequences[focus.sequence]
 
 among = one if focus.is_chosen else focus.found
+if focus.is_chosen and focus.group and focus.sequence in focus.found.sequences:
+    among = focus.found.of_sequence(focus.sequence)
 where = f"in all {len(among.sequences):,} {'matching ' if is_searched else ''}sequences"
 if len(among.sequences) == 1:
     where = f"in {sequence.name}"
+if focus.group:
+    where += f", {focus.group}"
 who = results.full_label(focus.candidate)
 if focus.baseline is not None:
     who += f", against {results.baseline_label(focus.baseline)}"

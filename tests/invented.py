@@ -43,7 +43,7 @@ def add_run(
     places = [(id, s.name, f) for id, s in workspace.sequences(run_id).items() for f in s.frames()]
     with workspace.database.transaction() as connection:
         connection.executemany(
-            "INSERT INTO triplets VALUES (NULL, ?, ?, ?, '', ?, 0.5)",
+            "INSERT INTO triplets VALUES (NULL, ?1, ?2, ?3, '', ?4, 0.5, ?4 / 2.0, ?4 / 900.0)",
             [
                 (id, frame, f"{dataset} {crop} {name} {frame}", (id * 7 + frame) % 45)
                 for id, name, frame in places

@@ -11,15 +11,19 @@ from anvil.errors import unknown_name
 from anvil.messages import as_flags
 from evaluation.analysis.comparisons import difference_from
 from evaluation.analysis.costs import cost_columns
+from evaluation.analysis.groups import by_group
 from evaluation.analysis.highlights import by_motion
 from evaluation.analysis.losses import changes_from_fp32, fp32_scores, shares_losing
 from evaluation.analysis.paired import Difference, worst5
+from evaluation.analysis.paper import paper_level
 from evaluation.analysis.results import FAILED, Results
 from evaluation.analysis.times import by_time, t_rules
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.records.inputs import INPUT_COLUMNS
 from evaluation.records.request import size_text
 
+PAPER = "paper"
+_CONTENT = ["texture", "occlusion"]
 _WHO = ["method", "weights", "precision", "device"]
 _COUNTS = ["triplets", "scored", "available", "partial"]
 _TIMES = ["time_ms", "prepare_ms"]
@@ -40,6 +44,7 @@ def frames_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
     own_flags = np.select([has_failed, is_exact], [FAILED, "exact"], "")
     table["flags"] = (triplets["flags"] + " " + pd.Series(own_flags, dtype=str)).str.strip()
     table["motion"], table["t"] = triplets["motion"], triplets["t"]
+    table[_CONTENT] = triplets[_CONTENT]
     table["t_rule"] = t_rules(results, table["t"].to_numpy(), columns)
     table["counted"] = (~triplets["unfair"] | results.include_flagged) & (table[FAILED] == 0)
 
@@ -49,7 +54,7 @@ def frames_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
     table["partial"] = is_partial[scored.index.get_indexer(pd.Index(table["dataset"])), columns]
     metrics = [metric.column for metric in results.metrics]
     details = ["soc", "crop", "flags", "arithmetic", "clipped", "motion", "counted", "partial"]
-    details += ["t", "t_rule", *_INPUTS, "resize"]
+    details += ["t", "t_rule", *_INPUTS, "resize", *_CONTENT]
     return table[
         ["run", "dataset", "sequence", "frame", *_WHO, *metrics, *_TIMES, *details, "candidate"]
     ]
@@ -74,6 +79,7 @@ def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
     about = pd.DataFrame(
         {"dataset": s.dataset, "sequence": s.name, "available": s.hidden_count}
         | {"width": s.width, "height": s.height, "notes": " ".join(s.notes)}
+        | {"tags": ", ".join(s.tags)}
         for s in results.sequences.values()
     )
     table = about.merge(_candidate_columns(results), how="cross")
@@ -92,8 +98,13 @@ def _sequence_rows(results: Results, baseline: int) -> pd.DataFrame:
     for name in _TIMES:
         table[name] = per_sequence(results, results.values[name], "median")
     table["motion"] = np.repeat(sequence_motion(results).to_numpy(), len(results.candidates))
+    for name in _CONTENT:
+        means = counted.triplets.groupby("sequence")[name].mean()
+        table[name] = (
+            means.reindex(list(results.sequences)).to_numpy().repeat(len(results.candidates))
+        )
     details = [*_TIMES, *_COUNTS, "motion", "width", "height", "soc", "crop", "arithmetic", "notes"]
-    details += [*_INPUTS, "resize", "dataset_partial"]
+    details += [*_INPUTS, "resize", "dataset_partial", *_CONTENT, "tags"]
     return table[["run", "dataset", "sequence", *_WHO, *scores, "baseline", *details, "candidate"]]
 
 
@@ -195,6 +206,7 @@ def _binned_rows(
     )
     table["partial"] = table["id"].map(_partial_candidates(results))
     details = ["baseline", "triplets", "arithmetic", "input", "partial", "crop", "resize"]
+    details += [name for name in ("sequences", "stopped_early") if name in table]
     scores = [metric.column + suffix for metric in results.metrics for suffix in ("", "_delta")]
     return table[["run", "dataset", *bins, *_WHO, *scores, *details, "candidate"]]
 
@@ -212,6 +224,8 @@ LEVELS: dict[str, Callable[[Results, int | None], pd.DataFrame]] = {
     "summary": partial(_each_dataset, summarise),
     "motion": partial(_each_dataset, partial(_binned_rows, by_motion)),
     "t": partial(_each_dataset, partial(_binned_rows, by_time)),
+    "groups": partial(_each_dataset, partial(_binned_rows, by_group)),
+    PAPER: paper_level,
 }
 
 

@@ -38,7 +38,8 @@ class Results:
     metrics: list[MetricDescription]
     sequences: dict[int, Sequence]
     triplets: pd.DataFrame
-    """By id, in playing order: `dataset`, `sequence`, `frame`, `t`, `flags`, `motion`, `unfair`."""
+    """By id, in playing order: `dataset`, `sequence`, `frame`, `t`, `flags`, `unfair`, and
+    `motion`, `texture` and `occlusion`, of which older runs lack the last two."""
     values: dict[str, pd.DataFrame]
     """Triplets by candidates, for each metric, measurement and `failed`; NaN if unmeasured."""
     originals: dict[Any, Sequence]
@@ -239,7 +240,7 @@ def load_results(workspace: Workspace, run_ids: Iterable[int]) -> Results:
         for name, matrix in zip(names, cube, strict=True)
     }
     readable = {id: sequence for own in originals.values() for id, sequence in own.items()}
-    labels = _labels(candidates)
+    labels = unique_labels(candidates)
     if len(runs) > 1:
         labels = {id: f"{label}{_RUN}{candidates[id].run}" for id, label in labels.items()}
     return Results(runs, candidates, labels, metrics, matched.sequences, shared, values, readable)
@@ -257,7 +258,7 @@ def _asked_metrics(
 
 def _triplet_table(workspace: Workspace, run_ids: Iterable[int]) -> pd.DataFrame:
     kinds = {"id": int, "sequence": int, "frame": int, "pixels": str, "flags": str}
-    kinds |= {"motion": float, "t": float}
+    kinds |= dict.fromkeys(("motion", "texture", "occlusion", "t"), float)
     rows = [row for run_id in run_ids for row in workspace.scores.triplet_rows(run_id)]
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
 
@@ -274,7 +275,7 @@ def _in_playing_order(table: pd.DataFrame, matched: Matched) -> pd.DataFrame:
     return ordered.drop(columns="pixels").set_index("id")
 
 
-def _labels(candidates: dict[int, Candidate]) -> dict[int, str]:
+def unique_labels(candidates: dict[int, Candidate]) -> dict[int, str]:
     """Return for each candidate the shortest name that is unique within its run."""
     labels: dict[int, str] = {}
     taken: Counter[tuple[int, str]] = Counter()

@@ -54,7 +54,7 @@ _CANDIDATE_HELP = (
 )
 _RUNS_HELP = "Several runs are shown side by side."
 _LEVEL_HELP = (
-    "frames, sequences, summary, motion, t. "
+    "frames, sequences, summary, motion, t, groups, paper. "
     "Of a blind test: votes, preferences, predictions or viewers."
 )
 _FORMAT_HELP = "csv, json, parquet, markdown, latex, or html for the whole report."

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from anvil.video.containers import open_video
 NOTES_SUFFIX = ".json"
 """A graph's layout and scales are written beside it, under its name with this added."""
 FIGURE_MARK = "A figure by anvil-eval"
+_SEAL = "A table of methods by anvil-eval, checksum "
+_MOST_SEALED_BYTES = 1 << 24
 _HEAD_BYTES = 1 << 14
 _TIMING_LOG = re.compile(rb"(?i)\b(total_ms|temperature_c|battery_percent)\b")
 """A timing log is a CSV file too, but it is never replaced: a phone's cannot be made again."""
@@ -39,6 +42,23 @@ class Kind:
 
 def notes_of(graph: Path) -> Path:
     return graph.with_name(graph.name + NOTES_SUFFIX)
+
+
+def sealed(comment: str, text: str) -> bytes:
+    """Put a checksum before the text, in a comment line that has `{}` for it.
+
+    A table that has been edited, or pasted at the top of a document, is then no longer ours.
+    """
+    data = text.encode()
+    return f"{comment.format(f'{_SEAL}{zlib.crc32(data):08x}')}\n".encode() + data
+
+
+def _is_table(start: bytes, comment: str, path: Path) -> bool:
+    if _starts_as(start, path):
+        return True
+    with path.open("rb") as file:
+        data = file.read(_MOST_SEALED_BYTES).replace(b"\r\n", b"\n")  # as git may check it out
+    return data == sealed(comment, data.partition(b"\n")[2].decode(errors="replace"))
 
 
 def _head(path: Path) -> bytes:
@@ -83,8 +103,11 @@ JSON = _kind(
     rb'\[\n\]|\[\n  \{\n(    "\w+":[^\n]*\n)*?    "(method|candidate|viewer)":',
 )
 # A document is no table, so `-o paper.tex` and `-o README.md` are refused.
-MARKDOWN = _kind("an exported Markdown table", rb"\| (\w+ \| )*method \|[^\n]+\n\| ---")
-LATEX = _kind("an exported LaTeX table", rb"\\begin\{tabular\}\{[lr]+\}\n\\hline\n")
+MARKDOWN_COMMENT, LATEX_COMMENT = "<!-- {} -->", "% {}"
+_MARKDOWN_START = rb"\| (\w+ \| )*method \|[^\n]+\n\| ---"
+_LATEX_START = rb"(\\expandafter\\providecommand[^\n]+\n)*\\begin\{tabular\}\{[lr]+\}\n\\hline\n"
+MARKDOWN = Kind("an exported Markdown table", partial(_is_table, _MARKDOWN_START, MARKDOWN_COMMENT))
+LATEX = Kind("an exported LaTeX table", partial(_is_table, _LATEX_START, LATEX_COMMENT))
 REPORT = _kind("an exported report", rb"\s*<!doctype html>.*<title>[^<]*anvil-eval")
 FIGURE = Kind("a figure that `figure` wrote", _is_figure, is_footage=True)
 PACK = _kind("a pack", rb"PK\x03\x04.{26}anvil-eval-pack\.json", ".anvilpack")

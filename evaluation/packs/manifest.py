@@ -39,6 +39,8 @@ class PackedTriplet:
     motion: float
     scores: dict[int, Score]
     """By the candidate's position in the plan."""
+    texture: float | None = None
+    occlusion: float | None = None
 
 
 @with_config(ConfigDict(strict=True, extra="forbid", allow_inf_nan=False))

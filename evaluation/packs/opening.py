@@ -198,7 +198,7 @@ def _insert(workspace: Workspace, manifest: Manifest, sha256: str) -> int:
         metrics = scores.describe(manifest.metrics)
         for triplet in manifest.triplets:
             place = sequences[triplet.sequence], triplet.frame, triplet.t
-            seen = Screening(triplet.flags, triplet.motion)
+            seen = Screening(triplet.flags, triplet.motion, triplet.texture, triplet.occlusion)
             row = scores.add_triplet(*place, triplet.pixels, seen)
             for position, score in triplet.scores.items():
                 scores.put(candidates[position].id, row.id, score, metrics)

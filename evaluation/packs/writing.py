@@ -88,7 +88,7 @@ def _contents(workspace: Workspace, run: RunRecord, limit: int | None) -> tuple[
         rows = by_sequence[sequence_id]
         starts = sorted({sequence.span_start(row[2]) for row in rows})
         with_frames = set(spread(starts, len(starts) if limit is None else limit))
-        for id, _, frame, pixels, flags, motion, t in rows:
+        for id, _, frame, pixels, flags, motion, *content, t in rows:
             found = (workspace.scores.score(candidate.id, id) for candidate in candidates)
             scores = {at: score for at, score in enumerate(found) if score}
             if (start := sequence.span_start(frame)) in with_frames:
@@ -98,7 +98,7 @@ def _contents(workspace: Workspace, run: RunRecord, limit: int | None) -> tuple[
                 named = {member(len(triplets), at): subject for at, subject in subjects.items()}
                 wanted[TripletRecord(id, sequence_id, frame, pixels)] = named
             seen = pixels, flags.split(), motion
-            triplets.append(PackedTriplet(position, frame, t, *seen, scores))
+            triplets.append(PackedTriplet(position, frame, t, *seen, scores, *content))
     plan = detached(Plan(run.request, run.setup, list(sequences.values()), candidates))
     facts = run.name, run.created, run.state, plan, run.progress, run.provenance
     return Manifest(*facts, workspace.scores.metrics_of(run.id), triplets), wanted

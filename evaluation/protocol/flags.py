@@ -8,6 +8,7 @@ import numpy as np
 from anvil.images import Image
 from anvil.motion.cuts import flow, small_grey, stands_out, unexplained
 from anvil.video.clip import ClipInfo
+from evaluation.protocol.content import occlusion, texture
 
 CUT, REPEAT, UNEVEN = "cut", "repeat", "uneven"
 COPY = "copy"
@@ -22,6 +23,9 @@ class Screening:
     flags: list[str]
     motion: float
     """Mean movement from the first frame to the last, in pixels, by DIS optical flow."""
+    texture: float | None = None
+    occlusion: float | None = None
+    """These two are None for a frame from an older pack."""
 
 
 def screen_span(frames: list[Image], info: ClipInfo, start: int) -> Screening:
@@ -31,8 +35,10 @@ def screen_span(frames: list[Image], info: ClipInfo, start: int) -> Screening:
         for i in range(1, len(frames) - 1)
     ]
     flags = [flag for flag in (CUT, REPEAT, UNEVEN) if any(flag in one.flags for one in seen)]
-    # Each of those covers two of the span's steps.
-    return Screening(flags, float(np.mean([one.motion for one in seen])) * (len(frames) - 1) / 2)
+    measured = np.array([(one.motion, one.texture, one.occlusion) for one in seen], float)
+    motion, detail, hidden = (float(np.mean(column)) for column in measured.T)
+    steps = len(frames) - 1  # each of those screenings covers two of them
+    return Screening(flags, motion * steps / 2, detail, min(hidden * steps / 2, 1))
 
 
 def screen(first: Image, middle: Image, last: Image, info: ClipInfo, frame: int) -> Screening:
@@ -50,7 +56,8 @@ def screen(first: Image, middle: Image, last: Image, info: ClipInfo, frame: int)
     is_repeat = barely_changes or np.array_equal(middle, first) or np.array_equal(middle, last)
 
     found = {CUT: is_cut, REPEAT: is_repeat, UNEVEN: _is_uneven(info, frame)}
-    return Screening([flag for flag, holds in found.items() if holds], motion)
+    flags = [flag for flag, holds in found.items() if holds]
+    return Screening(flags, motion, texture(middle), occlusion(small[1], small[::2], flows))
 
 
 def _is_uneven(info: ClipInfo, frame: int) -> bool:

@@ -13,7 +13,7 @@ _OTHER_COLUMNS = (
     "time_ms prepare_ms clipped counted partial baseline triplets scored available failed left_out "
     "exact error width height notes candidate score mean low high label input"
     " t_rule share_losing_1db share_losing_3db resize "
-    "dataset_partial parameters gflop gflop_size group grouping texture occlusion tags "
+    "dataset_partial parameters gflop gflop_size group grouping sequences texture occlusion tags "
     "t_rule settled stopped_early"
 )
 _MOST_DECIMALS = 10

@@ -11,6 +11,8 @@ from anvil.errors import AnvilError, unknown_name
 from anvil.messages import as_flags, option
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.costs import COST_COLUMNS
+from evaluation.analysis.levels import PAPER
+from evaluation.analysis.paper import Paper, paper_of
 from evaluation.analysis.results import Results
 from evaluation.frames.remake import Frames
 from evaluation.outputs import Output, kinds
@@ -20,13 +22,12 @@ from evaluation.preferences.tables import any_level
 from evaluation.records.inputs import CLEAN
 from evaluation.records.metric import MetricDescription
 from evaluation.report.choosing import Target
+from evaluation.report.escaping import latex_document, latex_text, markdown_text
+from evaluation.report.paper import paper_latex, paper_markdown
 from evaluation.workspace import Workspace
 
 _ONLY_IF_TRUE = "settled", "stopped_early"
 _BESIDE_THE_MEANS = "time_ms", "triplets", "available", "partial", "resize", *_ONLY_IF_TRUE
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-_LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Format:
     mime: str
     write: Callable[[pd.DataFrame, list[str]], bytes] | None
     """Encodes a table and its caveats. It is None for the report, which is more than a table."""
+    typeset: Callable[[Paper], bytes] | None = None
+    """Writes the level `paper` with its marks and footnotes."""
 
 
 def export(
@@ -48,6 +51,8 @@ def export(
     target: Target | None = None,
 ) -> bytes:
     """`metric` and `target` are what the report is about. A table holds every metric."""
+    if level == PAPER and (typeset := find_format(format).typeset):
+        return typeset(paper_of(results))
     table = any_level(workspace, level, results, baseline)
     if write := find_format(format).write:
         return write(table, list(map(str, caveats(results))))
@@ -87,29 +92,23 @@ def _json(table: pd.DataFrame, _notes: list[str]) -> bytes:
 
 
 def _markdown(table: pd.DataFrame, notes: list[str]) -> bytes:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*\[\]<>|!&~$#:@]|\b_|_\b)", r"\\\1", text)
-
     lines = []
     for part in _narrow_parts(table):
-        header, *rows = _cells(part, escape)
+        header, *rows = _cells(part, markdown_text)
         rule = ["---:" if numeric else "---" for numeric in _numeric(part)]
         lines += [*(f"| {' | '.join(row)} |" for row in (header, rule, *rows)), ""]
-    return "\n".join([*lines, *(f"- {escape(note)}" for note in notes), ""]).encode()
+    return "\n".join([*lines, *(f"- {markdown_text(note)}" for note in notes), ""]).encode()
 
 
 def _latex(table: pd.DataFrame, notes: list[str]) -> bytes:
-    def escape(text: str) -> str:
-        return text.translate(str.maketrans(_LATEX))
-
     lines = []
     for part in _narrow_parts(table):
-        header, *rows = (" & ".join(row) + r" \\" for row in _cells(part, escape))
+        header, *rows = (" & ".join(row) + r" \\" for row in _cells(part, latex_text))
         alignment = "".join("r" if numeric else "l" for numeric in _numeric(part))
         lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *rows]
         lines += [r"\hline", r"\end{tabular}\par\medskip"]
-    footnotes = (rf"{{\footnotesize {escape(note)}\par}}" for note in notes)
-    return "\n".join([*lines, *footnotes, ""]).encode()
+    footnotes = (rf"{{\footnotesize {latex_text(note)}\par}}" for note in notes)
+    return latex_document([*lines, *footnotes]).encode()
 
 
 def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
@@ -145,9 +144,7 @@ def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
     def text(value: object) -> str:
         if isinstance(value, float):
             return "" if pd.isna(value) else f"{value:z.4f}".removesuffix(".0000")
-        # TeX stops at a control character, and a page would hide it.
-        spaced = " ".join(str(value).split())
-        return escape(re.sub(r"[\x00-\x1f\x7f]", lambda sign: ascii(sign[0])[1:-1], spaced))
+        return escape(str(value))
 
     return [list(map(text, row)) for row in [tuple(table), *table.itertuples(index=False)]]
 
@@ -156,7 +153,7 @@ FORMATS = {
     "csv": Format(".csv", kinds.CSV, "text/csv", csv_bytes),
     "json": Format(".json", kinds.JSON, "application/json", _json),
     "parquet": Format(".parquet", kinds.PARQUET, "application/vnd.apache.parquet", _parquet),
-    "markdown": Format(".md", kinds.MARKDOWN, "text/markdown", _markdown),
-    "latex": Format(".tex", kinds.LATEX, "application/x-tex", _latex),
+    "markdown": Format(".md", kinds.MARKDOWN, "text/markdown", _markdown, paper_markdown),
+    "latex": Format(".tex", kinds.LATEX, "application/x-tex", _latex, paper_latex),
     "html": Format(".html", kinds.REPORT, "text/html", None),
 }

@@ -23,12 +23,13 @@ from evaluation.report import charts
 from evaluation.report.charts.parts import Chart
 from evaluation.report.choosing import Choice, Target, choose
 from evaluation.report.grid import Card, number
+from evaluation.report.heat import heat_grid
 from evaluation.report.leaders import leaders
 from evaluation.report.markup import ENVIRONMENT, data_uri
 from evaluation.report.methods import method_grid
 from evaluation.report.recommendation import recommend
 from evaluation.report.runs import provenance_grid, repeat_command
-from evaluation.report.tables import heat_grid, summary_grid
+from evaluation.report.tables import summary_grid
 from evaluation.wording import first_few
 
 _SEQUENCES, _WORST_FRAMES = 40, 3

@@ -8,7 +8,6 @@ import pandas as pd
 
 from anvil.images import Floats
 from evaluation.analysis.comparisons import fp32_twin
-from evaluation.analysis.levels import sequence_means, sequence_motion
 from evaluation.analysis.losses import THRESHOLDS_DB, fp32_scores
 from evaluation.analysis.published import comparable, figures
 from evaluation.analysis.results import Results
@@ -16,7 +15,7 @@ from evaluation.layout import catalogue
 from evaluation.metrics import METRICS
 from evaluation.metrics.psnr import PSNR
 from evaluation.records.metric import MetricDescription
-from evaluation.report.colours import heat, method_colour
+from evaluation.report.colours import method_colour
 from evaluation.report.grid import Cell, Column, Grid, make_grid, number, numeric
 from evaluation.rounding import decimals_for, share_text
 from evaluation.wording import count_of
@@ -172,60 +171,6 @@ def loss_grid(
             texts = (number(100 * row[name], 2 if name == "clipped" else 0) for name in shares)
             in_psnr = link("sequences", metric=PSNR.column, **against)  # the thresholds are in dB
             rows.append(cells + [Cell(text and f"{text}%", link=in_psnr) for text in texts])
-    return Grid(columns, rows)
-
-
-def heat_grid(
-    results: Results,
-    metric: MetricDescription,
-    sequence_ids: list[int],
-    baseline: int | None = None,
-    link: Link = no_link,
-) -> Grid:
-    """Tabulate these sequences against all candidates. The colours span the whole dataset."""
-    means, motion = sequence_means(results, metric.column, baseline), sequence_motion(results)
-    gains = means.to_numpy() * metric.sign
-    known = gains[~np.isnan(gains)]
-    # Percentiles, so that one still sequence at 100 dB does not bleach all the others.
-    low, high = np.percentile(known, [2, 98]) if len(known) else (0, 1)
-    if baseline is not None:
-        low, high = 0, max(abs(low), abs(high))
-    counts = results.is_scored.any(axis=1).groupby(results.triplets["sequence"]).sum()
-
-    motion_hint = "Mean movement between the two inputs, by DIS optical flow."
-    framings = dict.fromkeys(
-        results.runs[c.run].request.framing for c in results.candidates.values()
-    )
-    columns = [
-        Column("Sequence", "; ".join(filter(None, framings))),
-        Column("Motion", "px", motion_hint, numeric=True),
-    ]
-    for id, candidate in results.candidates.items():
-        method, _, rest = results.labels[id].partition(" ")
-        rest = "\n".join(filter(None, [rest, candidate.qualifier]))
-        address, swatch = link("sequences", candidate=id), method_colour(candidate.method)
-        columns.append(Column(method, rest, results.full_label(id), True, address, swatch))
-    rows, kinds = [], np.array([candidate.input for candidate in results.candidates.values()])
-    for sequence_id in sequence_ids:
-        sequence, scores = results.sequences[sequence_id], np.asarray(means.loc[sequence_id])
-        own = results.counted.triplets["sequence"] == sequence_id
-        values = results.counted.values[metric.column][own]
-        is_level = {k: not _is_uneven(values.loc[:, kinds == k]).any() for k in results.inputs}
-        count = f"{counts.get(sequence_id, 0):,} / {sequence.hidden_count:,}"
-        cells = [
-            Cell(sequence.name, count, link("sequences", sequence=sequence_id), sequence.name),
-            Cell(number(motion[sequence_id], 1), style="quiet"),
-        ]
-        for id, kind, value in zip(results.candidates, kinds, scores.tolist(), strict=True):
-            strength = (value * metric.sign - low) / max(high - low, 1e-9)
-            text = number(value, metric.decimals, signed=baseline is not None)
-            address = link("sequences", sequence=sequence_id, candidate=id) if text else ""
-            fill = heat(strength if baseline else max(strength, 0), bool(baseline)) if text else ""
-            style = (
-                "best" if is_level[kind] and _is_best(value, scores[kinds == kind], metric) else ""
-            )
-            cells.append(Cell(text, link=address, background=fill, style=style))
-        rows.append(cells)
     return Grid(columns, rows)
 
 

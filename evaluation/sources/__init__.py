@@ -20,6 +20,7 @@ from evaluation.sources.folders import frame_runs, is_video_name, list_files, sc
 from evaluation.sources.framing import framed
 from evaluation.sources.lists import lists_images
 from evaluation.sources.sequence import Found, Sequence, describe
+from evaluation.sources.tags import with_tags
 from evaluation.wording import first_few
 
 OWN_FILES = "footage"
@@ -97,7 +98,8 @@ def _find_path(path: Path, yuv_size: tuple[int, int] | None, reader: benchmarks.
     dataset = f"./{name}" if name.lower() in CATALOGUES else name
     if path.is_dir() or path.suffix.lower() == ".zip":
         tree = Tree(path, list_files(path))
-        return _published(tree, reader) or _ordinary(tree, dataset, yuv_size, reader)
+        found = _published(tree, reader) or _ordinary(tree, dataset, yuv_size, reader)
+        return with_tags(found, path)
     if path.suffix.lower() in SUFFIXES:
         raise AnvilError(f"{path}: one image is no sequence. Name the folder of frames.")
     if vimeo.find_list([path.name]):

@@ -71,7 +71,12 @@ def find_catalogued(source: str) -> Found:
     if CATALOGUES[dataset] == _NETFLIX:
         return _netflix(dataset, clips)
     read = {"sample": _sample, "synthetic": _synthetic, "xiph": _xiph}[CATALOGUES[dataset]]
-    return Found([replace(read(name, clip), scene=clip["note"]) for name, clip in clips.items()])
+    return Found(
+        [
+            replace(read(name, clip), scene=clip["note"], tags=tuple(clip.get("tags", ())))
+            for name, clip in clips.items()
+        ]
+    )
 
 
 def is_on_a_server(source: str) -> bool:

@@ -43,6 +43,7 @@ class Sequence:
     """The frames that bring a new subtitle."""
     imports: dict[str, Imported] = field(default_factory=dict, repr=False)
     """Its part of each imported result for a whole dataset, by the candidate's name."""
+    tags: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", as_text(self.name))

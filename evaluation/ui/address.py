@@ -18,7 +18,7 @@ CARRIED = (
 """The parameters that mean the same on every page."""
 NONE = "none"
 """Stands for a list that the user has emptied, where no parameter would mean the default."""
-_DEPENDENT = {"study": "result"}
+_DEPENDENT = {"study": "result", "by": "group"}
 """The second means nothing once the first has changed."""
 
 

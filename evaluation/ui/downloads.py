@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 
 from anvil.devices import describe_device
-from evaluation.analysis.levels import LEVELS
+from evaluation.analysis.levels import LEVELS, PAPER
 from evaluation.candidates.export import deploy
 from evaluation.report.export import FORMATS, export
 from evaluation.ui import blocks, services
@@ -29,7 +29,8 @@ def download_controls(selection: Selection, level: str, is_searched: bool = Fals
         _button("Download CSV", selection, level, "csv", type="primary")
         with st.popover("Export", key="export_menu"):
             st.caption(
-                f"Exports follow the dataset, the filter{search} and the baseline chosen here."
+                f"Exports follow the dataset, the filter{search} and the baseline chosen here. "
+                "The level paper has all the datasets."
             )
             chosen = st.segmented_control("Level", list(LEVELS), default="summary", required=True)
             with st.container(horizontal=True):
@@ -59,6 +60,8 @@ def _deployable(selection: Selection) -> None:
 
 def _button(title: str, selection: Selection, level: str, name: str, **looks: str) -> None:
     workspace, results, file_format = services.workspace(), selection.results, FORMATS[name]
+    if level == PAPER and file_format.write:
+        results = selection.all_datasets
     stem = "-".join(["run", *map(str, results.runs), level if file_format.write else "report"])
     about = selection.baseline, selection.metric, selection.target or carried_target(results)
     make = partial(export, workspace, results, level, name, *about)

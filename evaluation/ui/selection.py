@@ -27,6 +27,8 @@ class Selection:
     controls: "st.delta_generator.DeltaGenerator"
     """The row itself, for a page to add its own."""
     unfiltered: Results
+    all_datasets: Results
+    """With the filters applied."""
     target: Target | None = None
     """What a report recommends for, on the page that has those fields."""
 
@@ -118,7 +120,7 @@ def select_results(with_baseline: bool = True, live: bool = True) -> Selection:
     if not has_scores:
         blocks.say("empty", [_why_empty(results)])
         st.stop()
-    return Selection(results, metrics[column], baseline, controls, whole)
+    return Selection(results, metrics[column], baseline, controls, whole, _filtered(everything))
 
 
 def text_width(text: str) -> int:

@@ -37,6 +37,8 @@ CREATE TABLE triplets (
     flags TEXT NOT NULL,  -- separated by spaces
     motion REAL NOT NULL,
     t REAL NOT NULL DEFAULT 0.5,
+    texture REAL,  -- this and the next are NULL in runs from before format 3
+    occlusion REAL,
     UNIQUE (sequence, frame)
 );
 CREATE TABLE scores (

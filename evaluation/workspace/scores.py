@@ -71,13 +71,16 @@ class ScoreStore:
     def add_triplet(
         self, sequence: int, frame: int, t: float, pixels: str, seen: Screening
     ) -> TripletRecord:
-        sql = "INSERT INTO triplets VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id"
+        sql = "INSERT INTO triplets VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id"
         values = sequence, frame, pixels, " ".join(seen.flags), seen.motion, t
-        return TripletRecord(self._database.query(sql, *values)[0][0], sequence, frame, pixels)
+        content = seen.texture, seen.occlusion
+        ((id,),) = self._database.query(sql, *values, *content)
+        return TripletRecord(id, sequence, frame, pixels)
 
     def triplet_rows(self, run_id: int) -> list[Any]:
-        """Each triplet of a run: id, sequence, frame, pixels, flags, motion and t."""
-        sql = "SELECT * FROM triplets WHERE sequence IN (SELECT id FROM sequences WHERE run = ?)"
+        """A run's triplets: id, sequence, frame, pixels, flags, motion, texture, occlusion, t."""
+        sql = """SELECT id, sequence, frame, pixels, flags, motion, texture, occlusion, t
+                 FROM triplets WHERE sequence IN (SELECT id FROM sequences WHERE run = ?)"""
         return self._database.query(sql, run_id)
 
     def finished(self, sequence: int, metrics: list[int], count: int) -> set[tuple[int, int]]:

@@ -1,9 +1,11 @@
-"""From format 2 to 3, which adds the tables of blind tests. No stored record changes."""
+"""From format 2 to 3, which adds blind tests, texture and occlusion. No stored record changes."""
 
 import sqlite3
 from pathlib import Path
 
 _TABLES = """
+ALTER TABLE triplets ADD COLUMN texture REAL;
+ALTER TABLE triplets ADD COLUMN occlusion REAL;
 CREATE TABLE sittings (
     token TEXT PRIMARY KEY,
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,

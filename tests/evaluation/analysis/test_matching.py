@@ -18,7 +18,8 @@ from evaluation.analysis.results import load_results
 from evaluation.metrics.psnr import PSNR
 from evaluation.report import charts
 from evaluation.report.export import export
-from evaluation.report.tables import heat_grid, loss_grid, no_link, summary_grid
+from evaluation.report.heat import heat_grid
+from evaluation.report.tables import loss_grid, no_link, summary_grid
 from tests.helpers import pan, write_video
 from tests.invented import add_run, network
 

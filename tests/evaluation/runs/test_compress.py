@@ -27,7 +27,8 @@ from evaluation.candidates.inputs import CompressedInputs, Inputs, StreamInputs
 from evaluation.frames.remake import Frames
 from evaluation.metrics.psnr import PSNR
 from evaluation.report import charts
-from evaluation.report.tables import heat_grid, summary_grid
+from evaluation.report.heat import heat_grid
+from evaluation.report.tables import summary_grid
 from evaluation.runs.runner import execute
 from evaluation.sources import find_sources
 from evaluation.workspace.space import clear_cache

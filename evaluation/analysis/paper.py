@@ -1,0 +1,227 @@
+"""A paper's table: a row for each method, and a group of columns for each dataset."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from anvil.weights import STARTER
+from evaluation.analysis.caveats import method_caveats
+from evaluation.analysis.costs import cost_columns, gflop_of
+from evaluation.analysis.results import FAILED, Results, unique_labels
+from evaluation.analysis.user_caveats import mixed_code_caveats
+from evaluation.candidates.lineage.caveats import training_caveats
+from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
+from evaluation.records.candidate import Candidate
+from evaluation.records.metric import MetricDescription
+from evaluation.records.request import size_text
+from evaluation.sources.sequence import usual_shapes
+from evaluation.wording import count_of, first_few
+
+_STARTER = "Starter weights: a briefly trained checkpoint, not the published method."
+_EARLY = "Stopped before the others. Its mean is adjusted for the frames that it lacks."
+_UNEVEN = "Methods were scored on different frames; where so, none is marked as the best."
+
+
+@dataclass
+class Entry:
+    """One method on one dataset."""
+
+    candidate: Candidate
+    means: dict[str, float]
+    is_early: bool
+    notes: list[str]
+    """About the method."""
+    extent: list[str]
+    """About the frames that its means rest on."""
+    places: dict[str, int] = field(default_factory=dict)
+    """By metric, 1 for the best and 2 for the second. Means that print alike share a place."""
+
+
+@dataclass
+class Row:
+    candidate: Candidate
+    entries: dict[str, Entry] = field(default_factory=dict)
+    label: str = ""
+    title: str = ""
+    """The label, without a precision if all are FP32."""
+    parameters: float = np.nan
+    gflop: float = np.nan
+
+
+@dataclass
+class Paper:
+    rows: list[Row]
+    columns: dict[str, list[MetricDescription]]
+    """The metrics of each dataset."""
+    notes: dict[str, list[str]]
+    """What holds for every method on a dataset."""
+    gflop_size: str = ""
+    gflop_factor: int = 2
+
+
+def paper_of(results: Results) -> Paper:
+    """A candidate that several runs scored on different datasets gets one row."""
+    paper, homes = Paper([], {}, {}), dict[int, Row]()
+    parts = [part for part in map(results.of_dataset, results.datasets) if part.candidates]
+    for part in parts:
+        dataset, parameters = part.datasets[0], cost_columns(part)["parameters"]
+        has_values = [m for m in part.metrics if part.values[m.column].notna().any(axis=None)]
+        paper.columns[dataset] = has_values or part.metrics
+        entries = _entries(part)
+        paper.notes[dataset] = _dataset_notes(part) + _place(part, entries)
+        for id, entry in entries.items():
+            row = homes[id] = homes.get(id) or _row_for(paper, results, entry.candidate)
+            row.entries[dataset] = entry
+            row.parameters = float(np.fmax(row.parameters, parameters[id]))
+    paper.rows.sort(key=lambda row: (results.inputs.index(row.candidate.input), row.candidate.id))
+    _label(paper.rows)
+    _add_gflop(paper, results)
+    return paper
+
+
+def _row_for(paper: Paper, results: Results, candidate: Candidate) -> Row:
+    def identity(one: Candidate) -> object:
+        calibration = "calibration" in one.details and results.runs[one.run].request.calibrate
+        return one.maker, one.input, calibration or None, one.details.get("command")
+
+    def datasets(row: Row) -> set[str]:
+        runs = {entry.candidate.run for entry in row.entries.values()}
+        return {name for run in runs for name in results.runs[run].setup.available}
+
+    own = results.runs[candidate.run].setup.available
+    for row in paper.rows:
+        if identity(row.candidate) == identity(candidate) and datasets(row).isdisjoint(own):
+            return row
+    paper.rows.append(Row(candidate))
+    return paper.rows[-1]
+
+
+def _label(rows: list[Row]) -> None:
+    """Name the rows as a run's candidates are named, with their runs only where those differ."""
+    labels = unique_labels({at: replace(row.candidate, run=0) for at, row in enumerate(rows)})
+    is_all_fp32 = all(r.candidate.precision == "fp32" for r in rows if r.candidate.has_network)
+    twins = Counter((row.candidate.maker, row.candidate.input) for row in rows)
+    runs = Counter((r.candidate.maker, r.candidate.input, r.candidate.run) for r in rows)
+    for row, label in zip(rows, labels.values(), strict=True):
+        one = row.candidate
+        rest = label.removeprefix(one.method)
+        if twins[one.maker, one.input] > 1 == runs[one.maker, one.input, one.run]:
+            rest = f"{rest.partition(' #')[0]} (run {one.run})"
+        row.label = one.method + rest
+        row.title = one.method + rest.removeprefix(" fp32") if is_all_fp32 else row.label
+
+
+def _add_gflop(paper: Paper, results: Results) -> None:
+    """One frame size serves the whole table: the first at which the most methods are counted."""
+    shapes, most = usual_shapes(results.sequences.values()), 0
+    for size, factor in dict.fromkeys(shapes.values()):
+        figures = []
+        for row in paper.rows:
+            # Whether a candidate has to halve is recorded only by a run that needs other times.
+            own = [e for name, e in row.entries.items() if factor == 2 or shapes[name][1] > 2]
+            known = (gflop_of(entry.candidate, size, factor) for entry in own)
+            figures.append(next((gflop for gflop in known if gflop > 0), np.nan))
+        if (count := int(np.isfinite(figures).sum())) > most:
+            most, paper.gflop_size, paper.gflop_factor = count, size_text(size), factor
+            for row, gflop in zip(paper.rows, figures, strict=True):
+                row.gflop = gflop
+
+
+def _entries(part: Results) -> dict[int, Entry]:
+    means = {metric.column: part.means(metric.column) for metric in part.metrics}
+    early, entries = part.stopped_early(), {}
+    for id, candidate in part.candidates.items():
+        own = part.with_candidates([id])
+        notes = [_STARTER] if candidate.weights == STARTER else []
+        notes += map(str, training_caveats([candidate]) + method_caveats(own))
+        extent = _extent_notes(own, candidate) + ([_EARLY] if id in early else [])
+        values = {column: float(found[id]) for column, found in means.items()}
+        entries[id] = Entry(candidate, values, id in early, notes, extent)
+    return entries
+
+
+def _extent_notes(own: Results, candidate: Candidate) -> list[str]:
+    """What of the dataset its means are about."""
+    run, states, notes = own.runs[candidate.run], own.values[FAILED][candidate.id], []
+    if run.request.framing:
+        sizes = sorted({sequence.size(None) for sequence in own.sequences.values()})
+        notes.append(f"Frames were {run.request.framing}.")
+        if sizes != [run.request.crop or run.request.resize]:
+            notes[-1] += f" They were scored at {first_few(list(map(size_text, sizes)))}."
+    if run.request.overlays:
+        notes.append(f"Burnt into the footage: {', '.join(run.request.overlays)}.")
+    if (scored := int((states == 0).sum())) < (available := own.available(candidate)):
+        why = "An estimate, from a run that stopped once its ranking was settled"
+        notes.append(
+            f"{why if run.has_settled else 'Partial'}: {scored:,} of "
+            f"{count_of(available, own.noun)} were scored."
+        )
+    if failed := int((states == 1).sum()):
+        notes.append(f"It failed on {count_of(failed, own.noun)}, which its means leave out.")
+    if exact := int((own.counted.values[PSNR.column][candidate.id] == IDENTICAL_DB).sum()):
+        notes.append(f"Frames that equal the truth count as {IDENTICAL_DB:g} dB: {exact:,} here.")
+    return notes
+
+
+def _dataset_notes(part: Results) -> list[str]:
+    sequences = part.sequences.values()
+    notes = [f"Not the published set: {s.departure}." for s in sequences if s.departure]
+    if (factors := sorted({s.factor for s in sequences})) != [2]:
+        notes.append(f"Interpolated at factor {' and '.join(map(str, factors))}.")
+    if flagged := int(part.triplets["unfair"].sum()):
+        fate = "Including" if part.include_flagged else "Without"
+        kinds = "cuts, repeats, copies or uneven timing"
+        notes.append(f"{fate} {count_of(flagged, f'flagged {part.noun}')} ({kinds}).")
+    return list(dict.fromkeys(notes))
+
+
+def _place(part: Results, entries: dict[int, Entry]) -> list[str]:
+    """Give places among those with the same inputs and frames, and say why any are withheld."""
+    notes = []
+    for metric in part.metrics:
+        if mixed_code_caveats(part) and _is_users(part, metric):
+            continue  # each entry's notes say so
+        for rivals in part.by_input():
+            has_value = rivals.counted.values[metric.column].dropna(axis=1, how="all").notna()
+            if (has_value.any(axis=1) != has_value.all(axis=1)).any() and has_value.shape[1]:
+                notes = [_UNEVEN]
+                continue
+            own = [entries[int(id)] for id in has_value.columns]
+            shown = [round(e.means[metric.column], metric.decimals) * metric.sign for e in own]
+            order = sorted(set(shown), reverse=True)
+            for entry, value in zip(own, shown, strict=True):
+                # A place needs a rival to be ahead of, or level with.
+                if (place := order.index(value) + 1) < min(len(own), 3):
+                    entry.places[metric.column] = place
+    return notes
+
+
+def _is_users(results: Results, metric: MetricDescription) -> bool:
+    own = (user for run in results.runs.values() for user in run.setup.user_metrics)
+    return any(user.description.column == metric.column for user in own)
+
+
+def paper_level(results: Results, baseline: int | None = None) -> pd.DataFrame:
+    """The same table with its numbers in full, and each row's footnotes in `notes`."""
+    paper, rows = paper_of(results), []
+    for row in paper.rows:
+        cells: dict[str, object] = {"candidate": row.label}
+        names = "method", "weights", "precision", "device", "input"
+        cells |= {name: getattr(row.candidate, name) for name in names}
+        size = paper.gflop_size if row.gflop > 0 else ""
+        cells |= {"parameters": row.parameters, "gflop": row.gflop, "gflop_size": size}
+        where: dict[str, list[str]] = {}
+        for dataset, metrics in paper.columns.items():
+            entry = row.entries.get(dataset)
+            for column in (metric.column for metric in metrics):
+                cells[f"{column} ({dataset})"] = entry.means[column] if entry else np.nan
+            for note in entry.notes + paper.notes[dataset] + entry.extent if entry else ():
+                where.setdefault(note, []).append(dataset)
+        notes = [
+            note if len(datasets) == len(row.entries) else f"On {', '.join(datasets)}: {note}"
+            for note, datasets in where.items()
+        ]
+        rows.append(cells | {"notes": " ".join(notes)})
+    return pd.DataFrame(rows)
