@@ -129,10 +129,14 @@ def remove_upload(workspace: Workspace, which: str) -> Upload:
     return upload
 
 
+def is_removed(workspace: Workspace, path: Path) -> bool:
+    return path.is_relative_to(workspace.folder / "uploads") and not path.exists()
+
+
 def check_not_removed(workspace: Workspace, job: Job) -> None:
     """Before a job is resumed or repeated."""
     for path in map(Path, job.input_paths):
-        if path.is_relative_to(workspace.folder / "uploads") and not path.exists():
+        if is_removed(workspace, path):
             raise AnvilError(
                 f"{job.label} cannot go on, because its upload ({path.name}) was removed. Upload "
                 f"that again and start a new {job.noun}. Scores so far will be reused."

@@ -27,8 +27,11 @@ from evaluation.wording import duration
 from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
 
-_FARTHEST = 16
-"""A frame with more than so many times the pixels, or so many times fewer, is too unlike."""
+_FARTHEST = 20
+"""A frame with more than so many times the pixels, or so many times fewer, is too unlike.
+
+The sample, which every workspace of the app begins with, thus still speaks for 1080p.
+"""
 _RUNS_SEARCHED = 20
 """For scores that will be reused."""
 
@@ -65,6 +68,10 @@ class _UnmeasuredError(Exception):
     """This machine has done nothing like some part of the work."""
 
 
+def span_count(sequence: Sequence, limit: int | None) -> int:
+    return min(sequence.available, limit or sequence.available)
+
+
 def expect(
     workspace: Workspace, request: Request, sequences: list[Sequence], candidates: list[Candidate]
 ) -> Expectation | None:
@@ -73,7 +80,7 @@ def expect(
     rates = _Rates(runs)
     if not rates.has(costs.OPENING):
         return None
-    spans = [min(s.available, request.limit or s.available) for s in sequences]
+    spans = [span_count(sequence, request.limit) for sequence in sequences]
     by_dataset: Counter[str] = Counter()
     for sequence, count in zip(sequences, spans, strict=True):
         by_dataset[sequence.dataset] += count

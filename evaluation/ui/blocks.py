@@ -33,6 +33,7 @@ FIELDS = {
     "precision": "Precisions",
     "slow": "Times as long",
     "soc": "SoC",
+    "until": "Stop once the ranking is settled",
     "yuv-size": "Size of raw .yuv",
 }
 """The labels of options, where they are more than the name. See Note [Options in messages]."""

@@ -1,177 +1,181 @@
 """Choosing methods and settings on the Evaluate page."""
 
+from collections.abc import Collection
 from concurrent.futures import Future, wait
 from dataclasses import replace
+from itertools import takewhile
+from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from anvil.devices import CPU, describe_device
+from anvil.devices import CPU, describe_device, device_name
 from anvil.devices.base import Device
 from anvil.errors import AnvilError
-from anvil.methods import DEFAULT_METHODS, NETWORKS, Method, all_methods, parse_method
+from anvil.methods import DEFAULT_METHODS, NETWORKS, Method, all_methods
 from anvil.models.networks import Network
 from anvil.quantisation.schemes import PRECISIONS
 from anvil.system.cancellation import in_background
 from anvil.system.usercode.references import METHOD_PLUGINS, METRIC_PLUGINS, installed_plugins
+from anvil.weights import AUTO as ANY_WEIGHTS
 from anvil.weights import can_be_had, has_starter
-from evaluation.candidates.assignment import QUICK_CROP, Assignment, has_npu
+from evaluation.candidates.assignment import AUTO
 from evaluation.candidates.kinds import compress_words
-from evaluation.candidates.resolve import is_built_in
 from evaluation.candidates.weights import WEIGHT_POLICIES
 from evaluation.metrics import default_choices, metric_choices
-from evaluation.records.request import Request, parse_request, size_text, split_list
+from evaluation.records.request import Request, parse_request, split_list, unquoted
 from evaluation.report.inventory import next_steps
+from evaluation.sources import absolute
 from evaluation.sources.factor import FACTORS
 from evaluation.sources.overlays import OVERLAYS
-from evaluation.sources.sequence import Sequence
 from evaluation.ui import blocks, forms, inventory, uploads
 from evaluation.ui.footage import chosen_benchmark, paths_in
 from evaluation.ui.forms import kept
 
-_DEFAULT_LIMIT = 10
+LOADED_LISTS = "loaded_lists"
+"""Methods, precisions and metrics that wait for the form to know which of them it offers."""
+NAMED_METRICS = "named_metrics"
+"""Those of a loaded run that named them, even if they are the defaults."""
 _HUB_SECONDS = 0.3
 _CODE_HINT = "One a line, as FILE.py:NAME or package.module:NAME. Code runs when you press Start."
 _SCHEMES_HINT = "More precisions, between commas: int8:rife-keep-3-17, w8a16:calm and the like."
 _WEIGHTS_HINT = "auto takes the official weights if all can be downloaded, else the starter ones."
+_Options = dict[str, Any]
+"""Keywords of `parse_request`."""
 
 
-def choose_request(sources: list[str]) -> Request:
-    ready = methods_with_weights(st.session_state.get("own_weights", ""))
-    device_name, device = _choose_device()
-    refusals = {m.name: device.network_refusal(m.network) if m.network else None for m in ready}
-    offered = [name for name, reason in refusals.items() if not reason]
-    # Each set of options is a widget of its own, so that no refused choice lingers.
-    key = "methods" if len(offered) == len(ready) else f"methods_{device_name}"
-    usual = [name for name in DEFAULT_METHODS if name in offered]
-    offered = list(dict.fromkeys([*offered, *installed_plugins(METHOD_PLUGINS)]))
-    methods = st.multiselect("Methods", offered, usual, select_all=False, wrap=True, **kept(key))
-    refusals |= {name: device.precision_refusal(name) for name in PRECISIONS}
-    possible = [name for name in PRECISIONS if not refusals[name]]
-    blocks.show("refusals", "notes", _why_not(refusals, device))
-    with st.container(horizontal=True):
-        usual = [name for name in ("fp32", "int8") if name in possible]
-        key = "_".join(["precisions", *possible])
-        precisions = st.pills(
-            "Precisions", possible, selection_mode="multi", default=usual, wrap=True, **kept(key)
+def choose_request(sources: list[str], under_footage: DeltaGenerator) -> Request:
+    """All but how much to score. The fields about the footage go into `under_footage`."""
+    lists, where = st.container(), st.container(horizontal=True, vertical_alignment="bottom")
+    with where:
+        name, device, soc = _choose_device()
+        policy = st.selectbox(
+            "Weights",
+            WEIGHT_POLICIES,
+            None,
+            placeholder=ANY_WEIGHTS,
+            help=_WEIGHTS_HINT,
+            width=150,
+            **kept("weights"),
         )
-        schemes = st.text_input(
-            "Schemes", placeholder="int8:minmax", help=_SCHEMES_HINT, width=130, **kept("schemes")
-        )
-        weights = st.selectbox(
-            "Weights", WEIGHT_POLICIES, help=_WEIGHTS_HINT, width=120, **kept("weights")
-        )
-        hint = "Evenly spread. 0 takes all. At a factor above 2, this counts spans."
-        limit = st.number_input(
-            "Triplets per sequence", 0, value=_DEFAULT_LIMIT, help=hint, **kept("limit")
-        )
-        hint = "Every Nth frame is an input. 5 scores the times that 24 to 60 fps needs."
-        least, most = FACTORS[0], FACTORS[-1]
-        factor = st.number_input(
-            "Factor", least, most, None, placeholder="2", help=hint, width=90, **kept("factor")
-        )
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        hint = "The inputs go through each codec, and the truth stays clean: h264, hevc or av1."
-        example = "none, h264:35, av1:45"
-        compress = st.text_input("Compress", placeholder=example, help=hint, **kept("compress"))
-        hint = "These are burnt into the footage, truth included."
-        overlays = st.pills(
-            "Overlays", OVERLAYS, selection_mode="multi", wrap=True, help=hint, **kept("overlays")
-        )
-    metrics = st.multiselect(
-        "Metrics",
-        dict.fromkeys([*metric_choices(), *installed_plugins(METRIC_PLUGINS)]),
-        default_choices(),
-        select_all=False,
-        wrap=True,
-        **kept("metrics"),
-    )
+        if steps := next_steps(inventory.listings()):
+            with st.popover(f"{len(steps)} devices unavailable", type="tertiary"):
+                blocks.show("not_ready", "notes", steps)
+    with lists:
+        methods, precisions = _choose_candidates(name, device)
+        metrics = _choose_metrics()
 
-    keys = "resize", "crop", "yuv_size", "calibrate", "own_weights", "own_networks", "own_metrics"
-    with forms.extras("Crop, calibration, resizing, and your own weights or network", *keys):
+    keys = "own_weights", "own_networks", "own_metrics"
+    with forms.extras("Your own weights, networks and metrics", *keys):
+        weights = _lines("Your weights", "own_weights", "rife=~/models/flownet.pkl")
+        hint = f"ONNX files, or torch modules and functions. {_CODE_HINT}"
+        methods += _lines("Your networks", "own_networks", forms.OWN_NETWORKS, hint)
+        hint = f"Functions of the true and the made frame. {_CODE_HINT}"
+        metrics += _lines("Your metrics", "own_metrics", "~/metrics.py:edge_error", hint)
+    with forms.extras("Run a program as a method", "tools", "tools_folder"):
+        tools, folder = _choose_tools()
+    with forms.extras("Schemes, calibration and more devices", "schemes", "calibrate", "devices"):
         with st.container(horizontal=True):
-            hint = "Shrinks each frame by area, before the crop. It never enlarges."
-            resize = st.text_input("Resize", placeholder="960x540", help=hint, **kept("resize"))
-            hint = "To crop elsewhere, add the left and the top, as in 640x360+0+120."
-            crop = st.text_input(
-                "Crop to the centre", placeholder="640x360", help=hint, **kept("crop")
-            )
-            yuv_size = st.text_input(
-                "Size of raw .yuv", placeholder="1920x1080", **kept("yuv_size")
-            )
-        calibrate = st.text_input(
-            "Calibrate on",
-            placeholder="generated scenes, or name footage",
-            **kept("calibrate"),
-        )
-        own_weights = st.text_area(
-            "Your weights",
-            placeholder="rife=~/models/flownet.pkl",
-            height=68,
-            **kept("own_weights"),
-        )
-        graphs = st.text_area(
-            "Your networks",
-            placeholder=forms.OWN_NETWORKS,
-            help=f"ONNX files, or torch modules and functions. {_CODE_HINT}",
-            height=68,
-            **kept("own_networks"),
-        )
-        own_metrics = st.text_area(
-            "Your metrics",
-            placeholder="~/metrics.py:edge_error",
-            help=f"Functions of the true and the made frame. {_CODE_HINT}",
-            height=68,
-            **kept("own_metrics"),
-        )
-        metrics = [*metrics, *paths_in(own_metrics)]
-    with forms.extras("Run a program as a method", "tools"):
-        tools = _choose_tools()
-    keys_of_imports = "imports", "offset", uploads.field_key("result")
-    with forms.extras("Score another tool's result", *keys_of_imports):
-        imports, offset = _choose_imports()
+            precisions += split_list(_text("Schemes", "schemes", "int8:minmax", _SCHEMES_HINT))
+            hint = "Each network also runs on these. Put commas between them."
+            devices = [name, *split_list(_text("More devices", "devices", "htp-sim", hint))]
+        calibrate = _text("Calibrate on", "calibrate", "generated scenes, or name footage")
+    with under_footage:
+        framing = _choose_framing()
+        keys = "imports", "offset", uploads.field_key("result")
+        with forms.extras("Score another tool's result", *keys):
+            imports, offset = _choose_imports()
 
     if not metrics:
         raise AnvilError("Choose at least one metric.")
+    # Left as they were, the metrics are defaults: lacking LPIPS is then a notice, not a failure.
+    are_defaults = metrics == default_choices() != st.session_state.get(NAMED_METRICS)
+    has_an_npu = not all(_described(other).is_local for other in devices)
     request = parse_request(
         sources,
-        [*methods, *paths_in(graphs)],
-        precision=[*precisions, *split_list(schemes)],
-        device=device_name,
-        soc=device.soc if device.socs else None,
-        metrics=metrics,
-        weights=[weights, *paths_in(own_weights)],
-        calibrate=next(iter(paths_in(calibrate)), None),
-        limit=limit or None,
-        factor=factor,
-        compress=compress_words(split_list(compress)),
-        overlays=overlays,
+        methods,
+        precision=None if has_an_npu and not precisions else precisions,
+        device=devices,
+        soc=soc,
+        metrics=None if are_defaults else metrics,
+        weights=[policy, *weights] if policy else weights,
+        calibrate=unquoted(calibrate),
         benchmark=chosen_benchmark(),
-        resize=resize.strip(),
-        crop=crop.strip(),
-        yuv_size=yuv_size.strip(),
         tools=tools,
         imports=imports,
         offset=offset,
+        **framing,
     )
-    # Left as they were, the metrics are defaults: lacking LPIPS is then a notice, not a failure.
-    return replace(request, metrics=[]) if set(metrics) == set(default_choices()) else request
+    folder = str(absolute(folder)) if tools and folder else ""
+    return replace(request, compress=compress_words(request.compress), tools_folder=folder or None)
 
 
-def _choose_device() -> tuple[str, Device]:
-    """Its name, and what it can run. `auto` can run what the CPU can."""
-    listings = inventory.listings()
-    ready = {"auto": CPU} | {x.name: x.device for x in listings if not x.refusal}
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.selectbox("Device", ready, width=220, **kept("device"))
-        device = ready[name]
-        if device.socs:
-            usual = device.socs.index(device.soc)
-            soc = st.selectbox("SoC", device.socs, usual, width=130, **kept(f"soc_{name}"))
-            device = describe_device(name, soc)
-        if steps := next_steps(listings):
-            with st.popover(f"{len(steps)} unavailable"):
-                blocks.show("not_ready", "notes", steps)
-    return name, device
+def _text(label: str, key: str, example: str, hint: str | None = None) -> str:
+    return (st.text_input(label, placeholder=example, help=hint, **kept(key)) or "").strip()
+
+
+def _lines(label: str, key: str, example: str, hint: str | None = None) -> list[str]:
+    typed = st.text_area(label, placeholder=example, help=hint, height=68, **kept(key))
+    return paths_in(typed or "")
+
+
+def _choose_candidates(name: str, device: Device) -> tuple[list[str], list[str]]:
+    """The methods and the precisions, of those that the device can run."""
+    ready = methods_with_weights(st.session_state.get("own_weights", ""))
+    refusals = {m.name: device.network_refusal(m.network) if m.network else None for m in ready}
+    offered = [method for method, reason in refusals.items() if not reason]
+    # Each set of options is a widget of its own, so that no refused choice lingers.
+    key = "methods" if len(offered) == len(ready) else f"methods_{name}"
+    usual = [method for method in DEFAULT_METHODS if method in offered]
+    offered = list(dict.fromkeys([*offered, *installed_plugins(METHOD_PLUGINS)]))
+    _take_loaded("methods", key, offered, "own_networks", "\n")
+    methods = st.multiselect("Methods", offered, select_all=False, wrap=True, **kept(key, usual))
+
+    refusals |= {precision: device.precision_refusal(precision) for precision in PRECISIONS}
+    possible = [precision for precision in PRECISIONS if not refusals[precision]]
+    usual = [precision for precision in ("fp32", "int8") if precision in possible]
+    key = "_".join(["precisions", *possible])
+    _take_loaded("precisions", key, possible, "schemes", ", ")
+    precisions = st.pills(
+        "Precisions", possible, selection_mode="multi", wrap=True, **kept(key, usual)
+    )
+    if lines := _why_not(refusals, device):
+        blocks.show("refusals", "notes", lines)
+    return list(methods), list(precisions)
+
+
+def _choose_metrics() -> list[str]:
+    offered = list(dict.fromkeys([*metric_choices(), *installed_plugins(METRIC_PLUGINS)]))
+    _take_loaded("metrics", "metrics", offered, "own_metrics", "\n")
+    hint, field = "The first one ranks the candidates.", kept("metrics", default_choices())
+    return list(st.multiselect("Metrics", offered, select_all=False, wrap=True, help=hint, **field))
+
+
+def _take_loaded(name: str, key: str, offered: Collection[str], typed_key: str, gap: str) -> None:
+    """Their order matters, so from the first that is not offered, all go into the typed field."""
+    if (words := st.session_state.get(LOADED_LISTS, {}).pop(name, None)) is not None:
+        listed = list(takewhile(offered.__contains__, words))
+        st.session_state.update({key: listed, typed_key: gap.join(words[len(listed) :])})
+
+
+def _choose_device() -> tuple[str, Device, str | None]:
+    """Its name, what it can run, and the SoC if one is chosen for any of the devices."""
+    ready = {AUTO: CPU} | {x.name: x.device for x in inventory.listings() if not x.refusal}
+    # One that has gone stays chosen, so that Start says so and no other is taken in silence.
+    offered = dict.fromkeys([*ready, st.session_state.get("device", AUTO)])
+    name, soc = st.selectbox("Device", offered, width=170, **kept("device")), None
+    device = ready.get(name) or _described(name)
+    for other in [name, *map(device_name, split_list(st.session_state.get("devices")))]:
+        if other in ready and (socs := ready[other].socs):
+            usual, field = ready[other].soc, kept(f"soc_{other}")
+            soc = st.selectbox("SoC", socs, None, placeholder=usual, width=160, **field)
+            return name, describe_device(name, soc) if other == name else device, soc
+    return name, device, soc
+
+
+def _described(name: str) -> Device:
+    """`auto` can run what the CPU can."""
+    return CPU if device_name(name) == AUTO else describe_device(name)
 
 
 def _why_not(refusals: dict[str, str | None], device: Device) -> list[str]:
@@ -185,33 +189,39 @@ def _why_not(refusals: dict[str, str | None], device: Device) -> list[str]:
     )
 
 
-def offer_a_crop(request: Request, sequences: list[Sequence]) -> None:
-    """Before a slow run: how long it will take."""
-    if not has_npu(request):
-        return
-    assignment = Assignment(
-        request, [describe_device(name, request.soc) for name in request.devices]
-    )
-    for name in request.methods:
-        # A file's network is not read just for this: it counts as the slowest kind.
-        unread = Network(name, None, 1, "zeros", ("frame",))
-        if network := parse_method(name).network if is_built_in(name) else unread:
-            assignment.places(network)
-    if wait := assignment.wait(sequences):
-        blocks.say("wait", [wait], "warning")
-        if assignment.is_worth_cropping(sequences):
-            crop = size_text(QUICK_CROP)
-            st.button(f"Crop to {crop}", on_click=lambda: st.session_state.update(crop=crop))
+def _choose_framing() -> _Options:
+    keys = "resize", "crop", "factor", "compress", "overlays", "yuv_size"
+    with forms.extras("Resize, crop, factor and compression", *keys):
+        with st.container(horizontal=True):
+            hint = "Shrinks each frame by area, before the crop. It never enlarges."
+            resize = _text("Resize", "resize", "960x540", hint)
+            hint = "The centre. To crop elsewhere, add the left and the top, as in 640x360+0+120."
+            crop = _text("Crop", "crop", "640x360", hint)
+            hint = "Every Nth frame is an input. 5 scores the times that 24 to 60 fps needs."
+            least, most = FACTORS[0], FACTORS[-1]
+            factor = st.number_input(
+                "Factor", least, most, None, placeholder="2", help=hint, width=110, **kept("factor")
+            )
+        with st.container(horizontal=True):
+            hint = "The inputs go through each codec, and the truth stays clean: h264, hevc or av1."
+            compress = _text("Compress", "compress", "none, h264:35, av1:45", hint)
+            yuv_size = _text("Size of raw .yuv", "yuv_size", "1920x1080")
+        hint = "These are burnt into the footage, truth included."
+        overlays = st.pills(
+            "Overlays", OVERLAYS, selection_mode="multi", wrap=True, help=hint, **kept("overlays")
+        )
+    return dict(zip(keys, (resize, crop, factor, compress, overlays, yuv_size), strict=True))
 
 
-def _choose_tools() -> list[str]:
+def _choose_tools() -> tuple[list[str], str]:
     st.caption(
         "The command holds `{first}`, `{last}`, `{output}` and perhaps `{t}`; or `{inputs}` and "
         "`{outputs}`, two folders. It runs on this machine, without a shell, once you press Start."
     )
     example = "mine=rife-ncnn-vulkan -i {inputs} -o {outputs}"
     typed = st.text_area("Tools, as NAME=COMMAND", placeholder=example, height=68, **kept("tools"))
-    return [line.strip() for line in typed.splitlines() if line.strip()]
+    folder = _text("Run them in", "tools_folder", "the folder in which the app was started")
+    return [line.strip() for line in typed.splitlines() if line.strip()], unquoted(folder)
 
 
 def _choose_imports() -> tuple[list[str], int]:
@@ -220,18 +230,16 @@ def _choose_imports() -> tuple[list[str], int]:
         "Bring back the full-rate video or the made frames alone, and for a dataset a folder "
         "that mirrors its tree."
     )
-    typed = st.text_area(
-        "Results, as NAME=PATH", placeholder="flowframes=~/out.mp4", height=68, **kept("imports")
-    )
+    typed = _lines("Results, as NAME=PATH", "imports", "flowframes=~/out.mp4")
     with st.container(horizontal=True):
         name = st.text_input("Name of the upload", "uploaded", **kept("result_name"))
         offset = st.number_input(
-            "Offset", value=0, help="How many frames late the results are.", **kept("offset")
+            "Offset", step=1, help="How many frames late the results are.", **kept("offset", 0)
         )
     uploaded = uploads.choose("result", "Or upload one result")
     if uploaded and ("=" in name or not name.strip()):
         raise AnvilError("The upload needs a name, without an equals sign.")
-    return paths_in(typed) + [f"{name}={path}" for path in uploaded], offset
+    return typed + [f"{name}={path}" for path in uploaded], offset
 
 
 def methods_with_weights(own_weights: str) -> list[Method]:

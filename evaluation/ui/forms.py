@@ -21,11 +21,14 @@ _DIALOG = "dialog_is_open"
 _making_memory = Lock()
 
 
-def kept(key: str) -> dict[str, Any]:
+def kept(key: str, usual: object = None) -> dict[str, Any]:
     """The arguments for a field that keeps its value while other pages are shown.
 
     Not in the address, since a link must not make the app read a file or load a network.
+    Give `usual` in place of the field's own default if code sets the field, or Streamlit warns.
     """
+    if usual is not None:
+        st.session_state.setdefault(key, usual)
     return {"key": key, "persist_state": "session"}
 
 

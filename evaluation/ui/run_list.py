@@ -1,6 +1,7 @@
 """The workspace's runs, with what can be done about them and about the room that they take."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import streamlit as st
@@ -12,6 +13,7 @@ from evaluation.packs.manifest import SUFFIX
 from evaluation.packs.opening import open_pack, open_pack_file
 from evaluation.packs.writing import write_pack
 from evaluation.report.runs import (
+    candidates_text,
     deletion_lines,
     draw_everything,
     frames_text,
@@ -21,7 +23,7 @@ from evaluation.report.runs import (
 )
 from evaluation.report.votes import unpacked_text
 from evaluation.sources import absolute
-from evaluation.ui import blocks, forms, services, uploads
+from evaluation.ui import blocks, forms, loading, services, uploads
 from evaluation.ui.address import CARRIED, HOME, link
 from evaluation.ui.footage import paths_in
 from evaluation.ui.job_rows import show_job
@@ -74,11 +76,18 @@ def _sizes(folder: str, versions: tuple[tuple[int, int], ...]) -> dict[int, RunS
 def _row(run: RunRecord, size: RunSize | None) -> None:
     detail = f"{started(run)} · frames: {frames_text(size)}" if size else ""
     results = link(HOME, **dict.fromkeys(CARRIED) | {"run": run.id})
-    show_job(run, link=results, detail=detail, buttons=_buttons)
+    about = ""
+    with suppress(AnvilError):  # a damaged run must still have its Delete button
+        about = candidates_text(services.workspace().candidates(run.id))
+    resume = "Resume to score the rest" if run.has_settled else "Resume"
+    show_job(run, link=results, detail=detail, about=about, resume_label=resume, buttons=_buttons)
 
 
 def _buttons(run: RunRecord) -> None:
     is_read_only = services.workspace().database.is_read_only
+    hint = "Put its settings into the form. Nothing runs until you press Start."
+    load = partial(loading.load, run)
+    st.button("Load", f"Load_{run.id}", hint, load, type="tertiary", disabled=is_read_only)
     for label, dialog, is_off in (
         ("Name", _name, is_read_only),
         ("Pack", _pack, run.is_active),

@@ -43,17 +43,19 @@ def choose(field: str, label: str, several: bool = True) -> list[str]:
     with st.container(horizontal=True, vertical_alignment="center"):
         names = first_few([path.name for path in batch.files], 2)
         blocks.say(f"left_{field}", [f"Still chosen: {names}"])
-        st.button("Clear", f"clear_{field}", on_click=_clear, args=[field])
+        st.button("Clear", f"clear_{field}", on_click=empty, args=[field])
     return batch.sources
 
 
 def field_key(field: str) -> str:
-    return f"upload_field_{field}"
+    return f"upload_field_{field}_{st.session_state.get(f'emptied_{field}', 0)}"
 
 
-def _clear(field: str) -> None:
-    st.session_state["left_uploads"].discard(field)
+def empty(field: str) -> None:
+    """Code cannot set an uploader, so a new one takes its place."""
+    st.session_state[f"emptied_{field}"] = st.session_state.get(f"emptied_{field}", 0) + 1
     _offered().pop(field, None)
+    st.session_state.setdefault("left_uploads", set()).discard(field)
 
 
 def are_uploads(paths: Iterable[str]) -> bool:

@@ -232,8 +232,8 @@ def test_forms_keep_their_values_on_back_and_start_nothing(visit, workspace, cli
     expect(page.locator(".gallery")).to_contain_text("96×64")
     settle(page)
     choose(page, "Metrics", "vmaf")
-    page.get_by_text("Crop, calibration").click()
-    enter(page, "Crop to the centre", "720p")
+    page.get_by_text("Resize, crop, factor").click()
+    enter(page, "Crop", "720p")
     value("Triplets per sequence", "spinbutton").fill("2")
     page.keyboard.press("Enter")
     expect(page.get_by_text("2 triplets.")).to_be_visible()
@@ -273,7 +273,7 @@ def test_forms_keep_their_values_on_back_and_start_nothing(visit, workspace, cli
     expect(value("Method", "combobox")).to_have_value("blend")
     expect(value("Weights", "combobox")).to_have_value("rife=mine.pkl")
     page.go_back()
-    expect(value("Crop to the centre")).to_have_value("720p")  # and so its expander is open
+    expect(value("Crop")).to_have_value("720p")  # and so its expander is open
     expect(page.get_by_test_id("stMultiSelect").last).to_contain_text("vmaf")
     expect(page.get_by_text("Still chosen: pan.mkv")).to_be_visible()
     expect(page.get_by_text("2 triplets.")).to_be_visible()
@@ -288,7 +288,7 @@ def test_a_quoted_path_after_a_name_and_a_named_size_reach_the_run(visit, worksp
     page, before = visit("evaluate"), workspace.run().id
     choose_path(page, f"'{clip}'")
     clear(page, "Methods")
-    page.get_by_text("Crop, calibration").click()
+    page.get_by_text("Resize, crop, factor").click()
     enter(page, "Size of raw .yuv", "1080p")
     page.get_by_text("Score another tool's result").click()
     enter(page, "Results, as NAME=PATH", f'mine = "{result}"')
@@ -446,11 +446,11 @@ def test_a_benchmark_is_named_resized_and_cropped_in_the_form(served, visit, tmp
     settle(page)
     choose(page, "Benchmark", "x4k")
     expect(page.get_by_text("14 frames.")).to_be_visible()
-    page.get_by_text("Crop, calibration").click()
+    page.get_by_text("Resize, crop, factor").click()
     enter(page, "Resize", "24x18")
-    enter(page, "Crop to the centre", "12x12+13+0")
+    enter(page, "Crop", "12x12+13+0")
     expect(page.get_by_text("reaches outside fast/b, which is 24x18")).to_be_visible()
-    enter(page, "Crop to the centre", "12x12+12+0")
+    enter(page, "Crop", "12x12+12+0")
     expect(page.get_by_text("Shrunk from 32x24 to 24x18.")).to_be_visible()
     settle(page)
     button(page, "Start").click()
@@ -458,3 +458,21 @@ def test_a_benchmark_is_named_resized_and_cropped_in_the_form(served, visit, tmp
     workspace.jobs.cancel(run)
     assert run.request.framing == "resized to 24x18, cropped to 12x12+12+0"
     assert run.setup.available == {"x4k": 105}
+
+
+def test_a_loaded_run_is_started_again_as_it_was(served, visit, clip):
+    workspace = served[1]
+    options = {"metrics": "ssim,psnr", "until": "settled", "margin": 0.0025, "crop": "48x32+2+4"}
+    done = evaluate(clip, methods="repeat,blend", workspace=workspace.folder, **options)
+    page = visit("evaluate")
+    expect(button(page, "Start")).to_be_enabled()
+    settle(page)
+    page.locator(f".st-key-row_run_{done.id}").get_by_role("button", name="Load").click()
+    expect(page.get_by_text(f"The form has the settings of run {done.id}")).to_be_in_viewport()
+    expect(page.get_by_role("textbox", name="Crop", exact=True)).to_have_value("48x32+2+4")
+    expect(page.get_by_text("going by earlier runs on this machine")).to_be_visible()
+    settle(page)
+    button(page, "Start").click()
+    wait_until(lambda: workspace.run().id > done.id)
+    stop(workspace, workspace.run())
+    assert workspace.run().request == workspace.run(done.id).request

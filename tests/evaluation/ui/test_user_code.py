@@ -34,7 +34,7 @@ def test_typing_runs_nothing_and_a_click_does(visit, served, clip, tmp_path):  #
     for label in ("Methods", "Metrics"):
         clear(page, label)
         page.keyboard.press("Escape")
-    page.get_by_text("your own weights or network").click()
+    page.get_by_text("Your own weights, networks").click()
     enter(page, "Your networks", f"{code}:Mean")
     enter(page, "Your metrics", f"{code}:mae")
     settle(page)
