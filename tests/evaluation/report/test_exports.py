@@ -75,7 +75,8 @@ def test_a_summary_for_a_page_is_narrow_and_loses_no_statistic(results, workspac
     assert headers[0][:5] == ["method", "weights", "precision", "psnr", "ssim"]
     assert max(map(len, headers[:-1])) <= 10
     filled = LEVELS["summary"](results, None).replace("", None).dropna(axis=1, how="all")
-    assert {name for header in headers for name in header} == set(filled) - {"candidate"}
+    unremarkable = {"candidate", "input", "settled", "stopped_early"}  # clean, and false
+    assert {name for header in headers for name in header} == set(filled) - unremarkable
 
 
 def test_latex_escapes_names(results, workspace):
