@@ -183,7 +183,7 @@ def evaluate(
     device: Names = "auto",
     soc: str | None = None,
     metrics: Choices | None = None,
-    weights: Names = (),
+    weights: Names | Mapping[str, PathText] = (),
     calibrate: PathText | None = None,
     limit: int | None = None,
     until: str | None = None,
@@ -210,6 +210,8 @@ def evaluate(
         raise AnvilError("Give the candidates as a dictionary of names and paths.")
     if tools and not isinstance(tools, Mapping):
         raise AnvilError("Give the tools as a dictionary of names and commands.")
+    if isinstance(weights, Mapping):
+        weights = [f"{name}={path_text(path)}" for name, path in weights.items()]
     if methods is None:
         methods = request.default_methods(bool(tools))
     is_lent = not cluster  # the nodes of a cluster cannot reach this process's objects

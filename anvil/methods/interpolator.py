@@ -22,7 +22,14 @@ from anvil.methods.adaptive import Tile, cut_out, disagreeing_tiles, put_togethe
 from anvil.methods.made import BadFrameError, Made
 from anvil.methods.onnx_file import read_graph
 from anvil.methods.times import by_halving
-from anvil.methods.trial import check_shape, check_trial, trial_inputs
+from anvil.methods.trial import (
+    MOVING,
+    TRIAL_TIMES,
+    check_shape,
+    check_times,
+    check_trial,
+    trial_inputs,
+)
 from anvil.models.networks import INPUTS, TIME, UNFOLDED, Network
 from anvil.motion import MIDPOINT
 from anvil.motion.pair import Pair, Prepared, ms_since
@@ -90,6 +97,9 @@ class Interpolator:
         self._checked_sizes: set[tuple[int, int]] = set()
         self._opening, self._trying = Lock(), Lock()
         self._is_believed = method.network is None or method.network.builder is not None
+        self._knows_time = (
+            not (method.network and method.network.takes_time) or method.network.can_take_time
+        )
 
     @property
     def network(self) -> Network:
@@ -182,6 +192,8 @@ class Interpolator:
         """Run the network alone, and yield its outputs and milliseconds for each pair in order."""
         if batch and not self._is_believed:
             self._try(batch[0])
+        if not self._knows_time and any(staged.t != MIDPOINT for staged in batch):
+            self._try_times(batch[0])
         feeds = (feed for staged in batch for feed in staged.feeds)
         results = (
             result
@@ -207,12 +219,28 @@ class Interpolator:
                     check_trial(outputs["frame"], inputs)
                 self._is_believed = True
 
+    def _try_times(self, staged: Staged) -> None:
+        """At the midpoint, a wrong sense of time changes no score."""
+        with self._trying:
+            if not self._knows_time:
+                scene = trial_inputs(staged.shape, MOVING)
+                feeds = [scene | {TIME: np.full_like(staged.inputs[TIME], t)} for t in TRIAL_TIMES]
+                made = self.engine(staged.pair.size).run_batch(feeds)
+                early, late = (outputs["frame"] for outputs, _ in made)
+                with self._naming_the_file():
+                    check_times(early, late, *scene.values())
+                self._knows_time = True
+
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
         try:
             yield
         except AnvilError as error:
-            name = self.weights.path.name if self.weights else self.method.name
+            name = (
+                self.weights.path.name
+                if self.weights and not self.network.builder
+                else self.method.name
+            )
             raise AnvilError(f"{name}: {one_line(error)}") from error
 
     def finish(self, staged: Staged, padded: Tensors, time_ms: float) -> Made:

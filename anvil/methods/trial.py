@@ -26,9 +26,11 @@ _RECOGNISED = 0.3
 """A convention is believed when undoing it leaves under this share of the scene's variation."""
 _NEEDED = "It must be the middle frame as RGB from 0 to 1, like its inputs."
 _NEEDED_PICTURE = "It must be a picture with the channel order and the levels of its inputs."
+TRIAL_TIMES, MOVING = (0.125, 0.875), 0.3
+"""For `check_times`: when its frames are made, and by what phase its scene moves."""
 
 
-def trial_inputs(shape: tuple[int, ...]) -> Tensors:
+def trial_inputs(shape: tuple[int, ...], phase: float = 0.02) -> Tensors:
     """Smooth waves that differ in each channel and barely move, so that any method finds them."""
     y, x = np.ogrid[0 : 1 : shape[2] * 1j, 0 : 1 : shape[3] * 1j]
 
@@ -36,12 +38,12 @@ def trial_inputs(shape: tuple[int, ...]) -> Tensors:
         phases = 9 * x + 2 * y, 11 * y - 3 * x + 1, 7 * x + 8 * y + 2
         return (0.5 + 0.45 * np.sin(np.stack(phases) + time))[None].astype(np.float32)
 
-    return dict(zip(INPUTS, map(scene, (0, 0.02)), strict=True))
+    return dict(zip(INPUTS, map(scene, (0, phase)), strict=True))
 
 
-def trial_pair(size: tuple[int, int]) -> tuple[Image, Image]:
+def trial_pair(size: tuple[int, int], phase: float = 0.02) -> tuple[Image, Image]:
     """The same scene as two 8-bit frames of this width and height, for `check_picture`."""
-    inputs = trial_inputs((1, 3, size[1], size[0]))
+    inputs = trial_inputs((1, 3, size[1], size[0]), phase)
     return to_image(inputs["first"][0]), to_image(inputs["last"][0])
 
 
@@ -51,6 +53,21 @@ def check_picture(made: Image, first: Image) -> None:
     if made.max() == 1:
         raise AnvilError("its output holds only 0 and 1, as if it had not been scaled to 0..255.")
     check_trial(to_tensor(made), {"first": to_tensor(first)}, _NEEDED_PICTURE)
+
+
+def check_times(early: Floats, late: Floats, first: Floats, last: Floats) -> None:
+    """Refuse frames of `TRIAL_TIMES` that go the wrong way, or that are one and the same."""
+    motion = last.astype(float) - first
+    progress = ((late.astype(float) - early) * motion).sum() / np.square(motion).sum()
+    if progress < -0.25:
+        raise AnvilError(
+            "its time runs backwards. The first input is the earlier frame, which is at t = 0."
+        )
+    if np.array_equal(early, late) and not np.allclose(early, first):
+        raise AnvilError(
+            "its output does not depend on t. If it makes only the midpoint, let it take no t, and "
+            "other times are then reached by halving."
+        )
 
 
 def check_shape(found: tuple[int, ...], given: tuple[int, ...]) -> None:

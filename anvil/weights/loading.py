@@ -1,9 +1,13 @@
 """Reading a checkpoint into its network, strictly and without running any code from the file."""
 
+import argparse
 import pkgutil
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 
@@ -13,6 +17,16 @@ from anvil.models.networks import Network
 
 State = dict[str, torch.Tensor]
 _WRAPPER_KEYS = "model_state_dict", "state_dict", "model"
+_NUMPY_BUILDERS: Any = np.float64(0).__reduce__()[0], np.empty(0).__reduce__()[0]
+_PLAIN_VALUES: list[Any] = [
+    argparse.Namespace,
+    np.ndarray,
+    np.dtype,
+    *{type(np.dtype(code)) for code in "?bhilqBHILQefd"},
+    *_NUMPY_BUILDERS,
+    *((one, f"numpy.core.multiarray.{one.__name__}") for one in _NUMPY_BUILDERS),  # before NumPy 2
+]
+"""What training scripts save beside the weights: their options, and their best score."""
 
 
 def build_network(network: Network) -> Model:
@@ -56,8 +70,14 @@ def read_checkpoint(path: Path) -> object:
             if is_safetensors:
                 content: object = safetensors.torch.load(file.read())
             else:
-                content = torch.load(file, map_location="cpu", weights_only=True)
+                with torch.serialization.safe_globals(_PLAIN_VALUES):
+                    content = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # the unpickler raises whatever the bytes provoke
+        if named := re.search(r"GLOBAL (\S+)", str(error)):
+            raise AnvilError(
+                f"{path}: not a readable checkpoint, since it holds a {named[1]}, whose loading "
+                "would run code. Save the weights alone: torch.save(model.state_dict(), PATH)."
+            ) from error
         raise AnvilError(
             f"{path}: not a readable checkpoint (it must be a whole safetensors file, "
             "or a torch file that holds only tensors and plain values)."

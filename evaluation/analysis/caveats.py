@@ -116,6 +116,11 @@ def footage_caveats(results: Results) -> list[Notice]:
     if exact := int((results.counted.values[PSNR.column] == IDENTICAL_DB).to_numpy().sum()):
         rule = "Made frames that equal the truth count as 100 dB in the means"
         notes.append(f"{rule}: {exact:,} here.")
+    for run in (run for run in results.runs.values() if (run.request.factor or 2) > 2):
+        step = run.request.factor
+        notes.append(
+            f"Run {run.id} is at factor {step}: it makes all frames between inputs {step} apart."
+        )
     for run in (run for run in results.runs.values() if run.request.overlays):
         burnt = ", ".join(run.request.overlays)
         notes.append(f"Burnt into the footage of run {run.id}, truth included: {burnt}.")

@@ -7,10 +7,10 @@ import pandas as pd
 
 from evaluation.analysis.naming import candidates_named
 from evaluation.analysis.paired import Difference, compare
-from evaluation.analysis.results import Results
+from evaluation.analysis.results import FAILED, Results
 from evaluation.records.metric import MetricDescription
 from evaluation.rounding import decimals_for, share_text
-from evaluation.wording import count_of
+from evaluation.wording import count_of, first_few
 
 
 def difference(
@@ -39,10 +39,15 @@ def common_means(results: Results, metric: MetricDescription) -> "pd.Series[floa
 
 
 def ranking(results: Results, metric: MetricDescription) -> list[int]:
-    """Return the scored candidates, best first."""
+    """Return the scored candidates, best first. Those that failed on some frames come last."""
     # Rounded as shown, so that FP16 does not pass its FP32 twin on a digit that nobody sees.
     means = common_means(results, metric).round(metric.decimals) * metric.sign
-    return list(means.sort_values(ascending=False, kind="stable").index)
+    ranked = means.sort_values(ascending=False, kind="stable").index
+    return sorted(ranked, key=lambda id: _unmade(results, id) > 0)
+
+
+def _unmade(results: Results, candidate: int) -> int:
+    return int((results.values[FAILED][candidate] == 1).sum())
 
 
 def verdict(results: Results, metric: MetricDescription) -> str:
@@ -54,6 +59,15 @@ def verdict(results: Results, metric: MetricDescription) -> str:
         return f"There are no {metric.label} scores to compare."
     if len(results.candidates) == 1:
         return f"{results.labels[ranked[0]]} is the only candidate shown."
+    if (sound := [id for id in ranked if not _unmade(results, id)]) and sound != ranked:
+        unsound = first_few([results.labels[id] for id in ranked[len(sound) :]])
+        others = results.with_candidates(sound)
+        lead = (
+            verdict(others, metric)
+            if len(sound) > 1
+            else f"Only {results.labels[sound[0]]} made every frame."
+        )
+        return f"{lead} Not ranked, since some frames could not be made: {unsound}."
     scored, sentences = results.counted.values[metric.column].notna(), []
     while ranked:
         group = [id for id in ranked if (scored[id] & scored[ranked[0]]).any()]
@@ -81,6 +95,8 @@ def _lead(results: Results, metric: MetricDescription) -> str:
         gap = replace(gap, mean=-gap.mean, low=-gap.high, high=-gap.low, win_rate=1 - gap.win_rate)
 
     first, second = results.labels[leader], results.labels[rival]
+    if gap.mean == gap.worst5 == 0 and gap.win_rate == 0.5:
+        return f"{first} and {second} have the same {metric.label}."
     decimals = max(
         decimals_for(value, metric.decimals, 0) for value in (gap.mean, gap.low, gap.high)
     )

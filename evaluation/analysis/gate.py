@@ -143,7 +143,7 @@ def _check_mean(
     )
     found = DatasetCheck(part.datasets[0], "cannot tell", "", gap.count, loss)
     if math.isnan(low):
-        needed = max(6 * (max(s.factor for s in part.sequences.values()) - 1), gap.count + 1)
+        needed = max(6 * (part.factor - 1), gap.count + 1)
         words += f", which are too few for an interval. It takes at least {needed}."
         return replace(found, message=words, frames_needed=needed)
     words += f" (95% interval {low:z.{decimals}f} to {high:z.{decimals}f})"

@@ -145,6 +145,7 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
         row["exact"] = int((counted.values[PSNR.column][id] == IDENTICAL_DB).sum())
         row["available"] = results.available(candidate)
         row["partial"] = row["scored"] < row["available"]
+        row["factor"] = results.factor
         row["settled"] = results.runs[candidate.run].has_settled
         row["stopped_early"] = id in early
         rows[id] = row | {"error": as_flags(candidate.error)}

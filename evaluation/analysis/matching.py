@@ -75,11 +75,16 @@ def match_footage(
     matched, read = Matched(), _as_read(runs, originals, triplets)
     has_several_crops = len({run.request.framing for run in runs.values()}) > 1
     counts: dict[_Dataset, dict[int, int]] = defaultdict(dict)
+    factors = defaultdict(set)
+    for (_, name), own in read.items():
+        factors[name].add(own[0].sequence.factor)
     for (run_id, name), own in read.items():
         run = runs[run_id]
-        # Other crops or sizes are different pixels, so they must not share a table by their names.
+        # Other crops, sizes or factors are other pixels, so they share no table by their names.
         crop = run.request.framing.removeprefix("cropped to ") if has_several_crops else ""
-        title = f"{name} ({crop})" if crop else name
+        factor = f"factor {own[0].sequence.factor}" if len(factors[name]) > 1 else ""
+        unlike = ", ".join(filter(None, [crop, factor]))
+        title = f"{name} ({unlike})" if unlike else name
         free = [dataset for dataset in counts if run_id not in dataset.names]
         sharing = (dataset for dataset in free if any(map(dataset.find, own)))
         namesakes = (dataset for dataset in free if title in dataset.names.values())

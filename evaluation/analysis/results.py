@@ -53,9 +53,14 @@ class Results:
         return list(dict.fromkeys(sequence.dataset for sequence in self.sequences.values()))
 
     @cached_property
+    def factor(self) -> int:
+        """The largest. All of one dataset have the same."""
+        return max((sequence.factor for sequence in self.sequences.values()), default=2)
+
+    @property
     def noun(self) -> str:
         """What a row of `triplets` is called. The word triplet fits only factor 2."""
-        return "frame" if any(s.factor > 2 for s in self.sequences.values()) else "triplet"
+        return "frame" if self.factor > 2 else "triplet"
 
     @cached_property
     def counted(self) -> "Results":

@@ -41,10 +41,10 @@ def by_time(results: Results, baseline: int) -> pd.DataFrame:
 
 
 def time_caveats(results: Results) -> list[Notice]:
-    times = results.triplets["t"].unique()
+    is_made = results.is_scored.groupby(results.triplets["t"]).any()
     methods: dict[str, dict[str, None]] = {rule: {} for rule in _RULE_WORDS}
     for candidate in results.candidates.values():
-        used = {rule_of(candidate, t) for t in times}
+        used = {rule_of(candidate, t) for t in is_made.index[is_made[candidate.id]]}
         if rule := next((rule for rule in (NEAREST, RECURSIVE) if rule in used), None):
             methods[rule][candidate.method] = None
     return [

@@ -18,7 +18,7 @@ from anvil.errors import AnvilError, one_line
 from anvil.images import Floats, Image, encode_png
 from anvil.methods.made import Made
 from anvil.methods.times import STEPS, by_halving
-from anvil.methods.trial import check_picture, trial_pair
+from anvil.methods.trial import MOVING, TRIAL_TIMES, check_picture, check_times, trial_pair
 from anvil.motion import MIDPOINT
 from anvil.motion.pair import Pair
 from anvil.system.cancellation import check_cancelled
@@ -109,6 +109,10 @@ class _PerFrame(_ToolFrames):
         return [pair.first, *(one.frame for one in made if isinstance(one, Made)), pair.last]
 
     def _trial_frame(self, pair: Pair) -> Image:
+        if self._tool.makes_any_time and self._sequence.factor > 2:
+            moving = trial_pair(pair.size, MOVING)
+            early, late = self._frames(Pair(*moving), list(TRIAL_TIMES))
+            check_times(early, late, *moving)
         return self._frames(pair, [MIDPOINT])[0]
 
     def _middles(self, pairs: list[Pair]) -> Iterator[Made]:
@@ -175,6 +179,11 @@ class _PerSequence(_ToolFrames):
                         folders.close()
                     yield start, whole
 
+    def _asked_for(self, factor: int) -> str:
+        if self._tool.makes_any_time:
+            return f"Asked for factor {factor}"
+        return "Its command has neither {factor} nor {count}, so it is taken to double the rate"
+
     def _multiplied(
         self, images: Iterable[Image], factor: int, folder: Path, is_checked: bool = True
     ) -> Iterator[Image]:
@@ -199,7 +208,9 @@ class _PerSequence(_ToolFrames):
                 open_clip(single_address(files[0] if is_video else outputs, None)), size
             )
             whole = range(spans * factor + 1)
-            if is_full_rate(clip.info.frame_count, spans, factor):
+            with _blamed_on(self._asked_for(factor)):
+                has_inputs = is_full_rate(clip.info.frame_count, spans, factor)
+            if has_inputs:
                 if is_checked:
                     refuse_moved_inputs(given, list(map(signature, clip.read(whole))), factor)
                 yield from clip.read(whole)

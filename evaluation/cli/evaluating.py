@@ -198,7 +198,14 @@ def carry_out_run(
     print_notes(caveats(results))
     if run.state != "done":
         when = "To go on" if run.state == "cancelled" else "Once the cause is mended"
-        tell(f"{run.label} is {run.state}. {when}: {resume}", style="red")
+        anew = f"anvil-eval repeat {run.id}"
+        if run.state == "cancelled":
+            way_on = f"{when}: {resume}"
+        elif run.progress.problems:
+            way_on = f"{when}: {resume}\nIf that changes the files that it scores or runs: {anew}"
+        else:  # they were found when it was planned, and a resume does not plan again
+            way_on = f"{when}: {anew}"
+        tell(f"{run.label} is {run.state}. {way_on}", style="red")
         raise Exit(1)
 
 

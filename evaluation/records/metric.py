@@ -14,7 +14,7 @@ _OTHER_COLUMNS = (
     "exact error width height notes candidate score mean low high label input"
     " t_rule share_losing_1db share_losing_3db resize "
     "dataset_partial parameters gflop gflop_size group grouping sequences texture occlusion tags "
-    "t_rule settled stopped_early"
+    "factor t_rule settled stopped_early"
 )
 _MOST_DECIMALS = 10
 

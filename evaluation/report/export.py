@@ -27,7 +27,15 @@ from evaluation.report.paper import paper_latex, paper_markdown
 from evaluation.workspace import Workspace
 
 _ONLY_IF_TRUE = "settled", "stopped_early"
-_BESIDE_THE_MEANS = "time_ms", "triplets", "available", "partial", "resize", *_ONLY_IF_TRUE
+_BESIDE_THE_MEANS = (
+    "time_ms",
+    "triplets",
+    "available",
+    "partial",
+    "resize",
+    "factor",
+    *_ONLY_IF_TRUE,
+)
 
 
 @dataclass(frozen=True)
@@ -118,6 +126,7 @@ def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
     if "left_out" not in table:
         return [table]
     table = table.drop(columns=[name for name in _ONLY_IF_TRUE if not table[name].any()])
+    table = table if (table["factor"] > 2).any() else table.drop(columns="factor")
     varying = [name for name in ("run", "dataset", "device") if table[name].nunique() > 1]
     varying += ["input"] if (table["input"] != CLEAN).any() else []
     table = table if "input" in varying else table.drop(columns="input")

@@ -60,6 +60,7 @@ def find_sources(
     }
     found.sequences = list(once.values())
     reader.finish(found)
+    vimeo.refuse_two_copies(found.sequences)
     found.missing |= lacking_frames(found.sequences)
     found.sequences = _with_distinct_names(found.sequences)
     return found

@@ -132,14 +132,14 @@ def refuse_colours(fit: Floats, before: float, left: float) -> None:
     if colour_error > _COLOUR_LEVELS and left < _COLOUR_SHARE * before:
         gain = float(fit[:3].sum() / 3)
         cause = "a colour matrix that differs (BT.601 against BT.709), or a change of colour"
+        remedy = "Correct its colour tags, or export it as PNG frames."
         if min(fit[0, 2], fit[2, 0]) > 0.5:
-            cause = "swapped red and blue (BGR against RGB)"
+            cause, remedy = "swapped red and blue (BGR against RGB)", "Swap them when saving."
         elif abs(gain - 1) > _RANGE_GAIN:
             way = "lower" if gain > 1 else "higher"
             cause = f"a colour-range mismatch (limited against full): its contrast is {way}"
         raise AnvilError(
-            f"its colours are off by {before:.1f} levels, which points to {cause}. "
-            "Correct its colour tags, or export it as PNG frames."
+            f"its colours are off by {before:.1f} levels, which points to {cause}. {remedy}"
         )
 
 

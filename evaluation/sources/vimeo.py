@@ -1,6 +1,7 @@
 """Vimeo90K's layouts: triplets, septuplets and the test-only archive, unpacked or not."""
 
 import os
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from anvil.errors import AnvilError, one_line
@@ -8,7 +9,7 @@ from anvil.messages import Notice
 from evaluation.layout import catalogue
 from evaluation.records.address import Address
 from evaluation.sources.lists import Form, read_list
-from evaluation.sources.sequence import Found, describe
+from evaluation.sources.sequence import Found, Sequence, describe
 from evaluation.wording import first_few
 
 BENCHMARK = "vimeo90k"
@@ -40,6 +41,10 @@ def read_tree(root: Path, files: list[str], list_name: str) -> Found:
     is_official = frame_count == 3 and len(entries) == official["test_triplets"]
     benchmark = BENCHMARK if is_official else f"{dataset}-list"
 
+    departure = ""
+    if frame_count == 3 and not is_official:
+        departure = f"its list has {len(entries):,} sequences, not {official['test_triplets']:,}"
+
     found, absent = Found(), []
     for entry in entries:
         wanted = [f"{tree}/{entry}/im{number}.png".lower() for number in range(1, frame_count + 1)]
@@ -48,7 +53,8 @@ def read_tree(root: Path, files: list[str], list_name: str) -> Found:
             continue
         address = Address("stills", str(root), names=tuple(by_lower_name[n] for n in wanted))
         try:
-            found.sequences.append(describe(dataset, entry, address, benchmark))
+            sequence = describe(dataset, entry, address, benchmark)
+            found.sequences.append(replace(sequence, departure=departure))
         except AnvilError as error:
             found.problems.append(one_line(error))
     if not found.sequences:
@@ -61,6 +67,15 @@ def read_tree(root: Path, files: list[str], list_name: str) -> Found:
         named = first_few(absent, _NAMED_IN_A_NOTICE)
         found.notices.append(Notice(f"{root}: {missing}, so this run is partial: {named}."))
     return found
+
+
+def refuse_two_copies(sequences: list[Sequence]) -> None:
+    """They would share one mean, in which every triplet counts."""
+    roots: dict[str, str] = {}
+    for sequence in (s for s in sequences if s.benchmark.startswith(BENCHMARK)):
+        own = sequence.address.path
+        if (root := roots.setdefault(sequence.dataset, own)) != own:
+            raise AnvilError(f"{sequence.dataset} is there twice, in {root} and {own}. Name one.")
 
 
 def list_entries(root: Path, list_name: str) -> list[str]:
