@@ -85,9 +85,13 @@ blocks.chart("time", drawn, "No candidate here has a network that was timed.", t
 by_t = charts.quality_by_time(results, metric, selection.baseline)
 cost_column, motion_column, *t_column = st.columns(3 if by_t else 2, gap="medium")
 with cost_column:
-    blocks.show("cost_title", "heading", "What FP16 and INT8 cost", "with 95% intervals")
+    blocks.show("cost_title", "heading", "What a lower precision costs", "with 95% intervals")
     drawn = charts.precision_cost(results, summary, metric)
-    blocks.chart("cost", drawn, "Run a network in FP32 and in FP16 or INT8 to see this.", to_losses)
+    blocks.chart(
+        "cost", drawn, "Run a network in FP32 and a lower precision to see this.", to_losses
+    )
+    if drawn:
+        blocks.show("to_precisions", "links", [("Choose one for a phone", link("quantisation"))])
 with motion_column:
     blocks.show(
         "motion_title",

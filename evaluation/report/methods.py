@@ -37,7 +37,7 @@ def method_grid(
     columns = {"method": Column("Method")}
     for slot in across:
         own = [results.candidates[id] for id in slots if slots[id] == slot]
-        columns["@".join(filter(None, slot))] = _precision_column(slot, own, metric)
+        columns["@".join(filter(None, slot)) or "mean"] = _precision_column(slot, own, metric)
     names = dict(zip(across, list(columns)[1:], strict=True))
     baseline = next((facts[id]["baseline"] for id in order if facts[id]["baseline"]), "")
     columns |= _other_columns(choice, baseline, max(summary["gflop_size"]))
@@ -48,6 +48,9 @@ def method_grid(
         for id in (id for id in group if slots[id] in names):
             row[names[slots[id]]] = _score(choice, facts[id], id, link)
         rows.append(row)
+    for name in ("parameters", "gflop"):
+        if not any(name in row for row in rows):
+            del columns[name]
     key = sort.removeprefix("-")
     if key in columns:
         known = [row for row in rows if row.get(key, (None, None))[1] is not None]

@@ -26,6 +26,7 @@ from evaluation.wording import count_of, first_few
 Sentence = list[Cell]
 _Words = list[Cell | str]
 _RUNS_FOR_A_TAIL = 100
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -131,8 +132,9 @@ def _answer(choice: Choice, link: Link) -> _Words:
             spare = number(choice.budget_ms - latency.median_ms, 1)
             words.append(f", provided that prealignment, which was not timed, fits in {spare} ms")
         return [*words, "."]
-    methods = first_few(list(dict.fromkeys(c.method for c in choice.untimed)), 4)
     if not choice.latencies:
+        names = list(dict.fromkeys(c.method for c in choice.untimed))
+        methods = ", ".join(names) if len(names) <= _MOST_NAMED else f"these {len(names)} networks"
         advice = f"measure {methods}" if methods else "import a timing log from your player"
         start = Cell(f"To choose for {budget}, {advice}", style="best")
         return [start, f": nothing here is timed {place} yet."]

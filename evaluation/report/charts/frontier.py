@@ -40,22 +40,28 @@ def with_labels(data: pd.DataFrame, times: Domain, scores: Domain) -> pd.DataFra
     ys = HEIGHT * (scores[1] - data["score"]) / rise
     points = list(zip(xs, ys, strict=True))
     steps = sorted(points[: data["frontier"].sum()])
+    steps.append((WIDTH, steps[-1][1]))
     placed = place_labels(points, list(data["name"]), WIDTH, HEIGHT, steps)
     x, y, align = map(np.array, zip(*placed, strict=True))
     at_time, at_score = times[0] * np.exp(x / WIDTH * stretch), scores[1] - y / HEIGHT * rise
     return data.assign(name_x=at_time, name_y=at_score, align=align)
 
 
-def layers(scores: Domain, budget_ms: float | None) -> list[alt.Chart]:
+def layers(times: Domain, scores: Domain, budget_ms: float | None) -> list[alt.Chart]:
     grey, plain = alt.ColorValue(_GREY), alt.Chart()
     steps = plain.mark_line(
         interpolate="step-after", strokeWidth=1.5, strokeDash=[5, 3], aria=False
     )
     leaders = plain.mark_rule(strokeWidth=0.7, aria=False)
     names = plain.mark_text(align=alt.ExprRef("datum.align"), fontSize=11, aria=False)
+    onwards = plain.mark_rule(strokeDash=[5, 3], strokeWidth=1.5, aria=False)
+    last = onwards.transform_filter("datum.frontier").transform_joinaggregate(last="max(time_ms)")
     placed = "isValid(datum.name_x)"
     drawn = [
         steps.encode(color=grey).transform_filter("datum.frontier"),
+        last.transform_filter("datum.time_ms == datum.last").encode(
+            x2=alt.X2Datum(times[1]), color=grey
+        ),
         leaders.encode(alt.X2("name_x"), alt.Y2("name_y"), color=grey).transform_filter(placed),
         names.encode(
             alt.X("name_x:Q"),

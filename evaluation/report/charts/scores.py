@@ -55,7 +55,7 @@ def quality_against_time(
         name=data["candidate"].map(names), frontier=frontier.on_frontier(data, metric)
     )
     data = frontier.with_labels(data, times, scores)
-    return _chart(results, data, x, y, [time, score], frontier.layers(scores, budget_ms))
+    return _chart(results, data, x, y, [time, score], frontier.layers(times, scores, budget_ms))
 
 
 @unvalidated()

@@ -196,7 +196,7 @@ def test_the_list_its_worst_frames_and_its_csv_follow_the_search(url, page):
 
 def test_filtering_to_int8_keeps_its_cost_in_the_chart_and_the_csv(url, page):
     page.goto(f"{url}/?run={SMALL}&precision=int8")
-    expect(page.get_by_text("What FP16 and INT8 cost")).to_be_visible()
+    expect(page.get_by_text("What a lower precision costs")).to_be_visible()
     expect(page.locator(".st-key-cost")).to_be_visible()
     expect(page.get_by_text("Run a network in FP32")).to_have_count(0)
     page.goto(f"{url}/quantisation?run={SMALL}&precision=int8")
