@@ -65,10 +65,28 @@ def pages(folder: Path, page: Page) -> None:
             page.locator(".run a").first.wait_for()
             timings = [("Results, first read", _visit(page, "Results", ".run a"))]
             timings += [(name, _visit(page, name)) for name in [*list(SHOWN_WHEN)[1:], "Results"]]
+            timings += _groups(page)
         print(
             f"{rows:,} rows, {sequences:,} sequences:",
             "; ".join(f"{n} {s:.2f} s" for n, s in timings),
         )
+
+
+def _groups(page: Page) -> list[tuple[str, float]]:
+    _visit(page, "Sequences")
+    page.get_by_role("combobox", name="Group by").click()
+    steps = {
+        "groups": (page.get_by_role("option", name="Motion"), "table.heat >> text=20-40 px"),
+        "one group": (page.locator("table.heat").get_by_text("20-40 px"), "text=All groups"),
+    }
+    timings = []
+    for name, (target, shown) in steps.items():
+        page.wait_for_timeout(1000)
+        start = perf_counter()
+        target.click()
+        page.locator(shown).wait_for()
+        timings.append((name, perf_counter() - start))
+    return timings
 
 
 def _visit(page: Page, name: str, link: str = "") -> float:
