@@ -17,7 +17,13 @@ if TYPE_CHECKING:
     from anvil.methods.reduction import Reduction
     from anvil.motion.stream import Stream
 
-INPUT_CODE = "anvil.images", "anvil.methods", "anvil.motion", "anvil.video.filters"
+INPUT_CODE = (
+    "anvil.images",
+    "anvil.methods",
+    "anvil.models.user",
+    "anvil.motion",
+    "anvil.video.filters",
+)
 """The code that prepares a network's inputs, which includes all the code of the baselines."""
 _NETWORK_CODE = "anvil.devices", "anvil.graphs", "anvil.quantisation", "anvil.video.scenes"
 
