@@ -75,7 +75,7 @@ def test_a_summary_for_a_page_is_narrow_and_loses_no_statistic(results, workspac
     assert headers[0][:5] == ["method", "weights", "precision", "psnr", "ssim"]
     assert max(map(len, headers[:-1])) <= 10
     filled = LEVELS["summary"](results, None).replace("", None).dropna(axis=1, how="all")
-    unremarkable = {"candidate", "input", "settled", "stopped_early"}  # clean, and false
+    unremarkable = {"candidate", "input", "factor", "settled", "stopped_early"}  # as by default
     assert {name for header in headers for name in header} == set(filled) - unremarkable
 
 
