@@ -176,7 +176,7 @@ def test_a_run_loads_only_what_it_uses(clip):
         ({"device": []}, "at least one device"),
         ({"precision": 8}, "Unknown precision '8'"),
         ({"soc": 8}, "8"),
-        ({"weights": {"rife": 1}}, "METHOD=PATH"),
+        ({"weights": {"rife": 1}}, "neither a name nor a path"),
         ({"crop": 64}, "'64' is not a size"),
         ({"calibrate": ["a"]}, "neither a name nor a path"),
         ({"candidates": ["a.mp4"]}, "dictionary of names and paths"),
