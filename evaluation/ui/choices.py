@@ -49,11 +49,12 @@ def choose_request(sources: list[str], under_footage: DeltaGenerator) -> Request
     lists, where = st.container(), st.container(horizontal=True, vertical_alignment="bottom")
     with where:
         name, device, soc = _choose_device()
+        # Empty text stands for no choice, since Escape would clear a list that can be empty.
+        usual = ANY_WEIGHTS if st.session_state.get("weights") == ANY_WEIGHTS else ""
         policy = st.selectbox(
             "Weights",
-            WEIGHT_POLICIES,
-            None,
-            placeholder=ANY_WEIGHTS,
+            [usual if word == ANY_WEIGHTS else word for word in WEIGHT_POLICIES],
+            format_func=lambda word: word or ANY_WEIGHTS,
             help=_WEIGHTS_HINT,
             width=150,
             **kept("weights"),
@@ -158,17 +159,18 @@ def _take_loaded(name: str, key: str, offered: Collection[str], typed_key: str, 
         st.session_state.update({key: listed, typed_key: gap.join(words[len(listed) :])})
 
 
-def _choose_device() -> tuple[str, Device, str | None]:
+def _choose_device() -> tuple[str, Device, str]:
     """Its name, what it can run, and the SoC if one is chosen for any of the devices."""
     ready = {AUTO: CPU} | {x.name: x.device for x in inventory.listings() if not x.refusal}
     # One that has gone stays chosen, so that Start says so and no other is taken in silence.
     offered = dict.fromkeys([*ready, st.session_state.get("device", AUTO)])
-    name, soc = st.selectbox("Device", offered, width=170, **kept("device")), None
+    name, soc = st.selectbox("Device", offered, width=170, **kept("device")), ""
     device = ready.get(name) or _described(name)
     for other in [name, *map(device_name, split_list(st.session_state.get("devices")))]:
         if other in ready and (socs := ready[other].socs):
-            usual, field = ready[other].soc, kept(f"soc_{other}")
-            soc = st.selectbox("SoC", socs, None, placeholder=usual, width=160, **field)
+            labels = {"": f"{ready[other].soc} (usual)"} | {one: one for one in socs}
+            field = kept(f"soc_{other}")
+            soc = st.selectbox("SoC", labels, format_func=labels.__getitem__, width=170, **field)
             return name, describe_device(name, soc) if other == name else device, soc
     return name, device, soc
 

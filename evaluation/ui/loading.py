@@ -85,7 +85,7 @@ def _fields_for(request: Request) -> dict[str, object]:
     return {
         **footage.fields_for(request.sources, request.benchmark),
         **extent.fields_for(request),
-        **{f"soc_{name}": request.soc for name in request.devices},
+        **{f"soc_{name}": request.soc or "" for name in request.devices},
         choices.LOADED_LISTS: {
             "methods": request.methods,
             "precisions": request.precisions,
@@ -94,7 +94,7 @@ def _fields_for(request: Request) -> dict[str, object]:
         choices.NAMED_METRICS: request.metrics,
         "device": request.devices[0],
         "devices": ", ".join(request.devices[1:]),
-        "weights": next(iter(policies), None),
+        "weights": next(iter(policies), ""),
         "own_weights": "\n".join(item for item in request.weights if item not in policies),
         "calibrate": request.calibrate or "",
         "factor": request.factor,
