@@ -106,15 +106,23 @@ class Compression:
 def parse_compression(text: str) -> Compression | None:
     """Parse `CODEC:CRF`. `none`, or `clean` as the tables call it, gives None."""
     name, _, crf = "".join(text.lower().split()).partition(":")
-    if name in (NONE, "clean") and not crf:
+    asked = option("compress", text)
+    if name in (NONE, "clean"):
+        if crf:
+            raise AnvilError(f"{asked} has a CRF, but clean inputs take none. Write only {name}.")
         return None
+    if not name or name.isdecimal():
+        raise AnvilError(f"{asked} names no codec. Give each CRF its own, as in h264:23,h264:35.")
     if (name := _OTHER_NAMES.get(name, name)) not in CODECS:
         raise unknown_name(f"codec for {option('compress')}", name, [*CODECS, NONE])
     crfs = CODECS[name].crfs
     if not re.fullmatch(r"[0-9]{1,9}", crf) or int(crf) not in crfs:
+        fault = "has a CRF that cannot be used" if crf else "needs a CRF"
+        if re.fullmatch(r"-?[0-9]+", crf):
+            fault = "has a CRF that is out of range"
         raise AnvilError(
-            f"{option('compress', text)} needs a CRF, which for {name} is a whole number from "
-            f"{crfs[0]} to {crfs[-1]}. Write it as in {name}:35."
+            f"{asked} {fault}. For {name}, that is a whole number from {crfs[0]} to {crfs[-1]}, "
+            f"as in {name}:35."
         )
     return Compression(name, int(crf))
 

@@ -1,5 +1,7 @@
 """The caveats that must be shown beside a table of results."""
 
+import pandas as pd
+
 from anvil.devices import describe_device
 from anvil.devices.base import STAND_IN
 from anvil.messages import Notice, option
@@ -135,13 +137,28 @@ def footage_caveats(results: Results) -> list[Notice]:
             notices.append(
                 Notice(f"Partial: not every {part.noun} of {dataset} is scored.", "partial")
             )
-        for column in (PSNR.column, *(metric.column for metric in part.metrics)):
-            has_value = part.counted.values[column].dropna(axis=1, how="all").notna()
-            # A metric may skip frames that are too small for it, but then for every candidate.
-            rows = has_value if column == PSNR.column else has_value[has_value.any(axis=1)]
-            if not rows.all(axis=None):
-                notices.append(_UNEQUAL)
+        notices += _unequal_notices(part)
     return list(dict.fromkeys(notices))
+
+
+def _unequal_notices(part: Results) -> list[Notice]:
+    def has_value(column: str) -> pd.DataFrame:
+        return part.counted.values[column].dropna(axis=1, how="all").notna()
+
+    if not has_value(PSNR.column).all(axis=None):
+        return [_UNEQUAL]
+    notices = []
+    for metric in part.metrics:
+        # A metric may skip frames that are too small for it, but then for every candidate.
+        rows = has_value(metric.column)
+        is_whole = rows[rows.any(axis=1)].all()
+        if lacking := [part.labels[id] for id in is_whole.index[~is_whole]]:
+            text = (
+                f"{metric.label} lacks values for {first_few(lacking)} on {part.noun}s where "
+                "others have them. In that metric, compare the paired differences, not the means."
+            )
+            notices.append(Notice(text))
+    return notices
 
 
 def _framing_notes(results: Results) -> list[str]:

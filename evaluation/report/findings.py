@@ -73,6 +73,8 @@ def _cell(name: str, row: dict[str, Any], link: Link) -> Cell:
         marks = [0, -row[_BUDGET]] if _BUDGET in row else [0]
         text = beside(value, 3, *marks, signed=True)
         detail = _interval(row, decimals_for(value, 2, *marks), 0, signed=True)
+    elif name == "worst_change_db":
+        text = number(value, 3, signed=True)
     elif name == "time_ratio":
         text, detail = beside(value, 2, 1), _interval(row, 2, 1)
     else:

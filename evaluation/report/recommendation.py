@@ -49,8 +49,11 @@ def recommendation_lines(
     results: Results, metric: MetricDescription, measured: list[Measurement], target: Target
 ) -> list[str]:
     """Recommend for each kind of input of one dataset, in plain text."""
-    lines = []
-    for part in results.by_input():
+    lines, parts = [], results.by_input()
+    if len(parts) > 1 and (alone := [p.inputs[0] for p in parts if len(p.candidates) == 1]):
+        parts = [part for part in parts if len(part.candidates) > 1]
+        lines.append(f"These inputs have only one candidate to choose from: {', '.join(alone)}.")
+    for part in parts:
         first, *rest = recommend(choose(part, metric, measured, target)).lines
         prefix = f"From {part.inputs[0]} inputs: " if len(results.inputs) > 1 else ""
         lines += [prefix + first, *rest]

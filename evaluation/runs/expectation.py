@@ -154,7 +154,7 @@ class _Stored:
         return (
             run.provenance.get("code") == code_hash()
             and _footage(other) == _footage(own)
-            and (own.limit == other.limit or (not own.overlays and (is_whole or not own.limit)))
+            and (own.limit == other.limit or is_whole or not own.limit)
         )
 
     def _is_same(self, own: Candidate, other: Candidate, run: RunRecord) -> bool:

@@ -26,7 +26,7 @@ from evaluation.runs.until import checked_margin
 from evaluation.sources import find_footage, source_word
 from evaluation.sources.factor import check_factor
 from evaluation.sources.importing import plan_imports
-from evaluation.sources.overlays import LEAST_SIDE, overlay_words
+from evaluation.sources.overlays import LEAST_SIDE, changing_spans, overlay_words
 from evaluation.sources.sequence import Sequence
 from evaluation.workspace.records import Plan, Setup
 
@@ -112,7 +112,7 @@ def _refuse_namesakes(request: Request, ours: list[Candidate]) -> None:
 
 
 def _with_overlays(sequence: Sequence, request: Request) -> Sequence:
-    """The subtitle changes in every second scored span, at each of a span's frames in turn."""
+    """The subtitle changes in half of the spans, at each of a span's frames in turn."""
     if request.imports:
         raise AnvilError(f"An imported result was made without {option('overlays')}.")
     if min(size := sequence.size(request.crop)) < LEAST_SIDE:
@@ -120,8 +120,8 @@ def _with_overlays(sequence: Sequence, request: Request) -> Sequence:
             f"{sequence.name}: frames of {size_text(size)} are too small for overlays, which need "
             f"{LEAST_SIDE}x{LEAST_SIDE}."
         )
-    firsts = sequence.frames(request.limit)[:: sequence.factor - 1][::2]
-    changes = (first + turn % sequence.factor for turn, first in enumerate(firsts))
+    turns, step = enumerate(changing_spans(sequence.available)), sequence.factor
+    changes = sorted(sequence.first_frame + span * step + turn % step for turn, span in turns)
     return replace(sequence, overlays=tuple(request.overlays), subtitle_changes=tuple(changes))
 
 

@@ -6,12 +6,14 @@ The lettering is OpenCV's built-in one, so no font has to be installed.
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from zlib import crc32
 
 import cv2
 import numpy as np
 
 from anvil.errors import unknown_name
 from anvil.images import Image
+from evaluation.protocol.span import spread
 
 OVERLAYS = "logo", "subtitles", "ticker"
 LOGO, SUBTITLES, TICKER = OVERLAYS
@@ -28,6 +30,7 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _WHITE, _BLACK, _RED, _NAVY = (255, 255, 255), (0, 0, 0), (220, 40, 50), (15, 35, 110)
 _SUBTITLE_ROW, _TICKER_ROWS = 0.72, (0.88, 0.97)
 _FRAMES_TO_CROSS = 200
+_BALANCED_LIMITS = 50
 
 
 def overlay_words(texts: Iterable[str]) -> list[str]:
@@ -36,6 +39,22 @@ def overlay_words(texts: Iterable[str]) -> list[str]:
     if unknown := [name for name in asked if name not in OVERLAYS]:
         raise unknown_name("overlay", unknown[0], OVERLAYS)
     return [name for name in OVERLAYS if name in asked]
+
+
+def changing_spans(count: int) -> list[int]:
+    """Choose the half of `count` spans in which the subtitle changes, whatever a run's limit.
+
+    With a regular pattern, some limit would take only changes, or none. So each small limit in turn
+    has its undecided spans shared out to make up a half, and the rest are shared out by lot.
+    """
+    spans, changing, decided = list(range(count)), list[int](), set[int]()
+    for limit in [*range(1, min(count, _BALANCED_LIMITS + 1)), count]:
+        taken = set(spread(spans, limit))
+        lacking = (limit + 1) // 2 - len(taken.intersection(changing))
+        free = sorted(taken - decided, key=lambda span: crc32(str(span).encode()))
+        changing += free[: max(lacking, 0)]
+        decided |= taken
+    return changing
 
 
 class Overlays:

@@ -41,8 +41,8 @@ def compression(lab: Lab) -> Findings:
         f"{lab.budget_db:g} dB, and as not worth it where the whole interval is below. Set that "
         f"mark with {option('budget')}. Nothing is inferred for other bit rates, or other metrics.",
         "The bit rate and the inputs' PSNR are means over the triplets. Clean inputs have no bit "
-        "rate, so they are in the tables alone. A time is the run's median on this CPU, for the "
-        "network, vectors and prealignment.",
+        "rate, so they are in the tables alone. The charts' bars are 95% intervals. A time is the "
+        "run's median on this CPU, for the network, vectors and prealignment.",
     ]
     return Findings(conclusion, tables, notes)
 
@@ -77,15 +77,18 @@ def _rows(results: Results, ids: tuple[int, ...], rivals: tuple[int, ...]) -> li
 def _conclusion(results: Results, rows: list[Row], rival: str, least_db: float) -> str:
     ids, top = [found["candidate"] for found in rows], rows[0]
     ms = pd.DataFrame(rows)[["time_ms", "prepare_ms"]].dropna(axis=1, how="all").median().sum()
-    who = name_of(results, ids[0]) + (f", at {ms:,.0f} ms a frame," if ms >= 1 else "")
-    ends = [top] if len(rows) == 1 else [top, min(rows[1:], key=lambda r: r[INPUT_KBPS.column])]
-    gains = " and ".join(f"{decibels(end, least_db)} from {_inputs(end)}" for end in ends)
+    who = name_of(results, ids[0])
+    text = f"{who} gains {decibels(top, least_db)} over {rival} with {_inputs(top)}."
+    if len(rows) > 1:
+        last = min(rows[1:], key=lambda found: found[INPUT_KBPS.column])
+        text += f" With {_inputs(last)}, it gains {decibels(last, least_db)}."
+    if ms >= 1:
+        text += f" It takes {ms:,.0f} ms a frame."
     clean = [found for found in rows if found["input"] == CLEAN]
     codecs = dict.fromkeys(found["codec"] for found in rows if found["input"] != CLEAN)
-    text = f"Over {rival}, {who} gains {gains}."
     for codec in codecs:
         verdict = worth(clean + [found for found in rows if found["codec"] == codec], least_db)
-        text += f" With {codec}, {verdict}."
+        text += f" For {codec}, {verdict}."
     return text
 
 
@@ -100,7 +103,7 @@ def _by_sequence(results: Results, rows: list[Row], baseline: int, least_db: flo
         short = (found for found in rows if gains[found["candidate"]][id] < least_db)
         if first := next(short, None):
             rate = {INPUT_KBPS.column: rates[first["candidate"]][id]}
-            places.append(f"{results.sequences[id].name} from {_inputs(first | rate)}")
+            places.append(f"{results.sequences[id].name} with {_inputs(first | rate)}")
     if not places:
         return f" In each sequence, its mean gain stays above {least_db:g} dB."
     share = f"{len(places):,} of {len(gains):,} sequences"
@@ -119,22 +122,23 @@ def worth(ladder: list[Row], least_db: float) -> str:
         last, first = ladder[above[-1]], ladder[below[0]]
         return f"it stops being worth its cost between {_inputs(last)} and {_inputs(first)}"
     unsure = [place for place in range(len(ladder)) if place not in above + below]
-    groups = (
-        ("it is worth its cost from", above),
-        ("it is not worth its cost from", below),
-        ("this footage cannot tell for", unsure),
-    )
-    names = [found["input"] for found in ladder]
-    text = "; ".join(
-        f"{words} {', '.join(names[place] for place in places)} inputs"
-        for words, places in groups
-        if places
-    )
-    if len(unsure) == len(ladder):
-        text = "this footage cannot tell whether it is worth its cost at any setting"
-    if short := [ladder[place] for place in unsure if change_of(ladder[place]) < least_db]:
-        text += f", though its mean gain is under {least_db:g} dB from {_inputs(short[0])}"
-    return text
+
+    def settings(places: list[int]) -> str:
+        *others, last = (ladder[place]["input"] for place in places)
+        return f"{', '.join(others)} and {last} inputs" if others else f"{last} inputs"
+
+    sentences = []
+    if above:
+        sentences.append(f"it is worth its cost with {settings(above)}")
+    if below:
+        sentences.append(f"it is not worth its cost with {settings(below)}")
+    if not sentences:
+        sentences.append("this footage cannot tell whether it is worth its cost at any setting")
+    elif unsure:
+        sentences.append(f"with {settings(unsure)}, this footage cannot tell")
+    if short := [place for place in unsure if change_of(ladder[place]) < least_db]:
+        sentences.append(f"its mean gain is under {least_db:g} dB with {settings(short)}")
+    return ". ".join([sentences[0], *(text[0].upper() + text[1:] for text in sentences[1:])])
 
 
 def _inputs(found: Row) -> str:

@@ -105,7 +105,7 @@ class Lab:
         self.request, self.budget_db = context.job.request, context.job.budget_db
         self.precision = self.request.precisions[-1]
         """The integer precision that is studied."""
-        self._steps = 0
+        self._steps = self._earlier_scores = 0
         self._hashes: dict[tuple[str, str | None], str] = {}
         self._code: dict[tuple[str, str | None], CodeHashes] = {}
         self._policy = AUTO
@@ -135,6 +135,7 @@ class Lab:
             raise CancelledError
         if run.problems:
             raise AnvilError(run.problems[0])
+        self._earlier_scores += run.progress.done
         results = load_results(self.workspace, [run.id])
         if results.counted.triplets.empty:
             raise AnvilError("Every triplet of this footage is a cut, a repeat or unevenly timed.")
@@ -151,9 +152,11 @@ class Lab:
         return results
 
     def _show(self, run: RunRecord) -> None:
-        """Report the progress of the current step as the study's own."""
+        """Report the progress of the current step, on top of the earlier ones, as the study's."""
         study, step = self._context.job, run.progress
         study.progress = replace(step, notices=study.notices, problems=study.problems)
+        study.progress.done += self._earlier_scores
+        study.progress.total += self._earlier_scores
         self._context.note(*run.notices)
         self._context.report(f"Step {self._steps}: {step.activity}")
 

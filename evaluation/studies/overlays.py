@@ -17,7 +17,6 @@ from evaluation.metrics.psnr import PSNR, psnr
 from evaluation.sources.overlays import OVERLAYS, SUBTITLES
 from evaluation.sources.sequence import Sequence
 from evaluation.studies.lab import Lab, Row, change_of, decibels, name_of, signed, source_columns
-from evaluation.wording import count_of
 from evaluation.workspace.studies import Findings, Plot, Table
 
 _INSIDE, _AROUND, _WHOLE = "inside", "around", "whole"
@@ -43,7 +42,7 @@ def overlays(lab: Lab) -> Findings:
         conclusion.append(f"{name_of(clean, plain)}: {_conclusion(own[_WHOLE], own[_AROUND])}")
     subtitled = OVERLAYS.index(SUBTITLES)
     conclusion.append(_flagging(runs[subtitled], scored[subtitled]))
-    axis = "Change in PSNR from the footage without overlays (dB)"
+    axis = "Change from the clean PSNR (dB)"
     change, score = Plot("change_db", axis, "overlay"), Plot("psnr", "PSNR (dB)", "overlay")
     tables = [
         Table("The whole frame, with one overlay at a time", rows[_WHOLE], change),
@@ -54,7 +53,7 @@ def overlays(lab: Lab) -> Findings:
         "Clean PSNR is that of the same pixels in the footage without overlays. Around a mask "
         f"lies a ring as wide as {_RING_SHARE:.1%} of the shorter side, or {_NARROWEST_RING} "
         "pixels if that is more. An exact region scores 100 dB.",
-        "The subtitle changes in every second scored triplet, which is far more often than in a "
+        "The subtitle changes in about half of the triplets, which is far more often than in a "
         "film. In the app, each number leads to the worst frame of its row.",
     ]
     return Findings(conclusion, tables, notes)
@@ -145,4 +144,6 @@ def _flagging(results: Results, scores: pd.DataFrame) -> str:
     if not len(changes):
         return f"No subtitle change fell on a fair triplet. Raise {option('limit')}."
     flagged = int((results.triplets.loc[changes, "flags"] != "").sum())
-    return f"A run flags {flagged or 'none'} of the {count_of(len(changes), 'subtitle change')}."
+    if len(changes) == 1:
+        return f"A run {'flags' if flagged else 'does not flag'} the one subtitle change."
+    return f"A run flags {flagged or 'none'} of the {len(changes):,} subtitle changes."

@@ -222,3 +222,11 @@ def test_only_times_that_were_measured_together_are_compared(tmp_path, workspace
     drawn = charts.quality_against_time(results, summarise(results, 1), PSNR)
     assert drawn.data["label"].tolist() == ["anvil-s fp32 · run 2", "anvil-m fp32 · run 2"]
     assert any("only within a run" in notice.text for notice in caveats(results))
+
+
+def test_a_metric_that_lacks_values_is_named(workspace, clip):
+    evaluate(clip, methods="repeat,blend", metrics="psnr,ie")
+    results = load_results(workspace, [1])
+    results.values["ie"].iloc[0, 0] = float("nan")
+    (note,) = caveats(results)
+    assert str(note).startswith("IE lacks values for repeat on triplets")

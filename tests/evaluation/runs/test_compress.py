@@ -278,6 +278,9 @@ def test_runs_with_other_inputs_have_no_baseline_in_common(footage, workspace):
         ("av1:0", "from 1 to 63"),
         ("none,av1:64", "from 1 to 63"),
         ("h264", "needs a CRF"),
+        ("h264:99", "out of range"),
+        ("none:3", "clean inputs take none"),
+        ("h264:23,35", "35 names no codec"),
         ("h264:23.5", "whole number"),
         ("vp9:30", "h264, hevc, av1, none"),
         ("hevc:30", "needs the encoder libx265"),
@@ -340,3 +343,9 @@ def test_memory_stays_flat_on_a_clip_ten_times_as_long(tmp_path):
         options = "--methods", "blend", "--metrics", "psnr", "--compress", "h264:35"
         peaks.append(peak_memory("run", clip, *options))
     assert peaks[1] - peaks[0] < 30_000
+
+
+def test_one_method_on_several_kinds_of_input_is_said_once_to_have_no_rival(clip, cli):
+    options = "--methods", "blend", "--metrics", "psnr", "--compress", "none,h264:30,h264:40"
+    _, out, err = cli("run", clip, *options)
+    assert " ".join((out + err).split()).count("only one candidate") == 1

@@ -8,9 +8,10 @@ import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
 from evaluation import AnvilError, Run, evaluate
+from evaluation.protocol.span import spread
 from evaluation.report.charts.studies import table_chart
 from evaluation.report.findings import table_grid
-from evaluation.sources.overlays import OVERLAYS, Overlays
+from evaluation.sources.overlays import OVERLAYS, Overlays, changing_spans
 from evaluation.studies import STUDIES
 from evaluation.studies.compression import worth
 from evaluation.studies.lab import conduct, plan_study
@@ -27,6 +28,8 @@ def findings(workspace, tmp_path):
         record = workspace.jobs.add(plan_study(STUDIES[name], clip, methods, **options))
         conduct(workspace, record)
         assert record.findings, record.problems
+        scores = sum(workspace.run(id).progress.done for id in record.runs)
+        assert record.progress.done == record.progress.total == scores
         return record.findings
 
     return call
@@ -53,8 +56,8 @@ def test_compression_gives_each_gain_from_the_same_inputs_by_falling_bit_rate(fi
         ([(2, 3), (1, 2), (0.6, 1)], "at every setting tried, down to h264:2 (98 kbit/s)"),
         ([(0, 0.4), (-1, 0)], "at none of the settings"),
         ([(2, 3), (0, 1), (0, 0.4)], "between h264:0 (100 kbit/s) and h264:2 (98 kbit/s)"),
-        ([(2, 3), (0, 0.8)], "cannot tell for h264:1 inputs, though its mean gain is under 0.5 dB"),
-        ([(0, 0.4), (2, 3)], "from h264:1 inputs; it is not worth its cost from h264:0 inputs"),
+        ([(2, 3), (0, 0.8)], "With h264:1 inputs, this footage cannot tell. Its mean gain is"),
+        ([(0, 0.4), (2, 3)], "with h264:1 inputs. It is not worth its cost with h264:0 inputs"),
         ([(math.nan, math.nan)] * 2, "cannot tell whether it is worth its cost at any setting"),
     ],
 )
@@ -89,7 +92,7 @@ def test_overlays_are_scored_in_their_masks_and_lead_to_the_worst_change(finding
 
     changing = whole["changing subtitle"]
     burnt, clean = (Run(id).frames.set_index("frame")["psnr"] for id in (changing["run"], 4))
-    losses = (burnt - clean)[[1, 5, 9, 13]]
+    losses = (burnt - clean)[[2 * span + 1 for span in changing_spans(8)]]
     assert changing["change_db"] == pytest.approx(losses.mean())
     assert changing["change_db"] < 0 < whole["steady subtitle"]["change_db"]
     assert (changing["frame"], changing["triplets"]) == (losses.idxmin(), 4)
@@ -102,6 +105,25 @@ def test_overlays_are_scored_in_their_masks_and_lead_to_the_worst_change(finding
     for first, truth, last in zip(frames[::2], frames[1::2], frames[2::2], strict=False):
         scores.append(peak_signal_noise_ratio(truth, (first / 2 + last / 2).round().astype("u1")))
     assert inside["ticker"]["psnr"] == pytest.approx(np.mean(scores), abs=0.05)
+
+
+@pytest.mark.parametrize("factor", [2, 4])
+def test_a_limit_changes_no_score_under_subtitles(factor, tmp_path):
+    clip = write_video(tmp_path / "pan.mkv", pan(29, SIZE))
+    options = {"methods": "blend", "metrics": "psnr", "overlays": "subtitles", "factor": factor}
+    part, whole = (
+        evaluate(clip, **options, limit=limit).frames.set_index("frame")["psnr"]
+        for limit in (4, None)
+    )
+    assert list(part) == list(whole[part.index])
+
+
+def test_every_limit_meets_both_changing_and_steady_subtitles():
+    for count in [*range(2, 80), 149, 150, 301, 1000, 5401]:
+        changing = set(changing_spans(count))
+        for limit in range(2, min(count, 100) + 1):
+            met = len(changing.intersection(spread(list(range(count)), limit)))
+            assert limit / 5 <= met <= limit * 4 / 5, (count, limit)
 
 
 def test_overlays_are_drawn_after_the_crop_and_before_the_codec(tmp_path):
