@@ -14,7 +14,7 @@ from anvil.messages import as_flags, option
 from anvil.system.usercode.references import METHOD_PLUGINS, METRIC_PLUGINS, lending
 from evaluation.analysis import gate
 from evaluation.analysis.caveats import caveats
-from evaluation.analysis.comparisons import find_baseline
+from evaluation.analysis.comparisons import named_baseline
 from evaluation.analysis.naming import find_metric, find_sequence, find_triplet, one_candidate
 from evaluation.analysis.results import load_results
 from evaluation.deployment import DEFAULT_MAX_LOSS_DB, DEFAULT_PHONE
@@ -69,7 +69,7 @@ class Run:
         Votes are read now, so they include those cast since this object was made.
         """
         results = replace(self._results, include_flagged=bool(include_flagged))
-        baseline_id = find_baseline(results, None if baseline is None else str(baseline))
+        baseline_id = named_baseline(results, None if baseline is None else str(baseline))
         return any_level(self._workspace, str(name), results, baseline_id)
 
     def image(self, candidate: str, sequence: str, frame: int) -> Image:

@@ -125,6 +125,11 @@ def fp32_twin(results: Results, candidate_id: int) -> int | None:
     return min(twins, key=lambda c: (c.run != candidate.run, c.device != candidate.device)).id
 
 
+def named_baseline(results: Results, text: str | None) -> int | None:
+    """Like `find_baseline`, but without `text` each table is left to choose its own."""
+    return None if text is None else find_baseline(results, text)
+
+
 def find_baseline(results: Results, text: str | None) -> int:
     """Find a candidate by its label, or else by its method. Without `text`, take the first."""
     return next(iter(results.candidates)) if text is None else candidates_named(results, text)[0]

@@ -2,6 +2,7 @@
 
 from anvil.messages import Notice
 from evaluation.analysis.results import Results
+from evaluation.records.candidate import Candidate
 from evaluation.records.inputs import CLEAN, INPUT_COLUMNS, STILLS_FPS
 
 _APART = Notice(
@@ -20,6 +21,11 @@ def input_caveats(results: Results) -> list[Notice]:
     if notes and any(sequence.fps is None for sequence in results.sequences.values()):
         notes.append(f"Footage without a frame rate is encoded as if it had {STILLS_FPS} fps.")
     return [*map(Notice, notes), *([_APART] if len(results.inputs) > 1 else [])]
+
+
+def usual_input(candidates: list[Candidate]) -> str:
+    """The kind of input to show first: that of the imported results, or else the first."""
+    return next((c for c in candidates if c.is_imported), candidates[0]).input
 
 
 def _facts(results: Results) -> str | None:

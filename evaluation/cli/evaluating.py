@@ -251,7 +251,7 @@ def export(
     size: Annotated[str | None, takes("WxH", "The frame size for that.", "as scored")] = None,
 ) -> None:
     """Write a run's scores as a table or a report."""
-    from evaluation.analysis.comparisons import find_baseline
+    from evaluation.analysis.comparisons import named_baseline
     from evaluation.analysis.naming import find_metric
     from evaluation.analysis.results import load_results
     from evaluation.outputs import Output
@@ -270,7 +270,7 @@ def export(
         raise AnvilError("Parquet is not text: name a file with -o.")
     write = file.write if file else sys.stdout.buffer.write
     about = find_metric(results, metric)
-    against = find_baseline(results, baseline)
+    against = named_baseline(results, baseline)
     target = Target(budget, device, parse_size(size))
     write(export(workspace, results, level.lower(), format, against, about, target))
 

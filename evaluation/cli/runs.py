@@ -146,9 +146,7 @@ def pack(
     path = output or Path(f"run-{run}{SUFFIX}")
     with display(f"{path} was not written.") as shown:
         packed = write_pack(workspace, run, path, limit, overwrite, shown.counter("Packing"), loops)
-    message = (
-        f"Wrote {path}: run {run} with {packed.frames:,} frames, {decimal(packed.byte_count)}."
-    )
+    message = f"Wrote {path} ({decimal(packed.byte_count)}): run {run} with {packed.contents}."
     say(message, stderr=_is_standard_output(path))  # or it would end up inside the pack
     exit_if_any(packed.problems)
 

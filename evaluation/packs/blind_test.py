@@ -85,6 +85,14 @@ class BlindTest:
                 f"The pack lacks {len(reasons):,} of {len(wanted):,} loops. {reasons[0]}"
             ]
 
+    @property
+    def vote_count(self) -> int:
+        return sum(not vote.is_withdrawn for vote in self._votes)
+
+    @property
+    def scene_count(self) -> int:
+        return len({loop.scene for loop in self._made})
+
     def added_to(self, manifest: Manifest) -> Manifest:
         votes, loops = map(self._numbering.vote, self._votes), map(self._numbering.loop, self._made)
         return replace(manifest, votes=list(votes), loops=list(loops))

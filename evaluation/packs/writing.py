@@ -15,6 +15,7 @@ from evaluation.packs import manifest as layout
 from evaluation.packs.blind_test import BlindTest
 from evaluation.packs.manifest import Manifest, PackedTriplet, detached, end_member, member
 from evaluation.protocol.span import spread
+from evaluation.wording import count_of
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import ENDS, SOURCE_FRAMES
 from evaluation.workspace.records import Plan, RunRecord
@@ -32,6 +33,20 @@ class Packed:
     byte_count: int
     problems: list[str]
     """Empty unless frames that were asked for could not be made again."""
+    votes: int
+    scenes: int
+    """Those that have loops."""
+
+    @property
+    def contents(self) -> str:
+        """Such as `every score, 4 votes and 30 frames`."""
+        parts = ["every score"]
+        if self.votes:
+            parts.append(count_of(self.votes, "vote"))
+        if self.scenes:
+            parts.append(f"the loops of {count_of(self.scenes, 'scene')}")
+        frames = count_of(self.frames, "frame") if self.frames else "no single frames"
+        return f"{', '.join(parts)} and {frames}"
 
 
 def write_pack(
@@ -74,7 +89,8 @@ def write_pack(
         byte_count = draft.stat().st_size
     lack = f"The pack has every score, but lacks {len(reasons):,} of {count:,} frames."
     problems = [f"{lack} {reasons[0]}"] if reasons else []
-    return Packed(count - len(reasons), byte_count, problems + blind_test.problems)
+    voting = blind_test.vote_count, blind_test.scene_count
+    return Packed(count - len(reasons), byte_count, problems + blind_test.problems, *voting)
 
 
 def _contents(workspace: Workspace, run: RunRecord, limit: int | None) -> tuple[Manifest, _Wanted]:

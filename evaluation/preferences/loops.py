@@ -5,14 +5,14 @@ a screen. So a loop shows a window, pixel for pixel. The window lies where the f
 changes most. It is the same for all candidates, and no candidate has a say in it.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import suppress
 from itertools import chain, zip_longest
 
 import cv2
 import numpy as np
 
-from anvil.errors import AnvilError
+from anvil.errors import AnvilError, one_line
 from anvil.images import pixel_digest
 from anvil.messages import option
 from evaluation.frames.remake import Frames
@@ -77,6 +77,15 @@ class Loops:
         if not self._workspace.database.is_read_only:
             self._workspace.votes.put_loop(loop)
         return loop, self._store.put(loop.key, strip)
+
+    def footage_fault(self, scene: Scene) -> str:
+        """Say why the scene's own footage cannot be read, if so. No candidate has a part in it."""
+        if scene in self._stretches and not self._run.is_unpacked:
+            try:
+                deque(stretch_frames(self._frames, self._stretches[scene], "truth"), maxlen=0)
+            except AnvilError as error:
+                return one_line(error)
+        return ""
 
     def _packed(self, candidates: list[int]) -> list[Scene]:
         def has(scene: Scene, candidate: int) -> bool:

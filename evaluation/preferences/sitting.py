@@ -58,6 +58,7 @@ class Sitting:
         self._preparing, self._voting = threading.Lock(), threading.Lock()
         self._keys: dict[tuple[Scene, int], str] = {}
         self._failures: dict[tuple[Scene, int], str] = {}
+        self._footage_fault = ""
 
     @property
     def count(self) -> int:
@@ -68,6 +69,23 @@ class Sitting:
     def problems(self) -> list[str]:
         """Why loops could not be made. These may name candidates."""
         return list(dict.fromkeys(self._failures.copy().values()))
+
+    @property
+    def failure(self) -> str:
+        """Why loops could not be made, in words that name no candidate."""
+        if not self._failures:
+            return ""
+        cause = self._footage_fault or "Press Stop to see why."
+        return f"The remaining loops could not be made. {cause}"
+
+    @property
+    def last_vote(self) -> str | None:
+        """The id of the viewer's latest vote, if this sitting could show its pair again."""
+        for vote in self._own_votes()[-1:]:
+            trial = vote.trial
+            if trial.scene in self._loops.scenes and set(trial.pair) <= set(self._candidates):
+                return vote.id
+        return None
 
     def next(self, held: Collection[str] = ()) -> Showing | None:
         """Return the pair that follows those which the caller holds, or None if none is left."""
@@ -124,6 +142,7 @@ class Sitting:
                 loop, pictures[side] = self._loops.get(scene, id)
             except AnvilError as error:
                 self._failures[scene, id] = one_line(error)
+                self._footage_fault = self._footage_fault or self._loops.footage_fault(scene)
                 return None
             self._keys[scene, id] = loop.key
         if self._is_useless(*trial.question):

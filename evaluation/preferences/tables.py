@@ -10,11 +10,12 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from anvil.errors import unknown_name
+from anvil.errors import AnvilError, unknown_name
 from evaluation.analysis.levels import LEVELS, level_table
 from evaluation.analysis.results import Results
 from evaluation.preferences.scale import CONFIDENCE, Answer, Scale, answers_in, wins_of
 from evaluation.records.vote import Choice, Scene, Vote
+from evaluation.wording import first_few
 from evaluation.workspace import Workspace
 
 
@@ -39,9 +40,21 @@ class Tally:
 
     @property
     def baseline(self) -> int:
-        """The candidate whose score is 0: the one asked for if it has votes, or else the first."""
-        wanted = self.wanted_baseline
-        return wanted if wanted in self.candidates else self.candidates[0]
+        """The candidate whose score is 0: the one asked for, or else the first with votes."""
+        if self.wanted_baseline is None:
+            return self.candidates[0]
+        # Of several runs, each takes its own candidate of that name.
+        wanted, voted = (
+            self.label(self.wanted_baseline),
+            {self.label(i): i for i in self.candidates},
+        )
+        if wanted not in voted:
+            names = first_few([f"'{label}'" for label in voted], 6)
+            raise AnvilError(
+                f"'{wanted}' has no votes in run {self.run}, so it cannot be the baseline. "
+                f"Name one of {names}."
+            )
+        return voted[wanted]
 
     @cached_property
     def scale(self) -> Scale:
@@ -49,6 +62,12 @@ class Tally:
 
     def label(self, candidate: int) -> str:
         return self.results.label_in_run(candidate)
+
+    def caveat(self, candidate: int) -> str:
+        """It names the candidate's kind of input if others in the ranking had another."""
+        is_mixed = len(self.results.with_candidates(self.candidates).inputs) > 1
+        kind = f"{self.results.candidates[candidate].input} inputs" if is_mixed else ""
+        return ", ".join(filter(None, [self.results.caveat(candidate), kind]))
 
 
 def tally_of(
@@ -92,7 +111,7 @@ def preferences_table(tally: Tally) -> pd.DataFrame:
         if below := order[place + 1 :]:
             is_settled = all(scale.is_ahead(at, lower, strict) for lower in below)
             lead = scale.gap(at, below[0]), *scale.interval(at, below[0]), is_settled
-        who = tally.run, tally.label(id), tally.results.caveat(id)
+        who = tally.run, tally.label(id), tally.caveat(id)
         score = scale.gap(at, zero), *scale.interval(at, zero), tally.label(tally.baseline)
         rows.append((*who, *score, *lead, won, same, len(winners) - won - same))
     scores = "score score_low score_high baseline lead lead_low lead_high settled"

@@ -75,6 +75,8 @@ class Vote:
 def viewer_name(text: str) -> str:
     """Return a typed name without stray spaces, or refuse it."""
     name = " ".join(text.split())
-    if not 0 < len(name) <= LONGEST_VIEWER or not name.isprintable():
+    if not name:
+        raise AnvilError("Type your name, so that your votes can be stored under it.")
+    if len(name) > LONGEST_VIEWER or not name.isprintable():
         raise AnvilError(f"A viewer's name is 1 to {LONGEST_VIEWER} printable characters.")
     return name

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -17,6 +18,7 @@ from evaluation.analysis.winners import disagreement
 from evaluation.frames.crops import SIDE, crop_around, telling_crops
 from evaluation.frames.remake import Frames
 from evaluation.frames.views import worst_region
+from evaluation.preferences.tables import tally_of
 from evaluation.profiling.measured import measurements
 from evaluation.records.metric import MetricDescription
 from evaluation.report import charts
@@ -30,6 +32,7 @@ from evaluation.report.methods import method_grid
 from evaluation.report.recommendation import recommend
 from evaluation.report.runs import provenance_grid, repeat_command
 from evaluation.report.tables import summary_grid
+from evaluation.report.votes import Outcome, outcome
 from evaluation.wording import first_few
 
 _SEQUENCES, _WORST_FRAMES = 40, 3
@@ -55,8 +58,19 @@ def html_report(
             _section(*part, metric, frames, target or Target())
             for part in by_dataset(results, baseline)
         ],
+        blind_tests=_blind_tests(results, baseline, frames),
         runs=runs,
     )
+
+
+def _blind_tests(results: Results, baseline: int | None, frames: Frames) -> dict[int, Outcome]:
+    """By run. The report's baseline may have no votes, and each table names the one it uses."""
+    found = {}
+    for run in results.runs:
+        if (tally := tally_of(frames.workspace, results, run)).votes:
+            wanted = baseline if baseline in tally.candidates else None
+            found[run] = outcome(replace(tally, wanted_baseline=wanted))
+    return found
 
 
 def _filters(results: Results) -> list[str]:

@@ -6,9 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from evaluation.analysis.results import Results
 from evaluation.preferences.tables import Tally, predictions_table, preferences_table, viewers_table
 from evaluation.report.colours import method_colour
 from evaluation.report.grid import Cell, Column, Grid, Rows, make_grid, number, numeric
+from evaluation.wording import count_of, first_few
 from evaluation.workspace import Workspace
 
 
@@ -18,6 +20,8 @@ class Outcome:
     grids: dict[str, Grid]
     """By title."""
     notes: list[str]
+    warnings: list[str]
+    """These belong beside the verdict."""
 
 
 def outcome(tally: Tally) -> Outcome:
@@ -28,7 +32,17 @@ def outcome(tally: Tally) -> Outcome:
         "How well each metric predicted the votes": _predictions_grid(tally),
         "Viewers": _viewers_grid(tally),
     }
-    return Outcome(_verdict(ranking, len(tally.votes)), grids, _notes(tally, ranking))
+    warnings = unlike_inputs(tally.results, tally.candidates)
+    return Outcome(_verdict(ranking, len(tally.votes)), grids, _notes(tally, ranking), warnings)
+
+
+def unlike_inputs(results: Results, candidates: list[int]) -> list[str]:
+    if len(kinds := results.with_candidates(candidates).inputs) < 2:
+        return []
+    return [
+        f"These candidates had different inputs ({first_few(kinds)}), so votes between them judge "
+        "the compression as well as the method."
+    ]
 
 
 def votes_text(count: int) -> str:
@@ -40,7 +54,13 @@ def unpacked_text(workspace: Workspace, run_id: int, known: set[tuple[int, str]]
     text = f"It is run {run_id}: {workspace.run(run_id).title}"
     votes = workspace.votes.of_run(run_id)
     new = sum((run_id, vote.id) not in known for vote in votes)
-    return f"{text}. It has {votes_text(len(votes))} ({new:,} new)." if votes else text
+    if votes:
+        text += f". It has {votes_text(len(votes))} ({new:,} new)"
+    loops = workspace.votes.loops(run_id) if workspace.run(run_id).is_unpacked else []
+    if scenes := {loop.scene for loop in loops if workspace.frames.is_kept(loop.key)}:
+        amount = count_of(len(scenes), "scene")
+        text += f". It has loops of {amount}, to vote on in the app's page Blind test"
+    return f"{text}." if votes or scenes else text
 
 
 def _verdict(ranking: pd.DataFrame, count: int) -> str:
@@ -114,6 +134,13 @@ def _notes(tally: Tally, ranking: pd.DataFrame) -> list[str]:
         "Agreement is how often a metric favours the side that was chosen, and a coin gets 50%. "
         "Close pairs are shown most, so compare the metrics with each other and not with 100%.",
     ]
+    decided = sum(answer.share != 0.5 for answer in tally.answers)
+    if decided != len(tally.votes):
+        notes.append(
+            f"The metrics are judged on {count_of(decided, 'choice')}, out of "
+            f"{votes_text(len(tally.votes))}. A viewer's repeated votes on one pair and scene are "
+            "merged into one, which is left out if it favours neither side."
+        )
     if ranking["score"].isna().any():
         notes.append(
             "A candidate has no score if no chain of votes joins it to the baseline, and then its "

@@ -61,7 +61,12 @@ def _route(name: str, action: Callable[[Sitting, _Message], Showing | None]) -> 
         try:
             sitting = sitting_of(token)
             showing = action(sitting, _Message.model_validate_json(body))
-            reply = {"count": sitting.count, "pair": showing and _described(showing)}
+            reply = {
+                "count": sitting.count,
+                "last": sitting.last_vote,
+                "failure": sitting.failure,
+                "pair": showing and _described(showing),
+            }
         except Exception as error:  # See Note [Blindness]
             return _refusal(error)
         return JSONResponse(reply, headers=_NO_STORE)

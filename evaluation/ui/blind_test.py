@@ -6,13 +6,14 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
+from evaluation.analysis.inputs import usual_input
 from evaluation.analysis.results import Results
 from evaluation.outputs.tables import csv_bytes
 from evaluation.preferences.loops import showable
 from evaluation.preferences.sitting import begin_sitting
 from evaluation.preferences.tables import VOTE_LEVELS, Tally, tally_of
 from evaluation.records.vote import LONGEST_VIEWER
-from evaluation.report.votes import outcome, votes_text
+from evaluation.report.votes import outcome, unlike_inputs, votes_text
 from evaluation.ui import address, blocks, forms, services
 from evaluation.ui.blind_routes import sitting_of
 from evaluation.ui.selection import box_width
@@ -68,6 +69,7 @@ def show_choices() -> None:
             token = begin_sitting(services.frames(), run_id, viewer, chosen)
             st.query_params.from_dict({"run": str(run_id), "sitting": token})
             st.rerun()
+    blocks.say("unlike_choice", unlike_inputs(results, chosen), "warning")
     st.caption(
         "Two loops play side by side, without their names. You say which looks better, and each "
         "vote is stored at once. About 60 votes rank four clearly different candidates."
@@ -80,9 +82,14 @@ def show_choices() -> None:
 
 
 def _one_per_method(results: Results, able: list[int]) -> list[int]:
-    firsts = {c.method: id for id, c in reversed(results.candidates.items()) if id in able}
-    chosen = sorted(firsts.values()) if len(firsts) > 1 else able
-    return chosen[:_CHOSEN_AT_FIRST]
+    """They have one kind of input, unless no two candidates share one."""
+    everyone = [candidate for id, candidate in results.candidates.items() if id in able]
+    for kind in [usual_input(everyone), *results.inputs] if everyone else []:
+        if len(alike := [candidate for candidate in everyone if candidate.input == kind]) > 1:
+            firsts = {candidate.method: candidate.id for candidate in reversed(alike)}
+            chosen = sorted(firsts.values()) if len(firsts) > 1 else [c.id for c in alike]
+            return chosen[:_CHOSEN_AT_FIRST]
+    return able[:_CHOSEN_AT_FIRST]
 
 
 def _show_results(results: Results, run_id: int) -> None:
@@ -106,6 +113,7 @@ def _show_results(results: Results, run_id: int) -> None:
                 blocks.download(f"The {level} as CSV", make, name, mime="text/csv")
     found = outcome(tally)
     blocks.say("verdict", [found.verdict], "verdict")
+    blocks.say("unlike_votes", found.warnings, "warning")
     places = [st.container(), *st.columns(2, gap="large")]
     for number, (title, grid) in enumerate(found.grids.items()):
         with places[number]:

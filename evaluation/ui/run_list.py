@@ -163,7 +163,8 @@ def _pack(run: RunRecord) -> None:
             workspace, run.id, path, limit, overwrite=True, on_triplet=_progress(), loops=loops
         )
         blocks.say("pack_problems", packed.problems, "warning")
-        blocks.say("packed", [f"{packed.frames:,} frames, {decimal(packed.byte_count)}, in {path}"])
+        size = decimal(packed.byte_count)
+        blocks.say("packed", [f"Packed {packed.contents}, {size}, in {path}"])
         if packed.byte_count <= _LARGEST_DOWNLOAD:
             blocks.download("Download", path.read_bytes, path.name)
 

@@ -6,6 +6,7 @@ import streamlit as st
 
 from anvil.quantisation.schemes import family
 from evaluation.analysis.comparisons import fp32_twin
+from evaluation.analysis.inputs import usual_input
 from evaluation.analysis.results import Results
 from evaluation.analysis.times import rule_of
 from evaluation.frames.intermediates import INTERMEDIATES
@@ -74,7 +75,7 @@ def _first_shown(results: Results, wanted: str) -> list[int]:
     shown += [twin for id in shown if (twin := _twin(results, id))]
     has_scores = results.values[PSNR.column].notna().any()
     everyone = [c for id, c in results.candidates.items() if has_scores[id] or not has_scores.any()]
-    kind = (results.candidates[shown[0]] if shown else everyone[0]).input
+    kind = results.candidates[shown[0]].input if shown else usual_input(everyone)
     everyone = [candidate for candidate in everyone if candidate.input == kind]
     for candidate in [c for c in everyone if not c.is_baseline] + everyone[::-1]:
         if all(results.candidates[id].method != candidate.method for id in shown):

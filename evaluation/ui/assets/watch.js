@@ -80,6 +80,8 @@ function build(root, data) {
   slider.oninput = () => seek(Number(slider.value));
   find("select").onchange = ({ target }) => both.forEach((v) => (v.playbackRate = target.value));
   find("[type=checkbox]").onchange = ({ target }) => (after.muted = !target.checked);
+  // After a click with the mouse, Space is for the video and not for that button.
+  root.onclick = ({ detail, target }) => detail && target.closest("button") && root.focus({ preventScroll: true });
   root.onkeydown = (event) => {
     const frames = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (frames) settle(frames);

@@ -10,9 +10,13 @@ import pytest
 from anvil.errors import AnvilError
 from anvil.images import decode_image
 from evaluation import Run, evaluate
+from evaluation.analysis.results import load_results
 from evaluation.frames.remake import Frames
 from evaluation.packs.writing import write_pack
 from evaluation.preferences.loops import Loops
+from evaluation.report.votes import unpacked_text
+from evaluation.ui.blind_test import _one_per_method
+from evaluation.ui.viewer import _first_shown
 from evaluation.workspace import Workspace
 from evaluation.workspace.deleting import delete, plan_deletion
 from tests.evaluation.packs.test_packs import BLACK, edited, opened, setting, snapshot
@@ -94,6 +98,7 @@ def test_loops_that_cannot_be_made_are_left_out_with_the_reason(workspace, clip)
     sitting = sit(workspace, 1)
     assert sitting.next() is None
     assert "pan.mkv" in sitting.problems[0]
+    assert "pan.mkv" in sitting.failure
 
 
 def test_a_vote_is_stored_once_outlives_the_sitting_and_can_be_undone(ours):
@@ -108,7 +113,7 @@ def test_a_vote_is_stored_once_outlives_the_sitting_and_can_be_undone(ours):
 
     assert sit(ours, 1, "another").undo(first.id) is None
     later = sit(Workspace(ours.folder), 1, "simulated ONE")
-    assert later.count == 1
+    assert (later.count, later.last_vote) == (1, first.id)
     again = later.undo(first.id)
     assert (again.trial, later.count) == (first.trial, 0)
     later.vote(again.id, "same", 2)
@@ -118,7 +123,7 @@ def test_a_vote_is_stored_once_outlives_the_sitting_and_can_be_undone(ours):
 @pytest.mark.parametrize(
     ("name", "candidates", "message"),
     [
-        (" ", [1, 2], "1 to 40 printable"),
+        (" ", [1, 2], "Type your name"),
         ("\x1b[2J", [1, 2], "1 to 40 printable"),
         ("a", [1, 1], "Choose 2 to"),
         ("a", [1, 9], "no frames of one"),
@@ -169,6 +174,36 @@ def test_the_tables_say_what_the_votes_say(ours, cli):
     assert "votes" in cli("export", "--level", "vote").err
 
 
+def test_a_baseline_without_votes_is_refused_except_in_the_report(ours, cli):
+    cast(sit(ours, 1, candidates=[2, 3]), 4)
+    for command in ["votes"], ["export", "--level", "preferences"]:
+        assert "'repeat' has no votes" in cli(*command, "--baseline", "repeat").err
+        assert cli(*command).status == 0
+    with pytest.raises(AnvilError, match="Name one of 'blend', 'mv-blend'"):
+        Run(1).level("preferences", baseline="repeat")
+    assert set(Run(1).level("preferences")["baseline"]) == {"blend"}
+    report = cli("export", "--format", "html", "--baseline", "repeat").out
+    assert "After 4 votes" in report
+    assert "judged on 2 choices, out of 4 votes" in report
+
+
+def test_unlike_inputs_are_not_offered_together_and_are_named_in_a_ranking(
+    workspace, clip, tmp_path, cli
+):
+    tools = {
+        f"tool{bit}": write_frames(tmp_path / str(bit), [frame ^ bit for frame in pan()[1::2]])
+        for bit in (1, 2)
+    }
+    evaluate(clip, methods="blend", metrics="psnr", compress="h264:40", candidates=tools)
+    results = load_results(workspace, [1])
+    assert _one_per_method(results, [1, 2, 3]) == _first_shown(results, "") == [2, 3]
+    cast(sit(workspace, 1, candidates=[2, 3]), 1)
+    assert "different inputs" not in cli("votes").out
+    cast(sit(workspace, 1, candidates=[1, 2]), 1)
+    assert "different inputs (h264:40, clean)" in cli("votes").out
+    assert set(Run(1).level("preferences")["caveat"]) == {"h264:40 inputs", "clean inputs"}
+
+
 def test_few_votes_settle_nothing(ours, cli):
     cast(sit(ours, 1), 3, Voter({1: 0, 2: 0, 3: 0}, np.random.default_rng(0)).choose)
     assert "is still open" in cli("votes").out
@@ -181,8 +216,10 @@ def test_a_colleague_votes_on_a_pack_and_only_new_votes_come_back(ours, tmp_path
     theirs = Workspace(tmp_path / "theirs")
     evaluate("synthetic", methods="blend", metrics="psnr", limit=1, workspace=theirs.folder)
     sent = tmp_path / "sent.anvilpack"
-    assert cli("pack", "--limit", 0, "--loops", 2, "-o", sent).status == 0
+    said = cli("pack", "--limit", 0, "--loops", 2, "-o", sent).out
+    assert "1 vote, the loops of 2 scenes" in " ".join(said.split())
     assert opened(theirs, sent.read_bytes()) == 2
+    assert "loops of 2 scenes, to vote on" in unpacked_text(theirs, 2, set())
     own.undo(slip.id)
     shutil.rmtree(theirs.folder / "frames")
 

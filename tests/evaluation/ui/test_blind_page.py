@@ -87,6 +87,8 @@ def test_a_viewer_votes_blind_and_sees_results_only_on_asking(served, new_page):
     assert slip.choice == "left"
     assert slip.seconds >= 0.9
 
+    page.reload()
+    playing(page)
     page.keyboard.press("Backspace")
     expect(page.locator("h3")).to_contain_text("0 votes")
     expect(page.get_by_role("button", name="Left")).to_be_enabled()

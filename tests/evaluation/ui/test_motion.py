@@ -96,6 +96,29 @@ def test_a_loop_plays_every_frame_of_a_limited_run_in_order(url, new_page):  # n
     assert np.array_equal(decode_image(downloaded(page, "Save pane")), REPEATED[number])
 
 
+def test_space_is_for_a_button_only_if_the_keyboard_led_there(url, new_page):  # noqa: F811
+    page = new_page()
+    viewer = opened(page, f"{url}/frames?run=1&show=1&length=13")
+    page.get_by_role("button", name="Loop", exact=True).click()
+    page.wait_for_url(re.compile("mode=loop"))
+    viewer_ready(page)
+    for is_paused in True, False:
+        page.get_by_role("button", name="Wipe", exact=True).click()
+        page.keyboard.press("Space")
+        assert viewer.evaluate("root => root.viewer.loop.isPaused") is is_paused
+    page.get_by_role("button", name="Wipe", exact=True).click()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Space")
+    page.wait_for_url(re.compile("layout=flip"))
+
+
+def test_a_loop_without_pictures_does_not_claim_to_play(url, new_page):  # noqa: F811
+    page = new_page()
+    page.route(re.compile("until="), lambda route: route.fulfill(status=404, body="It is gone."))
+    opened(page, f"{url}/frames?run=1&show=1&mode=loop&length=13")
+    expect(page.locator(".legend")).to_contain_text("The loop cannot play")
+
+
 def test_a_loop_says_when_the_rate_is_not_kept(url, new_page):  # noqa: F811
     page = new_page()
     viewer = opened(page, f"{url}/frames?run=1&show=1&mode=loop&length=13")

@@ -31,7 +31,7 @@ const ROOM_FOR_CONTROLS = 220;
 export class Booth {
   constructor(root, data) {
     root.innerHTML = MARKUP;
-    Object.assign(this, { root, token: data.token, viewer: data.viewer, cast: [], pair: null, error: "" });
+    Object.assign(this, { root, token: data.token, viewer: data.viewer, pair: null, error: "" });
     this.canvases = [...root.querySelectorAll("canvas")];
     this.pairs = new Pairs(data.token, () => this.update());
     this.player = new Player();
@@ -76,18 +76,12 @@ export class Booth {
   vote(choice) {
     if (!this.canVote) return;
     const { pair } = this;
-    this.sending("That vote was not stored", async () => {
-      await this.pairs.vote(pair, choice, (performance.now() - this.began) / 1000);
-      this.cast.push(pair.id);
-    });
+    this.sending("That vote was not stored", () => this.pairs.vote(pair, choice, (performance.now() - this.began) / 1000));
   }
 
   undo() {
-    if (this.isSending || !this.cast.length) return;
-    this.sending("That vote was not undone", async () => {
-      await this.pairs.undo(this.cast.at(-1));
-      this.cast.pop();
-    });
+    if (this.isSending || !this.pairs.last) return;
+    this.sending("That vote was not undone", () => this.pairs.undo());
   }
 
   async sending(failure, work) {
@@ -106,14 +100,14 @@ export class Booth {
 
   update() {
     if (this.token && !this.root.isConnected && this.pairs.fault) this.close();
-    const { ready, count, isExhausted, fault } = this.pairs;
+    const { ready, count, isExhausted, fault, failure, last } = this.pairs;
     if ((ready[0] ?? null) !== this.pair) this.show(ready[0] ?? null);
     let status = "Making the next loops…";
     if (fault) status = fault instanceof Gone ? "This blind test is no longer here." : "The app gives no loops. Trying again…";
-    if (isExhausted) status = "Nothing is left to compare. Each pair has been shown twice on each loop, unless its two loops are identical or could not be made.";
+    if (isExhausted) status = failure || "Nothing is left to compare. Each pair has been shown twice on each loop, unless its two loops are identical.";
     this.find(".status").textContent = this.pair ? "" : status;
     this.find("small").textContent = count === null ? this.viewer : `${this.viewer} · ${count} ${count === 1 ? "vote" : "votes"}`;
-    this.find(".undo").disabled = this.isSending || !this.cast.length;
+    this.find(".undo").disabled = this.isSending || !last;
     for (const button of this.root.querySelectorAll(".answers button")) button.disabled = !this.canVote;
     Object.assign(this.find(".error"), { textContent: this.error, hidden: !this.error });
     this.root.dataset.waiting = ready.length;

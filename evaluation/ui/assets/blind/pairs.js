@@ -8,7 +8,7 @@ export class Gone extends Error {}
 
 export class Pairs {
   constructor(token, onChange) {
-    Object.assign(this, { token, onChange, ready: [], count: null, isExhausted: false, fault: null });
+    Object.assign(this, { token, onChange, ready: [], count: null, last: null, failure: "", isExhausted: false, fault: null });
   }
 
   async fill() {
@@ -17,8 +17,9 @@ export class Pairs {
     while (!this.isClosed && !this.isExhausted && this.ready.length < AHEAD) {
       try {
         const held = this.ready.map(({ id }) => id);
-        const { pair, count } = await this.send("next", { held });
-        this.count ??= count;
+        const { pair, count, last, failure } = await this.send("next", { held });
+        if (this.count === null) Object.assign(this, { count, last }); // later, a vote may overtake this reply
+        this.failure = failure;
         if (pair) this.add(await this.load(pair), "push");
         else if (this.ready.length) break; // the next vote asks again
         else this.isExhausted = !held.length;
@@ -35,7 +36,8 @@ export class Pairs {
 
   async vote(pair, choice, seconds) {
     try {
-      this.count = (await this.send("vote", { id: pair.id, choice, seconds })).count;
+      const { count, last } = await this.send("vote", { id: pair.id, choice, seconds });
+      Object.assign(this, { count, last });
       this.drop([pair]);
     } catch (error) {
       if (error instanceof Gone) this.drop(this.ready); // the app has been restarted
@@ -45,9 +47,9 @@ export class Pairs {
     }
   }
 
-  async undo(id) {
-    const { pair, count } = await this.send("undo", { id });
-    Object.assign(this, { count, isExhausted: false });
+  async undo() {
+    const { pair, count, last } = await this.send("undo", { id: this.last });
+    Object.assign(this, { count, last, isExhausted: false });
     if (pair) this.add(await this.load(pair), "unshift");
   }
 

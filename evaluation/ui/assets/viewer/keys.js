@@ -46,10 +46,15 @@ const SLICE_ACTIONS = {
 // On the window, so that no click is needed first, and before Streamlit's own R and C.
 export function listenToKeys(viewer, signal) {
   const holds = (event) => event.key === "Shift" || event.key.toLowerCase() === "t";
+  // A button that was clicked has the focus, but Space is for it only if Tab led there.
+  // `:focus-visible` cannot tell the two apart, since the key itself turns it on.
+  let clicked = [];
+  addEventListener("pointerdown", (event) => (clicked = event.composedPath()), { capture: true, signal });
   const onDown = (event) => {
     const [target] = event.composedPath();
+    if (event.key === "Tab") clicked = [];
     const isTyping = target.matches?.("input, textarea, select, [role=listbox], [role=dialog] *");
-    const pressesButton = event.key === " " && target.matches?.("button:focus-visible");
+    const pressesButton = event.key === " " && target.matches?.("button") && !clicked.includes(target);
     if (isTyping || pressesButton || event.ctrlKey || event.metaKey || event.altKey) return;
     if (holds(event)) return viewer.hold(true);
     const own = viewer.state.mode === "slice" ? SLICE_ACTIONS[event.key] : null;
@@ -57,6 +62,7 @@ export function listenToKeys(viewer, signal) {
     if (!action) return;
     event.preventDefault();
     event.stopPropagation();
+    if (event.key === " ") target.blur?.(); // or some browsers press the button as the key comes up
     action(viewer, event);
   };
   addEventListener("keydown", onDown, { capture: true, signal });

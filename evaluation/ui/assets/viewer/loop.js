@@ -46,7 +46,7 @@ export class Loop {
     this.isPaused = false;
     if (!stretch) return;
     const steps = Array.from({ length: countOf(stretch) }, (_, position) => stretch.first + position);
-    const isReady = () => this.stretch === stretch && this.reel.isLoaded;
+    const isReady = () => this.stretch === stretch && this.reel.isLoaded && !this.reel.hasFailed;
     viewer.player.start(steps, this.number - stretch.first, viewer.data.fps, isReady, (number) => {
       this.number = number;
       viewer.paint();
@@ -94,6 +94,7 @@ export class Loop {
 
   rateText() {
     const { data, player } = this.viewer;
+    if (this.viewer.stretch.error || this.reel.hasFailed) return "The loop cannot play, because its frames could not be loaded.";
     const { rate } = data;
     const { shown, refresh } = player.rates;
     if (!shown) return rate;

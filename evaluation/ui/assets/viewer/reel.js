@@ -50,6 +50,10 @@ export class Reel {
     return this.films.size > 0 && [...this.films.values()].every((film) => film.isOver);
   }
 
+  get hasFailed() {
+    return this.isLoaded && [...this.films.values()].every((film) => film.error);
+  }
+
   // As `Images.get` gives it.
   entry(subject, position) {
     const { error, bitmaps = [], done, urls, isStarted, isOver } = this.films.get(subject) ?? {};

@@ -10,7 +10,7 @@ const REACH = 10;
 const NUDGE = 8;
 const LOOKS = { ink: "#e8ebf0", quiet: "#aab2bf", caveat: "#e3b04b" };
 const HINT =
-  "Drag a line across something that moves, or use the arrow keys. Each row is that line in one frame: " +
+  "Drag a line along the direction in which something moves, or use the arrow keys. Each row is that line in one frame: " +
   "smooth motion is a slant, judder is a staircase, and flicker is stripes. Press ? for more keys.";
 
 export class Slices {
