@@ -40,8 +40,7 @@ def main() -> None:
     parser.add_argument("--size", default="1920x1080", type=parse_size)
     parser.add_argument("--triplets", default=3, type=int)
     parser.add_argument("--source", help="a video; by default Big Buck Bunny, scaled to the size")
-    parser.add_argument("--command-line", action="store_true", help="time `anvil-eval run` too")
-    parser.add_argument("--our-heap", action="store_true", help="give the recipe our allocator")
+    parser.add_argument("--usual-heap", action="store_true", help="deny the recipe our allocator")
     options = parser.parse_args()
     os.environ |= {"TORCH_HOME": str(third_party_weights.TORCH_HOME), "ANVIL_EVAL_OFFLINE": "1"}
     choices = {"methods": options.methods, "weights": "starter", "device": "cpu"}
@@ -53,7 +52,7 @@ def main() -> None:
         write_footage(folder / "warm", options.source, (256, 128), 1)
         evaluate(folder / "warm", **choices, workspace=folder / "warm-workspace")
 
-        # Apart, because our settings for the heap would speed up torch as well.
+        # Apart, so that neither side finds the other's heap, threads or caches.
         recipe = [
             sys.executable,
             "-m",
@@ -63,20 +62,17 @@ def main() -> None:
             folder / "frames",
         ]
         theirs, taken = json.loads(
-            subprocess.check_output(recipe + ["--our-heap"] * options.our_heap)
+            subprocess.check_output(recipe + ["--our-heap"] * (not options.usual_heap))
         )
         seconds = {"recipe": taken}
         start = perf_counter()
         ours = evaluate(folder / "frames", **choices, workspace=folder / "workspace").frames
         seconds["evaluate()"] = perf_counter() - start
-        if options.command_line:
-            words = [word for name, value in choices.items() for word in (f"--{name}", value)]
-            os.environ["ANVIL_EVAL_HOME"] = str(folder / "command-workspace")
-            start = perf_counter()
-            subprocess.run(
-                [COMMAND, "run", folder / "frames", *words], check=True, capture_output=True
-            )
-            seconds["anvil-eval run"] = perf_counter() - start
+        words = [word for name, value in choices.items() for word in (f"--{name}", value)]
+        os.environ["ANVIL_EVAL_HOME"] = str(folder / "command-workspace")
+        start = perf_counter()
+        subprocess.run([COMMAND, "run", folder / "frames", *words], check=True, capture_output=True)
+        seconds["anvil-eval run"] = perf_counter() - start
 
     gaps = np.abs(ours[METRICS].to_numpy() - theirs).max(0)
     print(f"{processor()}: {options.methods} at {options.size}, {options.triplets} triplets")

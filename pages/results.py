@@ -41,7 +41,7 @@ choice = choices[kind]
 
 with st.container():
     blocks.say("target_error", [complaint] if complaint else [], "error")
-    is_estimate = any(run.has_settled for run in results.runs.values())
+    is_estimate = any(run.setup.has_settled for run in results.runs.values())
     first = [notice for notice in warnings if is_estimate and notice.topic == "partial"]
     blocks.say("estimate", first, "warning estimate")
     pictures = leaders(choice, crop_addresses, link)

@@ -131,7 +131,11 @@ def footage_caveats(results: Results) -> list[Notice]:
         part = results.of_dataset(dataset)
         scored = part.is_scored.sum()
         notices += _settling_notices(part)
-        if part.is_sampled and len(part.runs) == 1 and next(iter(part.runs.values())).has_settled:
+        if (
+            part.is_sampled
+            and len(part.runs) == 1
+            and next(iter(part.runs.values())).setup.has_settled
+        ):
             continue
         if any(scored[id] < part.available(candidate) for id, candidate in part.candidates.items()):
             notices.append(
@@ -192,7 +196,7 @@ def _departures(results: Results) -> list[str]:
 def _settling_notices(part: Results) -> list[Notice]:
     """For one dataset."""
     notices, scored = [], part.is_scored.sum()
-    for run in (run for run in part.runs.values() if run.has_settled):
+    for run in (run for run in part.runs.values() if run.setup.has_settled):
         own = [c for c in part.candidates.values() if c.run == run.id]
         if own and min(scored[c.id] for c in own) < (available := part.available(own[0])):
             most, metric = max(scored[c.id] for c in own), part.first_metric_of(run.id)

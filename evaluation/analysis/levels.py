@@ -146,7 +146,7 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
         row["available"] = results.available(candidate)
         row["partial"] = row["scored"] < row["available"]
         row["factor"] = results.factor
-        row["settled"] = results.runs[candidate.run].has_settled
+        row["settled"] = results.runs[candidate.run].setup.has_settled
         row["stopped_early"] = id in early
         rows[id] = row | {"error": as_flags(candidate.error)}
     table = who.join(pd.DataFrame.from_dict(rows, orient="index")).join(cost_columns(results))

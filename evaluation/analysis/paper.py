@@ -155,7 +155,7 @@ def _extent_notes(own: Results, candidate: Candidate) -> list[str]:
     if (scored := int((states == 0).sum())) < (available := own.available(candidate)):
         why = "An estimate, from a run that stopped once its ranking was settled"
         notes.append(
-            f"{why if run.has_settled else 'Partial'}: {scored:,} of "
+            f"{why if run.setup.has_settled else 'Partial'}: {scored:,} of "
             f"{count_of(available, own.noun)} were scored."
         )
     if failed := int((states == 1).sum()):

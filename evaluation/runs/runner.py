@@ -83,8 +83,8 @@ class _Runner:
         self.context, self.held = context, held
         self.workspace, self.run = context.workspace, context.job
         self.cluster = held.enter_context(joined(cluster)) if cluster else None
-        if self.run.has_settled:
-            self.run.has_settled, self.run.setup.margin = False, None
+        if self.run.setup.has_settled:
+            self.run.setup.has_settled, self.run.setup.margin = False, None
         self.meter = Meter()
         self.recorder = Recorder(context)
         self.schedule = Schedule(self.recorder.sequences, self.run.request)
@@ -106,7 +106,7 @@ class _Runner:
                 has_settled = self._sweep()
                 swept_with = awaited
             elif not awaited:
-                self.run.has_settled = has_settled and not self.run.progress.problems
+                self.run.setup.has_settled = has_settled and not self.run.progress.problems
                 return
             else:
                 self._report(self.recorder.weights.activity)

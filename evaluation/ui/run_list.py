@@ -79,7 +79,7 @@ def _row(run: RunRecord, size: RunSize | None) -> None:
     about = ""
     with suppress(AnvilError):  # a damaged run must still have its Delete button
         about = candidates_text(services.workspace().candidates(run.id))
-    resume = "Resume to score the rest" if run.has_settled else "Resume"
+    resume = "Resume to score the rest" if run.setup.has_settled else "Resume"
     show_job(run, link=results, detail=detail, about=about, resume_label=resume, buttons=_buttons)
 
 

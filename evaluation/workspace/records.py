@@ -38,6 +38,8 @@ class Setup:
     """The study that this run is a step of."""
     margin: float | None = None
     """Set for as long as the run is to stop once its ranking is settled to within this."""
+    has_settled: bool = False
+    """The run stopped because its ranking was known. A resume scores the rest."""
     user_metrics: list[UserMetric] = field(default_factory=list)
 
 
@@ -59,18 +61,16 @@ class RunRecord(Job):
     provenance: dict[str, str]
     is_unpacked: bool = False
     """It came from a pack, so it has neither footage nor weights: only its scores and frames."""
-    has_settled: bool = False
-    """It stopped because its ranking was known. A resume scores the rest."""
     costs: list[Cost] = field(default_factory=list)
 
     @property
     def is_finished(self) -> bool:
-        return super().is_finished and not self.has_settled
+        return super().is_finished and not self.setup.has_settled
 
     @property
     def progress_text(self) -> str:
         done, total = self.progress.done, self.progress.total
-        if self.has_settled and not self.is_active:
+        if self.setup.has_settled and not self.is_active:
             return f"settled after {done:,} of {total:,} scores"
         if not self._is_settling:
             return super().progress_text
@@ -84,7 +84,7 @@ class RunRecord(Job):
     @property
     def _is_settling(self) -> bool:
         """A pack does not say whether its run had settled."""
-        has_ended = self.has_settled or self.is_unpacked or self.state == "done"
+        has_ended = self.setup.has_settled or self.is_unpacked or self.state == "done"
         return self.setup.margin is not None and not has_ended
 
     @property

@@ -81,7 +81,7 @@ def add_awkward_runs(workspace):
     scores[2:, 2], scores[3] = np.nan, np.nan
     add_run(workspace, candidates, scores, [4], "[b]", resize=(640, 360), until="settled")
     run = workspace.run(2)
-    run.has_settled, run.setup.margin = True, 0.1
+    run.setup.has_settled, run.setup.margin = True, 0.1
     workspace.jobs.save(run)
 
 

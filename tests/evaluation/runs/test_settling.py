@@ -10,7 +10,7 @@ from anvil.video.compressed import VideoFile
 from evaluation import AnvilError, Run, evaluate
 from evaluation.protocol.rounds import round_ends, sampling_order
 from evaluation.protocol.settling import Sample, comparable_means
-from tests.helpers import pan, write_video
+from tests.helpers import pan, shared, write_video
 
 DESIGNS = {"single triplets": (1,) * 3782, "ten clips": (150,) * 10, "one clip": (2000,)}
 order_of = cache(lambda lengths: sampling_order(list(lengths)))
@@ -102,10 +102,23 @@ def test_a_run_stops_says_so_and_is_finished_by_resume(clips, cli, tmp_path):
     assert summary["psnr"].rank().tolist() == whole.summary["psnr"].rank().tolist()
     assert Run().frames.groupby(["method", "sequence"]).size().min() >= 15
 
+    assert cli("pack", "--limit", 0, "-o", tmp_path / "settled.anvilpack").status == 0
     assert cli("resume").status == 0
     assert Run().frames["psnr"].tolist() == whole.frames["psnr"].tolist()
     assert not Run().summary[["settled", "partial", "stopped_early"]].any(axis=None)
     assert not any("estimate" in notice for notice in Run().notices)
+    assert cli("unpack", tmp_path / "settled.anvilpack").status == 0
+    assert Run().summary["settled"].all()
+
+
+@pytest.mark.slow
+def test_a_tenth_of_real_footage_gives_the_ranking_of_all_of_it():
+    """On all 1,445 triplets these score 26.09, 30.74, 31.16 and 31.58 dB."""
+    methods = "blend,mv-blend,mv-blend:centre,anvil-s"
+    choices = {"metrics": "psnr", "weights": "starter", "until": "settled"}
+    summary = evaluate(shared("data/xiph"), methods=methods, **choices).summary
+    assert summary["psnr"].is_monotonic_increasing
+    assert summary["scored"].max() <= summary["available"].max() / 10
 
 
 def test_a_candidate_whose_place_is_known_stops_and_its_mean_is_marked(clips, cli):

@@ -81,7 +81,7 @@ def test_prealignment_times_are_never_the_stored_ones(footage, study, monkeypatc
     for ms in (500, 2):
         monkeypatch.setattr("anvil.motion.pair.ms_since", lambda _, ms=ms: ms)
         table, out = study("prealign", footage, "--methods", "mv-blend", "--limit", 1)
-    assert table["prepare_ms"][1:].tolist() == [4] * 5  # the encode, and the step itself
+    assert table["prepare_ms"][1:].tolist() == [6] * 5  # the encode, the fit and the warp
     assert "for no clear change in time" in out
 
 
