@@ -167,7 +167,11 @@ def test_any_size_comes_back_and_red_stays_red(method):
 
 @pytest.mark.parametrize(
     "method",
-    [m for m in runnable_methods()[1:] if m.prealignment != "none"],
+    [
+        m
+        for m in runnable_methods()
+        if m.name not in ("blend", "repeat") and m.prealignment != "none"
+    ],
     ids=lambda method: method.name,
 )
 def test_every_method_beats_blending_on_a_pan(method):

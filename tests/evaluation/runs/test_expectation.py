@@ -114,7 +114,7 @@ def test_a_run_that_settles_at_once_takes_its_first_round(workspace, clock, clip
     assert before.first_round_seconds == pytest.approx(clock.time_of(long, **options))
     run = workspace.run()
     assert run.progress_text == "settled after 64 of 160 scores"
-    going = replace(run, state="running", has_settled=False)
+    going = replace(run, state="running", setup=replace(run.setup, has_settled=False))
     assert going.progress_text.startswith("64 scores so far, until the ranking is settled")
     assert going.share_done is None
     runner.execute(workspace, run.id)

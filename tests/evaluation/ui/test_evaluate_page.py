@@ -169,7 +169,8 @@ def test_a_settled_row_and_the_expected_time(page, workspace, long):
     assert page.says("run_1").endswith("blend, repeat")
     assert "Resume to score the rest" in [button.label for button in page.app.button]
 
-    run = replace(workspace.jobs.get(RunRecord), state="running", has_settled=False)
+    run = replace(workspace.jobs.get(RunRecord), state="running")
+    run.setup.has_settled = False
     with workspace.jobs.claim(run):
         workspace.jobs.save(run)
         assert "64 scores so far, until the ranking is settled" in page.draw().says("run_1")
