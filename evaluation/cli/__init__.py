@@ -20,13 +20,16 @@ from anvil.errors import AnvilError, one_line
 from anvil.system.distribution import release
 from anvil.system.heap import keep_freed_memory
 from evaluation.cli import (
+    datasets,
     deciding,
     devices,
     evaluating,
+    exports,
     jobs,
     precisions,
     profiling,
     runs,
+    studies,
     training,
     video,
     votes,
@@ -42,6 +45,9 @@ app = typer.Typer(
 )
 for group in (
     evaluating,
+    exports,
+    datasets,
+    studies,
     deciding,
     jobs,
     runs,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Typer
 
 from anvil.errors import AnvilError
-from evaluation.cli import evaluating, profiling, training, video
+from evaluation.cli import evaluating, profiling, studies, training, video
 from evaluation.cli.options import Cluster, Csv, flag, open_workspace
 from evaluation.cli.terminal import console, print_grid, say, tell
 from evaluation.records.job import Job
@@ -105,7 +105,7 @@ def _start_again(
         case RunRecord():
             evaluating.carry_out_run(workspace, job, table, cluster)
         case StudyRecord():
-            evaluating.carry_out_study(workspace, job, table)
+            studies.carry_out_study(workspace, job, table)
         case LatencyTest():
             profiling.carry_out_test(workspace, job, table)
         case Conversion():
