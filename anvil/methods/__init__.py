@@ -87,6 +87,8 @@ class Method:
         changes: dict[str, dict[str, Any]] = {}
         if self.prealignment:
             changes |= {name: {"prealignment": name} for name in PREALIGNMENTS}
+            if self.baseline:  # it has no published form to follow in rounding down
+                changes["refined"]["baseline"] = f"{_BASELINES}:blend"
             for name in filter(Stream.named, ["stream", asked]):  # centred, as the author's player
                 changes[name] = {"stream": Stream.named(name), "prealignment": "centre"}
         if self.network:

@@ -8,7 +8,13 @@ from evaluation.cli import options
 from evaluation.cli.options import DEFAULT_PRECISIONS, flag, open_workspace, takes
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import say, tell
-from evaluation.conversion.records import DEFAULT_CRF, DEFAULT_METHOD, Choices, Conversion
+from evaluation.conversion.records import (
+    DEFAULT_CRF,
+    DEFAULT_METHOD,
+    DEFAULT_NETWORK,
+    Choices,
+    Conversion,
+)
 
 if TYPE_CHECKING:
     from evaluation.workspace import Workspace
@@ -16,6 +22,7 @@ if TYPE_CHECKING:
 commands = Typer()
 
 _METHOD_HELP = "Any method or variant of `run`, your FILE.py:NAME, or your FILE.onnx."
+_METHOD_DEFAULT = f"{DEFAULT_METHOD}; {DEFAULT_NETWORK} if an option needs a network"
 _PRECISION_HELP = "fp32, fp16, int8, w8a16, or a scheme such as int8:minmax."
 _FACTOR_HELP = "Multiply the frame rate: 2 to 32."
 _FPS_HELP = "Convert to this frame rate, such as 60, 59.94 or 60000/1001."
@@ -30,7 +37,7 @@ def interpolate(
     factor: Annotated[str | None, takes("N", _FACTOR_HELP, "2")] = None,
     fps: Annotated[str | None, takes("R", _FPS_HELP)] = None,
     slow: Annotated[str | None, takes("N", _SLOW_HELP)] = None,
-    method: Annotated[str, takes("NAME", _METHOD_HELP)] = DEFAULT_METHOD,
+    method: Annotated[str | None, takes("NAME", _METHOD_HELP, _METHOD_DEFAULT)] = None,
     precision: Annotated[str | None, takes("NAME", _PRECISION_HELP, DEFAULT_PRECISIONS)] = None,
     device: Annotated[str, takes("NAME", "One that `devices` lists.")] = "auto",
     soc: options.Soc = None,
@@ -44,8 +51,10 @@ def interpolate(
     from evaluation.sources import absolute
 
     choices = Choices(
-        method, precision, device, weights or [], calibrate, crf, soc, factor, fps, slow
+        method or "", precision, device, weights or [], calibrate, crf, soc, factor, fps, slow
     )
+    if method is None:
+        choices = choices.with_default_method()
     workspace = open_workspace()
     asked = Conversion(source, choices, str(absolute(output)), overwrite)
     carry_out_conversion(workspace, store_conversion(workspace, asked))

@@ -50,7 +50,7 @@ def interpolate(
     factor: int | None = None,
     fps: float | Fraction | str | None = None,
     slow: float | None = None,
-    method: str = DEFAULT_METHOD,
+    method: str | None = None,
     precision: str | None = None,
     device: str = "auto",
     soc: str | None = None,
@@ -69,7 +69,7 @@ def interpolate(
     if not isinstance(crf, Real):
         raise AnvilError(f"The CRF is {crf!r}; it must be a number from 0 to 51.")
     choices = Choices(
-        _one_name("method", method),
+        DEFAULT_METHOD if method is None else _one_name("method", method),
         None if precision is None else _one_name("precision", precision),
         _one_name("device", device),
         path_list(weights or None),
@@ -78,6 +78,8 @@ def interpolate(
         str(soc) if soc else None,
         *(None if value is None else str(value) for value in (factor, fps, slow)),
     )
+    if method is None:
+        choices = choices.with_default_method()
     asked = Conversion(
         path_text(source), choices, str(absolute(path_text(output))), bool(overwrite)
     )

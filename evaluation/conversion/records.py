@@ -1,13 +1,15 @@
 """A video conversion as a workspace stores it: what was asked, and what came of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 from anvil.transcode.rates import Retiming, parse_retiming
 from evaluation.records.job import Job
 from evaluation.records.request import Request
 
-DEFAULT_METHOD = "anvil-s:refined"
+DEFAULT_METHOD = "mv-blend:refined"
+"""The best that has been measured. The figures are in docs/refined.md."""
+DEFAULT_NETWORK = "anvil-s:refined"
 DEFAULT_CRF = 16.0
 
 
@@ -25,6 +27,12 @@ class Choices:
     fps: str | None = None
     slow: str | None = None
     """These three are text, which holds a rate such as 60000/1001 exactly."""
+
+    def with_default_method(self) -> "Choices":
+        """A choice that means something only to a network asks for one, and is never ignored."""
+        for_network = self.precision, self.weights, self.calibrate, self.soc
+        wants_network = any(for_network) or self.device.lower() not in ("auto", "cpu")
+        return replace(self, method=DEFAULT_NETWORK if wants_network else DEFAULT_METHOD)
 
     @property
     def retiming(self) -> Retiming:

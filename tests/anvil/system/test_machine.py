@@ -76,7 +76,7 @@ def test_a_gpu_without_kernels_is_passed_over_with_the_reason(gpu, clip, cli, tm
     assert set(run.frames["device"]) == {"cpu"}
     for said in (
         " ".join(run.notices),
-        " ".join(map(str, interpolate(clip, tmp_path / "out.mp4").notices)),
+        " ".join(map(str, interpolate(clip, tmp_path / "out.mp4", method="anvil-s").notices)),
         cli("latency", "--methods", "anvil-s", "--size", "64x64", "--runs", 1).out,
         cli("run", clip, "--device", "cuda").err,
         cli("devices").out,

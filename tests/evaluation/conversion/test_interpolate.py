@@ -91,9 +91,18 @@ def test_n_frames_become_2n_that_show_the_true_motion_with_sound_in_step(
     assert beep_after_first_frame(out) == pytest.approx(beep_after_first_frame(source), abs=0.002)
 
 
-def test_the_command_uses_anvil_by_default_and_logs_each_stage(cli, tmp_path, out, home):
+def test_the_default_has_no_network_unless_an_option_needs_one(cli, clip, out):
+    outcome = cli("interpolate", clip, out)
+    assert "with mv-blend:refined" in outcome.out
+    assert "Starter weights" not in outcome.err
+    for options, method in ({"device": "cpu"}, "mv-blend"), ({"precision": "fp32"}, "anvil-s"):
+        video = interpolate(clip, out, overwrite=True, **options)
+        assert video.choices.method == f"{method}:refined"
+
+
+def test_the_command_uses_anvil_when_given_weights_and_logs_each_stage(cli, tmp_path, out, home):
     source = encode(tmp_path / "in.mp4", pan(9, SIZE)[::2], *SIMPLE)
-    outcome = cli("interpolate", source, out)
+    outcome = cli("interpolate", source, out, "--weights", "starter")
     assert outcome.status == 0
     assert "5 frames at 25 fps became 10 at 50 fps, with anvil-s:refined fp32" in outcome.out
     assert "4 made with the stream's own vectors" in outcome.out
@@ -116,13 +125,13 @@ def test_an_emulated_network_is_not_logged(clip, out, home):
 
 
 def test_batches_on_a_held_device_give_the_same_video(clip, out, monkeypatch):
-    interpolate(clip, out, device="cpu")
+    interpolate(clip, out, method="anvil-s", device="cpu")
     sizes, run = [], Interpolator.run
     monkeypatch.setattr(Cpu, "batch_size", lambda *_: 4)
     monkeypatch.setattr(
         Interpolator, "run", lambda it, batch: sizes.append(len(batch)) or run(it, batch)
     )
-    interpolate(clip, out.with_stem("batched"), device="cpu")
+    interpolate(clip, out.with_stem("batched"), method="anvil-s", device="cpu")
     assert sizes == [4, 2]
     assert np.array_equal(rgb(out), rgb(out.with_stem("batched")))
 
@@ -132,7 +141,7 @@ def test_a_frame_with_nan_is_repeated_and_fails_the_command(cli, clip, out, monk
         return (({"residual": np.full(item.shape, np.nan, np.float32)}, 1.0) for item in batch)
 
     monkeypatch.setattr(Interpolator, "run", broken)
-    outcome = cli("interpolate", clip, out, "--crf", 0)
+    outcome = cli("interpolate", clip, out, "--method", "anvil-s", "--crf", 0)
     assert outcome.status == 1
     assert "NaN or infinity in 6 frames" in outcome.err
     assert np.array_equal(rgb(out)[::2], rgb(out)[1::2])
@@ -398,10 +407,10 @@ def test_a_full_disk_and_a_kill_leave_no_output(tmp_path, out, workspace):
 
 @pytest.mark.slow
 def test_memory_is_flat_over_a_clip_ten_times_as_long(tmp_path, out):
-    peaks = []
+    peaks, options = [], ("--method", "anvil-s:refined", "--overwrite", "--device", "cpu")
     for seconds in 0.2, 2, 20:  # the first exports the graph
         inputs = "-f", "lavfi", "-i", "testsrc2=256x144", "-f", "lavfi", "-i", "sine"
         ffmpeg(*inputs, "-t", seconds, *H264, source := tmp_path / f"{seconds}.mp4")
-        peaks.append(peak_memory("interpolate", source, out, "--overwrite", "--device", "cpu"))
+        peaks.append(peak_memory("interpolate", source, out, *options))
     assert len(times(out)) == 1000
     assert peaks[2] < 1.05 * peaks[1]

@@ -293,10 +293,11 @@ def test_calibration_on_footage_avoids_the_scored_frames(tmp_path, workspace):
         evaluate(clip, **options, calibrate=copy)
 
 
-def test_a_run_of_protocol_1_goes_on_except_with_the_prealignment_that_has_changed(clip, workspace):
+@pytest.mark.parametrize("protocol", ["1", "3"])
+def test_an_older_run_goes_on_except_with_the_changed_prealignment(protocol, clip, workspace):
     evaluate(clip, methods="mv-blend,mv-blend:refined", metrics="psnr")
     workspace.database.query(
-        "UPDATE jobs SET record = json_set(record, '$.provenance.protocol', '1')"
+        f"UPDATE jobs SET record = json_set(record, '$.provenance.protocol', '{protocol}')"
     )
     workspace.database.query("DELETE FROM scores WHERE triplet = 3")
     resumed = resume(workspace)
