@@ -108,8 +108,9 @@ def _fit(first: Image, last: Image, vectors: Vectors, effort: _Effort) -> Aligne
     shifts = main_shifts(lumas)
     # These sit on the last frame. x264 gives none at all if it takes fast motion for a cut.
     encoded = median(filled(painted)) / (2 * _cell_size(first, painted))
-    if not len(vectors) and len(shifts):
-        encoded[:] = shifts[0]
+    if not len(vectors):  # or if there is only noise, in which the shifts mean nothing
+        wholes = [encoded, *(encoded + shift for shift in shifts)]
+        encoded = min(wholes, key=lambda whole: float(lumas.mismatch(whole, 4).mean()))
     encoded = median(lumas.best(_prevailing(encoded), [encoded], _TO_BEAT_PREVAILING, 4, 1))
 
     fields = []

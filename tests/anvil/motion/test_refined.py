@@ -91,6 +91,15 @@ def test_black_bars_stay_where_they_are_in_a_pan(t):
     assert score(barred, t) > 33
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_does_not_set_a_faint_still_scene_moving(seed):
+    random = np.random.default_rng(seed)
+    scene = np.linspace(40, 80, SIZE[0])[:, None] + np.linspace(0, 25, SIZE[1])[:, None, None]
+    first, last = random.normal(scene, 3, (2, *SIZE[::-1], 3)).round().astype(np.uint8)
+    made = blend(*PREALIGNMENTS["refined"](first, last, np.zeros((0, 7), np.int32))(0.5))
+    assert np.abs(made - scene).mean() < 1.05 * np.abs(blend(first, last) - scene).mean()
+
+
 def test_the_dark_side_of_a_picture_is_no_bar():
     fading = np.tile(np.arange(160, dtype=np.uint8)[:, None, None], (1, 256, 3))
     assert fading[inside_bars(fading, fading)].shape == fading.shape
