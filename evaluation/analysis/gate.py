@@ -87,8 +87,8 @@ def check(
         if error and not results.values[FAILED][id].any():
             raise AnvilError(f"{results.labels[id]} has not all its scores. {error}")
     pair = results.with_candidates([candidate, baseline])
-    parts = [part for part in map(pair.of_dataset, pair.datasets) if len(part.candidates) == 2]
-    if not parts:
+    parts = list(map(pair.of_dataset, pair.datasets))
+    if all(len(part.candidates) < 2 for part in parts):
         raise AnvilError("The candidate and the baseline have no footage in common.")
     checks = [_check_dataset(part, metric, candidate, baseline, limits) for part in parts]
     if len(pair.inputs) > 1:
@@ -104,6 +104,9 @@ def _check_dataset(
     part: Results, metric: MetricDescription, candidate: int, baseline: int, limits: Limits
 ) -> DatasetCheck:
     dataset, counted = part.datasets[0], part.counted
+    if len(part.candidates) < 2:
+        only = part.labels[next(iter(part.candidates))]
+        return DatasetCheck(dataset, "cannot tell", f"Only {only} was scored on it.", 0)
     scores = counted.values[metric.column]
     losses = ((scores[baseline] - scores[candidate]) * metric.sign).dropna()
     if unmade := int((part.values[FAILED][candidate] == 1).sum()):
@@ -117,6 +120,10 @@ def _check_dataset(
     place = counted.triplets.loc[losses.index[int(losses.argmax())]].to_dict()
     worst = WorstFrame(part.sequences[place["sequence"]].name, int(place["frame"]), losses.max())
     found = replace(_check_mean(part, metric, candidate, baseline, limits), worst_frame=worst)
+    shared = int(part.is_scored.all(axis=1).sum())
+    if shared < (available := max(map(part.available, part.candidates.values()))):
+        share = f"Both were scored on {shared:,} of its {available:,} {part.noun}s."
+        found = replace(found, message=f"{found.message} {share}")
     if limits.max_frame_loss is None:
         return found
     over = int((losses > limits.max_frame_loss).sum())
@@ -127,7 +134,16 @@ def _check_dataset(
         f"{worst.sequence}, with a loss of {_amount(round(worst.loss, metric.decimals), metric)}."
     )
     found = replace(found, message=f"{found.message} {words}", frames_over_limit=over)
-    return replace(found, outcome="fail", frames_needed=None) if is_too_many else found
+    if is_too_many:
+        return replace(found, outcome="fail", frames_needed=None)
+    is_sample = shared < available and any(
+        part.runs[one.run].setup.has_settled for one in part.candidates.values()
+    )
+    if is_sample and found.outcome == "pass":
+        rest = "Worse ones may be among those that a settled run leaves out: resume it first."
+        unsure = replace(found, outcome="cannot tell", frames_needed=available)
+        return replace(unsure, message=f"{found.message} {rest}")
+    return found
 
 
 def _check_mean(
@@ -144,7 +160,7 @@ def _check_mean(
     found = DatasetCheck(part.datasets[0], "cannot tell", "", gap.count, loss)
     if math.isnan(low):
         needed = max(6 * (part.factor - 1), gap.count + 1)
-        words += f", which are too few for an interval. It takes at least {needed}."
+        words += f", which are too few for an interval. It takes {needed}, or three sequences."
         return replace(found, message=words, frames_needed=needed)
     words += f" (95% interval {low:z.{decimals}f} to {high:z.{decimals}f})"
     found, allowed = replace(found, loss_low=low, loss_high=high), _amount(limit, metric)

@@ -1,6 +1,7 @@
-"""Making sure that a stopped run goes on with the very imported frames that it began with."""
+"""Making sure that a stopped run goes on with the very frames and code that it began with."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -28,6 +29,25 @@ def check_imports(workspace: Workspace, run: RunRecord) -> None:
                 raise AnvilError(
                     f"{run.label} cannot go on. {one_line(error)} Its scores are kept."
                 ) from error
+
+
+def check_users_code(workspace: Workspace, run: RunRecord) -> None:
+    """For a run that is sound as it stands, and that a candidate's failure would spoil."""
+    for candidate in workspace.candidates(run.id):
+        origin = candidate.origin
+        try:
+            if origin.module:
+                from anvil.methods.user.loading import try_module
+
+                checkpoint = Path(origin.weights or "") if origin.module.checkpoint else None
+                now = try_module(origin.module.reference, checkpoint).user
+                origin.module.hashes.check_same(now.hashes, candidate.method)
+            if origin.tool and (edited := origin.tool.edited()):
+                raise AnvilError(f"{edited[0]} has changed since it began.")
+        except AnvilError as error:
+            raise AnvilError(
+                f"{run.label} cannot go on. {one_line(error)} Its scores are kept."
+            ) from error
 
 
 def _check(workspace: Workspace, run: RunRecord, candidate: Candidate, stored: Imported) -> None:

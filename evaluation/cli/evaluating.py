@@ -184,7 +184,7 @@ def carry_out_run(
         if run.state == "cancelled":
             way_on = f"{when}: {resume}"
         elif run.progress.problems:
-            way_on = f"{when}: {resume}\nIf that changes the files that it scores or runs: {anew}"
+            way_on = f"{when}: {resume} (or, if that changes code or results: {anew})"
         else:  # they were found when it was planned, and a resume does not plan again
             way_on = f"{when}: {anew}"
         tell(f"{run.label} is {run.state}. {way_on}", style="red")

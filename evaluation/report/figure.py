@@ -74,10 +74,16 @@ def figure(
     captions = [["Truth"]]
     for id in ids:
         score = number(scores[id], about.decimals)
-        captions.append([shown.labels[id], score and f"{score} {about.unit}", shown.caveat(id)])
+        candidate = shown.candidates[id]
+        is_own = candidate.title != candidate.method and candidate.weights not in shown.labels[id]
+        weights = f"weights: {candidate.weights}" if is_own else ""
+        captions.append(
+            [shown.labels[id], score and f"{score} {about.unit}", weights, shown.caveat(id)]
+        )
     place = shown.triplets.loc[triplet].to_dict()
     title = [shown.sequences[place["sequence"]].name, f"frame {place['frame']}"]
-    title.append(f"{about.label} is of the whole frame")
+    framing = next(iter(results.runs.values())).request.framing
+    title += [framing, f"{about.label} is of all of this picture"]
     svg = _drawn([truth, *made], captions, _box(crop, truth, made), title)
     return _WRITERS[path.suffix.lower()](svg)
 

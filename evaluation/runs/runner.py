@@ -14,7 +14,7 @@ from anvil.devices.cuda import TorchDevice
 from anvil.errors import AnvilError, one_line
 from evaluation.candidates.inputs import SharedInputs
 from evaluation.candidates.opening import OpenCandidate, open_candidate
-from evaluation.candidates.resuming import check_imports
+from evaluation.candidates.resuming import check_imports, check_users_code
 from evaluation.jobs import POLL_SECONDS, JobContext, carry_out
 from evaluation.metrics.user import choices_with
 from evaluation.protocol.flags import screen_span
@@ -61,6 +61,8 @@ def check_resumable(workspace: Workspace, run: RunRecord) -> None:
             "since it began. Its scores are kept. Repeat it to get scores from the present code."
         )
     check_imports(workspace, run)
+    if run.setup.has_settled:
+        check_users_code(workspace, run)
 
 
 def execute(

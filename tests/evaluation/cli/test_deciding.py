@@ -16,7 +16,7 @@ from skimage.metrics import peak_signal_noise_ratio
 from anvil.methods import NETWORKS
 from anvil.weights import starter_weights
 from evaluation import AnvilError, Run, evaluate
-from tests.helpers import ROOT, pan, write_video
+from tests.helpers import ROOT, pan, write_frames, write_video
 
 FRAMES = pan(25, step=1)
 
@@ -155,3 +155,31 @@ def test_the_manuals_job_fails_for_a_worse_checkpoint_only(cli, tmp_path, monkey
         save_file(weights | {"out_conv.bias": weights["out_conv.bias"] + shift}, "new.safetensors")
         assert cli(*score).status == 0
         assert cli(*gate).status == status
+
+
+def test_a_dataset_that_only_one_has_is_not_passed_over(run, cli, tmp_path):
+    write_frames(tmp_path / "more", pan(5, photograph="coffee"))
+    footage = write_video(tmp_path / "copy.mkv", FRAMES), tmp_path / "more"
+    found = evaluate(footage, methods="blend", metrics="psnr").check(
+        "blend", "blend", 1, baseline_run=1
+    )
+    assert [one.outcome for one in found.datasets] == ["pass", "cannot tell"]
+    assert found.exit_status == 4
+
+
+def test_a_settled_run_passes_no_limit_on_frames_and_is_not_spoilt_by_edited_code(tmp_path, cli):
+    (code := tmp_path / "mine.py").write_text("def mine(a, b): return (a + b) / 2")
+    clip = write_video(tmp_path / "long.mkv", pan(121, (48, 32), 1))
+    run = evaluate(clip, methods=["repeat", f"{code}:mine"], metrics="psnr", until="settled")
+    (found,) = run.check("mine", "repeat", 1).datasets
+    assert found.outcome == "pass"
+    assert "32 of its 60 triplets" in found.message
+    assert run.check("mine", "repeat", 1, max_frame_loss=50).outcome == "cannot tell"
+
+    original = code.read_text()
+    code.write_text("def mine(a, b): return a")
+    assert "mine has changed" in cli("resume").err
+    assert (Run().state, len(Run().frames)) == ("done", 64)
+    code.write_text(original)
+    assert cli("resume").status == 0
+    assert Run().check("mine", "repeat", 1, max_frame_loss=50).outcome == "pass"
