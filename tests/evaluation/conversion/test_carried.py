@@ -189,7 +189,7 @@ def test_a_timecode_track_is_said_to_be_left_out(tmp_path, doubled):
     [
         {"source": None},
         {"output": 3},
-        {"method": None},
+        {"method": 5},
         {"method": ["blend", "rife"]},
         {"precision": 8},
         {"device": 0},
