@@ -1,5 +1,6 @@
 """Which candidate to choose for a device and a budget, by measured latency alone."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,10 +9,12 @@ import numpy as np
 from anvil.devices import DEVICE_KINDS, describe_device
 from anvil.errors import AnvilError, unknown_name
 from anvil.images import Floats
+from anvil.methods import METHODS
 from anvil.methods.times import passes_per_frame
 from anvil.quantisation.schemes import family
 from evaluation.analysis.comparisons import ranking
 from evaluation.analysis.results import Results
+from evaluation.candidates.weights import method_of
 from evaluation.profiling.measured import Measurement
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS
 from evaluation.profiling.timing.budget import HOLDS, MOSTLY, check_budget, outcome
@@ -72,6 +75,10 @@ class Choice:
     """False if some candidates were scored on other footage than the best."""
     other_sizes: list[Size]
     """The other frame sizes at which some of them were timed on that device."""
+    cannot_run: list[Candidate]
+    """Those that are not ranked, because the device cannot run their precision or network."""
+    outdone: int | None = None
+    """The best that fits the budget, if a plain baseline is better and is chosen untimed."""
 
     @property
     def subject(self) -> int | None:
@@ -92,9 +99,18 @@ class Choice:
     @property
     def untimed(self) -> list[Candidate]:
         """Those that a latency test could time, and whose times could change the choice."""
+        return [c for c in self._open if _can_be_timed(c, self.device)]
+
+    @property
+    def needing_logs(self) -> list[Candidate]:
+        """Those without a network, which only a log can time, that could change the choice."""
+        return [c for c in self._open if not c.has_network and not is_plain(c)]
+
+    @property
+    def _open(self) -> list[Candidate]:
         better = self.ranked[: self.ranked.index(self.chosen)] if self.chosen else self.ranked
         candidates = [self.results.candidates[id] for id in better if id not in self.latencies]
-        return [c for c in candidates if c.has_network and _can_be_timed(c, self.device)]
+        return [c for c in candidates if not c.error]
 
 
 def choose(
@@ -105,11 +121,22 @@ def choose(
     device = _device(target.device, device_options(results, measured))
     size = target.size or scored_size(results)
     ranked = _speaking_for(device, results, ranking(results, metric))
+    timed_there = [one for one in measured if one.device == device]
+    cannot_run = [
+        c
+        for c in (results.candidates[id] for id in ranked)
+        if not _can_run(c, device) and not any(one.is_of(c) for one in timed_there)
+    ]
+    ranked = [id for id in ranked if results.candidates[id] not in cannot_run]
+    if cannot_run and all(results.candidates[id].is_baseline for id in ranked):
+        # Baselines must not win only because the networks have yet to be scored for this device.
+        is_timed = any(one.is_of(results.candidates[id]) for one in timed_there for id in ranked)
+        ranked = ranked if is_timed else []
     factor = max((sequence.factor for sequence in results.sequences.values()), default=2)
     latencies, other_sizes = {}, set()
     for id in ranked:
         candidate = results.candidates[id]
-        own = [one for one in measured if one.device == device and one.is_of(candidate)]
+        own = [one for one in timed_there if one.is_of(candidate)]
         other_sizes |= {one.size for one in own} - {size}
         if found := next((one for one in own if one.size == size), None):
             each = passes_per_frame(candidate.makes_any_time or candidate.is_imported, factor)
@@ -123,8 +150,20 @@ def choose(
         if latency.outcome == wanted and not results.candidates[id].error
     ]
     chosen = fitting[0] if fitting and is_comparable else None
-    about = results, metric, target.budget_ms, device, size
-    return Choice(*about, ranked, latencies, chosen, is_comparable, sorted(other_sizes))
+    outdone = None
+    for id in ranked[: ranked.index(chosen)] if chosen else []:
+        candidate = results.candidates[id]
+        if is_plain(candidate) and id not in latencies and not candidate.error:
+            chosen, outdone = id, chosen
+            break
+    about = results, metric, target.budget_ms, device, size, ranked, latencies
+    return Choice(*about, chosen, is_comparable, sorted(other_sizes), cannot_run, outdone)
+
+
+def is_plain(candidate: Candidate) -> bool:
+    """Whether it only weighs the two inputs, which costs next to nothing on any device."""
+    method = METHODS.get(candidate.method) if candidate.is_baseline else None
+    return method is not None and method.weighs_by_time and not method.uses_vectors
 
 
 def scored_size(results: Results) -> Size:
@@ -180,11 +219,28 @@ def _speaking_for(device: str, results: Results, ranked: list[int]) -> list[int]
     return [id for id in ranked if distance(id) == nearest[network(id)]]
 
 
-def _can_be_timed(candidate: Candidate, device: str) -> bool:
-    if _kind(device) not in DEVICE_KINDS:
-        return True  # the user's own player logs it
+def _can_run(candidate: Candidate, device: str) -> bool:
+    if not candidate.has_network or _kind(device) not in DEVICE_KINDS:
+        return True
     described = describe_device(device)
     is_known = family(candidate.precision) in described.precisions
-    if not is_known or described.precision_refusal(candidate.precision):
+    is_refused = not is_known or described.precision_refusal(candidate.precision)
+    return not (is_refused or network_refusal(candidate, device))
+
+
+def network_refusal(candidate: Candidate, device: str) -> str | None:
+    """Why the device cannot run it in any precision, as far as is known without reading a file."""
+    if candidate.origin.graph:
+        return None
+    with suppress(AnvilError):  # a pack may name a method that this release lacks
+        if network := method_of(candidate).network:
+            return describe_device(device).network_refusal(network)
+    return None
+
+
+def _can_be_timed(candidate: Candidate, device: str) -> bool:
+    if not (candidate.has_network and _can_run(candidate, device)):
         return False
-    return described.arithmetic(candidate.precision).is_timed
+    if _kind(device) not in DEVICE_KINDS:
+        return True  # the user's own player logs it
+    return describe_device(device).arithmetic(candidate.precision).is_timed

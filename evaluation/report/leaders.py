@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evaluation.report.choosing import Choice
 from evaluation.report.grid import Card, number
-from evaluation.report.recommendation import frame_link, frame_name, telling_frame
+from evaluation.report.recommendation import frame_link, frame_name, scored_area, telling_frame
 from evaluation.report.tables import Link, no_link
 
 Pictures = Callable[[int, list[int]], list[str]]
@@ -29,5 +29,5 @@ def leaders(choice: Choice, pictures: Pictures, link: Link = no_link) -> Compari
         detail = ", ".join(filter(None, [f"{score} {metric.unit}".strip(), results.caveat(id)]))
         cards.append(Card(image, results.labels[id], detail, address))
     where = "Where these two differ most" if len(ids) > 1 else "Its largest error"
-    caption = f"{where}: {frame_name(results, triplet)}. {metric.label} is of the whole frame."
-    return Comparison(cards, caption)
+    scope = f"{metric.label} is of {scored_area(results)}"
+    return Comparison(cards, f"{where}: {frame_name(results, triplet)}. {scope}.")

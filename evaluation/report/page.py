@@ -29,7 +29,7 @@ from evaluation.report.heat import heat_grid
 from evaluation.report.leaders import leaders
 from evaluation.report.markup import ENVIRONMENT, data_uri
 from evaluation.report.methods import method_grid
-from evaluation.report.recommendation import recommend
+from evaluation.report.recommendation import recommend, scored_area
 from evaluation.report.runs import provenance_grid, repeat_command
 from evaluation.report.tables import summary_grid
 from evaluation.report.votes import Outcome, outcome
@@ -172,6 +172,6 @@ def _crops(
     x, y = worst_region(truth, list(made.values()), SIDE)
     cards = [Card(data_uri(crop_around(truth, x, y)), "Truth")]
     for id, image in made.items():
-        score = f"{metric.label} {number(scores[id], metric.decimals)} on the whole frame"
+        score = f"{metric.label} {number(scores[id], metric.decimals)} on {scored_area(results)}"
         cards.append(Card(data_uri(crop_around(image, x, y)), results.full_label(id), score))
     return {"title": place, "cards": cards + absent}

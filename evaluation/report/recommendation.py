@@ -7,17 +7,27 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from anvil.devices import DEVICE_KINDS
+from anvil.devices import DEVICE_KINDS, describe_device
+from anvil.messages import option
 from anvil.weights import STARTER
 from evaluation.analysis.comparisons import difference, verdict
 from evaluation.analysis.highlights import worst_frames
 from evaluation.analysis.levels import sequence_means
+from evaluation.analysis.paired import Difference
 from evaluation.analysis.results import FAILED, Results
 from evaluation.profiling.measured import Measurement
 from evaluation.profiling.timing.budget import HOLDS, milliseconds, percent
 from evaluation.records.metric import MetricDescription
 from evaluation.records.request import size_text
-from evaluation.report.choosing import Choice, Latency, Target, choose, scored_size
+from evaluation.report.choosing import (
+    Choice,
+    Latency,
+    Target,
+    choose,
+    is_plain,
+    network_refusal,
+    scored_size,
+)
 from evaluation.report.grid import Cell, number
 from evaluation.report.tables import Link, no_link
 from evaluation.rounding import decimals_for
@@ -62,8 +72,13 @@ def recommendation_lines(
 
 def recommend(choice: Choice, link: Link = no_link) -> Recommendation:
     results, metric, subject = choice.results, choice.metric, choice.subject
+    if subject is None and choice.cannot_run:
+        start = Cell(f"Nothing can be chosen for {choice.device} yet", style="best")
+        return Recommendation([[start, Cell(f". {_left_out(choice)}")]], "", None)
     if subject is None or not choice.is_comparable:
-        return Recommendation([[Cell(verdict(results, metric))]], "", None)
+        compared = results.with_candidates(choice.ranked) if choice.cannot_run else results
+        basis = " ".join(filter(None, [_left_out(choice), _framing(results)]))
+        return Recommendation([[Cell(verdict(compared, metric))]], basis, None)
     said = _answer(choice, link), _cost(choice, link), _weakness(choice, subject, link)
     sentences = [[Cell(x) if isinstance(x, str) else x for x in words] for words in said]
     return Recommendation(sentences, _basis(choice, subject), _measure(choice, link))
@@ -109,6 +124,14 @@ def frame_link(results: Results, triplet: int, ids: list[int], link: Link) -> st
     )
 
 
+def scored_area(results: Results) -> str:
+    """What a frame's score is of, for the caption of a picture that shows less."""
+    framings = {results.runs[c.run].request.framing for c in results.candidates.values()}
+    if len(framings) > 1:
+        return "all of the frame that its run scored"
+    return f"the frame as {framing}" if (framing := framings.pop()) else "the whole frame"
+
+
 def time_cell(latency: Latency, link: Link) -> Cell:
     source = latency.measurement
     view = {"part": "latency", "measurement": source.test} if source.test else {"log": source.log}
@@ -125,8 +148,17 @@ def _named(choice: Choice, id: int, link: Link, style: str = "") -> _Words:
 def _answer(choice: Choice, link: Link) -> _Words:
     budget, place = f"{choice.budget_ms:g} ms", f"on {choice.device} at {size_text(choice.size)}"
     if choice.chosen:
-        latency = choice.latencies[choice.chosen]
         words: _Words = ["Choose ", *_named(choice, choice.chosen, link, "best")]
+        if other := choice.outdone:
+            words += [", which needs next to no time: ", *_named(choice, other, link)]
+            words.append(f", the best that {choice.latencies[other].outcome} {budget} {place}, ")
+            gap = difference(choice.results, choice.metric, choice.chosen, other)
+            if gap is None or gap.mean * choice.metric.sign <= 0:
+                return [*words, "is no better."]
+            amount, interval = _loss(choice, gap)
+            trails = "is worse by" if gap.is_clear else "trails it by"
+            return [*words, f"{trails} {amount} in {choice.metric.label} ({interval})."]
+        latency = choice.latencies[choice.chosen]
         words += [f": it {latency.outcome} {budget} {place}, with a median of "]
         words += [time_cell(latency, link), _per_span(latency)]
         if latency.outcome != HOLDS:
@@ -141,14 +173,18 @@ def _answer(choice: Choice, link: Link) -> _Words:
         advice = f"measure {methods}" if methods else "import a timing log from your player"
         start = Cell(f"To choose for {budget}, {advice}", style="best")
         return [start, f": nothing here is timed {place} yet."]
-    fastest = min(choice.latencies, key=lambda id: choice.latencies[id].median_ms)
+    failed = [id for id in choice.latencies if choice.results.candidates[id].error]
+    names_failed = first_few([choice.results.labels[id] for id in failed]) if failed else ""
+    if not (sound := [id for id in choice.latencies if id not in failed]):
+        start = Cell(f"Nothing can be chosen for {budget}", style="best")
+        return [start, f" {place}: only {names_failed} was timed there, and it failed in this run."]
+    fastest = min(sound, key=lambda id: choice.latencies[id].median_ms)
     latency = choice.latencies[fastest]
-    words = [Cell(f"Nothing that was timed holds {budget}", style="best"), f" {place}: "]
+    which = f"Apart from {names_failed}, which failed in this run, nothing" if failed else "Nothing"
+    words = [Cell(f"{which} that was timed holds {budget}", style="best"), f" {place}: "]
     words += ["the fastest, ", *_named(choice, fastest, link), ", takes "]
     words += [time_cell(latency, link), _per_span(latency)]
-    if choice.results.candidates[fastest].error:
-        words.append(" but failed in this run")
-    elif latency.median_ms <= choice.budget_ms:
+    if latency.median_ms <= choice.budget_ms:
         words.append(f" but is within the budget only {percent(latency.share_within)} of the time")
     return [*words, "."]
 
@@ -162,24 +198,31 @@ def _cost(choice: Choice, link: Link) -> _Words:
     gap = difference(results, metric, best, choice.chosen) if choice.chosen else None
     if gap is None or choice.chosen == best:
         return [verdict(results.with_candidates(choice.ranked), metric)]
+    loss, interval = _loss(choice, gap)
+    address = link("sequences", candidate=choice.chosen, baseline=best, heat="change")
+    amount = Cell(loss, link=address)
+    words: _Words = ["That costs ", amount, f" in {metric.label} ({interval}) against the best, "]
+    words += _named(choice, best, link)
+    if results.candidates[best].error:
+        return [*words, ", which failed in this run."]
+    if not (latency := choice.latencies.get(best)):
+        return [*words, ", which is not timed there."]
+    within = f" and is within the budget {percent(latency.share_within)} of the time"
+    ending = within if latency.share_within else ""
+    return [*words, ", which takes ", time_cell(latency, link), f"{ending}."]
+
+
+def _loss(choice: Choice, gap: Difference) -> tuple[str, str]:
+    """The amount, and how sure it is."""
+    metric = choice.metric
     loss, low, high = gap.mean * metric.sign, *sorted(x * metric.sign for x in (gap.low, gap.high))
     decimals = max(decimals_for(value, metric.decimals, 0) for value in (loss, low, high))
     interval = f"95% interval {number(low, decimals)} to {number(high, decimals)}"
     if math.isnan(low):
-        interval = f"on only {count_of(gap.count, results.noun)}, too few to be sure"
+        interval = f"on only {count_of(gap.count, choice.results.noun)}, too few to be sure"
     elif not gap.is_clear:
         interval += ", so perhaps nothing"
-    address = link("sequences", candidate=choice.chosen, baseline=best, heat="change")
-    amount = Cell(f"{number(loss, decimals)} {metric.unit}".strip(), link=address)
-    words: _Words = ["That costs ", amount, f" in {metric.label} ({interval}) against the best, "]
-    words += _named(choice, best, link)
-    if not (latency := choice.latencies.get(best)):
-        return [*words, ", which is not timed there."]
-    if results.candidates[best].error:
-        return [*words, ", which failed in this run."]
-    within = f" and is within the budget {percent(latency.share_within)} of the time"
-    ending = within if latency.share_within else ""
-    return [*words, ", which takes ", time_cell(latency, link), f"{ending}."]
+    return f"{number(loss, decimals)} {metric.unit}".strip(), interval
 
 
 def _weakness(choice: Choice, id: int, link: Link) -> _Words:
@@ -208,16 +251,55 @@ def _amount(value: float, metric: MetricDescription) -> str:
 
 
 def _basis(choice: Choice, id: int) -> str:
-    facts, candidate = [], choice.results.candidates[id]
-    if choice.chosen:
+    results = choice.results
+    facts, candidate = [_framing(results), _left_out(choice)], results.candidates[id]
+    if choice.outdone:
+        facts.append(f"{results.labels[id]} was not timed: it only weighs the two inputs.")
+    elif choice.chosen:
         facts += _about_the_time(choice.latencies[id].measurement, candidate.weights)
+        if not any(is_plain(results.candidates[other]) for other in choice.ranked):
+            facts.append("It was not compared with plain blend, which needs next to no time.")
         if candidate.has_network and candidate.device != choice.device:
             facts.append(f"The scores are from {candidate.device}, not from {choice.device}.")
     elif not choice.latencies and choice.other_sizes:
         sizes = first_few(list(map(size_text, choice.other_sizes)))
         facts.append(f"There are times at {sizes}: set that size to use them.")
-    if choice.size != (scored := scored_size(choice.results)):
+    if choice.size != (scored := scored_size(results)):
         facts.append(f"The scores are for frames of up to {size_text(scored)}.")
+    if choice.latencies and (names := list(dict.fromkeys(c.method for c in choice.needing_logs))):
+        facts.append(
+            f"A latency test cannot time {first_few(names)}: import a timing log from your player "
+            f"whose candidate is “{names[0]} at {size_text(choice.size)}”."
+        )
+    return " ".join(filter(None, facts))
+
+
+def _framing(results: Results) -> str:
+    runs = [results.runs[id] for id in dict.fromkeys(c.run for c in results.candidates.values())]
+    if len({run.request.framing for run in runs}) == 1:
+        whose = {"The": runs[0].request.framing}
+    else:
+        whose = {f"{run.label}'s": run.request.framing for run in runs}
+    return " ".join(
+        f"{name} frames were {framing}, and whole frames may rank otherwise."
+        for name, framing in whose.items()
+        if framing
+    )
+
+
+def _left_out(choice: Choice) -> str:
+    device, facts = choice.device, []
+    reasons = {c.method: network_refusal(c, device) for c in choice.cannot_run}
+    for reason in dict.fromkeys(filter(None, reasons.values())):
+        names = first_few([name for name in reasons if reasons[name] == reason])
+        facts.append(f"{device} cannot run {names}: {reason}.")
+    if others := [c for c in choice.cannot_run if not reasons[c.method]]:
+        precisions = first_few(list(dict.fromkeys(c.precision for c in others)))
+        facts.append(f"Scores in {precisions} are left out, because {device} cannot run that.")
+    kept = {choice.results.candidates[id].title for id in choice.ranked}
+    if lost := list(dict.fromkeys(c.title for c in others if c.title not in kept)):
+        usable = ",".join(describe_device(device).precisions)
+        facts.append(f"Score {first_few(lost)} again with {option('precision', usable)}.")
     return " ".join(facts)
 
 
@@ -242,7 +324,8 @@ def _about_the_time(source: Measurement, weights: str) -> list[str]:
 
 def _measure(choice: Choice, link: Link) -> Cell | None:
     if not (untimed := choice.untimed):
-        return None
+        is_wanted = choice.needing_logs or not choice.latencies
+        return Cell("Import a timing log", link=link("devices", part="logs")) if is_wanted else None
     methods = list(dict.fromkeys(c.method for c in untimed))
     if choice.device.partition(":")[0] not in DEVICE_KINDS:
         title = f"Import a log of {first_few(methods)} from {choice.device}"

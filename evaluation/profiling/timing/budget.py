@@ -97,7 +97,8 @@ def percent(share: float) -> str:
 
 
 def milliseconds(time_ms: float, budget_ms: float, decimals: int = 1) -> str:
-    return beside(time_ms, decimals, budget_ms)
+    """With enough decimals that it reads as neither the budget nor zero unless it is that."""
+    return beside(time_ms, decimals, budget_ms, 0)
 
 
 def verdict(figures: Figures, budget_ms: float, subject: Subject, shortfall: str = "") -> str:

@@ -23,6 +23,7 @@ from evaluation.report.charts.frontier import on_frontier
 from evaluation.report.charts.labels import place_labels
 from evaluation.report.choosing import Target, choose
 from evaluation.report.export import export
+from evaluation.report.leaders import leaders
 from evaluation.report.methods import method_grid
 from evaluation.report.recommendation import recommend, recommendation_lines, telling_frame
 from tests.invented import add_latency, add_run, network
@@ -123,6 +124,50 @@ def test_prealignment_is_added_or_made_a_condition(workspace, run):
     assert lines == said(workspace, run, device="htp")
     assert lines[0].endswith("provided that prealignment, which was not timed, fits in 23.3 ms.")
     assert "The scores are from cpu, not from htp:A1." in lines[3]
+
+
+def test_a_phones_verdict_is_of_the_precisions_that_it_runs(workspace):
+    networks = [RIFE, SMALL, RIFE_INT8, network("anvil-s", "int8"), network("ifrnet")]
+    run = add_run(workspace, networks, [[33, 31, 28, 30, 35]], [1])
+    _, verdict, weakness, basis, _ = said(workspace, run, device="htp")
+    assert verdict.startswith("anvil-s int8 is ahead of rife int8 by 2.00 dB")
+    assert "fp32" not in weakness
+    assert "fp32 are left out, because htp cannot run that. Score ifrnet again" in basis
+    assert re.search("apu cannot run ifrnet[^:]*rife:", said(workspace, run, device="apu")[3])
+        ",", " and"
+    )
+    only_fp32 = add_run(workspace, [BLEND, RIFE], [[25, 30]], [1])
+    (line,) = said(workspace, only_fp32, device="htp")
+    assert re.match("Nothing can be chosen for htp yet.*Score rife again with .*int8", line)
+
+
+def test_nothing_is_chosen_over_a_plain_baseline_that_beats_it(workspace):
+    aligned = replace(BLEND, method="mv-blend")
+    run = add_run(workspace, [BLEND, aligned, RIFE], [[28, 30, 27]], [1])
+    add_latency(workspace, [(RIFE, 0.03)])
+    answer, cost, _, basis = said(workspace, run)
+    assert re.match("Choose blend, .*rife fp32.* trails it by 1.00 dB", answer)
+    assert cost.startswith("That costs 2.00 dB")
+    assert "import a timing log from your player whose candidate is “mv-blend at 640x360”" in basis
+    answer, *_, basis = said(workspace, add_run(workspace, [RIFE], [[27]], [1]))
+    assert answer.endswith("median of 0.03 ms.")
+    assert "not compared with plain blend" in basis
+
+
+def test_a_failed_candidates_time_is_not_given_as_a_miss(workspace):
+    run = add_run(workspace, [replace(RIFE, error="It broke."), SMALL], [[31, 30]], [1])
+    add_latency(workspace, [(RIFE, 1)])
+    assert re.match("Nothing can be chosen.*rife fp32.*failed", said(workspace, run)[0])
+    add_latency(workspace, [(SMALL, 50)])
+    assert re.match("Apart from rife fp32, .*anvil-s.* 50.0 ms", said(workspace, run)[0])
+
+
+@pytest.mark.parametrize(("step", "words"), [("crop", "cropped"), ("resize", "resized")])
+def test_it_says_that_the_frames_were_not_whole(step, words, workspace):
+    run = add_run(workspace, [SMALL, RIFE], [[30, 31]], [1], **{step: (128, 96)})
+    assert f"The frames were {words} to 128x96" in said(workspace, run)[3]
+    caption = leaders(choice_of(workspace, run), lambda *_: ["", "", ""]).caption
+    assert caption.endswith(f"PSNR is of the frame as {words} to 128x96.")
 
 
 def test_a_phones_own_score_stands_for_it(workspace):
