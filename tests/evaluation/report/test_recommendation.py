@@ -134,8 +134,6 @@ def test_a_phones_verdict_is_of_the_precisions_that_it_runs(workspace):
     assert "fp32" not in weakness
     assert "fp32 are left out, because htp cannot run that. Score ifrnet again" in basis
     assert re.search("apu cannot run ifrnet[^:]*rife:", said(workspace, run, device="apu")[3])
-        ",", " and"
-    )
     only_fp32 = add_run(workspace, [BLEND, RIFE], [[25, 30]], [1])
     (line,) = said(workspace, only_fp32, device="htp")
     assert re.match("Nothing can be chosen for htp yet.*Score rife again with .*int8", line)
