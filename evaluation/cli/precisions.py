@@ -44,6 +44,7 @@ def precisions(
 def _next_steps(workspace: "Workspace", advice: "Advice") -> list[str]:
     from evaluation.deployment.completing import completed_request, lacking
     from evaluation.deployment.options import MIXED, kind_of
+    from evaluation.records.request import size_text
 
     steps, target, missing = [], advice.target, lacking(workspace, advice)
     if missing:
@@ -53,5 +54,6 @@ def _next_steps(workspace: "Workspace", advice: "Advice") -> list[str]:
     if advice.chosen and (candidate := advice.chosen.candidate) and not candidate.is_unpacked:
         words = ["graph", str(candidate.run), advice.results.labels[candidate.id]]
         words += ["--device", target.kind, *(["--soc", target.soc] if target.soc else [])]
+        words += ["--size", size_text(advice.file_size)]
         steps.append(f"Its file: anvil-eval {shlex.join(words)} -o model{target.suffix}")
     return steps

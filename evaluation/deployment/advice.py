@@ -13,8 +13,9 @@ from evaluation.deployment.options import KINDS, MIXED, Option, networks, option
 from evaluation.deployment.targets import closeness, simulator_of, target_title
 from evaluation.profiling.records import LatencyTest
 from evaluation.records.candidate import Candidate
-from evaluation.records.request import size_text
+from evaluation.records.request import Size, size_text
 from evaluation.rounding import beside
+from evaluation.sources.framing import unframed
 from evaluation.wording import count_of
 from evaluation.workspace import Workspace
 
@@ -65,6 +66,15 @@ class Advice:
         """The kinds that the phone could run, and that have no scores."""
         return [one.kind for one in self.options if not (one.change or one.refusal)]
 
+    @property
+    def file_size(self) -> Size:
+        """The frame size for the phone's file. A crop only shortens a run, so it is undone."""
+        request = self.results.runs[self.network.run].request
+        id, sequence = next(iter(self.results.sequences.items()))
+        if not request.crop:
+            return sequence.size(None)
+        return request.resize or unframed(self.results.originals[id]).size(None)
+
     def outcome(self, one: Option) -> str:
         if one.refusal:
             return "cannot run"
@@ -101,7 +111,7 @@ class Advice:
         """What the recommendation does not rest on, and how to find that out."""
         chosen = self.chosen
         if not (chosen and chosen.change and chosen.candidate):
-            return []
+            return self._framing_doubts()
         lines, order = [], list(KINDS)
         if not chosen.change.low >= -self.max_loss_db:
             triplets = count_of(chosen.change.count, self.results.noun)
@@ -116,14 +126,20 @@ class Advice:
                 "That loss was measured on this machine. An NPU rounds differently, and a flow "
                 f"network may lose more there. To find out, use {option('device', device.name)}."
             )
-        elif self.results.runs[chosen.candidate.run].request.framing:
-            lines.append(
-                "That loss was measured on cropped or shrunken frames. On an NPU, a flow network "
-                "may lose more in wider ones, because it rounds their sampling coordinates."
-            )
+        lines += self._framing_doubts()
         if chosen.median_ms is None:
             lines.append("It has not been timed on such a phone, so it may not be fast enough.")
         return lines
+
+    def _framing_doubts(self) -> list[str]:
+        runs = (self.results.runs[one.candidate.run] for one in self.usable if one.candidate)
+        return [
+            f"The losses were measured on frames that were {framing}, and may differ on whole "
+            "ones. On an NPU, a flow network may lose more in wider frames, because it rounds "
+            "their sampling coordinates."
+            for framing in dict.fromkeys(run.request.framing for run in runs)
+            if framing
+        ]
 
     def frame(self) -> pd.DataFrame:
         about = {"dataset": next(iter(self.results.datasets), ""), "method": self.network.method}

@@ -24,6 +24,8 @@ from evaluation.ui.selection import Selection, box_width
 from evaluation.wording import duration
 
 _POLL_SECONDS = 1
+_KEPT_BY_SCORE = "phone", "soc", "max_loss", "file", "size", "metric", "flagged"
+"""The choices that mean the same in the new run. The others name candidates, or would hide some."""
 
 
 def show_advice(selection: Selection) -> None:
@@ -82,7 +84,7 @@ def _offer_to_score(advice: Advice) -> list[str]:
         ):
             request = completed_request(advice, missing)
             run = forms.start_once(request, lambda: services.start_run(request))
-            kept = {n: v for n in ("phone", "soc", "max_loss") if (v := st.query_params.get(n))}
+            kept = {n: v for n in _KEPT_BY_SCORE if (v := st.query_params.get(n))}
             st.query_params.from_dict({"run": str(run.id), "dataset": _dataset(advice), **kept})
             st.rerun()
         is_unfound = MIXED in advice.unscored and MIXED not in kinds
@@ -134,7 +136,7 @@ def _offer_the_file(advice: Advice) -> _Build | None:
     target, titles = advice.target, {name: name for name in usable}
     usual = advice.chosen.precision if advice.chosen else None
     candidate = usable[address.select("File in", "file", titles, usual, width=box_width(titles))]
-    own_size = next(iter(advice.results.sequences.values())).size(None)
+    own_size = advice.file_size
     hint = "A compiled file takes frames of one size."
     typed = address.text(
         "Frame size", "size", placeholder=size_text(own_size), help=hint, width=130

@@ -54,9 +54,17 @@ def test_the_first_within_the_limit_is_recommended(workspace, cli):
     out = cli("precisions").out
     assert "run rife in W8A16. It loses 0.05 dB against FP32" in out
     assert "INT8 loses 2.00 dB" in out
-    assert "anvil-eval graph 1 'rife w8a16' --device htp --soc SM8650 -o model.bin" in out
+    assert "anvil-eval graph 1 'rife w8a16' --device htp --soc SM8650 --size 640x360 -o" in out
     assert "has not been timed" in out
     assert "The nearest is FP16" in cli("precisions", "--max-loss", 0.0001).out
+
+
+@pytest.mark.parametrize("limit", [0.1, 0.0001])
+def test_a_crop_is_noted_and_is_not_the_size_of_the_file(limit, workspace, cli):
+    invent(workspace, LOSSES, crop=(128, 96))
+    out = " ".join(cli("precisions", "--max-loss", limit).out.split())
+    assert "measured on frames that were cropped to 128x96" in out
+    assert ("--size 640x360" in out) == (limit == 0.1)
 
 
 def test_only_times_from_one_test_on_such_a_phone_decide(workspace):

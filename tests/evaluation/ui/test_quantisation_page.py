@@ -25,12 +25,13 @@ def test_the_rest_is_scored_and_the_file_is_the_command_s(new_page, home, clip, 
     evaluate(clip, methods="blend,anvil-s", precision="fp32,int8", **choices)
     with running_app(home) as url:
         page = new_page()
-        page.goto(f"{url}/quantisation?run=1&max_loss=3")
+        page.goto(f"{url}/quantisation?run=1&max_loss=3&size=64x64")
         row = page.locator("table.precisions tr", has_text="W8A16")
         expect(row).to_contain_text("not scored")
         page.get_by_role("button", name="Score W8A16, FP16").click()
         expect(row).to_contain_text("emulated", timeout=120_000)
         expect(page.get_by_role("button", name="Search for a mixed precision")).to_be_visible()
+        expect(page.get_by_label("Frame size", exact=True)).to_have_value("64x64")
         assert Run().summary["precision"].tolist() == ["fp32", "int8", "w8a16", "fp16"]
         expect(page.get_by_text("On a Snapdragon SM8650, run anvil-s in INT8")).to_be_visible()
 
