@@ -15,7 +15,7 @@ Topic = Literal["general", "starter weights", "partial"]
 
 # Unicode reserves these two for a program's own use, so no name or path is mistaken for an option.
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
-_OPTION = re.compile(f"{_OPEN}([a-z-]+)(?:=([^{_CLOSE}]*))?{_CLOSE}")
+_OPTION = re.compile(f"{_OPEN}([a-z-]+)(/[a-z]+)?(?:=([^{_CLOSE}]*))?{_CLOSE}")
 
 
 @dataclass(frozen=True)
@@ -31,21 +31,25 @@ class Notice:
 
 
 def option(name: str, value: object = None) -> str:
-    """The neutral form of an option. `name` is its flag without the dashes."""
+    """The neutral form of an option. `name` is its flag without the dashes.
+
+    Where a form has a second field for the same flag, a word after a slash names it: `weights/own`.
+    """
     return f"{_OPEN}{name}{_CLOSE}" if value is None else f"{_OPEN}{name}={value}{_CLOSE}"
 
 
 def as_flags(text: str) -> str:
     """The text with its options as they are typed in a shell: `--offset 1`."""
-    return _OPTION.sub(lambda m: f"--{m[1]} {shlex.quote(m[2])}" if m[2] else f"--{m[1]}", text)
+    return _OPTION.sub(lambda m: f"--{m[1]} {shlex.quote(m[3])}" if m[3] else f"--{m[1]}", text)
 
 
 def as_fields(text: str, labels: Mapping[str, str]) -> str:
     """The text with its options as a form labels them: “Offset: 1”."""
 
     def field(match: re.Match[str]) -> str:
-        label = labels.get(match[1]) or match[1].capitalize()
-        return f"“{label}: {match[2]}”" if match[2] else f"“{label}”"
+        name, part, value = match.groups("")
+        label = labels.get(name + part) or labels.get(name) or name.capitalize()
+        return f"“{label}: {value}”" if value else f"“{label}”"
 
     return _OPTION.sub(field, text)
 

@@ -31,7 +31,7 @@ def starter_weights(network: Network) -> Weights:
     if not has_starter(network):
         raise AnvilError(
             f"{network.name} has no starter weights: use {option('weights', OFFICIAL)}, "
-            f"or {option('weights', f'{network.name}=FILE')}."
+            f"or {option('weights/own', f'{network.name}=FILE')}."
         )
     path = _starter_path(network)
     return Weights(STARTER, path, file_sha256(path))

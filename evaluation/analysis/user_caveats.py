@@ -13,7 +13,7 @@ def user_caveats(candidate: Candidate) -> list[str]:
     if candidate.weights == RANDOM_WEIGHTS:
         notes.append(
             f"The weights of {name} are a random start, so its scores say nothing about the "
-            f"trained model. Load a checkpoint with {option('weights', f'{name}=FILE')}."
+            f"trained model. Load a checkpoint with {option('weights/own', f'{name}=FILE')}."
         )
     if isinstance(unused := candidate.details.get(UNUSED_KEYS), list):
         notes.append(

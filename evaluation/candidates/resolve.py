@@ -77,7 +77,8 @@ def resolve_methods(
             )
     if unused:
         raise AnvilError(
-            f"{option('weights')} names {min(unused)[0]}, which is no network among the methods."
+            f"{option('weights/own')} names {min(unused)[0]}, which is no network among the "
+            "methods."
         )
     _tell_namesakes_apart([c for c in candidates if c.weights])
     return candidates

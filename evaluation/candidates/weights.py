@@ -62,7 +62,7 @@ def parse_weights(items: Iterable[str], methods: Iterable[str] = ()) -> WeightsC
         if item.strip().lower() in WEIGHT_POLICIES:
             policies.add(item.strip().lower())
         else:
-            name, path = named_path(item, "weights", "auto, official, starter or METHOD")
+            name, path = named_path(item, "weights/own", "auto, official, starter or METHOD")
             if own and name not in own and name.lower().partition(":")[0] not in METHODS:
                 raise unknown_name("method", name, [*own, *METHODS])
             files.append((name if name in own else parse_method(name).name, path))

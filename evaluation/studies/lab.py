@@ -195,7 +195,7 @@ def sibling(results: Results, candidate_id: int, method: str = "", precision: st
             return id
     raise AnvilError(
         f"This study compares {own.method} with {wanted[0]} {wanted[1]}, so both need the same "
-        f"weights. In {option('weights')}, name the method without a variant."
+        f"weights. In {option('weights/own')}, name the method without a variant."
     )
 
 

@@ -34,9 +34,11 @@ FIELDS = {
     "slow": "Times as long",
     "soc": "SoC",
     "until": "Stop once the ranking is settled",
+    "weights/own": "Your weights",
     "yuv-size": "Size of raw .yuv",
 }
 """The labels of options, where they are more than the name. See Note [Options in messages]."""
+_FIELDS_BY_PAGE = {"watch": {"weights/own": "Weights"}}
 
 
 @cache
@@ -55,7 +57,8 @@ def mount(name: str, key: str, data: object) -> None:
 def show(key: str, macro: str, *values: object, **options: object) -> None:
     folder = str(escape(workspace_folder().absolute()))
     html = by_name(str(block(macro, *values, **options)), folder)
-    mount("markup", key, {"html": as_fields(html, FIELDS)})
+    labels = FIELDS | _FIELDS_BY_PAGE.get(st.session_state.get("page", ""), {})
+    mount("markup", key, {"html": as_fields(html, labels)})
 
 
 def say(key: str, lines: Sequence[str | Notice], kind: str = "plain") -> None:

@@ -118,7 +118,8 @@ def _load(reference: Reference, checkpoint: Path | None) -> Loaded:
         unused: tuple[str, ...] = ()
         if checkpoint and not isinstance(target, nn.Module):
             raise AnvilError(
-                f"{reference.title} is no torch module, so {option('weights')} cannot be loaded "
+                f"{reference.title} is no torch module, so {option('weights/own')} cannot be "
+                "loaded "
                 "into it. Load them in its own code."
             )
         if checkpoint and isinstance(target, nn.Module):
