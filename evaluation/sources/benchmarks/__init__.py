@@ -13,7 +13,7 @@ from evaluation.records.request import size_text, split_list
 from evaluation.sources import vimeo
 from evaluation.sources.benchmarks.base import Benchmark, Sample, Tree
 from evaluation.sources.benchmarks.gopro import GOPRO
-from evaluation.sources.benchmarks.listed import SNU_FILM, lists_in, own_list
+from evaluation.sources.benchmarks.listed import SNU_FILM, lists_in, own_list, spacing_notices
 from evaluation.sources.benchmarks.middlebury import MIDDLEBURY
 from evaluation.sources.benchmarks.ucf101 import UCF101
 from evaluation.sources.benchmarks.x4k import X4K
@@ -66,7 +66,10 @@ class Reader:
         benchmark, samples = own_list(tree, dataset)
         if benchmark is not SNU_FILM and dataset in self._kinds:  # a namesake in another folder
             samples = [replace(sample, dataset=str(path)) for sample in samples]
-        return self._describe(tree, benchmark, samples)
+        found = self._describe(tree, benchmark, samples)
+        if benchmark is not SNU_FILM:
+            found.notices += spacing_notices(path, samples)
+        return found
 
     def doubts(self, tree: Tree) -> list[str]:
         """What to say of a tree that is read as ordinary footage, but may be a benchmark."""

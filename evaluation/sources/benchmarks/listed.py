@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,8 +11,10 @@ from heapq import nsmallest
 from pathlib import Path, PurePosixPath
 
 from anvil.errors import AnvilError
+from anvil.messages import Notice
 from evaluation.sources.benchmarks.base import Benchmark, Sample, Tree, name_above
 from evaluation.sources.lists import TRIPLETS, lists_images, read_list
+from evaluation.wording import first_few
 
 _LISTS = {f"test-{level}.txt": level for level in ("easy", "medium", "hard", "extreme")}
 _HALVES = "gopro_test", "youtube_test"
@@ -126,16 +128,33 @@ def _samples(
     ]
 
 
+def _frame_numbers(paths: Iterable[str]) -> list[int]:
+    """Empty unless the paths differ only in their last number."""
+    pieces = [re.split(r"(\d{1,15})(?=\D*$)", str(PurePosixPath(path))) for path in paths]
+    is_series = len({(*piece[::2],) for piece in pieces}) == 1 and len(pieces[0]) == 3
+    return [int(piece[1]) for piece in pieces] if is_series else []
+
+
 def _check_order(row: tuple[str, ...], where: str) -> None:
     """Some scripts' lists have the truth last, and that would give believable scores."""
-    pieces = [re.split(r"(\d{1,15})(?=\D*$)", str(PurePosixPath(path))) for path in row]
-    if len({(*piece[::2],) for piece in pieces}) == 1 and len(pieces[0]) == 3:
-        first, truth, last = (int(piece[1]) for piece in pieces)
+    if numbers := _frame_numbers(row):
+        first, truth, last = numbers
         if not min(first, last) <= truth <= max(first, last):
             raise AnvilError(
                 f"{where}: frame {truth} does not lie between {first} and {last}. The order must "
                 "be the first input, the truth, the last input."
             )
+
+
+def spacing_notices(path: Path, samples: list[Sample]) -> list[Notice]:
+    """Not a refusal, since a file's number need not be its time."""
+    numbered = filter(None, (_frame_numbers(sample.paths) for sample in samples))
+    uneven = [f"{a}-{b}-{c}" for a, b, c in numbered if b - a != c - b]
+    text = (
+        f"{path}: the frame numbers are unevenly spaced in {len(uneven):,} of its triplets "
+        f"({first_few(uneven)}). Each truth is still scored as if it lay halfway."
+    )
+    return [Notice(text)] if uneven else []
 
 
 def _resembles(tree: Tree) -> bool:

@@ -336,3 +336,11 @@ def test_vimeos_list_may_be_named_itself(tmp_path):
     root = vimeo_tree(tmp_path, "sequence\n00001/0001,\n00001/0002,\n")
     assert contents(find(root / "tri_testlist.txt")) == contents(find(root))
     assert "part of Vimeo90K" in said(find(root / "sequences"))
+
+
+def test_unevenly_spaced_frame_numbers_get_a_notice(tmp_path):
+    write_frames(tmp_path, trees.frames(5))
+    (path := tmp_path / "list.txt").write_text(even := "0.png 2.png 4.png\n3.png 2.png 1.png\n")
+    assert "unevenly" not in said(find(path))
+    path.write_text(f"{even}0.png 1.png 4.png\n")
+    assert "unevenly spaced in 1 of its triplets (0-1-4)" in said(find(path))
