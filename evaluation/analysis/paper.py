@@ -6,20 +6,24 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from anvil.weights import STARTER
+from anvil.weights import OFFICIAL, STARTER
 from evaluation.analysis.caveats import method_caveats
 from evaluation.analysis.costs import cost_columns, gflop_of
+from evaluation.analysis.repeats import identity, without_repeats
 from evaluation.analysis.results import FAILED, Results, unique_labels
 from evaluation.analysis.user_caveats import mixed_code_caveats
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
-from evaluation.records.candidate import Candidate
+from evaluation.records.candidate import OWN_WEIGHTS, RANDOM_WEIGHTS, Candidate
 from evaluation.records.metric import MetricDescription
 from evaluation.records.request import size_text
 from evaluation.sources.sequence import usual_shapes
 from evaluation.wording import count_of, first_few
 
-_STARTER = "Starter weights: a briefly trained checkpoint, not the published method."
+_WEIGHTS = {
+    STARTER: "Starter weights: a briefly trained checkpoint, not the published method.",
+    "mirror": "The weights are a third party's copy of the published ones.",
+}
 _EARLY = "Stopped before the others. Its mean is adjusted for the frames that it lacks."
 _UNEVEN = "Methods were scored on different frames; where so, none is marked as the best."
 
@@ -62,7 +66,8 @@ class Paper:
 
 
 def paper_of(results: Results) -> Paper:
-    """A candidate that several runs scored on different datasets gets one row."""
+    """A candidate that several runs scored on different datasets, or alike, gets one row."""
+    results = without_repeats(results)
     paper, homes = Paper([], {}, {}), dict[int, Row]()
     parts = [part for part in map(results.of_dataset, results.datasets) if part.candidates]
     for part in parts:
@@ -82,17 +87,14 @@ def paper_of(results: Results) -> Paper:
 
 
 def _row_for(paper: Paper, results: Results, candidate: Candidate) -> Row:
-    def identity(one: Candidate) -> object:
-        calibration = "calibration" in one.details and results.runs[one.run].request.calibrate
-        return one.maker, one.input, calibration or None, one.details.get("command")
-
     def datasets(row: Row) -> set[str]:
         runs = {entry.candidate.run for entry in row.entries.values()}
         return {name for run in runs for name in results.runs[run].setup.available}
 
     own = results.runs[candidate.run].setup.available
     for row in paper.rows:
-        if identity(row.candidate) == identity(candidate) and datasets(row).isdisjoint(own):
+        is_same = identity(results, row.candidate) == identity(results, candidate)
+        if is_same and datasets(row).isdisjoint(own):
             return row
     paper.rows.append(Row(candidate))
     return paper.rows[-1]
@@ -134,12 +136,23 @@ def _entries(part: Results) -> dict[int, Entry]:
     early, entries = part.stopped_early(), {}
     for id, candidate in part.candidates.items():
         own = part.with_candidates([id])
-        notes = [_STARTER] if candidate.weights == STARTER else []
+        notes = _weights_notes(candidate)
         notes += map(str, training_caveats([candidate]) + method_caveats(own))
         extent = _extent_notes(own, candidate) + ([_EARLY] if id in early else [])
         values = {column: float(found[id]) for column, found in means.items()}
         entries[id] = Entry(candidate, values, id in early, notes, extent)
     return entries
+
+
+def _weights_notes(candidate: Candidate) -> list[str]:
+    """A row that bears a published method's name must say so if its weights are any others."""
+    if candidate.weights in _WEIGHTS:
+        return [_WEIGHTS[candidate.weights]]
+    if candidate.weights in ("", OFFICIAL, OWN_WEIGHTS, RANDOM_WEIGHTS):
+        return []
+    note = f"Own weights: the file {candidate.weights} (SHA-256 {candidate.weights_sha256[:8]})"
+    is_built_in = not (candidate.origin.graph or candidate.origin.module)
+    return [f"{note}, which may differ from the published ones." if is_built_in else f"{note}."]
 
 
 def _extent_notes(own: Results, candidate: Candidate) -> list[str]:

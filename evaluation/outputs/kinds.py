@@ -105,7 +105,11 @@ JSON = _kind(
 # A document is no table, so `-o paper.tex` and `-o README.md` are refused.
 MARKDOWN_COMMENT, LATEX_COMMENT = "<!-- {} -->", "% {}"
 _MARKDOWN_START = rb"\| (\w+ \| )*method \|[^\n]+\n\| ---"
-_LATEX_START = rb"(\\expandafter\\providecommand[^\n]+\n)*\\begin\{tabular\}\{[lr]+\}\n\\hline\n"
+LATEX_OPENING = r"\par\begingroup\footnotesize\raggedright\tabcolsep=3pt % tables by anvil-eval"
+_LATEX_START = rb"(\\expandafter\\providecommand[^\n]+\n)*(%b|%b)\n" % (
+    re.escape(LATEX_OPENING).encode(),
+    rb"\\begin\{tabular\}\{[lr]+\}\n\\hline",  # as releases before 0.5.0 began
+)
 MARKDOWN = Kind("an exported Markdown table", partial(_is_table, _MARKDOWN_START, MARKDOWN_COMMENT))
 LATEX = Kind("an exported LaTeX table", partial(_is_table, _LATEX_START, LATEX_COMMENT))
 REPORT = _kind("an exported report", rb"\s*<!doctype html>.*<title>[^<]*anvil-eval")

@@ -1,6 +1,9 @@
 """Users' text in Markdown and LaTeX, where it must stay text."""
 
 import re
+from collections.abc import Callable
+
+import pandas as pd
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -10,6 +13,11 @@ _LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|!&~$#:@]|\b_|_\b)", r"\\\1", _on_one_line(text))
+
+
+def markdown_prose(text: str) -> str:
+    """As `markdown_text`, but a sign is left bare where the space after it makes it harmless."""
+    return re.sub(r"\\([:!&@])(?= )", r"\1", markdown_text(text))
 
 
 def latex_text(text: str) -> str:
@@ -30,6 +38,15 @@ def latex_document(lines: list[str]) -> str:
         if not sign.isascii()
     )
     return "".join(stand_ins) + body
+
+
+def table_cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
+    def text(value: object) -> str:
+        if isinstance(value, float):
+            return "" if pd.isna(value) else f"{value:z.4f}".removesuffix(".0000")
+        return escape(str(value))
+
+    return [list(map(text, row)) for row in [tuple(table), *table.itertuples(index=False)]]
 
 
 def _on_one_line(text: str) -> str:

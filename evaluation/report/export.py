@@ -22,7 +22,8 @@ from evaluation.preferences.tables import any_level
 from evaluation.records.inputs import CLEAN
 from evaluation.records.metric import MetricDescription
 from evaluation.report.choosing import Target
-from evaluation.report.escaping import latex_document, latex_text, markdown_text
+from evaluation.report.escaping import markdown_text, table_cells
+from evaluation.report.latex_pages import latex_pages
 from evaluation.report.paper import paper_latex, paper_markdown
 from evaluation.workspace import Workspace
 
@@ -102,21 +103,14 @@ def _json(table: pd.DataFrame, _notes: list[str]) -> bytes:
 def _markdown(table: pd.DataFrame, notes: list[str]) -> bytes:
     lines = []
     for part in _narrow_parts(table):
-        header, *rows = _cells(part, markdown_text)
+        header, *rows = table_cells(part, markdown_text)
         rule = ["---:" if numeric else "---" for numeric in _numeric(part)]
         lines += [*(f"| {' | '.join(row)} |" for row in (header, rule, *rows)), ""]
     return "\n".join([*lines, *(f"- {markdown_text(note)}" for note in notes), ""]).encode()
 
 
 def _latex(table: pd.DataFrame, notes: list[str]) -> bytes:
-    lines = []
-    for part in _narrow_parts(table):
-        header, *rows = (" & ".join(row) + r" \\" for row in _cells(part, latex_text))
-        alignment = "".join("r" if numeric else "l" for numeric in _numeric(part))
-        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *rows]
-        lines += [r"\hline", r"\end{tabular}\par\medskip"]
-    footnotes = (rf"{{\footnotesize {latex_text(note)}\par}}" for note in notes)
-    return latex_document([*lines, *footnotes]).encode()
+    return latex_pages(_narrow_parts(table), notes).encode()
 
 
 def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
@@ -147,15 +141,6 @@ def _narrow_parts(table: pd.DataFrame) -> list[pd.DataFrame]:
 
 def _numeric(table: pd.DataFrame) -> list[bool]:
     return [dtype.kind in "iuf" for dtype in table.dtypes]
-
-
-def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
-    def text(value: object) -> str:
-        if isinstance(value, float):
-            return "" if pd.isna(value) else f"{value:z.4f}".removesuffix(".0000")
-        return escape(str(value))
-
-    return [list(map(text, row)) for row in [tuple(table), *table.itertuples(index=False)]]
 
 
 FORMATS = {

@@ -57,5 +57,6 @@ def numeric(*titles: str, unit: str = "") -> list[Column]:
 
 
 def number(value: float, decimals: int, signed: bool = False) -> str:
-    """Format a value, or return "" for NaN. A signed value keeps its sign if it rounds to zero."""
-    return "" if math.isnan(value) else f"{value:{'+' if signed else 'z'},.{decimals}f}"
+    """Format a value, or return "" for NaN. What rounds to zero has no sign."""
+    sign = "+" if signed and round(float(value), decimals) else "z"
+    return "" if math.isnan(value) else f"{value:{sign},.{decimals}f}"

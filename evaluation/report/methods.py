@@ -9,6 +9,7 @@ import pandas as pd
 from anvil.quantisation.schemes import PRECISIONS, family
 from anvil.weights import STARTER
 from evaluation.analysis.comparisons import ranking
+from evaluation.analysis.repeats import repeats
 from evaluation.analysis.results import Results
 from evaluation.records.candidate import Candidate
 from evaluation.records.metric import MetricDescription
@@ -43,7 +44,8 @@ def method_grid(
     columns |= _other_columns(choice, baseline, max(summary["gflop_size"]))
 
     rows = []
-    for group in _groups(results, order, slots):
+    marked = [id for id in order if id == choice.chosen or results.labels[id] == baseline]
+    for group in _distinct(results, _groups(results, order, slots), marked):
         row = _facts(choice, facts[group[0]], group[0], link)
         for id in (id for id in group if slots[id] in names):
             row[names[slots[id]]] = _score(choice, facts[id], id, link)
@@ -88,6 +90,18 @@ def _groups(results: Results, order: list[int], slots: dict[int, _Slot]) -> list
             key = *key, "copy"
         groups.setdefault(key, []).append(id)
     return list(groups.values())
+
+
+def _distinct(results: Results, groups: list[list[int]], marked: list[int]) -> list[list[int]]:
+    """Leave out each row that another run's row holds in full, unless it has a marked candidate."""
+    kept: list[list[int]] = []
+    for group in sorted(groups, key=lambda ids: (-len(ids), set(ids).isdisjoint(marked))):
+        is_held = any(
+            all(any(repeats(results, id, other) for other in row) for id in group) for row in kept
+        )
+        if not (is_held and set(group).isdisjoint(marked)):
+            kept.append(group)
+    return [group for group in groups if group in kept]
 
 
 def _precision_column(slot: _Slot, own: list[Candidate], metric: MetricDescription) -> Column:

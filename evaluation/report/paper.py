@@ -7,7 +7,7 @@ from itertools import groupby
 from evaluation.analysis.paper import Paper, Row
 from evaluation.outputs.kinds import LATEX_COMMENT, MARKDOWN_COMMENT, sealed
 from evaluation.records.metric import MetricDescription
-from evaluation.report.escaping import latex_document, latex_text, markdown_text
+from evaluation.report.escaping import latex_document, latex_text, markdown_prose
 from evaluation.report.grid import number
 
 _NO_VALUE = "\N{EN DASH}"
@@ -33,7 +33,7 @@ _LATEX = _Markup(
     "--",
 )
 _MARKDOWN = _Markup(
-    markdown_text, {1: "**%s**", 2: "<ins>%s</ins>"}, "<sup>%s</sup>", ("↓", "↑"), _NO_VALUE
+    markdown_prose, {1: "**%s**", 2: "<ins>%s</ins>"}, "<sup>%s</sup>", ("↓", "↑"), _NO_VALUE
 )
 
 

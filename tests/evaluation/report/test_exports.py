@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from evaluation import Run, evaluate
 from evaluation.analysis.levels import LEVELS
 from evaluation.analysis.results import load_results
+from evaluation.outputs.kinds import LATEX_OPENING
 from evaluation.report.export import export
 from tests.helpers import HOSTILE, pan, write_video
 from tests.invented import add_run, network
@@ -82,10 +83,10 @@ def test_a_summary_for_a_page_is_narrow_and_loses_no_statistic(results, workspac
 def test_latex_escapes_names(results, workspace):
     text = export(workspace, results, "sequences", "latex").decode()
     rows = [line for line in text.splitlines() if line.endswith(r"\\")]
-    assert len(rows) == 1 + 3 * len(NAMES)
-    assert len({len(re.findall(r"(?<!\\)&", row)) for row in rows}) == 1
+    assert len(rows) == text.count(r"\begin{tabular}") * (1 + 3 * len(NAMES))
+    assert len({len(re.findall(r"(?<!\\)&", row)) for row in rows[: 1 + 3 * len(NAMES)]}) == 1
     assert r"50\% \_x\_ \{y\} \textbackslash{}z" in text
-    assert not re.search(r"(?<!\\)[_%#$]", text)
+    assert not re.search(r"(?<!\\)[_%#$]", text.replace(LATEX_OPENING, ""))
 
 
 def test_the_report_is_one_file_with_charts_and_crops(results, workspace):

@@ -52,7 +52,7 @@ def test_no_place_is_given_across_frames_or_kinds_of_input(workspace):
     header, rows = table(text)
     assert "**" not in text
     assert "different frames" in header[3]
-    assert "Partial\\: 1 of 2 triplets" in rows[2][0]
+    assert "Partial: 1 of 2 triplets" in rows[2][0]
     compressed = [replace(candidate, input="h264:35") for candidate in OFFICIAL[:2]]
     add_run(workspace, OFFICIAL[:2] + compressed, [[30, 31, 21, 20]], [1])
     _, rows = table(written(workspace, [2]))
@@ -65,12 +65,40 @@ def test_runs_merge_only_where_the_candidate_is_the_same_and_the_dataset_is_not(
     add_run(workspace, [tuned, OFFICIAL[0]], [[21, 22]], [1], "two")
     add_run(workspace, OFFICIAL[:1], [[29]], [1], "one")
     _, rows = table(written(workspace, [1, 2, 3]))
-    assert [(row[0], row[3], row[6]) for row in rows] == [
+    assert [(row[0].partition(" [")[0], row[3], row[6]) for row in rows] == [
         ("rife (run 1)", "<ins>30.00</ins>", "**22.00**"),
         ("ifrnet official", "**31.00**", "\N{EN DASH}"),
         ("ifrnet tuned.pt", "\N{EN DASH}", "21.00"),
         ("rife (run 3)", "29.00", "\N{EN DASH}"),
     ]
+
+
+def test_weights_that_are_not_the_official_ones_have_a_footnote(workspace):
+    others = network("ifrnet", weights="tuned.pkl"), network("anvil-s", weights="mirror")
+    add_run(workspace, [OFFICIAL[0], *others], [[30, 31, 32]], [1])
+    official, tuned, mirrored = (row[0] for row in table(written(workspace))[1])
+    assert official == "rife"
+    assert "Own weights: the file tuned.pkl" in tuned
+    assert "third party" in mirrored
+    assert "tuned.pkl" in Run(1).level("paper")["notes"][1]
+
+
+def test_the_same_scores_on_the_same_frames_are_one_row(workspace):
+    add_run(workspace, OFFICIAL[:3], [[30, 31, 32], [20, 21, 22]], [2])
+    add_run(workspace, OFFICIAL[:3], [[30, 21, 32], [20, 31, np.nan]], [2])
+    names = [row[0].partition(" [")[0] for row in table(written(workspace, [1, 2]))[1]]
+    assert names == ["rife", *(f"{name} (run {run})" for run in (1, 2) for name in NAMES[1:3])]
+
+
+def test_a_large_table_in_latex_is_cut_up_and_loses_no_score(workspace):
+    scores = np.random.default_rng(0).normal(30, 1, (40, 4))
+    add_run(workspace, OFFICIAL, scores, [20, 20])
+    text = written(workspace, format="latex", level="frames")
+    parts = re.findall(r"\\begin\{tabular\}(.+?)\\end\{tabular\}", text, re.DOTALL)
+    assert max(part.count(r"\\") for part in parts) <= 45
+    assert max(len(line) for part in parts for line in part.splitlines()) < 100
+    assert all("sequence & frame" in part and "candidate" in part for part in parts)
+    assert all(f"{score:.4f}" in text for score in scores.flat)
 
 
 def add_awkward_runs(workspace):
@@ -94,7 +122,7 @@ def test_footnotes_stand_on_what_they_hold_for(workspace):
     assert "[" not in rows[0][0]
     assert "emulated" in rows[1][0]
     assert "Starter weights" in rows[2][0]
-    assert "settled\\: 3 of 4" in rows[0][6]
+    assert "settled: 3 of 4" in rows[0][6]
     assert rows[2][6].startswith("≈")
     assert "Stopped before the others" in rows[2][6]
     html = MarkdownIt("commonmark").enable("table").render(text)
@@ -137,6 +165,6 @@ def test_the_latex_compiles(level, workspace, tmp_path):
     page = subprocess.check_output(["pdftotext", "-layout", "main.pdf", "-"], cwd=tmp_path).decode()
     assert "Starter weights" in page
     assert "U+65E5" in page
+    assert "Overfull" not in log
     if level == "paper":
-        assert "Overfull" not in log
         assert all(f"{psnr:.2f}" in page for psnr in Run(1).summary["psnr"])

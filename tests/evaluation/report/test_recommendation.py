@@ -23,6 +23,7 @@ from evaluation.report.charts.frontier import on_frontier
 from evaluation.report.charts.labels import place_labels
 from evaluation.report.choosing import Target, choose
 from evaluation.report.export import export
+from evaluation.report.grid import number
 from evaluation.report.leaders import leaders
 from evaluation.report.methods import method_grid
 from evaluation.report.recommendation import recommend, recommendation_lines, telling_frame
@@ -188,8 +189,8 @@ def test_a_span_needs_all_its_frames(factor, any_time, passes, workspace):
 
 
 def test_an_imported_log_counts_if_it_names_what_it_timed(workspace, run, tmp_path):
-    for number, name in enumerate(["rife fp32", "rife int8 at 640x360"]):
-        (log := tmp_path / f"{number}.csv").write_text("total_ms\n" + "12.5\n" * 100)
+    for at, name in enumerate(["rife fp32", "rife int8 at 640x360"]):
+        (log := tmp_path / f"{at}.csv").write_text("total_ms\n" + "12.5\n" * 100)
         import_log(workspace.folder, log, None, Subject("Pixel", name, True, "display"))
     answer, cost, _, basis = said(workspace, run)
     assert re.match("Choose rife int8.*on Pixel at 640x360, with a median of 12.5 ms", answer)
@@ -276,3 +277,18 @@ def test_the_report_says_what_a_filter_left_out(workspace, clip):
     results = load_results(workspace, [1]).with_candidates([1])
     report = export(workspace, results, "summary", "html").decode()
     assert "A filter was applied. Left out of this report are the candidates repeat." in report
+
+
+def test_a_row_that_another_run_holds_in_full_is_left_out(workspace):
+    rife = [network("rife"), network("rife", "int8")]
+    add_run(workspace, [network("anvil-s"), rife[0]], [[29, 30]], [1])
+    add_run(workspace, rife, [[30, 28]], [1])
+    results = load_results(workspace, [1, 2])
+    choice = replace(choice_of(workspace, 1), results=results)
+    rows = method_grid(choice, summarise(results, 1)).rows
+    assert [row[0].text for row in rows] == ["rife · run 2", "anvil-s · run 1"]
+
+
+def test_a_change_that_rounds_to_zero_has_no_sign():
+    shown = [number(value, 2, signed=True) for value in (-0.004, 0.004, -0.006, 0.006, np.nan)]
+    assert shown == ["0.00", "0.00", "-0.01", "+0.01", ""]
