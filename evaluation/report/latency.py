@@ -1,6 +1,7 @@
 """Measured latencies as verdicts, a table and a file."""
 
 import math
+from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 
@@ -25,7 +26,7 @@ from evaluation.report.runs import started
 from evaluation.report.tables import Link, no_link
 from evaluation.report.timing import TIME_TITLES, within_cell
 from evaluation.rounding import beside
-from evaluation.wording import duration
+from evaluation.wording import duration, first_few
 
 _CANDIDATE = "method", "weights", "precision", "device"
 _CONDITIONS = "hardware", "is_phone", "leaves_out", "log", "error"
@@ -48,6 +49,58 @@ def verdicts(test: LatencyTest) -> list[str]:
                 text += f" The median leaves {spare} ms for those."
             sentences.append(text)
     return sentences
+
+
+def joint_verdict(test: LatencyTest) -> str:
+    """The outcomes alone, to stand under the table. `conditions` has what they rest on."""
+    budget = f"{test.request.budget_ms:g} ms"
+
+    def said(timed: Timed) -> str:
+        if not test.is_judged(timed):
+            return f"has no verdict on {timed.device}: {_shortfall(test)}"
+        return f"{test.outcome(timed)} {budget} on {timed.device}"
+
+    sound = [timed for timed in test.candidates if timed.figures and not timed.error]
+    sentences = [
+        f"{'Each of ' if len(own) > 1 else ''}{_names(own)} {words}."
+        for words, own in _grouped(sound, said).items()
+    ]
+    if sound:
+        sentences.append("That leaves out the other stages of playback.")
+    if others := dict.fromkeys(timed.device for timed in sound if not timed.is_phone):
+        sentences.append(f"A time on {' or '.join(others)} is no verdict on a phone.")
+    return " ".join(sentences)
+
+
+def conditions(test: LatencyTest) -> list[str]:
+    """What the times leave out and what they were taken on, each fact once."""
+    timed = [item for item in test.candidates if item.figures]
+    notes = [
+        f"{'The' if own == timed else f'For {_names(own)}, the'} time leaves out {stages}."
+        for stages, own in _grouped(timed, lambda item: item.leaves_out).items()
+        if stages
+    ]
+    # The fingerprint of the method's code is in the table's tooltips and in the CSV file.
+    machines = (
+        f"{item.device} is {item.hardware.partition(', code ')[0]}."
+        for item in timed
+        if item.hardware
+    )
+    if any(item.figures and math.isnan(item.figures.p99_ms) for item in timed):
+        notes.append("Where p99 is empty, the runs are too few to say much of the tail.")
+    return [*notes, *dict.fromkeys(machines)]
+
+
+def _grouped(timed: list[Timed], fact: Callable[[Timed], str]) -> dict[str, list[Timed]]:
+    groups: dict[str, list[Timed]] = {}
+    for item in timed:
+        groups.setdefault(fact(item), []).append(item)
+    return groups
+
+
+def _names(timed: list[Timed]) -> str:
+    names = list(dict.fromkeys(f"{item.title} {item.precision}" for item in timed))
+    return first_few(names, len(names))
 
 
 def _shortfall(test: LatencyTest) -> str:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from anvil.devices import DEVICE_KINDS, describe_device
 from anvil.messages import option
-from anvil.weights import STARTER
 from evaluation.analysis.comparisons import difference, verdict
 from evaluation.analysis.highlights import worst_frames
 from evaluation.analysis.levels import sequence_means
 from evaluation.analysis.paired import Difference
 from evaluation.analysis.results import FAILED, Results
 from evaluation.profiling.measured import Measurement
+from evaluation.profiling.naming import name_networks
 from evaluation.profiling.timing.budget import HOLDS, milliseconds, percent
 from evaluation.records.metric import MetricDescription
 from evaluation.records.request import size_text
@@ -271,6 +271,11 @@ def _basis(choice: Choice, id: int) -> str:
             f"A latency test cannot time {first_few(names)}: import a timing log from your player "
             f"whose candidate is “{names[0]} at {size_text(choice.size)}”."
         )
+    if unnamed := name_networks(choice.untimed).unnamed:
+        facts.append(
+            f"To time {first_few(unnamed)}, name the files yourself: a Python object or a pack "
+            "leaves none here."
+        )
     return " ".join(filter(None, facts))
 
 
@@ -331,26 +336,14 @@ def _measure(choice: Choice, link: Link) -> Cell | None:
         title = f"Import a log of {first_few(methods)} from {choice.device}"
         return Cell(title, link=link("devices", part="logs"))
     precisions, size = list(dict.fromkeys(c.precision for c in untimed)), size_text(choice.size)
-    runs = [choice.results.runs[id].request for id in dict.fromkeys(c.run for c in untimed)]
-    is_own = any(c.origin.module or c.origin.graph for c in untimed)
-    # Only the request knows where a user's own network is. Baselines cannot be timed.
-    baselines = {c.method for c in choice.results.candidates.values() if c.is_baseline}
-    asked = [word for run in runs for word in run.methods if word not in baselines]
-    words = ["anvil-eval", "latency", "--methods", ",".join(asked if is_own else methods)]
+    named = name_networks(untimed)
+    words = ["anvil-eval", "latency", "--methods", ",".join(named.built_in + named.own)]
     words += ["--precision", ",".join(precisions), "--device", choice.device, "--size", size]
-    files = [item for run in runs for item in run.weights if "=" in item]
-    files = [item for item in files if is_own or item.partition("=")[0] in _stems(methods)]
-    for item in dict.fromkeys(files):
+    for item in named.weights:
         words += ["--weights", item]
-    built_in = [c.method for c in untimed if not (c.origin.module or c.origin.graph)]
-    form = {"network": list(dict.fromkeys(built_in)) or "none", "measure": precisions, "size": size}
-    address = link("devices", part="latency", target=choice.device, **form)
+    # A link must not name a file, so the form looks the user's own up in the stored run.
+    form = {"network": named.built_in or "none", "scored": [f"{c.run}-{c.id}" for c in untimed]}
+    view = {"target": choice.device, "measure": precisions, "size": size}
+    address = link("devices", part="latency", **form, **view)
     title = "Measure the better ones too" if choice.chosen else f"Measure on {choice.device}"
-    # A link must not make the app read a file, so the form cannot be given these.
-    needs_files = is_own or any(c.weights != STARTER and c.title != c.method for c in untimed)
-    hint = "Name your own networks and weights under “Your own”." if needs_files else ""
-    return Cell(title, shlex.join(words), address, hint)
-
-
-def _stems(methods: list[str]) -> set[str]:
-    return {*methods, *(method.partition(":")[0] for method in methods)}
+    return Cell(title, shlex.join(words) if named.built_in or named.own else "", address)

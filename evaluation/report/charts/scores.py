@@ -67,6 +67,8 @@ def precision_cost(
     data = summary[list(names)].rename(columns=names).dropna(subset="score")
     x, change = _axis(alt.X, "score", _LOSS.format(metric.heading), f"+.{metric.decimals + 1}f")
     x["scale"].zero = True
+    # A label that is flush with the end of the axis is cut off at the edge of its column.
+    x["scale"].nice, x["axis"].labelFlush, x["axis"].tickCount = False, False, 5
     y = parts.names_axis("label", 220)
     return _chart(results, data.reset_index(names="candidate"), x, y, [change], [parts.interval()])
 

@@ -15,6 +15,7 @@ from evaluation.analysis.levels import summarise
 from evaluation.analysis.results import load_results
 from evaluation.metrics.psnr import PSNR
 from evaluation.profiling.measured import measurements
+from evaluation.profiling.naming import Named, name_networks
 from evaluation.profiling.records import LatencyTest
 from evaluation.profiling.timing.library import import_log
 from evaluation.profiling.timing.subject import Subject
@@ -24,6 +25,7 @@ from evaluation.report.charts.labels import place_labels
 from evaluation.report.choosing import Target, choose
 from evaluation.report.export import export
 from evaluation.report.grid import number
+from evaluation.report.latency import conditions, joint_verdict
 from evaluation.report.leaders import leaders
 from evaluation.report.methods import method_grid
 from evaluation.report.recommendation import recommend, recommendation_lines, telling_frame
@@ -105,6 +107,25 @@ def test_starter_weights_time_the_official_graph_but_not_a_users_checkpoint(work
     answer, _, _, basis, _ = said(workspace, run)
     assert answer.startswith("Choose rife fp32 official")
     assert "taken with starter weights" in basis
+
+
+def test_what_to_measure_has_the_runs_own_checkpoint_unless_it_is_a_packs(workspace):
+    mine = replace(network("rife", weights="/nets/mine.pt"), weights="mine.pt")
+    run = add_run(workspace, [mine, SMALL], [[31, 30]], [1])
+    assert said(workspace, run)[-1].endswith("--weights rife=/nets/mine.pt")
+    assert name_networks([replace(mine, is_unpacked=True)]) == Named([], [], [], ["rife (mine.pt)"])
+
+
+def test_a_latency_tests_page_says_each_fact_once(workspace):
+    about = {"hardware": "Some CPU, code 12ab", "leaves_out": "display"}
+    add_latency(workspace, [(SMALL, 10), (RIFE, 50), (RIFE_INT8, 20)], **about)
+    (test,) = workspace.jobs.all(LatencyTest)
+    assert re.fullmatch(
+        "Each of anvil-s fp32.* rife int8 holds 33.3 ms on cpu. rife fp32 does not hold 33.3 ms on "
+        "cpu. That leaves out [a-z ]*. A time on cpu is no verdict on a phone.",
+        joint_verdict(test),
+    )
+    assert conditions(test) == ["The time leaves out display.", "cpu is Some CPU."]
 
 
 def test_the_tail_and_the_newest_test_decide(workspace, run):

@@ -76,6 +76,32 @@ def test_what_is_not_measured_is_one_click_from_a_filled_form(app, new_page):  #
     expect(page.locator(".st-key-address_network")).to_contain_text(re.compile("rife.*s:refined"))
 
 
+def test_a_phone_that_is_not_connected_is_not_replaced_by_the_cpu(app, new_page):  # noqa: F811
+    page = new_page()
+    page.goto(f"{app[0]}/?run=1&target=htp")
+    page.get_by_role("link", name="Measure on htp").click()
+    expect(page.get_by_text("htp is not connected")).to_be_visible()
+    expect(page.get_by_role("button", name="Measure", exact=True)).to_be_disabled()
+
+
+def test_the_form_takes_a_users_code_from_the_run_and_does_not_run_it(new_page, tmp_path):  # noqa: F811
+    code, mark = tmp_path / "mine.py", tmp_path / "imported"
+    code.write_text(f"open({str(mark)!r}, 'w').close()\ndef lean(a, b): return 0.6 * a + 0.4 * b")
+    clip, home = write_video(tmp_path / "clip.mkv", SMALL), tmp_path / "home"
+    evaluate(clip, methods=f"{code}:lean", metrics="psnr", limit=1, device="cpu", workspace=home)
+    mark.unlink()
+    with running_app(home) as url:
+        page = new_page()
+        page.goto(url)
+        expect(page.locator(".leaders img[src]")).to_have_count(2)
+        button = page.get_by_role("link", name="Measure on cpu")
+        assert "mine.py" not in button.get_attribute("href")
+        button.click()
+        expect(page.get_by_text(f"Your own: {code}:lean")).to_be_visible()
+        expect(page.get_by_role("button", name="Measure", exact=True)).to_be_enabled()
+        assert not mark.exists()
+
+
 def test_the_table_sorts_and_opens_in_full(app, new_page):  # noqa: F811
     page = new_page()
     page.goto(f"{app[0]}/?run=1")
