@@ -59,6 +59,7 @@ def test_the_rest_is_scored_and_the_file_is_the_command_s(new_page, home, clip, 
         expect(page.get_by_role("button", name="Resume")).to_be_visible()
 
         page.goto(f"{url}/evaluate")
+        page.get_by_text("Schemes, calibration and more devices").click()
         page.get_by_label("Schemes", exact=True).fill("w8a16:calm, int8:best")
         page.get_by_role("button", name="Start", exact=True).click()
         expect(page.get_by_text("Unknown precision 'int8:best'")).to_be_visible()
