@@ -54,7 +54,7 @@ def sequences(page: Page) -> float:
     expect(page.locator(".gallery")).to_have_count(2)
     for thumbnail in page.locator(".gallery img, .profile img").all():
         thumbnail.evaluate("image => image.decode()")
-    return _bottom_of(page, ".gallery")
+    return _bottom_of(page, ".key")
 
 
 def frames(page: Page) -> float:

@@ -206,7 +206,8 @@ def _settling_notices(part: Results) -> list[Notice]:
                 f"An estimate, not a benchmark score: run {run.id} stopped after {most:,} of the "
                 f"{available:,} {part.noun}s of {part.datasets[0]}. With 95% confidence for "
                 f"{scope}, neighbours in {metric.label} are in the right order or within "
-                f"{margin}. Resume it to score the rest."
+                f"{margin}. The intervals shown use a coarser method, and may be wider. Resume the "
+                "run to score the rest."
             )
             notices.append(Notice(text, "partial"))
     if early := [part.labels[id] for id in part.stopped_early()]:
