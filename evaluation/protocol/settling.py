@@ -4,7 +4,7 @@ Note [Settling]: the question is what the whole of this dataset would give, so t
 is that of sampling its spans. Each sequence that has given a few is a stratum. The 5% that may go
 wrong is divided among all pairs of candidates and all rounds. A pair can only be misjudged if its
 interval misses on the side of zero, so that share is one-sided. Frames fail rarely and badly, which
-a small sample may not show, so each interval also has room for two failures that it has missed.
+a small sample may not show, so each interval also has room for three failures that it has missed.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from evaluation.protocol.rounds import FIRST_ROUND, Integers, round_ends
 
 RISK = 0.05
 _LEAST_IN_A_STRATUM = 3
-_UNSEEN = 2
+_UNSEEN = 3
 _TINY = 1e-30
 
 

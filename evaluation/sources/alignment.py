@@ -152,6 +152,8 @@ class Comparison:
         levels = float(self._levels(np.asarray(fixed)[None])[0])
         if reading.pattern.is_made_only or levels < 0.5 * reading.error:
             return 0
+        if np.quantile(reading.errors, 0.25) < _FAR_BETTER * levels:  # only part has it: a slip
+            return 0
         self.result -= fixed
         self._distances.clear()
         return levels
@@ -173,6 +175,8 @@ class Comparison:
         found = [r for pattern in self._patterns() if (r := self.search(pattern))]
         closest = sorted(asked + found, key=lambda reading: reading.error)
         rivals = closest[:3] + [r for r in found if r.pattern.stride == self.factor]
+        if self.factor > 2:  # a result made at a lower factor also fits each multiple of that
+            rivals += [r for r in found if r.pattern == full_rate(r.pattern.stride)]
         left = [r for r in asked + found if not any(self.beats(rival, r) for rival in rivals)]
 
         def doubt(reading: Reading) -> tuple[float, ...]:
@@ -207,6 +211,8 @@ class Comparison:
     def beats(self, rival: Reading, other: Reading) -> bool:
         # Only where both apply, since some stretches of a clip are easier to match than others.
         shared = (other.frames >= rival.frames[0] - 1) & (other.frames <= rival.frames[-1] + 1)
+        if self.factor > 2 and other.pattern.is_made_only and not rival.pattern.is_made_only:
+            shared = np.isin(other.places, rival.places)  # frames beside an input are easier too
         theirs = other.errors[shared] if shared.any() else other.errors
         ratio = (rival.error + _NOISE) / (rms(theirs) + _NOISE)
         if ratio >= _STEADILY_BETTER:
@@ -302,11 +308,18 @@ class Comparison:
         """Whether the frames between two inputs run backwards, as when `t` is taken for 1 - t."""
         frames = self._between(whole.frames[:-1])
         first, last = _inputs(self.made_only, frames)
-        forwards, backwards = (
-            self._errors(shown, frames + whole.offset, self.made_only)
-            for shown in (frames, first + last - frames)
-        )
-        return len(frames) > 0 and rms(backwards) + _NOISE < _CLEARLY_BETTER * rms(forwards)
+        is_early = 2 * frames < first + last
+        progress = whole_way = 0.0
+        for frame, start, end in zip(
+            frames[is_early], first[is_early], last[is_early], strict=True
+        ):
+            mirrored, motion = start + end - frame, self.truth[end] - self.truth[start]
+            made = self.result[mirrored + whole.offset] - self.result[frame + whole.offset]
+            progress += float((made * motion).sum())
+            whole_way += (
+                (float(np.square(motion).sum()) + motion.size) * (mirrored - frame) / self.factor
+            )
+        return progress < -_FAR_BETTER * whole_way  # a level of noise was added to all motion
 
     def lower_factor(self, whole: Reading) -> int | None:
         """The factor at which it was really made, if it passes hidden frames through as well."""

@@ -248,6 +248,13 @@ def _refuse_misplaced_frames(comparison: Comparison, reading: Reading) -> None:
 def _refuse_unexplained_length(comparison: Comparison, reading: Reading) -> None:
     """A result of another length may be in step, but the pictures have to prove it."""
     excess, count = comparison.excess(reading), len(comparison.truth)
+    # Beside the width of a span, a slip of one frame may be too small for the pictures to show.
+    if reading.pattern.is_made_only and excess % reading.pattern.step:
+        raise AnvilError(
+            "it ends within a span, so it may have slipped out of step where a frame was dropped "
+            "or repeated. Export it again, or cut it to whole spans. If the fault is at its start, "
+            f"use {option('offset', reading.offset + excess)}."
+        )
     if abs(excess) < 2 * comparison.factor:  # tools drop or add a span or so at the end
         return
     other = comparison.reading(reading.pattern, reading.offset + excess)

@@ -60,4 +60,5 @@ def test_a_result_is_scored_if_and_only_if_it_is_in_step(factor, footage):
 @pytest.mark.parametrize("factor", [3, 4, 6, 8])
 @pytest.mark.parametrize("footage", ["slow", "fast"])
 def test_the_same_with_other_seeds(factor, footage):
-    try_factor(factor, footage, 1)
+    for seed in range(1, 9):
+        try_factor(factor, footage, seed)
