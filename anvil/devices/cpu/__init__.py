@@ -6,7 +6,8 @@ from typing import ClassVar
 import onnxruntime as ort
 
 from anvil.devices.base import NATIVE, Arithmetic, Device, Engine
-from anvil.devices.cpu.engines import NCNN_VERSION, Fp32Engine, MemoryGuard, OnnxEngine
+from anvil.devices.cpu.engines import Fp32Engine, MemoryGuard, OnnxEngine
+from anvil.devices.cpu.ncnn.running import NCNN_VERSION
 from anvil.graphs.export import disabled_optimizers
 from anvil.graphs.program import Program, Samples
 from anvil.quantisation.building import graph_bytes

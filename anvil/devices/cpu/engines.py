@@ -6,9 +6,7 @@ user's graph is compared whole, once for each size. At 1080p that takes seconds,
 whose translation is tested at many sizes, are compared on the middle of the frame.
 """
 
-import os
 from functools import cache
-from pathlib import Path
 from threading import Lock
 from time import perf_counter
 
@@ -19,6 +17,7 @@ import onnxruntime as ort
 from anvil.devices.base import Engine
 from anvil.devices.cpu.ncnn.lowering import lower
 from anvil.devices.cpu.ncnn.netfile import UnsupportedError
+from anvil.devices.cpu.ncnn.running import NCNN_VERSION, Translation
 from anvil.errors import AnvilError, one_line
 from anvil.graphs.export import cpu_session, disabled_optimizers, export_key, exported, sized_graph
 from anvil.graphs.program import Program, Tensors, shape_of
@@ -29,23 +28,13 @@ from anvil.motion.pair import ms_since
 from anvil.quantisation.building import DETAILS, LIMITS
 from anvil.system.cache import cached, digest_of
 from anvil.system.code import checked, fingerprint
-from anvil.system.drafts import scratch_folder
 from anvil.system.heap import on_kept_heap
 from anvil.system.machine import processor, usable_memory
 from anvil.video.scenes import random_pair
 
-# OpenMP reads this as it loads. Threads that spin make ncnn many times slower on busy cores.
-_is_ours = "OMP_WAIT_POLICY" not in os.environ
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-import ncnn  # noqa: E402
-
-if _is_ours:  # torch has an OpenMP of its own
-    del os.environ["OMP_WAIT_POLICY"]
 _SIZES_KEPT = 2
 _SAMPLE_SIDES = 128, 192  # every network takes this height and width, since it is traced at them
 _TOLERANCE = 1e-3  # a quarter of an 8-bit level
-_NO_MEMORY = -100
-NCNN_VERSION: str = ncnn.__version__
 
 
 class MemoryGuard(Engine):
@@ -171,37 +160,8 @@ class _NcnnEngine(Engine):
     def __init__(self, model: onnx.ModelProto, threads: int) -> None:
         super().__init__()
         self.details = {"computed by": "ncnn"}
-        lowered = lower(model)
-        self._inputs, self._outputs = lowered.inputs, lowered.outputs
-        self._net = ncnn.Net()
-        options = self._net.opt
-        options.num_threads = threads
-        # On some CPUs ncnn computes in half precision unless it is told not to.
-        options.use_fp16_packed = options.use_fp16_storage = options.use_fp16_arithmetic = False
-        options.use_bf16_packed = options.use_bf16_storage = False
-        # A net that is loaded with no allocator makes pools of its own. See Note [One heap].
-        options.blob_allocator = options.workspace_allocator = self._pool = ncnn.PoolAllocator()
-        with scratch_folder() as folder:  # given bytes, it would not keep them alive
-            path = Path(folder, "weights.bin")
-            path.write_bytes(lowered.weights)
-            if self._net.load_param_mem(lowered.text) or self._net.load_model(str(path)):
-                raise UnsupportedError("ncnn could not load the translation")
-        options.blob_allocator = options.workspace_allocator = None
-
-    def __del__(self) -> None:
-        if hasattr(self, "_pool"):  # it holds the depthwise kernels, so the net has to go first
-            self._net.clear()
+        self._translation = Translation(lower(model), threads)
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
-        images = {name: np.ascontiguousarray(inputs[name][0]) for name in self._inputs}
-        start, outputs = perf_counter(), {}
-        with self._net.create_extractor() as extractor:
-            for name, image in images.items():
-                # A layer that works in place crashes on memory that ncnn does not own.
-                extractor.input(self._inputs[name], ncnn.Mat(image).clone())
-            for name, blob in self._outputs.items():
-                failure, result = extractor.extract(blob)
-                if failure:
-                    raise MemoryError if failure == _NO_MEMORY else UnsupportedError("ncnn failed")
-                outputs[name] = np.asarray(result)[None]
-        return outputs, ms_since(start)
+        start = perf_counter()
+        return self._translation.run(inputs), ms_since(start)

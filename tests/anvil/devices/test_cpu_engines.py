@@ -9,7 +9,7 @@ import torch
 from anvil.devices import CPU
 from anvil.devices.cpu import engines
 from anvil.devices.cpu.engines import OnnxEngine
-from anvil.devices.cpu.ncnn import lowering, strips
+from anvil.devices.cpu.ncnn import lowering, segments
 from anvil.devices.cpu.ncnn.kernels import transposed_as_plain
 from anvil.devices.cpu.ncnn.lowering import lower
 from anvil.graphs.export import disabled_optimizers, sized_graph
@@ -70,18 +70,66 @@ def test_every_network_runs_in_ncnn_and_agrees_at_any_size(name, form):
         assert_agrees(program, noise(width, height), "ncnn", 5e-4)
 
 
-@pytest.mark.parametrize("name", ["anvil-s", "rife", "ifrnet"])
-def test_strips_change_no_result(name, monkeypatch):
+@pytest.fixture
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(segments, "_LEAST_PIXELS", 100)
+    monkeypatch.setattr(segments, "_TILE_PIXELS", 60)
+
+
+def most_tiles(program, inputs):
+    lowered = lower(sized_graph(graph_bytes(program, "fp32"), inputs["first"].shape, []))
+    return max(
+        len(x.tiles) for x in segments.in_segments(lowered.file, [*lowered.outputs.values()])
+    )
+
+
+@pytest.mark.parametrize("name", ["anvil-s", "anvil-m", "rife", "ifrnet"])
+def test_tiles_change_no_result(name, small_tiles):
     program = network_program(NETWORKS[name], starter_weights(NETWORKS[name]))
-    inputs = noise(32, 992)
-    sized = sized_graph(graph_bytes(program, "fp32"), (1, 3, 992, 32), [])
-    whole = lower(sized).text.count("Convolution")
-    monkeypatch.setattr(strips, "_STRIP_BYTES", 1)
-    monkeypatch.setattr(strips, "_ROWS_PER_OVERLAP", 4)
-    for largest in (600_000, 1_200_000):
-        monkeypatch.setattr(strips, "LARGEST_BYTES", largest)
-        assert lower(sized).text.count("Convolution") > whole
-        assert_agrees(program, inputs, "ncnn", 5e-4)
+    inputs = noise(160, 96)
+    assert most_tiles(program, inputs) >= 9
+    assert_agrees(program, inputs, "ncnn", 5e-4)
+
+
+class Residual(torch.nn.Sequential):
+    def forward(self, x):
+        return super().forward(x) + x
+
+
+def random_layers(random):
+    nn, layers, channels = torch.nn, [], 3
+    for _ in range(6):
+        made = int(random.choice([3, 8, 20, 32]))
+        same = nn.Conv2d(made, made, 3, padding=1)
+        layers += [
+            [nn.Conv2d(channels, made, 3, padding=1), Residual(same, nn.PReLU(made))],
+            [nn.Conv2d(channels, made, 3), nn.Sigmoid()],
+            [nn.Conv2d(channels, made, 3, 2, 1), nn.ReLU()],
+            [nn.Conv2d(channels, made, 2, padding=1)],
+            [nn.Conv2d(channels, made, 1, padding=1), same],
+            [nn.Conv2d(channels, made, 1), nn.Conv2d(made, made, 3, 1, 1, groups=made)],
+            [nn.ConvTranspose2d(channels, made, 2, 2), same],
+            [nn.ConvTranspose2d(channels, made, 4, 2, 1), nn.PReLU(made)],
+        ][random.integers(8)]
+        channels = made
+    return nn.Sequential(*layers)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_any_chain_of_layers_agrees_in_tiles_at_any_size(seed, small_tiles):
+    torch.manual_seed(seed)
+    random = np.random.default_rng(seed)
+    program = program_of(f"chain {seed}", random_layers(random))
+    inputs = noise(*random.integers(45, 80, 2))
+    assert most_tiles(program, inputs) > 1
+    assert_agrees(program, inputs, "ncnn", 1e-4)
+
+
+def test_tiles_give_the_same_bits_on_any_number_of_threads(small_tiles):
+    torch.manual_seed(0)
+    program = program_of("threads", torch.nn.Conv2d(3, 16, 3, padding=1))
+    one, many = (engines.Fp32Engine(program, n).run(noise(90, 70))[0]["frame"] for n in (1, 5))
+    assert np.array_equal(one, many)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from anvil.devices import CPU
-from anvil.devices.cpu.ncnn import strips
+from anvil.devices.cpu.ncnn import segments
 from anvil.devices.cuda import Cuda
 from anvil.errors import AnvilError
 from evaluation import evaluate
@@ -61,10 +61,9 @@ def test_dists_on_cuda(vgg, reference):
     test_dists_equals_its_authors_package(Cuda(), vgg, reference)
 
 
-def test_dists_runs_in_ncnn_and_in_strips(vgg, reference, monkeypatch):
-    monkeypatch.setattr(strips, "LARGEST_BYTES", 100_000)
-    monkeypatch.setattr(strips, "_STRIP_BYTES", 1)
-    monkeypatch.setattr(strips, "_ROWS_PER_OVERLAP", 4)
+def test_dists_runs_in_ncnn_and_in_tiles(vgg, reference, monkeypatch):
+    monkeypatch.setattr(segments, "_LEAST_PIXELS", 100)
+    monkeypatch.setattr(segments, "_TILE_PIXELS", 200)
     pair = pan(2, (17, 403))
     assert value_of(dists_metric(vgg), CPU, *pair) == pytest.approx(reference(*pair), abs=1e-5)
     engines = [x for (key, _), x in features._engines.items() if key.startswith("dists")]

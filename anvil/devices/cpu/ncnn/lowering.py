@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from anvil.devices.cpu.ncnn.kernels import large_as_small, transposed_as_plain
 from anvil.devices.cpu.ncnn.netfile import FLOAT32_TAG, NetFile, Setting, UnsupportedError
-from anvil.devices.cpu.ncnn.strips import in_strips
 from anvil.images import Floats
 
 _PACK = 8
@@ -23,8 +22,7 @@ _ARITHMETIC = {"Add": (0, 0), "Sub": (1, 7), "Mul": (2, 2), "Div": (3, 8)}
 
 @dataclass(frozen=True)
 class Lowered:
-    text: str
-    weights: bytes
+    file: NetFile
     inputs: dict[str, str]
     outputs: dict[str, str]
     """ncnn's names, by the graph's."""
@@ -81,7 +79,7 @@ class _Lowering:
         self.unfolded: dict[str, str] = {}
 
     def finish(self) -> Lowered:
-        inputs = {name: blob.name for name, blob in self.blobs.items()}  # strips keep these names
+        inputs = {name: blob.name for name, blob in self.blobs.items()}
         for node in self.graph.node:
             shape = self.shapes.get(node.output[0], [])
             if node.op_type not in _RULES:
@@ -96,9 +94,7 @@ class _Lowering:
             if name in self.shapes and not blob.is_grid:
                 height, width = (side // blob.folded for side in self.shapes[name][2:])
                 self.file.sizes[blob.name] = height, width
-        cut, outputs = in_strips(self.file, outputs)
-        text, weights, outputs = cut.finish(outputs)
-        return Lowered(text, weights, inputs, dict(zip(names, outputs, strict=True)))
+        return Lowered(self.file, inputs, dict(zip(names, outputs, strict=True)))
 
     def constant(self, node: onnx.NodeProto, position: int, default: Any = None) -> Any:
         name = node.input[position] if position < len(node.input) else ""
@@ -112,6 +108,7 @@ class _Lowering:
             _require(value.dtype == np.float32 and value.ndim == 4 and len(value) == 1)
             sides: dict[int, Setting] = dict(enumerate(value.shape[:0:-1]))
             self.blobs[name] = _dense(self.file.add("MemoryData", [], sides, value), value.shape[1])
+            self.shapes[name] = list(value.shape)
         _require(not self.blobs[name].is_grid)
         return self.blobs[name]
 
@@ -130,6 +127,12 @@ class _Lowering:
         runs = np.split(blob.places, np.flatnonzero(np.diff(blob.places) != 1) + 1)
         parts = [self.channels(blob, run[0], run[-1] + 1) for run in runs]
         return _dense(self.joined(parts), len(blob.places))
+
+    def packed(self, blob: _Blob) -> _Blob:
+        """Fill up its last pack of channels, or all that is joined to it would be unpacked."""
+        if not (extra := -blob.stored % _PACK):
+            return blob
+        return replace(self.then(blob, "Padding", {8: extra}), stored=blob.stored + extra)
 
     def joined(self, parts: list[str]) -> str:
         return self.file.add("Concat", parts, {}) if len(parts) > 1 else parts[0]
@@ -256,6 +259,8 @@ def _arithmetic(graph: _Lowering, node: onnx.NodeProto, _: _Settings) -> _Blob:
 def _concat(graph: _Lowering, node: onnx.NodeProto, settings: _Settings) -> _Blob:
     _require(settings["axis"] == 1)
     parts = [graph.whole(name) for name in node.input]
+    if max(part.stored for part in parts) >= 2 * _PACK:
+        parts = [graph.packed(part) for part in parts]
     starts = np.cumsum([0, *(part.stored for part in parts)])
     places = np.concatenate([part.places + at for part, at in zip(parts, starts[:-1], strict=True)])
     return _Blob(graph.file.add("Concat", [part.name for part in parts], {}), places, starts[-1])

@@ -9,6 +9,8 @@ from anvil.errors import AnvilError
 from anvil.images import Floats
 
 Setting = int | float | list[int]
+Sides = tuple[int, int]
+"""A height and a width."""
 _MAGIC = 7767517
 _ARRAY_IDS = -23300
 FLOAT32_TAG = np.zeros(1, np.float32)
@@ -30,8 +32,8 @@ class Layer:
 @dataclass
 class NetFile:
     layers: dict[str, Layer] = field(default_factory=dict)
-    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """The height and width of results, where they are known."""
+    sizes: dict[str, Sides] = field(default_factory=dict)
+    """Of results, where they are known."""
 
     def add(
         self, kind: str, inputs: list[str], settings: dict[int, Setting], *weights: Floats
@@ -41,12 +43,20 @@ class NetFile:
         self.layers[name] = Layer(kind, inputs, settings, weights)
         return name
 
+    def append(self, layer: Layer, inputs: list[str]) -> str:
+        """Append another file's layer."""
+        return self.add(layer.kind, inputs, layer.settings, *layer.weights)
+
+    def needed_for(self, outputs: list[str]) -> dict[str, Layer]:
+        needed = set(outputs)
+        for name, layer in reversed(self.layers.items()):
+            if name in needed:
+                needed.update(layer.inputs)
+        return {name: layer for name, layer in self.layers.items() if name in needed}
+
     def finish(self, outputs: list[str]) -> tuple[str, bytes, list[str]]:
         """Return the text, the weights, and the names to extract the outputs by."""
-        readers = Counter(outputs)
-        for name, layer in reversed(self.layers.items()):
-            if readers[name]:
-                readers.update(layer.inputs)
+        readers = Counter([*outputs, *(x for layer in self.layers.values() for x in layer.inputs)])
         taken: Counter[str] = Counter()
 
         def read(name: str) -> str:  # each reader needs a branch of its own
@@ -55,10 +65,9 @@ class NetFile:
 
         lines, weights, blobs = [], [], 0
         for name, layer in self.layers.items():
-            if readers[name] or layer.kind == "Input":
-                lines.append(_line(layer.kind, [*map(read, layer.inputs)], [name], layer.settings))
-                weights += [np.asarray(part, "<f4").tobytes() for part in layer.weights]
-                blobs += 1
+            lines.append(_line(layer.kind, [*map(read, layer.inputs)], [name], layer.settings))
+            weights += [np.asarray(part, "<f4").tobytes() for part in layer.weights]
+            blobs += 1
             if readers[name] > 1:
                 branches = [f"{name}_{number + 1}" for number in range(readers[name])]
                 lines.append(_line("Split", [name], branches, {}))
