@@ -14,5 +14,11 @@ def first_few(names: list[str], most: int = 3) -> str:
     return f"{listed} and {more:,} more" if more > 0 else listed
 
 
+def all_of(names: list[str]) -> str:
+    """Such as `a, b and c`. There must be at least one."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def count_of(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,7 +1,5 @@
 """The caveats that must be shown beside a table of results."""
 
-import pandas as pd
-
 from anvil.devices import describe_device
 from anvil.devices.base import STAND_IN
 from anvil.messages import Notice, option
@@ -22,7 +20,7 @@ _UNEQUAL = Notice(
     "Some candidates have triplets that others lack: compare them by the paired differences, not "
     "by their means."
 )
-_FLAG_WORDS = {
+FLAG_WORDS = {
     CUT: "across a cut",
     REPEAT: "with a repeated frame",
     UNEVEN: "unevenly timed",
@@ -111,7 +109,7 @@ def footage_caveats(results: Results) -> list[Notice]:
     unfair = results.triplets.loc[results.triplets["unfair"], "flags"]
     if len(unfair):
         counts = unfair.str.split().explode().value_counts()
-        kinds = ", ".join(f"{count:,} {_FLAG_WORDS[str(flag)]}" for flag, count in counts.items())
+        kinds = ", ".join(f"{count:,} {FLAG_WORDS[str(flag)]}" for flag, count in counts.items())
         fate = "counted in" if results.include_flagged else "left out of"
         share = f"{len(unfair):,} of {len(results.triplets):,} {results.noun}s"
         notes.append(f"{share} are {fate} the means: {kinds}.")
@@ -146,15 +144,12 @@ def footage_caveats(results: Results) -> list[Notice]:
 
 
 def _unequal_notices(part: Results) -> list[Notice]:
-    def has_value(column: str) -> pd.DataFrame:
-        return part.counted.values[column].dropna(axis=1, how="all").notna()
-
-    if not has_value(PSNR.column).all(axis=None):
+    if not part.has_value(PSNR.column).all(axis=None):
         return [_UNEQUAL]
     notices = []
     for metric in part.metrics:
         # A metric may skip frames that are too small for it, but then for every candidate.
-        rows = has_value(metric.column)
+        rows = part.has_value(metric.column)
         is_whole = rows[rows.any(axis=1)].all()
         if lacking := [part.labels[id] for id in is_whole.index[~is_whole]]:
             text = (

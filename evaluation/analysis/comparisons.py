@@ -7,7 +7,7 @@ import pandas as pd
 
 from evaluation.analysis.naming import candidates_named
 from evaluation.analysis.paired import Difference, compare
-from evaluation.analysis.results import FAILED, Results
+from evaluation.analysis.results import Results
 from evaluation.records.metric import MetricDescription
 from evaluation.rounding import decimals_for, share_text
 from evaluation.wording import count_of, first_few
@@ -43,11 +43,7 @@ def ranking(results: Results, metric: MetricDescription) -> list[int]:
     # Rounded as shown, so that FP16 does not pass its FP32 twin on a digit that nobody sees.
     means = common_means(results, metric).round(metric.decimals) * metric.sign
     ranked = means.sort_values(ascending=False, kind="stable").index
-    return sorted(ranked, key=lambda id: _unmade(results, id) > 0)
-
-
-def _unmade(results: Results, candidate: int) -> int:
-    return int((results.values[FAILED][candidate] == 1).sum())
+    return sorted(ranked, key=lambda id: results.failure_count(id) > 0)
 
 
 def verdict(results: Results, metric: MetricDescription) -> str:
@@ -59,7 +55,7 @@ def verdict(results: Results, metric: MetricDescription) -> str:
         return f"There are no {metric.label} scores to compare."
     if len(results.candidates) == 1:
         return f"{results.labels[ranked[0]]} is the only candidate shown."
-    if (sound := [id for id in ranked if not _unmade(results, id)]) and sound != ranked:
+    if (sound := [id for id in ranked if not results.failure_count(id)]) and sound != ranked:
         unsound = first_few([results.labels[id] for id in ranked[len(sound) :]])
         others = results.with_candidates(sound)
         lead = (
@@ -106,7 +102,7 @@ def _lead(results: Results, metric: MetricDescription) -> str:
     if math.isnan(gap.low):
         doubt = f"but on only {triplets}: too few to tell whether that is real."
         return f"{lead} in {metric.label}, {doubt}"
-    low, high = sorted(bound * metric.sign for bound in (gap.low, gap.high))
+    _, low, high = gap.as_gain(metric.sign)
     interval = f"95% interval {low:z.{decimals}f} to {high:z.{decimals}f}"
     evidence = f"({interval}), and wins {share_text(gap.win_rate)} of {triplets}."
     if gap.is_clear:

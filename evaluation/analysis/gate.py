@@ -109,7 +109,7 @@ def _check_dataset(
         return DatasetCheck(dataset, "cannot tell", f"Only {only} was scored on it.", 0)
     scores = counted.values[metric.column]
     losses = ((scores[baseline] - scores[candidate]) * metric.sign).dropna()
-    if unmade := int((part.values[FAILED][candidate] == 1).sum()):
+    if unmade := part.failure_count(candidate):
         message = f"It could not make {count_of(unmade, 'frame')}."
         return DatasetCheck(dataset, "fail", message, len(losses))
     if losses.empty:
@@ -151,7 +151,7 @@ def _check_mean(
 ) -> DatasetCheck:
     gap, limit = difference(part, metric, baseline, candidate), limits.max_loss
     assert gap
-    loss, (low, high) = gap.mean * metric.sign, sorted(x * metric.sign for x in (gap.low, gap.high))
+    loss, low, high = gap.as_gain(metric.sign)
     decimals = max(decimals_for(value, metric.decimals, limit) for value in (loss, low, high))
     words = (
         f"The mean loss of {metric.label} is {f'{loss:z.{decimals}f} {metric.unit}'.strip()} on "

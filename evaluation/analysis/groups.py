@@ -82,8 +82,7 @@ def _tags(results: Results) -> dict[str, list[int]]:
 def by_group(results: Results, baseline: int) -> pd.DataFrame:
     """Return each candidate's means in each group of one dataset, for every grouping."""
     counted, ids = results.counted, list(results.candidates)
-    scores = {metric.column: counted.values[metric.column] for metric in results.metrics}
-    scores |= {f"{column}_delta": counted.scores(column, baseline) for column in scores}
+    scores = counted.scores_and_changes(baseline)
     is_scored, sequences = counted.is_scored, counted.triplets["sequence"]
     columns = ["grouping", "group", "candidate", *scores, "triplets", "sequences", "stopped_early"]
     tables = []

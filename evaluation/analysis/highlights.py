@@ -84,8 +84,7 @@ def by_motion(results: Results, baseline: int) -> pd.DataFrame:
 def binned_means(results: Results, baseline: int, bins: "pd.Series[Any]") -> pd.DataFrame:
     """`bins` has a value for each triplet that counts, and its name becomes the first column."""
     counted = results.counted
-    scores = {metric.column: counted.values[metric.column] for metric in results.metrics}
-    scores |= {f"{column}_delta": counted.scores(column, baseline) for column in scores}
+    scores = counted.scores_and_changes(baseline)
     columns = {name: x.groupby(bins, observed=True).mean().stack() for name, x in scores.items()}
     for metric in results.metrics if results.is_sampled else ():
         for name, _ in bins.groupby(bins, observed=True):

@@ -28,6 +28,10 @@ def usual_input(candidates: list[Candidate]) -> str:
     return next((c for c in candidates if c.is_imported), candidates[0]).input
 
 
+def bit_rate_text(kbps: float) -> str:
+    return f"{kbps:,.{0 if kbps >= 10 else 1}f} kbit/s"
+
+
 def _facts(results: Results) -> str | None:
     """Each triplet counts once, however many candidates have scored it."""
     values = results.counted.values
@@ -35,5 +39,5 @@ def _facts(results: Results) -> str | None:
     if any(one.empty for one in means):
         return None
     kbps, bpp, psnr = (one.mean() for one in means)
-    rate = f"{kbps:,.{0 if kbps >= 10 else 1}f} kbit/s ({bpp:.3g} bits per pixel)"
+    rate = f"{bit_rate_text(kbps)} ({bpp:.3g} bits per pixel)"
     return f"take {rate}, and score {psnr:.2f} dB against the clean ones"

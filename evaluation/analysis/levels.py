@@ -140,7 +140,7 @@ def summarise(results: Results, baseline: int) -> pd.DataFrame:
         row |= {name: counted.values[name][id].mean() for name in INPUT_COLUMNS}
         states = results.values[FAILED][id]
         row["triplets"] = int((counted.values[FAILED][id] == 0).sum())
-        row["scored"], row["failed"] = int((states == 0).sum()), int((states == 1).sum())
+        row["scored"], row["failed"] = int((states == 0).sum()), results.failure_count(id)
         row["left_out"] = row["scored"] - row["triplets"]
         row["exact"] = int((counted.values[PSNR.column][id] == IDENTICAL_DB).sum())
         row["available"] = results.available(candidate)

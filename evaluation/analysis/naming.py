@@ -11,7 +11,7 @@ def candidates_named(results: Results, text: str) -> list[int]:
     """Those with that label, or else with that method or that file of weights. At least one."""
     wanted, candidates = " ".join(text.lower().split()), results.candidates.items()
     in_run = {id: results.label_in_run(id) for id in results.candidates}
-    short = {id: in_run[id].replace(c.input_suffix, "", 1) for id, c in candidates}
+    short = {id: results.short_label(id) for id in results.candidates}
     plain = {id: results.labels[id].replace(c.input_suffix, "", 1) for id, c in candidates}
     methods, files = (
         {id: getattr(c, name) for id, c in candidates} for name in ("method", "weights")

@@ -38,6 +38,11 @@ class Difference:
     def is_clear(self) -> bool:
         return self.low > 0 or self.high < 0
 
+    def as_gain(self, sign: int) -> tuple[float, float, float]:
+        """Return the mean, the low and the high end, turned so that above 0 the first is better."""
+        low, high = sorted((self.low * sign, self.high * sign))
+        return self.mean * sign, low, high
+
 
 def compare(
     first: Floats, second: Floats, sequences: Floats, sign: int, times: Floats | None = None

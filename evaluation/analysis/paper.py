@@ -171,7 +171,7 @@ def _extent_notes(own: Results, candidate: Candidate) -> list[str]:
             f"{why if run.setup.has_settled else 'Partial'}: {scored:,} of "
             f"{count_of(available, own.noun)} were scored."
         )
-    if failed := int((states == 1).sum()):
+    if failed := own.failure_count(candidate.id):
         notes.append(f"It failed on {count_of(failed, own.noun)}, which its means leave out.")
     if exact := int((own.counted.values[PSNR.column][candidate.id] == IDENTICAL_DB).sum()):
         notes.append(f"Frames that equal the truth count as {IDENTICAL_DB:g} dB: {exact:,} here.")
@@ -197,11 +197,10 @@ def _place(part: Results, entries: dict[int, Entry]) -> list[str]:
         if mixed_code_caveats(part) and _is_users(part, metric):
             continue  # each entry's notes say so
         for rivals in part.by_input():
-            has_value = rivals.counted.values[metric.column].dropna(axis=1, how="all").notna()
-            if (has_value.any(axis=1) != has_value.all(axis=1)).any() and has_value.shape[1]:
+            if rivals.is_uneven(metric.column):
                 notes = [_UNEVEN]
                 continue
-            own = [entries[int(id)] for id in has_value.columns]
+            own = [entries[int(id)] for id in rivals.has_value(metric.column).columns]
             shown = [round(e.means[metric.column], metric.decimals) * metric.sign for e in own]
             order = sorted(set(shown), reverse=True)
             for entry, value in zip(own, shown, strict=True):

@@ -71,6 +71,27 @@ class Results:
     def is_scored(self) -> pd.DataFrame:
         return self.values[FAILED] == 0
 
+    def has_value(self, column: str) -> pd.DataFrame:
+        """Which of the triplets that count have a value, for each candidate that has any."""
+        return self.counted.values[column].dropna(axis=1, how="all").notna()
+
+    def is_uneven(self, column: str) -> bool:
+        """Whether some scored candidates have triplets that others lack.
+
+        A mean over other triplets may just have met easier ones, so then none is marked as best.
+        """
+        has_value = self.has_value(column)
+        return bool((has_value.any(axis=1) & ~has_value.all(axis=1)).any())
+
+    def failure_count(self, candidate_id: int) -> int:
+        """How many frames it could not make, be they flagged or not."""
+        return int((self.values[FAILED][candidate_id] == 1).sum())
+
+    def scores_and_changes(self, baseline: int) -> dict[str, pd.DataFrame]:
+        """Each metric's matrix and then, as `COLUMN_delta`, each one's change from the baseline."""
+        scores = {metric.column: self.values[metric.column] for metric in self.metrics}
+        return scores | {f"{column}_delta": self.scores(column, baseline) for column in scores}
+
     def scores(self, column: str, baseline: int | None = None) -> pd.DataFrame:
         """Return one matrix of `values`. With a baseline, return each one's change from its own."""
         scores = self.values[column]
@@ -105,8 +126,7 @@ class Results:
         """Name the baseline for a heading that stands over all the candidates."""
         if len(self.inputs) == 1:
             return self.labels[baseline]
-        label = self.label_in_run(baseline).replace(self.candidates[baseline].input_suffix, "", 1)
-        return f"{label}, same inputs"
+        return f"{self.short_label(baseline)}, same inputs"
 
     @property
     def is_sampled(self) -> bool:
@@ -202,6 +222,15 @@ class Results:
     def label_in_run(self, candidate_id: int) -> str:
         run = self.candidates[candidate_id].run
         return self.labels[candidate_id].removesuffix(f"{_RUN}{run}" if len(self.runs) > 1 else "")
+
+    def short_label(self, candidate_id: int) -> str:
+        """Return the label without its run and its kind of input."""
+        suffix = self.candidates[candidate_id].input_suffix
+        return self.label_in_run(candidate_id).replace(suffix, "", 1)
+
+    def frame_name(self, triplet: int) -> str:
+        row = self.triplets.loc[triplet].to_dict()
+        return f"{self.sequences[row['sequence']].name}, frame {row['frame']}"
 
     def full_label(self, candidate_id: int) -> str:
         """Return the label with its caveat, which must be shown wherever its scores are."""

@@ -2,6 +2,7 @@
 
 from evaluation.analysis.results import Results
 from evaluation.records.metric import MetricDescription
+from evaluation.wording import all_of
 
 
 def disagreement(results: Results) -> list[str]:
@@ -28,7 +29,7 @@ def _winners(results: Results) -> str:
     won: dict[int, list[str]] = {}
     for label, ids in best.items():  # a tie goes to the one that wins most, to keep it short
         won.setdefault(max(ids, key=winners.count), []).append(label)
-    (leader, first), *others = ((results.labels[id], _listed(x)) for id, x in won.items())
+    (leader, first), *others = ((results.labels[id], all_of(x)) for id, x in won.items())
     rest = [f"{name} in {metrics}" for name, metrics in others]
     return "; ".join([f"{leader} has the best mean in {first}", *rest])
 
@@ -38,7 +39,3 @@ def _means(results: Results, metric: MetricDescription) -> dict[int, float]:
     common = results.counted.values[metric.column].dropna(axis=1, how="all").dropna()
     means = (common.mean().round(metric.decimals) * metric.sign).dropna()
     return dict(zip(means.index, means, strict=True))
-
-
-def _listed(names: list[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]

@@ -26,9 +26,7 @@ def check_imports(workspace: Workspace, run: RunRecord) -> None:
             try:
                 _check(workspace, run, candidate, imported)
             except AnvilError as error:
-                raise AnvilError(
-                    f"{run.label} cannot go on. {one_line(error)} Its scores are kept."
-                ) from error
+                raise _cannot_go_on(run, error) from error
 
 
 def check_users_code(workspace: Workspace, run: RunRecord) -> None:
@@ -45,9 +43,11 @@ def check_users_code(workspace: Workspace, run: RunRecord) -> None:
             if origin.tool and (edited := origin.tool.edited()):
                 raise AnvilError(f"{edited[0]} has changed since it began.")
         except AnvilError as error:
-            raise AnvilError(
-                f"{run.label} cannot go on. {one_line(error)} Its scores are kept."
-            ) from error
+            raise _cannot_go_on(run, error) from error
+
+
+def _cannot_go_on(run: RunRecord, cause: AnvilError) -> AnvilError:
+    return AnvilError(f"{run.label} cannot go on. {one_line(cause)} Its scores are kept.")
 
 
 def _check(workspace: Workspace, run: RunRecord, candidate: Candidate, stored: Imported) -> None:

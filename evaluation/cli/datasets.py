@@ -1,16 +1,13 @@
 """Getting a dataset: `fetch`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer, confirm
 
 from anvil.errors import AnvilError
 from evaluation.cli.options import flag
 from evaluation.cli.terminal import console, tell
-
-if TYPE_CHECKING:
-    pass
 
 commands = Typer()
 

@@ -11,6 +11,7 @@ from anvil.errors import AnvilError
 from evaluation.cli.options import Overwrite, flag, open_workspace, output_file, takes
 from evaluation.cli.progress import display
 from evaluation.cli.terminal import exit_if_any, print_grid, say, tell
+from evaluation.wording import count_of
 
 commands = Typer()
 
@@ -69,7 +70,7 @@ def delete(
         tell(*deletion_lines(deletion))
         confirm("Delete?", abort=True, err=True)
     freed, count = deleting.delete(workspace, deletion), len(deletion.runs)
-    say(f"Deleted {count:,} {'runs' if count > 1 else 'run'}, and {decimal(freed)} of frames.")
+    say(f"Deleted {count_of(count, 'run')}, and {decimal(freed)} of frames.")
 
 
 @commands.command()

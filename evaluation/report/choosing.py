@@ -132,7 +132,7 @@ def choose(
         # Baselines must not win only because the networks have yet to be scored for this device.
         is_timed = any(one.is_of(results.candidates[id]) for one in timed_there for id in ranked)
         ranked = ranked if is_timed else []
-    factor = max((sequence.factor for sequence in results.sequences.values()), default=2)
+    factor = results.factor
     latencies, other_sizes = {}, set()
     for id in ranked:
         candidate = results.candidates[id]

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from anvil.weights import STARTER
 from evaluation.records.inputs import INPUT_KBPS
 from evaluation.report.colours import method_colour
 from evaluation.report.grid import Cell, Column, Grid, number
@@ -59,7 +60,7 @@ def _interval(row: dict[str, Any], decimals: int, mark: float, signed: bool = Fa
 def _cell(name: str, row: dict[str, Any], link: Link) -> Cell:
     value = row[name]
     if isinstance(value, str):
-        style = "warn" if (name, value) == ("weights", "starter") else ""
+        style = "warn" if (name, value) == ("weights", STARTER) else ""
         swatch = method_colour(value) if name == "method" else ""
         return Cell(value, hint=value, swatch=swatch, style=style)
     detail = ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evaluation.report.choosing import Choice
 from evaluation.report.grid import Card, number
-from evaluation.report.recommendation import frame_link, frame_name, scored_area, telling_frame
+from evaluation.report.recommendation import frame_link, scored_area, telling_frame
 from evaluation.report.tables import Link, no_link
 
 Pictures = Callable[[int, list[int]], list[str]]
@@ -30,4 +30,4 @@ def leaders(choice: Choice, pictures: Pictures, link: Link = no_link) -> Compari
         cards.append(Card(image, results.labels[id], detail, address))
     where = "Where these two differ most" if len(ids) > 1 else "Its largest error"
     scope = f"{metric.label} is of {scored_area(results)}"
-    return Comparison(cards, f"{where}: {frame_name(results, triplet)}. {scope}.")
+    return Comparison(cards, f"{where}: {results.frame_name(triplet)}. {scope}.")

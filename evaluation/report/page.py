@@ -155,8 +155,7 @@ def _svg(chart: Chart, width: int = 320) -> str:
 def _crops(
     results: Results, metric: MetricDescription, triplet: int, frames: Frames
 ) -> dict[str, Any]:
-    row = results.triplets.loc[triplet].to_dict()
-    place = f"{results.sequences[row['sequence']].name}, frame {row['frame']}"
+    place = results.frame_name(triplet)
     scored = results.values[metric.column].loc[triplet].dropna()
     scores = dict(zip(scored.index, scored, strict=True))
     try:

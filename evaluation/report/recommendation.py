@@ -13,7 +13,7 @@ from evaluation.analysis.comparisons import difference, verdict
 from evaluation.analysis.highlights import worst_frames
 from evaluation.analysis.levels import sequence_means
 from evaluation.analysis.paired import Difference
-from evaluation.analysis.results import FAILED, Results
+from evaluation.analysis.results import Results
 from evaluation.profiling.measured import Measurement
 from evaluation.profiling.naming import name_networks
 from evaluation.profiling.timing.budget import HOLDS, milliseconds, percent
@@ -109,11 +109,6 @@ def telling_frame(choice: Choice) -> tuple[int, list[int]] | None:
     first, last = scores[ids[0]], scores[ids[-1]]
     interest = (first - last).abs() if len(ids) > 1 else -choice.metric.sign * first
     return int(interest.index[int(interest.argmax())]), ids
-
-
-def frame_name(results: Results, triplet: int) -> str:
-    row = results.triplets.loc[triplet].to_dict()
-    return f"{results.sequences[row['sequence']].name}, frame {row['frame']}"
 
 
 def frame_link(results: Results, triplet: int, ids: list[int], link: Link) -> str:
@@ -215,7 +210,7 @@ def _cost(choice: Choice, link: Link) -> _Words:
 def _loss(choice: Choice, gap: Difference) -> tuple[str, str]:
     """The amount, and how sure it is."""
     metric = choice.metric
-    loss, low, high = gap.mean * metric.sign, *sorted(x * metric.sign for x in (gap.low, gap.high))
+    loss, low, high = gap.as_gain(metric.sign)
     decimals = max(decimals_for(value, metric.decimals, 0) for value in (loss, low, high))
     interval = f"95% interval {number(low, decimals)} to {number(high, decimals)}"
     if math.isnan(low):
@@ -230,7 +225,7 @@ def _weakness(choice: Choice, id: int, link: Link) -> _Words:
     (worst,) = worst_frames(results, metric, id, 1)
     address = frame_link(results, worst.triplet, [id, rival] if rival else [id], link)
     words: _Words = ["Its"] if choice.chosen else ["For ", *_named(choice, id, link), ", the"]
-    words += [" worst frame is ", Cell(frame_name(results, worst.triplet), link=address)]
+    words += [" worst frame is ", Cell(results.frame_name(worst.triplet), link=address)]
     words.append(f", at {_amount(worst.value, metric)}")
     if rival and len(results.sequences) > 1:
         pair = results.with_candidates([id, rival])
@@ -241,7 +236,7 @@ def _weakness(choice: Choice, id: int, link: Link) -> _Words:
             name = Cell(results.sequences[sequence].name, link=link("sequences", **view))
             words += [f"; it trails {results.labels[rival]} most on ", name]
             words.append(f", by {_amount(-gains.min(), metric)}")
-    if failures := int((results.values[FAILED][id] == 1).sum()):
+    if failures := results.failure_count(id):
         words.append(f"; it failed outright on {count_of(failures, results.noun)}")
     return [*words, "."]
 

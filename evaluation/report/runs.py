@@ -15,8 +15,7 @@ from evaluation.records.inputs import CLEAN
 from evaluation.records.job import Job
 from evaluation.report.grid import Cell, Column, Grid, make_grid, numeric
 from evaluation.report.tables import summary_grid
-from evaluation.report.votes import votes_text
-from evaluation.wording import first_few
+from evaluation.wording import count_of, first_few
 from evaluation.workspace.deleting import Deletion
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.sizes import RunSize
@@ -61,7 +60,7 @@ def deletion_lines(deletion: Deletion) -> list[str]:
         for study in deletion.studies
     ]
     if deletion.votes:
-        lines.append(f"The blind test goes too, with {votes_text(deletion.votes)}.")
+        lines.append(f"The blind test goes too, with {count_of(deletion.votes, 'vote')}.")
     size = deletion.size
     kept = f" Of that, {decimal(size.own_kept)} cannot be made again." if size.own_kept else ""
     rest = "Footage, and whatever other runs use, stays. It cannot be undone."

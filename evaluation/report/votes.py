@@ -45,17 +45,13 @@ def unlike_inputs(results: Results, candidates: list[int]) -> list[str]:
     ]
 
 
-def votes_text(count: int) -> str:
-    return f"{count:,} {'vote' if count == 1 else 'votes'}"
-
-
 def unpacked_text(workspace: Workspace, run_id: int, known: set[tuple[int, str]]) -> str:
     """Say what became of a pack. `known` are the votes' ids from before it was opened."""
     text = f"It is run {run_id}: {workspace.run(run_id).title}"
     votes = workspace.votes.of_run(run_id)
     new = sum((run_id, vote.id) not in known for vote in votes)
     if votes:
-        text += f". It has {votes_text(len(votes))} ({new:,} new)"
+        text += f". It has {count_of(len(votes), 'vote')} ({new:,} new)"
     loops = workspace.votes.loops(run_id) if workspace.run(run_id).is_unpacked else []
     if scenes := {loop.scene for loop in loops if workspace.frames.is_kept(loop.key)}:
         amount = count_of(len(scenes), "scene")
@@ -65,13 +61,13 @@ def unpacked_text(workspace: Workspace, run_id: int, known: set[tuple[int, str]]
 
 def _verdict(ranking: pd.DataFrame, count: int) -> str:
     names, settled = list(ranking["candidate"]), list(ranking["settled"][:-1])
-    after = f"After {votes_text(count)},"
+    after = f"After {count_of(count, 'vote')},"
     if all(settled):
         return f"{after} the order is settled: {', then '.join(names)}."
     at = settled.index(False)
     lead = f"{names[0]} is preferred most, but " if at else ""
     others = settled.count(False) - 1
-    more = f" So is that of {others} more {'pair' if others == 1 else 'pairs'}." if others else ""
+    more = f" So is that of {count_of(others, 'more pair')}." if others else ""
     return f"{after} {lead}the order of {names[at]} and {names[at + 1]} is still open.{more}"
 
 
@@ -138,8 +134,8 @@ def _notes(tally: Tally, ranking: pd.DataFrame) -> list[str]:
     if decided != len(tally.votes):
         notes.append(
             f"The metrics are judged on {count_of(decided, 'choice')}, out of "
-            f"{votes_text(len(tally.votes))}. A viewer's repeated votes on one pair and scene are "
-            "merged into one, which is left out if it favours neither side."
+            f"{count_of(len(tally.votes), 'vote')}. A viewer's repeated votes on one pair and "
+            "scene are merged into one, which is left out if it favours neither side."
         )
     if ranking["score"].isna().any():
         notes.append(

@@ -5,12 +5,13 @@ import math
 import pandas as pd
 
 from anvil.messages import option
+from evaluation.analysis.inputs import bit_rate_text
 from evaluation.analysis.levels import sequence_means
 from evaluation.analysis.results import Results
 from evaluation.metrics.psnr import PSNR
 from evaluation.records.inputs import CLEAN, INPUT_KBPS, INPUT_PSNR
 from evaluation.studies.lab import Lab, Row, change_of, decibels, name_of, row
-from evaluation.wording import first_few
+from evaluation.wording import all_of, first_few
 from evaluation.workspace.studies import Findings, Plot, Table
 
 _OFF, _CHEAPEST = "repeat", "blend"
@@ -124,8 +125,7 @@ def worth(ladder: list[Row], least_db: float) -> str:
     unsure = [place for place in range(len(ladder)) if place not in above + below]
 
     def settings(places: list[int]) -> str:
-        *others, last = (ladder[place]["input"] for place in places)
-        return f"{', '.join(others)} and {last} inputs" if others else f"{last} inputs"
+        return f"{all_of([ladder[place]['input'] for place in places])} inputs"
 
     sentences = []
     if above:
@@ -145,4 +145,4 @@ def _inputs(found: Row) -> str:
     rate = found[INPUT_KBPS.column]
     if math.isnan(rate):
         return f"{CLEAN} inputs"
-    return f"{found['input']} ({rate:,.{0 if rate >= 10 else 1}f} kbit/s)"
+    return f"{found['input']} ({bit_rate_text(rate)})"

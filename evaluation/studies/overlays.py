@@ -119,7 +119,7 @@ def _row(results: Results, scores: pd.DataFrame) -> Row:
         assert gap
         found |= {"change_db": gap.mean, "low": gap.low, "high": gap.high}
     if where == _WHOLE:
-        place = f"{results.sequences[worst['sequence']].name}, frame {worst['frame']}"
+        place = results.frame_name(int(worst["triplet"]))
         found |= {"worst_change_db": float(badness.min()), "worst_frame": place}
     found |= {"triplets": len(scores)} | source_columns(results.candidates[id])
     return found | {"sequence_id": int(worst["sequence"]), "frame": int(worst["frame"])}

@@ -22,11 +22,16 @@ _DEPENDENT = {"study": "result", "by": "group"}
 """The second means nothing once the first has changed."""
 
 
+def parameters() -> dict[str, list[str]]:
+    """A copy of all that the address holds."""
+    return {name: st.query_params.get_all(name) for name in st.query_params}
+
+
 def link(page: str, **view: object) -> str:
     """That page with the present choices, changed by `view`. None drops a parameter."""
     query: dict[str, object] = {name: st.query_params.get_all(name) for name in CARRIED}
     if page == st.session_state.get("page"):
-        query = {name: st.query_params.get_all(name) for name in st.query_params}
+        query = dict(parameters())
     # Spelt out, so that a copied link still means this run when there are newer ones.
     query["run"] = query.get("run") or st.session_state.get("shown_runs", [])
     kept = {name: value for name, value in (query | view).items() if value is not None}
@@ -124,7 +129,7 @@ def _bound(name: str, value: object, empty: str = "") -> dict[str, Any]:
 
     def write() -> None:
         new = st.session_state[key]
-        query = {other: st.query_params.get_all(other) for other in st.query_params}
+        query = parameters()
         query["run"] = query.get("run") or list(map(str, st.session_state.get("shown_runs", [])))
         query[name] = list(map(str, new or [empty])) if isinstance(new, list) else [str(new or "")]
         query.pop(_DEPENDENT.get(name, ""), None)

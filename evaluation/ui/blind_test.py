@@ -13,10 +13,11 @@ from evaluation.preferences.loops import showable
 from evaluation.preferences.sitting import begin_sitting
 from evaluation.preferences.tables import VOTE_LEVELS, Tally, tally_of
 from evaluation.records.vote import LONGEST_VIEWER
-from evaluation.report.votes import outcome, unlike_inputs, votes_text
+from evaluation.report.votes import outcome, unlike_inputs
 from evaluation.ui import address, blocks, forms, services
 from evaluation.ui.blind_routes import sitting_of
 from evaluation.ui.selection import box_width
+from evaluation.wording import count_of
 
 PAGE = "blind"
 _CHOSEN_AT_FIRST = 4
@@ -100,7 +101,8 @@ def _show_results(results: Results, run_id: int) -> None:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         hint = "Knowing them may sway the votes that you cast afterwards."
-        address.switch(f"Show the results of {votes_text(len(tally.votes))}", "results", help=hint)
+        votes = count_of(len(tally.votes), "vote")
+        address.switch(f"Show the results of {votes}", "results", help=hint)
         if "results" not in st.query_params:
             return
         st.space("stretch")

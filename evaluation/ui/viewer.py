@@ -72,7 +72,7 @@ def _rate(sequence: Sequence, is_uneven: bool) -> str:
 def _first_shown(results: Results, wanted: str) -> list[int]:
     """The candidate in question and its FP32 twin, then one per method from the same inputs."""
     shown = [id for id in results.candidates if str(id) == wanted]
-    shown += [twin for id in shown if (twin := _twin(results, id))]
+    shown += [twin for id in shown if (twin := fp32_twin(results, id))]
     has_scores = results.values[PSNR.column].notna().any()
     everyone = [c for id, c in results.candidates.items() if has_scores[id] or not has_scores.any()]
     kind = results.candidates[shown[0]].input if shown else usual_input(everyone)
@@ -81,12 +81,6 @@ def _first_shown(results: Results, wanted: str) -> list[int]:
         if all(results.candidates[id].method != candidate.method for id in shown):
             shown.append(candidate.id)
     return shown[:_SHOWN_AT_FIRST]
-
-
-def _twin(results: Results, id: int) -> int | None:
-    """The viewer has no pane for a twin that the filter hides."""
-    twin = fp32_twin(results, id)
-    return twin if twin in results.candidates else None
 
 
 def _candidate(results: Results, id: int, factor: int) -> dict[str, Any]:
@@ -102,7 +96,7 @@ def _candidate(results: Results, id: int, factor: int) -> dict[str, Any]:
         "caveat": results.caveat(id),
         "colour": method_colour(candidate.method),
         "precision": family(candidate.precision),
-        "twin": _twin(results, id),
+        "twin": fp32_twin(results, id),
         "intermediates": offered_intermediates(candidate),
         "rules": [rule_of(candidate, step / factor) for step in range(1, factor)],
         "inputs": _inputs(candidate),

@@ -47,10 +47,7 @@ def quality_against_time(
     times, scores = frontier.domains(data, metric, budget_ms)
     x["scale"] = alt.Scale(type="log", domain=list(times), nice=False)
     y["scale"], x["axis"].tickCount = alt.Scale(domain=list(scores), nice=False, zero=False), 5
-    names = {
-        id: results.label_in_run(id).replace(candidate.input_suffix, "", 1)
-        for id, candidate in results.candidates.items()
-    }
+    names = {id: results.short_label(id) for id in results.candidates}
     data = data.assign(
         name=data["candidate"].map(names), frontier=frontier.on_frontier(data, metric)
     )
