@@ -3,16 +3,13 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Typer
 
 from anvil.errors import AnvilError
 from evaluation.cli.options import flag, open_workspace, output_file, takes
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS
-
-if TYPE_CHECKING:
-    pass
 
 commands = Typer()
 
@@ -37,7 +34,7 @@ def export(
     output: Annotated[Path | None, output_file("standard output")] = None,
     baseline: Annotated[str | None, takes("CANDIDATE", "Such as 'rife fp32'.", "the first")] = None,
     include_flagged: Annotated[
-        bool, flag("--include-flagged", "Count cuts, repeats and uneven triplets too.")
+        bool, flag("--include-flagged", "Count cuts, repeats, copies and uneven triplets too.")
     ] = False,
     metric: Annotated[str | None, takes("NAME", "What a report is about.", "the first")] = None,
     budget: Annotated[

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from anvil.images import Floats
+from anvil.weights import STARTER
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.losses import THRESHOLDS_DB, fp32_scores
 from evaluation.analysis.published import comparable, figures
@@ -48,11 +49,11 @@ def summary_grid(
         Column(f"{results.noun.title()}s", "", "Scored, out of those available.", numeric=True)
     )
 
-    rows, kinds = [], {part.inputs[0]: part.counted.values for part in results.by_input()}
+    rows = []
     is_made_comparable = results.is_sampled and len(results.runs) == 1
     is_level = {
-        (kind, metric.column): not _is_uneven(values[metric.column]).any()
-        for kind, values in kinds.items()
+        (part.inputs[0], metric.column): not part.is_uneven(metric.column)
+        for part in results.by_input()
         for metric in results.metrics
     }
     for id, row in zip(summary.index, summary.to_dict("records"), strict=True):
@@ -91,7 +92,7 @@ def _name_cells(results: Results, id: int, link: str) -> list[Cell]:
     candidate = results.candidates[id]
     return [
         Cell(results.labels[id], candidate.qualifier, link, swatch=method_colour(candidate.method)),
-        Cell(candidate.weights, style="warn" if candidate.weights == "starter" else "quiet"),
+        Cell(candidate.weights, style="warn" if candidate.weights == STARTER else "quiet"),
     ]
 
 
@@ -102,15 +103,6 @@ def _change_columns(metric: MetricDescription, against: str) -> list[Column]:
         Column("Wins", "", "The frames on which it is the better one; a tie is half.", True),
         Column("Worst 5%", "Δ", "The 5th percentile of the change, from the bad end.", True),
     ]
-
-
-def _is_uneven(scores: pd.DataFrame) -> "pd.Series[bool]":
-    """Find the triplets that some of the scored candidates have and others lack.
-
-    A mean over other triplets may just have met easier ones, so then none is marked as the best.
-    """
-    has_value = scores.dropna(axis=1, how="all").notna()
-    return has_value.any(axis=1) & ~has_value.all(axis=1)
 
 
 def _is_best(value: float, rivals: Floats, metric: MetricDescription) -> bool:
@@ -168,10 +160,14 @@ def loss_grid(
             score = Cell(number(row[metric.column], metric.decimals), link=address)
             cells = [*_name_cells(results, id, address), score]
             cells += change_cells(results, row, "vs_fp32", metric, address)
-            texts = (number(100 * row[name], 2 if name == "clipped" else 0) for name in shares)
+            texts = (_share(row[name], 2 if name == "clipped" else 0) for name in shares)
             in_psnr = link("sequences", metric=PSNR.column, **against)  # the thresholds are in dB
-            rows.append(cells + [Cell(text and f"{text}%", link=in_psnr) for text in texts])
+            rows.append(cells + [Cell(text, link=in_psnr) for text in texts])
     return Grid(columns, rows)
+
+
+def _share(share: float, decimals: int) -> str:
+    return "" if np.isnan(share) else share_text(share, decimals)
 
 
 def published_grid(results: Results) -> Grid:

@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 
+from evaluation.analysis.caveats import FLAG_WORDS
 from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import FAILED, Results
 from evaluation.records.metric import MetricDescription
@@ -151,7 +152,7 @@ def _check_address(**offered: Iterable[object]) -> list[str]:
         seen = earlier.setdefault(name, set())
         unknown = _unknown(name, options)
         if left_behind := seen.intersection(unknown):
-            query = {other: st.query_params.get_all(other) for other in st.query_params}
+            query = address.parameters()
             query[name] = [text for text in query[name] if text not in left_behind]
             st.query_params.from_dict({other: texts for other, texts in query.items() if texts})
         lines += [
@@ -206,9 +207,9 @@ def _filter_menu(results: Results) -> None:
             chosen = address.chosen_several(name, options)
             address.several(name.capitalize(), name, options, chosen, placeholder="All", width=300)
         address.switch(
-            f"Count the {results.triplets['unfair'].sum():,} flagged triplets",
+            f"Count the {results.triplets['unfair'].sum():,} flagged {results.noun}s",
             "flagged",
-            help="Those across a cut, with a repeated frame, or unevenly timed.",
+            help=f"Those {', or '.join(FLAG_WORDS.values())}.",
         )
 
 

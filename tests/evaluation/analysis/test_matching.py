@@ -220,7 +220,7 @@ def test_only_times_that_were_measured_together_are_compared(tmp_path, workspace
 
     results = load_results(workspace, [1, 2])
     drawn = charts.quality_against_time(results, summarise(results, 1), PSNR)
-    assert drawn.data["label"].tolist() == ["anvil-s fp32 · run 2", "anvil-m fp32 · run 2"]
+    assert sorted(drawn.data["label"]) == ["anvil-m fp32 · run 2", "anvil-s fp32 · run 2"]
     assert any("only within a run" in notice.text for notice in caveats(results))
 
 
@@ -230,3 +230,14 @@ def test_a_metric_that_lacks_values_is_named(workspace, clip):
     results.values["ie"].iloc[0, 0] = float("nan")
     (note,) = caveats(results)
     assert str(note).startswith("IE lacks values for repeat on triplets")
+
+
+@pytest.mark.parametrize(("losing", "shown"), [(0, "0%"), (1, "0.4%"), (249, "99.6%")])
+def test_a_share_of_losing_frames_is_not_rounded_to_none_or_all(losing, shown, workspace):
+    exact = np.full(250, 30.0)
+    rounded = exact - 2 * (np.arange(250) < losing)
+    candidates = [network("rife"), network("rife", "int8")]
+    add_run(workspace, candidates, np.column_stack([exact, rounded]), [250])
+    results = load_results(workspace, [1])
+    (row,) = loss_grid(results, summarise(results, 1), PSNR, no_link).rows
+    assert [cell.text for cell in row[-3:]] == [shown, "0%", ""]
