@@ -11,6 +11,7 @@ from onnx import TensorProto, helper
 
 from anvil.graphs.editing import Rewrite
 from anvil.graphs.export import cpu_session
+from anvil.graphs.prelu import without_prelu
 from anvil.images import Floats
 
 PROBES = 1 << 16
@@ -30,7 +31,7 @@ def probe(
     model: onnx.ModelProto, names: Iterable[str], feeds: Iterable[dict[str, Floats]]
 ) -> Iterator[dict[str, Probe]]:
     """Run the graph on each input, and yield a fixed number of values from each named tensor."""
-    probed, found = _with_probes(model, set(names))
+    probed, found = _with_probes(without_prelu(model), set(names))
     options = ort.SessionOptions()
     # In the default order all probes could run last, keeping every activation alive until then.
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED

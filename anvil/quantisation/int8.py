@@ -3,8 +3,8 @@
 Note [Unsigned weights]: without VNNI, ONNX Runtime multiplies uint8 activations by int8 weights
 with an instruction that saturates at 16 bits, and that error would be blamed on INT8. The same
 symmetric weights stored as uint8 around 128 take a kernel that is exact on every CPU, so graphs are
-kept and exported that way. VNNI needs them signed: our own sessions get them so, with the setting
-under which ONNX Runtime turns them back wherever they would saturate.
+kept and exported that way. VNNI needs them signed, so our own sessions get them so on a CPU that
+has been tried and does not saturate.
 """
 
 from collections import defaultdict
@@ -166,9 +166,8 @@ class _Integers(Format):
         return axis, steps.astype(np.float32)
 
 
-def with_signed_kernels(graph: bytes) -> bytes:
-    """The same numbers, in the form that VNNI multiplies. See Note [Unsigned weights]."""
-    model = onnx.load_from_string(graph)
+def sign_kernels(model: onnx.ModelProto) -> None:
+    """Store the same numbers in the form that VNNI multiplies. See Note [Unsigned weights]."""
     constants = {item.name: item for item in model.graph.initializer}
     kernels = {node.input[1] for node in model.graph.node if node.op_type == "Conv"}
     for node in model.graph.node:
@@ -176,4 +175,3 @@ def with_signed_kernels(graph: bytes) -> bytes:
             for name in node.input[0], node.input[2]:
                 signed = onnx.numpy_helper.to_array(constants[name]).astype(np.int16) - 128
                 constants[name].CopyFrom(onnx.numpy_helper.from_array(signed.astype(np.int8), name))
-    return bytes(model.SerializeToString())

@@ -25,7 +25,12 @@ def observe_ranges(
     whole: Ranges = {}
     for probes in probe(model, activations(model), feeds):
         for name, seen in probes.items():
-            ordered = np.sort(np.concatenate([tails.get(name, seen.values[:0]), seen.values]))
+            values = seen.values
+            if name in tails:  # few values can enter a tail, and sorting all is slow
+                kept = tails[name]
+                is_inside = (values >= kept[tail - 1]) & (values <= kept[-tail])
+                values = np.concatenate([kept, values[~is_inside]])
+            ordered = np.sort(values)
             tails[name] = np.concatenate([ordered[:tail], ordered[-tail:]])
             low, high = whole.get(name, (seen.low, seen.high))
             whole[name] = min(low, seen.low), max(high, seen.high)

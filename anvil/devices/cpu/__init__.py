@@ -3,15 +3,18 @@
 from functools import cache
 from typing import ClassVar
 
+import onnx
 import onnxruntime as ort
 
 from anvil.devices.base import NATIVE, Arithmetic, Device, Engine
 from anvil.devices.cpu.engines import Fp32Engine, MemoryGuard, OnnxEngine
 from anvil.devices.cpu.ncnn.running import NCNN_VERSION
+from anvil.devices.cpu.saturation import signed_kernels_saturate
 from anvil.graphs.export import disabled_optimizers
+from anvil.graphs.prelu import without_prelu
 from anvil.graphs.program import Program, Samples
 from anvil.quantisation.building import graph_bytes
-from anvil.quantisation.int8 import with_signed_kernels
+from anvil.quantisation.int8 import sign_kernels
 from anvil.quantisation.ranges import PERCENTILE
 from anvil.quantisation.schemes import parse_scheme
 from anvil.system.machine import processor, usable_cores
@@ -67,9 +70,11 @@ class Cpu(Device):
         need = program.bytes_per_pixel
         if precision == "fp32":
             return MemoryGuard(Fp32Engine(program, self.threads), need)
-        graph = graph_bytes(program, precision, samples)
+        model = without_prelu(onnx.load_from_string(graph_bytes(program, precision, samples)))
         fuses = not parse_scheme(precision).is_wide  # it has integer kernels for 8 bits only
-        graph = with_signed_kernels(graph) if samples and fuses else graph
+        if samples and fuses and not signed_kernels_saturate():
+            sign_kernels(model)
+        graph = model.SerializeToString()
         engine = OnnxEngine(graph, disabled_optimizers(program), self.threads, fuses)
         factor = 1 if self.arithmetic(precision).is_timed else _EMULATION_COST
         return MemoryGuard(engine, need * factor)

@@ -18,6 +18,7 @@ from anvil.devices.base import Engine
 from anvil.devices.cpu.ncnn.lowering import lower
 from anvil.devices.cpu.ncnn.netfile import UnsupportedError
 from anvil.devices.cpu.ncnn.running import NCNN_VERSION, Translation
+from anvil.devices.cpu.saturation import signed_kernels_saturate
 from anvil.errors import AnvilError, one_line
 from anvil.graphs.export import cpu_session, disabled_optimizers, export_key, exported, sized_graph
 from anvil.graphs.program import Program, Tensors, shape_of
@@ -78,7 +79,8 @@ def session_options(threads: int) -> ort.SessionOptions:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.add_session_config_entry("session.x64quantprecision", "1")  # Note [Unsigned weights]
+    if signed_kernels_saturate():  # a user's graph may have them. The setting also turns VNNI off.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     # Note [One heap]
     options.enable_mem_pattern = options.enable_mem_reuse = options.enable_cpu_mem_arena = False
     return options
