@@ -22,6 +22,7 @@ from tests import third_party_weights
 from tests.helpers import COMMAND, write_frames
 
 METRICS = ["psnr", "ssim", "lpips_alex"]
+CHOICES = {"weights": "starter", "device": "cpu"}
 TOLERANCES = [0.01, 1e-4, 1e-3]
 
 
@@ -34,41 +35,47 @@ def write_footage(folder: Path, source: str | None, size: tuple[int, int], count
     )
 
 
+def prepare(folder: Path, methods: str) -> list[str]:
+    """Export the networks and write a small triplet, untimed. Return the command's options."""
+    os.environ |= {"TORCH_HOME": str(third_party_weights.TORCH_HOME), "ANVIL_EVAL_OFFLINE": "1"}
+    write_footage(folder / "warm", None, (256, 128), 1)
+    evaluate(folder / "warm", methods=methods, **CHOICES, workspace=folder / "warm-workspace")
+    return ["--methods", methods, *(f"--{name}={value}" for name, value in CHOICES.items())]
+
+
+def run_recipe(
+    methods: str, folder: Path, footage: list[Path], has_our_heap: bool = True
+) -> tuple[list[list[float]], float]:
+    """Its scores and seconds. It runs apart, to find nothing of our heap, threads or caches."""
+    heap = "ours" if has_our_heap else "usual"
+    command = [sys.executable, "-m", "benchmarks.recipe", methods, heap, folder / "warm", *footage]
+    scores, seconds = json.loads(subprocess.check_output(command))
+    return scores, seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", default="anvil-s,anvil-m,rife,ifrnet")
     parser.add_argument("--size", default="1920x1080", type=parse_size)
-    parser.add_argument("--triplets", default=3, type=int)
+    parser.add_argument("--triplets", default=6, type=int)
     parser.add_argument("--source", help="a video; by default Big Buck Bunny, scaled to the size")
     parser.add_argument("--usual-heap", action="store_true", help="deny the recipe our allocator")
     options = parser.parse_args()
-    os.environ |= {"TORCH_HOME": str(third_party_weights.TORCH_HOME), "ANVIL_EVAL_OFFLINE": "1"}
-    choices = {"methods": options.methods, "weights": "starter", "device": "cpu"}
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_footage(folder / "frames", options.source, options.size, options.triplets)
-        # Both sides first load their networks and see one small triplet, untimed.
-        write_footage(folder / "warm", options.source, (256, 128), 1)
-        evaluate(folder / "warm", **choices, workspace=folder / "warm-workspace")
-
-        # Apart, so that neither side finds the other's heap, threads or caches.
-        recipe = [
-            sys.executable,
-            "-m",
-            "benchmarks.recipe",
-            options.methods,
-            folder / "warm",
-            folder / "frames",
-        ]
-        theirs, taken = json.loads(
-            subprocess.check_output(recipe + ["--our-heap"] * (not options.usual_heap))
+        words = prepare(folder, options.methods)
+        theirs, taken = run_recipe(
+            options.methods, folder, [folder / "frames"], not options.usual_heap
         )
         seconds = {"recipe": taken}
         start = perf_counter()
-        ours = evaluate(folder / "frames", **choices, workspace=folder / "workspace").frames
+        run = evaluate(
+            folder / "frames", methods=options.methods, **CHOICES, workspace=folder / "ours"
+        )
+        ours = run.frames
         seconds["evaluate()"] = perf_counter() - start
-        words = [word for name, value in choices.items() for word in (f"--{name}", value)]
         os.environ["ANVIL_EVAL_HOME"] = str(folder / "command-workspace")
         start = perf_counter()
         subprocess.run([COMMAND, "run", folder / "frames", *words], check=True, capture_output=True)

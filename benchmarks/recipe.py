@@ -19,6 +19,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from anvil.images import Image
 from anvil.methods import parse_method
+from anvil.models.networks import Network
 from anvil.motion.vectors import motion_vectors
 from anvil.system.heap import keep_freed_memory
 from anvil.weights import starter_weights
@@ -45,11 +46,26 @@ def tensor(image: Image) -> torch.Tensor:
     return torch.from_numpy(image).permute(2, 0, 1)[None].contiguous().float() / 255
 
 
+def mean(first: Image, last: Image) -> Image:
+    return ((first.astype(np.uint16) + last) // 2).astype(np.uint8)
+
+
+def run(network: Network, model: torch.nn.Module, first: Image, last: Image) -> Image:
+    height, width = first.shape[:2]
+    inputs = [tensor(network.pad(image)) for image in (first, last)]
+    output = model(*inputs)[0]
+    if "residual" in network.outputs:
+        output = output + sum(inputs) / 2
+    made = (output[0, :, :height, :width].clamp(0, 1) * 255).round()
+    return made.byte().permute(1, 2, 0).numpy()
+
+
 class Recipe:
     def __init__(self, methods: list[str], alexnet: Path) -> None:
         self.methods = [parse_method(name) for name in methods]
         self.models = [
-            load_network(m.network, starter_weights(m.network).path) for m in self.methods
+            m.network and load_network(m.network, starter_weights(m.network).path)
+            for m in self.methods
         ]
         with warnings.catch_warnings(action="ignore"):
             self.lpips = lpips.LPIPS(net="alex", pnet_rand=True, verbose=False)
@@ -61,24 +77,11 @@ class Recipe:
     def score(self, paths: list[Path]) -> list[list[float]]:
         """PSNR, SSIM and LPIPS for each method, on one triplet."""
         first, truth, last = (cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in paths)
-        height, width = truth.shape[:2]
         aligned = prealign(first, last) if any(m.prealignment for m in self.methods) else None
         rows = []
         for method, model in zip(self.methods, self.models, strict=True):
-            inputs = [
-                tensor(method.network.pad(x))
-                for x in (aligned if method.prealignment else (first, last))
-            ]
-            output = model(*inputs)[0]
-            if "residual" in method.network.outputs:
-                output = output + sum(inputs) / 2
-            made = (
-                (output[0, :, :height, :width].clamp(0, 1) * 255)
-                .round()
-                .byte()
-                .permute(1, 2, 0)
-                .numpy()
-            )
+            pair = aligned if method.prealignment else (first, last)
+            made = run(method.network, model, *pair) if model else mean(*pair)
             window = {"channel_axis": 2, "gaussian_weights": True, "sigma": 1.5, "data_range": 255}
             rows.append(
                 [
@@ -94,15 +97,16 @@ class Recipe:
         return [row for at in range(0, len(paths) - 2, 2) for row in self.score(paths[at : at + 3])]
 
 
-def main(methods: str, warm: str, frames: str, our_heap: str = "") -> None:
+def main(methods: str, heap: str, warm: str, *folders: str) -> None:
     """Prints the scores and the seconds, for `benchmarks.evaluation`."""
     assert "anvil.devices" not in sys.modules, "that would have changed the heap"
-    if our_heap:
+    if heap == "ours":
         keep_freed_memory()
     recipe = Recipe(methods.split(","), third_party_weights.ALEXNET)
     recipe.score_folder(warm)
     start = perf_counter()
-    print(json.dumps([recipe.score_folder(frames), perf_counter() - start]))
+    scores = [row for folder in folders for row in recipe.score_folder(folder)]
+    print(json.dumps([scores, perf_counter() - start]))
 
 
 if __name__ == "__main__":

@@ -71,5 +71,5 @@ YuvSize = Annotated[str | None, takes("WxH", "The frame size of raw .yuv files."
 Cluster = Annotated[
     str | None, takes("ADDRESS", "Spread the work over this Ray cluster: HOST:PORT.")
 ]
-Csv = Annotated[Path | None, takes("FILE", "Also write a row per candidate and triplet.")]
+Csv = Annotated[Path | None, takes("FILE", "Also write its rows, such as one for each score.")]
 Overwrite = Annotated[bool, flag("--overwrite", "Replace the output file.")]

@@ -31,6 +31,7 @@ from evaluation.sources.overlays import OVERLAYS
 from evaluation.ui import blocks, forms, inventory, uploads
 from evaluation.ui.footage import chosen_benchmark, paths_in
 from evaluation.ui.forms import kept
+from evaluation.wording import count_of
 
 LOADED_LISTS = "loaded_lists"
 """Methods, precisions and metrics that wait for the form to know which of them it offers."""
@@ -60,7 +61,7 @@ def choose_request(sources: list[str], under_footage: DeltaGenerator) -> Request
             **kept("weights"),
         )
         if steps := next_steps(inventory.listings()):
-            with st.popover(f"{len(steps)} devices unavailable", type="tertiary"):
+            with st.popover(f"{count_of(len(steps), 'device')} unavailable", type="tertiary"):
                 blocks.show("not_ready", "notes", steps)
     with lists:
         methods, precisions = _choose_candidates(name, device)

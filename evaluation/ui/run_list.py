@@ -64,7 +64,7 @@ def show() -> None:
         st.caption("There are none yet.")
     elif len(runs) > len(listed):
         more = partial(st.session_state.update, {_LISTED: len(listed) + LISTED_RUNS})
-        st.button(f"Show more of the {len(runs) - len(listed):,} older runs", on_click=more)
+        st.button(f"Show older runs ({len(runs) - len(listed):,})", on_click=more)
 
 
 @st.cache_resource(ttl=60, max_entries=4, show_spinner=False)

@@ -1,5 +1,6 @@
 """What surrounds every page: the navigation, and a last guard against tracebacks."""
 
+import gc
 import os
 from uuid import uuid4
 
@@ -41,3 +42,4 @@ def show(page: StreamlitPage) -> None:
         if os.environ.get("ANVIL_EVAL_DEBUG") and not isinstance(error, AnvilError):
             raise
         blocks.say("page_error", [one_line(error)], "error")
+    gc.collect()  # earlier pages hold their tables in cycles

@@ -83,7 +83,7 @@ class RunRecord(Job):
 
     @property
     def _is_settling(self) -> bool:
-        """A pack does not say whether its run had settled."""
+        """A pack of an older format does not say whether its run had settled."""
         has_ended = self.setup.has_settled or self.is_unpacked or self.state == "done"
         return self.setup.margin is not None and not has_ended
 
