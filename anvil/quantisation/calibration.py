@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache
+from itertools import starmap
 
 import numpy as np
 
+from anvil.images import Image
 from anvil.motion.pair import Pair
 from anvil.quantisation.schemes import Scheme
 from anvil.video.scenes import random_pair
@@ -44,7 +46,7 @@ def generated_calibration(size: tuple[int, int]) -> Calibration:
     """Return generated scenes, from small motion to large, for frames of this size."""
     size_class = next(item for item in SIZE_CLASSES if size[0] * size[1] <= item.max_pixels)
     description = f"{SCENES} generated scenes for frames {size_class.name}"
-    return Calibration(description, description, SCENES, partial(_scenes, size_class))
+    return Calibration(description, description, SCENES, lambda: starmap(Pair, _scenes(size_class)))
 
 
 def narrowed(calibration: Calibration, scheme: Scheme) -> Calibration:
@@ -71,7 +73,8 @@ def _motion(pair: Pair) -> float:
     return float(np.percentile(moved, 90)) if len(moved) else np.inf
 
 
-def _scenes(size_class: SizeClass) -> Iterator[Pair]:
+@lru_cache(maxsize=1)  # the networks of a run share them
+def _scenes(size_class: SizeClass) -> list[tuple[Image, Image]]:
     zoom = size_class.width / SIZE_CLASSES[0].width
-    for seed, share in enumerate(np.geomspace(SLOWEST, FASTEST, SCENES)):
-        yield Pair(*random_pair(seed, size_class.window, zoom, share * size_class.width))
+    speeds = np.geomspace(SLOWEST, FASTEST, SCENES) * size_class.width
+    return [random_pair(seed, size_class.window, zoom, speed) for seed, speed in enumerate(speeds)]

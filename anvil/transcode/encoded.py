@@ -21,7 +21,7 @@ from anvil.system.cache import (
 )
 from anvil.system.code import checked, fingerprint
 from anvil.system.drafts import draft_in
-from anvil.video.containers import open_video
+from anvil.video.containers import export_vectors, open_video
 
 STREAMS = "streams"
 """The cache's folder. Each stream is `KEY.mp4`, beside the entry `KEY` that describes it."""
@@ -78,8 +78,7 @@ class Encoded:
         container, track = open_video(self.path)
         with container:
             if track.codec_context.name == "h264":
-                track.codec_context.options |= {"flags2": "+export_mvs"}
-                track.codec_context.thread_type = "SLICE"  # frame threads export them unfinished
+                export_vectors(track)
             assert track.time_base
             ticks = 1 / (self._encoding.rate * track.time_base)
             decoded = container.decode(track)

@@ -19,7 +19,7 @@ from anvil.transcode.display import Display
 from anvil.transcode.sound import survey_sound
 from anvil.transcode.timeline import read_timeline
 from anvil.video.compressed import VideoFile, decoded_frames
-from anvil.video.containers import open_video
+from anvil.video.containers import export_vectors, open_video
 from anvil.video.contents import CheckedFile, Contents, changed
 from anvil.video.files import file_head, open_file
 from anvil.video.pictures import INTERLACED, progressive
@@ -122,9 +122,7 @@ class Footage:
         with CheckedFile(self._contents) as file:
             container, track = open_video(self.path, file)
             if exports_vectors:
-                track.codec_context.options |= {"flags2": "+export_mvs"}
-                # Frame threads export vectors before they are whole.
-                track.codec_context.thread_type = "SLICE"
+                export_vectors(track)
             try:
                 for count, decoded in enumerate(decoded_frames(container, track), 1):
                     file.check()

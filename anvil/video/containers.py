@@ -97,3 +97,9 @@ def _without_stills(tracks: list[av.VideoStream], path: Path) -> list[av.VideoSt
 
 def _area(track: av.VideoStream) -> int:
     return track.codec_context.width * track.codec_context.height
+
+
+def export_vectors(track: av.VideoStream) -> None:
+    """Have H.264's decoder attach its motion vectors to each frame."""
+    track.codec_context.options |= {"flags2": "+export_mvs"}
+    track.codec_context.thread_type = "SLICE"  # frame threads export them before they are whole

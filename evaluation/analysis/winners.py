@@ -1,5 +1,6 @@
 """Whether the metrics agree about which candidate is best."""
 
+from evaluation.analysis.comparisons import common_means
 from evaluation.analysis.results import Results
 from evaluation.records.metric import MetricDescription
 from evaluation.wording import all_of
@@ -35,7 +36,8 @@ def _winners(results: Results) -> str:
 
 
 def _means(results: Results, metric: MetricDescription) -> dict[int, float]:
-    """Higher is better. They are over the frames that all have, and rounded as they are shown."""
-    common = results.counted.values[metric.column].dropna(axis=1, how="all").dropna()
-    means = (common.mean().round(metric.decimals) * metric.sign).dropna()
+    """Higher is better. They are the ranking's means, rounded as they are shown."""
+    if results.counted.values[metric.column].dropna(axis=1, how="all").dropna().empty:
+        return {}  # no frame is common to all
+    means = (common_means(results, metric).round(metric.decimals) * metric.sign).dropna()
     return dict(zip(means.index, means, strict=True))

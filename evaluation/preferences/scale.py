@@ -17,7 +17,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-import choix
 import numpy as np
 from scipy.optimize import brentq
 from scipy.sparse.csgraph import shortest_path
@@ -73,6 +72,8 @@ def wins_of(answers: Iterable[Answer], candidates: list[int]) -> Floats:
 
 def fit(wins: Floats, tolerance: float = 1e-8) -> Floats:
     """Return the most likely scores. Chains of wins must lead from every candidate to all."""
+    import choix  # it is slow to import, and most commands have no votes
+
     return choix.ilsr_pairwise_dense(wins, max_iter=_MOST_STEPS, tol=tolerance)
 
 

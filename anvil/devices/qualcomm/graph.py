@@ -16,6 +16,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from anvil.devices.deployable import CHANNELS_FIRST, CHANNELS_LAST
+from anvil.devices.qualcomm.warps import slow_warps, with_split_warps
 from anvil.graphs.editing import Rewrite
 from anvil.graphs.program import Program, Samples
 from anvil.models.networks import channels_of
@@ -44,6 +45,9 @@ def static_graph(
         cut = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
         edges = {x: grids[x] for x in (*program.inputs, *cut.intersection(program.outputs))}
         details = {"quantised operators": quantised_operators(exact, model)}
+    if any(node.op_type == "GridSample" for node in exact.graph.node):
+        value_bytes = parse_scheme(precision).bits // 8 if samples else 2
+        model = with_split_warps(model, slow_warps(program, size, value_bytes))
     return StaticGraph(_rewritten(model, program, edges, size), edges, details)
 
 

@@ -20,6 +20,7 @@ from anvil.devices import find_device, npu
 from anvil.devices.cpu.engines import OnnxEngine
 from anvil.devices.deployable import Edge
 from anvil.devices.isolation import Isolated
+from anvil.devices.qualcomm import warps
 from anvil.devices.qualcomm.graph import static_graph
 from anvil.graphs.activations import activations
 from anvil.methods import DEFAULT_METHODS, parse_method
@@ -379,3 +380,37 @@ def test_an_edge_is_channels_last_and_rounds_to_its_nearest_level(seed):
     assert np.abs(edge.decode(raw) - planes.clip(*edge.limits)).max() <= 0.501 * scale
     first_pixel = (np.frombuffer(raw, dtype)[:channels].astype(float) - edge.zero_point) * scale
     np.testing.assert_allclose(first_pixel, edge.decode(raw)[0, :, 0, 0], atol=1e-5)
+
+
+def ifrnet_on_htp(precision):
+    method = parse_method("ifrnet")
+    return Interpolator(method, starter_weights(method.network), precision, find_device("htp-sim"))
+
+
+@needs_extras
+@pytest.mark.parametrize("precision", ["int8", "w8a16", "fp16"])
+def test_split_warps_give_the_same_values(precision, monkeypatch):
+    method, size = ifrnet_on_htp(precision), (64, 48)
+    whole = static_graph(method.program(), precision, method.samples(size), size)
+    monkeypatch.setattr(warps, "SLOW_BYTES", range(1 << 30))
+    split = static_graph(method.program(), precision, method.samples(size), size)
+    inputs = {}
+    for name, tensor in method.inputs(Pair(*pan(2, size))).items():
+        grid, pixels = whole.grids.get(name), tensor.transpose(0, 2, 3, 1)
+        inputs[name] = grid.levels(pixels).astype(grid.dtype) if grid else pixels
+    counts, frames = [], []
+    for graph in (whole, split):
+        counts.append(sum(node.op_type == "GridSample" for node in graph.model.graph.node))
+        engine = OnnxEngine(graph.model.SerializeToString(), [], 1, fuses=False)
+        frames.append(engine.run(inputs)[0]["frame"])
+    assert counts == [2 * 4, 2 * (5 + 3 + 2 + 1)]
+    assert np.array_equal(*frames)
+
+
+@needs_extras
+@pytest.mark.slow
+def test_ifrnet_compiles_for_the_htp_at_1080p(monkeypatch):
+    monkeypatch.setattr("anvil.devices.qualcomm.htp._COMPILING_S", 400)
+    method = ifrnet_on_htp("int8")
+    file = method.device.compile(method.program(), "int8", method.samples((64, 48)), (1920, 1088))
+    assert tuple(file.inputs[0].shape) == (1, 1088, 1920, 3)

@@ -8,17 +8,21 @@ import pytest
 import torch
 
 from anvil.devices import CPU, describe_device, placement
+from anvil.devices.cpu.engines import OnnxEngine
+from anvil.devices.cpu.saturation import signed_kernels_saturate
 from anvil.devices.torch_engine import TorchEngine
 from anvil.graphs.export import plain_graph
+from anvil.graphs.prelu import without_prelu
 from anvil.graphs.program import Program, Samples
 from anvil.images import to_image, to_tensor
 from anvil.methods import NETWORKS, parse_method
 from anvil.methods.interpolator import Interpolator, network_program
 from anvil.methods.made import BadFrameError
 from anvil.motion.pair import Pair
-from anvil.quantisation.building import graph_bytes
+from anvil.quantisation.building import exact_graph, graph_bytes
 from anvil.quantisation.calibration import Calibration
 from anvil.quantisation.ranges import observe_ranges
+from anvil.system.machine import processor
 from anvil.weights import starter_weights, user_weights
 from anvil.weights.loading import load_network
 from evaluation.metrics.psnr import psnr
@@ -123,6 +127,26 @@ def test_extreme_weights_and_inputs_do_not_saturate():
     white = {"image": np.ones((1, 3, 32, 32), np.float32)}
     engine = CPU.open(program, "int8", Samples("white", 1, lambda: iter([white])))
     assert engine.run(white)[0]["sum"] == pytest.approx(27, abs=1e-4)
+
+
+def test_a_cpu_with_vnni_is_found_exact_and_one_with_only_avx2_is_not():
+    if "avx2" not in processor():
+        pytest.skip("only x86 CPUs are known to differ")
+    assert signed_kernels_saturate() == ("vnni" not in processor())
+
+
+def test_prelu_from_other_operators_equals_torchs_to_the_last_bit():
+    torch.manual_seed(0)
+    layer = torch.nn.PReLU(3).requires_grad_(False)
+    layer.weight[:] = torch.tensor([-0.3, 0.25, 1.7])
+    program, image = (
+        Program("prelu", lambda: Single(layer), ("image",), ("out",)),
+        torch.randn(1, 3, 9, 7),
+    )
+    model = without_prelu(exact_graph(program))
+    assert "PRelu" not in {node.op_type for node in model.graph.node}
+    found = OnnxEngine(model.SerializeToString(), [], 1).run({"image": image.numpy()})[0]["out"]
+    assert np.array_equal(found, layer(image).numpy())
 
 
 def test_emulated_fp16_rounds_weights_and_activations():
