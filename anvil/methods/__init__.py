@@ -49,6 +49,8 @@ class Method:
     """Another graph for the same function: one of the network's `forms`."""
     is_adaptive: bool = False
     """Whether the network is skipped where the aligned frames agree."""
+    is_for_midpoints: bool = False
+    """Whether a graph that always takes `t` is only given 0.5, which narrows its INT8 ranges."""
 
     @property
     def blend(self) -> "Callable[[Image, Image, float], Image] | None":
@@ -62,13 +64,13 @@ class Method:
     def makes_any_time(self) -> bool:
         """Whether it makes a frame at any `t` in one step. See Note [Other times]."""
         if self.network:
-            return self.network.takes_time or self.uses_vectors
+            return (self.network.takes_time and not self.is_for_midpoints) or self.uses_vectors
         return self.weighs_by_time
 
     def for_any_time(self) -> "Method":
         """Return this method with the graph that takes `t`, if its network has one."""
         if not (self.network and self.network.can_take_time):
-            return self
+            return replace(self, is_for_midpoints=False)
         return replace(self, network=replace(self.network, takes_time=True))
 
     @property

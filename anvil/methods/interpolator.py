@@ -298,7 +298,8 @@ class Interpolator:
         largest = method.network.fixed_size
         # Generated scenes are already at the scale that the network sees; footage is not.
         reduction = method.reduction if self.footage else None
-        times = _CALIBRATION_TIMES if method.network.takes_time else [MIDPOINT]
+        varies = method.network.takes_time and method.makes_any_time
+        times = _CALIBRATION_TIMES if varies else [MIDPOINT]
 
         def feeds() -> Iterator[Tensors]:
             for whole, t in zip(calibration.pairs(), cycle(times), strict=False):
@@ -308,7 +309,7 @@ class Interpolator:
                 yield self.inputs(Pair(first, last), t)
 
         code = fingerprint(*INPUT_CODE, "anvil.video.scenes")
-        preparation = method.prealignment, reduction and reduction.size, code, _LIBRARIES
+        preparation = method.prealignment, reduction and reduction.size, times, code, _LIBRARIES
         key = digest_of(calibration.key, preparation)
         return Samples(key, calibration.count, feeds)
 

@@ -127,12 +127,15 @@ def _about(local: Interpolator, candidate: Candidate, size: Size) -> dict[str, A
     method, calibration = local.method, local.calibration(size)
     network = network_of(method)
     is_whole = "frame" in network.outputs
+    is_narrow = calibration and network.takes_time and not method.makes_any_time
+    times = {"t": "0.5 only, for which it was calibrated"} if is_narrow else {}
     return {
         "method": candidate.method,
         "precision": candidate.precision,
         "weights": candidate.weights,
         "weights sha256": candidate.weights_sha256,
         "calibration": calibration and calibration.description,
+        **times,
         "pixels": "RGB, from 0 to 1",
         "prealignment": method.prealignment,
         "padding": network.padding_rule,

@@ -84,10 +84,11 @@ def named_path(text: str, option_name: str, form: str) -> tuple[str, str]:
 def method_of(candidate: Candidate) -> Method:
     origin = candidate.origin
     if origin.module:
-        return user_method(origin.module)
-    if origin.graph and origin.weights:
-        return graph_method(Path(origin.weights))
-    method = parse_method(candidate.method)
+        method = replace(user_method(origin.module), is_for_midpoints=True)
+    elif origin.graph and origin.weights:
+        method = replace(graph_method(Path(origin.weights)), is_for_midpoints=True)
+    else:
+        method = parse_method(candidate.method)
     return method.for_any_time() if candidate.makes_any_time else method
 
 

@@ -22,6 +22,7 @@ from anvil.system.usercode.references import METHOD_PLUGINS, installed_plugins, 
 from anvil.system.usercode.state import state_of
 from anvil.weights import starter_weights
 from evaluation import Run, interpolate
+from evaluation.candidates.opening import interpolator_of_run
 from evaluation.candidates.weights import method_of
 from evaluation.frames.remake import Frames
 from evaluation.records.request import Request
@@ -438,6 +439,20 @@ def test_another_process_goes_on_only_with_the_same_code(write, workspace, foota
 def test_objects_are_refused_on_a_cluster(score):
     with pytest.raises(AnvilError, match="Mixer is a Python object, which cannot be sent"):
         score([Mixer()], cluster="127.0.0.1:1")
+
+
+def test_a_time_input_is_calibrated_at_the_times_that_the_run_has(footage, write, workspace):
+    source = "def mix(first, last, t):\n    return first * (1 - t) + last * t\n"
+    word, times = f"{write('timed.py', source)}:mix", {}
+    for factor in (2, 4):
+        request = Request([str(footage)], [word], ["int8"], ["cpu"], factor=factor)
+        run = store(workspace, make_plan(request))
+        (candidate,) = workspace.candidates(run.id)
+        samples = interpolator_of_run(candidate, run).samples((64, 48))
+        times[factor] = samples.key, {float(feed["t"].max()) for feed in samples.feeds()}
+    assert times[2][1] == {0.5}
+    assert times[4][1] > {1 / 32, 0.5, 31 / 32}
+    assert times[2][0] != times[4][0]
 
 
 @pytest.mark.slow
