@@ -18,8 +18,6 @@ from anvil.devices.cpu.ncnn.netfile import Layer, NetFile, Setting, Sides
 _TILE_PIXELS, _TILE_CHANNELS = 4500, 96
 """Thinner layers get larger tiles, to spare Python's work on each. So do wider ones, whose kernels
 are read again for each tile."""
-_LONG = 6
-"""So many layers are worth tiling even without a convolution."""
 _LEAST_PIXELS = 24_000
 """A smaller tensor stays whole."""
 _MOST_HALO, _MOST_WIDE_HALO = 4, 2
@@ -160,7 +158,8 @@ class _Cutter:
     def segments(self) -> list[Segment]:
         groups: list[tuple[bool, list[str]]] = []
         for chain in self._chains():
-            is_tiled = chain[0] in self.reaches and bool(self._widths(chain) or len(chain) >= _LONG)
+            # Without a convolution, copying the tiles would cost more than it saves.
+            is_tiled = chain[0] in self.reaches and bool(self._widths(chain))
             if groups and not (is_tiled or groups[-1][0]):
                 groups[-1][1].extend(chain)
             else:
@@ -278,7 +277,7 @@ class _Cutter:
         segment.outputs = {names[name]: self._window(name, halos[name]) for name in ends}
         step = lcm(_WINOGRAD_SIDE, *(self.reaches[name].growth for name in chain))
         height, width = (max(self.sizes[name][axis] for name in ends) for axis in (0, 1))
-        ratio = max(self._widths(chain), default=1) / _TILE_CHANNELS
+        ratio = max(self._widths(chain)) / _TILE_CHANNELS
         pixels = _TILE_PIXELS * max(ratio**-0.5, ratio)
         segment.tiles = _tiles(height, width, pixels, step)
         return segment
