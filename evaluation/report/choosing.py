@@ -1,5 +1,6 @@
 """Which candidate to choose for a device and a budget, by measured latency alone."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -119,7 +120,7 @@ def choose(
     """Take the best that holds the budget or else mostly holds it. Give one kind of input."""
     check_budget(target.budget_ms)
     device = _device(target.device, device_options(results, measured))
-    size = target.size or scored_size(results)
+    size = target.size or played_size(results)
     ranked = _speaking_for(device, results, ranking(results, metric))
     timed_there = [one for one in measured if one.device == device]
     cannot_run = [
@@ -168,7 +169,20 @@ def is_plain(candidate: Candidate) -> bool:
 
 def scored_size(results: Results) -> Size:
     """The largest frames that were scored."""
-    sizes = {(sequence.width, sequence.height) for sequence in results.sequences.values()}
+    return _largest(sequence.size(None) for sequence in results.sequences.values())
+
+
+def played_size(results: Results) -> Size:
+    """The largest frames of the footage. A crop only shortens a run, so it is undone."""
+    return _largest(
+        run.uncropped_size(results.originals[id])
+        for run in results.runs.values()
+        for id, sequence in results.sequences.items()
+        if sequence.dataset in run.setup.available
+    )
+
+
+def _largest(sizes: Iterable[Size]) -> Size:
     return max(sizes, key=lambda size: (size[0] * size[1], size), default=(0, 0))
 
 

@@ -26,6 +26,7 @@ from evaluation.report.choosing import (
     choose,
     is_plain,
     network_refusal,
+    played_size,
     scored_size,
 )
 from evaluation.report.grid import Cell, number
@@ -259,7 +260,7 @@ def _basis(choice: Choice, id: int) -> str:
     elif not choice.latencies and choice.other_sizes:
         sizes = first_few(list(map(size_text, choice.other_sizes)))
         facts.append(f"There are times at {sizes}: set that size to use them.")
-    if choice.size != (scored := scored_size(results)):
+    if choice.size not in (scored := scored_size(results), played_size(results)):
         facts.append(f"The scores are for frames of up to {size_text(scored)}.")
     if choice.latencies and (names := list(dict.fromkeys(c.method for c in choice.needing_logs))):
         facts.append(

@@ -10,7 +10,7 @@ from evaluation.analysis.results import Results
 from evaluation.profiling.measured import Measurement, measurements
 from evaluation.profiling.timing.budget import check_budget
 from evaluation.records.request import parse_size, size_text
-from evaluation.report.choosing import Target, device_options, scored_size
+from evaluation.report.choosing import Target, device_options, played_size
 from evaluation.ui import address, profiling, services
 from evaluation.ui.selection import box_width
 
@@ -36,9 +36,9 @@ def choose_target(results: Results, measured: list[Measurement]) -> tuple[Target
     kinds = {name.partition(":")[0]: name for name in reversed(devices)}
     named = kinds.get(st.query_params.get("target", ""))  # as when the phone was not yet known
     device = address.select("Device", "target", devices, named, width=box_width(devices))
-    scored = size_text(scored_size(results))
-    text = address.text("Frame size", "size", placeholder=scored, width=115)
+    played = size_text(played_size(results))
+    text = address.text("Frame size", "size", placeholder=played, width=115)
     try:
         return Target(budget, device, parse_size(text.strip())), ""
     except AnvilError as error:
-        return Target(budget, device), f"{error} The page uses {scored} instead."
+        return Target(budget, device), f"{error} The page uses {played} instead."

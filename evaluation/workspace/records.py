@@ -7,7 +7,7 @@ from evaluation.records.candidate import Candidate
 from evaluation.records.cost import Cost
 from evaluation.records.job import Job
 from evaluation.records.metric import UserMetric
-from evaluation.records.request import Request
+from evaluation.records.request import Request, Size
 from evaluation.sources.sequence import Sequence
 
 SCORES = "scores"
@@ -104,6 +104,12 @@ class RunRecord(Job):
     @property
     def problems(self) -> list[str]:
         return self.setup.problems + self.progress.problems
+
+    def uncropped_size(self, sequence: Sequence) -> Size:
+        """Of a sequence as this run stores it, which a crop of the centre has not yet touched."""
+        steps = sequence.address.steps
+        is_cropped = self.request.crop_at and steps and steps[-1].corner
+        return steps[-1].before if is_cropped else sequence.size(None)
 
     def why_not_again(self) -> str | None:
         return "came from a pack, which holds no footage" if self.is_unpacked else None

@@ -190,6 +190,24 @@ def test_it_says_that_the_frames_were_not_whole(step, words, workspace):
     assert caption.endswith(f"PSNR is of the frame as {words} to 128x96.")
 
 
+def test_a_time_at_the_size_of_the_crop_chooses_nothing(workspace):
+    run = add_run(workspace, [SMALL, RIFE], [[30, 31]], [1], crop=(128, 96))
+    add_latency(workspace, [(SMALL, 1)], size=(128, 96))
+    assert choice_of(workspace, run).chosen is None
+    assert said(workspace, run)[-1].endswith("--size 640x360")
+    assert said(workspace, run, size=(128, 96))[0].startswith("Choose anvil-s")
+
+
+@pytest.mark.parametrize("crop", ["32x32", "32x32+8+8"])
+def test_the_default_size_undoes_a_crop_but_not_a_resize(crop, workspace, clip):
+    def size(**framing):
+        run = evaluate(clip, methods="blend", metrics="psnr", limit=1, **framing)
+        return choice_of(workspace, run.id).size
+
+    assert size(crop=crop) == size()
+    assert size(crop=crop, resize="60x40") == size(resize="60x40") != size()
+
+
 def test_a_phones_own_score_stands_for_it(workspace):
     on_phone = replace(RIFE_INT8, device="htp:A1")
     run = add_run(workspace, [RIFE_INT8, on_phone, SMALL], [[33, 20, 30]], [1])
