@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from anvil.devices import DEVICE_KINDS, describe_device
+from anvil.devices import DEVICE_KINDS, describe_device, devices_of
 from anvil.errors import AnvilError, unknown_name
 from anvil.images import Floats
 from anvil.methods import METHODS
@@ -123,10 +123,11 @@ def choose(
     size = target.size or played_size(results)
     ranked = _speaking_for(device, results, ranking(results, metric))
     timed_there = [one for one in measured if one.device == device]
+    is_phone = any(one.is_phone for one in timed_there)
     cannot_run = [
         c
         for c in (results.candidates[id] for id in ranked)
-        if not _can_run(c, device) and not any(one.is_of(c) for one in timed_there)
+        if not _can_run(c, device, is_phone) and not any(one.is_of(c) for one in timed_there)
     ]
     ranked = [id for id in ranked if results.candidates[id] not in cannot_run]
     if cannot_run and all(results.candidates[id].is_baseline for id in ranked):
@@ -233,9 +234,22 @@ def _speaking_for(device: str, results: Results, ranked: list[int]) -> list[int]
     return [id for id in ranked if distance(id) == nearest[network(id)]]
 
 
-def _can_run(candidate: Candidate, device: str) -> bool:
-    if not candidate.has_network or _kind(device) not in DEVICE_KINDS:
+def is_from_a_log(device: str) -> bool:
+    """Whether all that is known of the device is what an imported log says."""
+    return _kind(device) not in DEVICE_KINDS
+
+
+def usable_precisions(device: str) -> list[str]:
+    """A phone that is known only from a log is taken to have those of any known phone."""
+    known = devices_of("phone") if is_from_a_log(device) else [describe_device(device)]
+    return list(dict.fromkeys(name for one in known for name in one.precisions))
+
+
+def _can_run(candidate: Candidate, device: str, is_phone: bool = False) -> bool:
+    if not candidate.has_network:
         return True
+    if is_from_a_log(device):
+        return not is_phone or family(candidate.precision) in usable_precisions(device)
     described = describe_device(device)
     is_known = family(candidate.precision) in described.precisions
     is_refused = not is_known or described.precision_refusal(candidate.precision)
@@ -253,8 +267,9 @@ def network_refusal(candidate: Candidate, device: str) -> str | None:
 
 
 def _can_be_timed(candidate: Candidate, device: str) -> bool:
-    if not (candidate.has_network and _can_run(candidate, device)):
+    if not candidate.has_network:
         return False
-    if _kind(device) not in DEVICE_KINDS:
+    if is_from_a_log(device):
         return True  # the user's own player logs it
-    return describe_device(device).arithmetic(candidate.precision).is_timed
+    can_run = _can_run(candidate, device)
+    return can_run and describe_device(device).arithmetic(candidate.precision).is_timed

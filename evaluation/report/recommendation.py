@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from anvil.devices import DEVICE_KINDS, describe_device
 from anvil.messages import option
 from evaluation.analysis.comparisons import difference, verdict
 from evaluation.analysis.highlights import worst_frames
@@ -24,10 +23,12 @@ from evaluation.report.choosing import (
     Latency,
     Target,
     choose,
+    is_from_a_log,
     is_plain,
     network_refusal,
     played_size,
     scored_size,
+    usable_precisions,
 )
 from evaluation.report.grid import Cell, number
 from evaluation.report.tables import Link, no_link
@@ -296,10 +297,13 @@ def _left_out(choice: Choice) -> str:
         facts.append(f"{device} cannot run {names}: {reason}.")
     if others := [c for c in choice.cannot_run if not reasons[c.method]]:
         precisions = first_few(list(dict.fromkeys(c.precision for c in others)))
-        facts.append(f"Scores in {precisions} are left out, because {device} cannot run that.")
+        reason = f"{device} cannot run that"
+        if is_from_a_log(device):
+            reason = "a phone's accelerator cannot run that, and no log times them there"
+        facts.append(f"Scores in {precisions} are left out, because {reason}.")
     kept = {choice.results.candidates[id].title for id in choice.ranked}
     if lost := list(dict.fromkeys(c.title for c in others if c.title not in kept)):
-        usable = ",".join(describe_device(device).precisions)
+        usable = ",".join(usable_precisions(device))
         facts.append(f"Score {first_few(lost)} again with {option('precision', usable)}.")
     return " ".join(facts)
 
@@ -327,11 +331,12 @@ def _measure(choice: Choice, link: Link) -> Cell | None:
     if not (untimed := choice.untimed):
         is_wanted = choice.needing_logs or not choice.latencies
         return Cell("Import a timing log", link=link("devices", part="logs")) if is_wanted else None
-    methods = list(dict.fromkeys(c.method for c in untimed))
-    if choice.device.partition(":")[0] not in DEVICE_KINDS:
-        title = f"Import a log of {first_few(methods)} from {choice.device}"
-        return Cell(title, link=link("devices", part="logs"))
     precisions, size = list(dict.fromkeys(c.precision for c in untimed)), size_text(choice.size)
+    if is_from_a_log(choice.device):
+        # A log of the same method may be there already, in another precision or size.
+        names = list(dict.fromkeys(f"{c.title} {c.precision}" for c in untimed))
+        title = f"Import a log of {first_few(names)} at {size} from {choice.device}"
+        return Cell(title, link=link("devices", part="logs"))
     named = name_networks(untimed)
     words = ["anvil-eval", "latency", "--methods", ",".join(named.built_in + named.own)]
     words += ["--precision", ",".join(precisions), "--device", choice.device, "--size", size]

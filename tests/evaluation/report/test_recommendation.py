@@ -233,8 +233,32 @@ def test_an_imported_log_counts_if_it_names_what_it_timed(workspace, run, tmp_pa
         import_log(workspace.folder, log, None, Subject("Pixel", name, True, "display"))
     answer, cost, _, basis = said(workspace, run)
     assert re.match("Choose rife int8.*on Pixel at 640x360, with a median of 12.5 ms", answer)
-    assert cost.endswith("which is not timed there.")
+    assert "fp32" not in cost
     assert "It leaves out display." in basis
+
+
+def test_a_phone_known_from_a_log_has_fp32_only_where_a_log_times_it(workspace, tmp_path):
+    run = add_run(
+        workspace, [RIFE, SMALL, RIFE_INT8, network("anvil-s", "int8")], [[33, 31, 28, 30]], [1]
+    )
+
+    def advice(device, name, is_phone):
+        (log := tmp_path / f"{device} {name}.csv").write_text("total_ms\n" + "12.5\n" * 100)
+        import_log(workspace.folder, log, None, Subject(device, f"{name} at 640x360", is_phone))
+        return recommend(choice_of(workspace, run, device=device))
+
+    phone = advice("Pixel", "anvil-s int8", True)
+    assert phone.lines[1] == said(workspace, run, device="htp")[1]
+    assert "Scores in fp32 are left out" in phone.basis
+    assert phone.measure is None
+    desktop = advice("Desktop", "anvil-s int8", False)
+    assert desktop.lines[1].endswith("rife fp32 (starter weights), which is not timed there.")
+    assert desktop.measure.text == "Import a log of rife fp32, anvil-s fp32 at 640x360 from Desktop"
+    assert advice("Pixel", "rife fp32", True).lines[0].startswith("Choose rife fp32")
+    only_fp32 = add_run(workspace, [BLEND, SMALL], [[25, 30]], [1])
+    assert re.search(
+        "Score anvil-s again with .*int8", said(workspace, only_fp32, device="Pixel")[0]
+    )
 
 
 def test_each_kind_of_input_has_its_own_answer(workspace):
