@@ -7,7 +7,7 @@ from anvil.weights import OFFICIAL, STARTER
 from evaluation.analysis.inputs import input_caveats
 from evaluation.analysis.results import Results
 from evaluation.analysis.times import time_caveats
-from evaluation.analysis.user_caveats import mixed_code_caveats, user_caveats
+from evaluation.analysis.user_caveats import mixed_code_caveats, random_caveats, user_caveats
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics import METRICS
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
@@ -29,7 +29,8 @@ FLAG_WORDS = {
 
 
 def caveats(results: Results) -> list[Notice]:
-    return starter_caveats(results) + method_caveats(results) + footage_caveats(results)
+    notices = starter_caveats(results) + method_caveats(results) + footage_caveats(results)
+    return list(dict.fromkeys(notices))
 
 
 def split_by_urgency(notices: list[Notice]) -> tuple[list[Notice], list[Notice]]:
@@ -51,7 +52,7 @@ def starter_caveats(results: Results) -> list[Notice]:
             f"{option('weights', OFFICIAL)} to get those."
         )
         notices.insert(0, Notice(text, "starter weights"))
-    return notices
+    return random_caveats(results) + notices
 
 
 def method_caveats(results: Results) -> list[Notice]:
@@ -86,7 +87,8 @@ def method_caveats(results: Results) -> list[Notice]:
             "footage, so part of the loss is avoidable. Calibrate on similar footage."
         )
     notes += _undefined_notes(results)
-    return list(map(Notice, dict.fromkeys(notes))) + time_caveats(results) + input_caveats(results)
+    notices = random_caveats(results) + list(map(Notice, dict.fromkeys(notes)))
+    return notices + time_caveats(results) + input_caveats(results)
 
 
 def _undefined_notes(results: Results) -> list[str]:

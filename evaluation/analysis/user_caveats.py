@@ -2,19 +2,27 @@
 
 from collections import defaultdict
 
-from anvil.messages import option
+from anvil.messages import Notice, option
 from evaluation.analysis.results import Results
 from evaluation.records.candidate import RANDOM_WEIGHTS, UNUSED_KEYS, Candidate
 from evaluation.wording import first_few
 
 
+def random_caveats(results: Results) -> list[Notice]:
+    """They have the topic of starter weights, so as to stand out wherever those do."""
+    names = (c.method for c in results.candidates.values() if c.weights == RANDOM_WEIGHTS)
+    return [
+        Notice(
+            f"The weights of {name} are a random start, so its scores say nothing about the "
+            f"trained model. Load a checkpoint with {option('weights/own', f'{name}=FILE')}.",
+            "starter weights",
+        )
+        for name in dict.fromkeys(names)
+    ]
+
+
 def user_caveats(candidate: Candidate) -> list[str]:
     notes, name = [], candidate.method
-    if candidate.weights == RANDOM_WEIGHTS:
-        notes.append(
-            f"The weights of {name} are a random start, so its scores say nothing about the "
-            f"trained model. Load a checkpoint with {option('weights/own', f'{name}=FILE')}."
-        )
     if isinstance(unused := candidate.details.get(UNUSED_KEYS), list):
         notes.append(
             f"The checkpoint of {name} has weights that the module does not use "

@@ -11,6 +11,7 @@ import pytest
 
 from anvil.errors import AnvilError
 from evaluation import Run, evaluate
+from evaluation.analysis.caveats import caveats, split_by_urgency, starter_caveats
 from evaluation.analysis.levels import summarise
 from evaluation.analysis.results import load_results
 from evaluation.metrics.psnr import PSNR
@@ -355,3 +356,13 @@ def test_a_row_that_another_run_holds_in_full_is_left_out(workspace):
 def test_a_change_that_rounds_to_zero_has_no_sign():
     shown = [number(value, 2, signed=True) for value in (-0.004, 0.004, -0.006, 0.006, np.nan)]
     assert shown == ["0.00", "0.00", "-0.01", "+0.01", ""]
+
+
+def test_random_weights_get_the_banner_of_starter_weights(workspace):
+    results = load_results(
+        workspace, [add_run(workspace, [replace(RIFE, weights="random")], [[9]], [1])]
+    )
+    (warning,), _ = split_by_urgency(notices := caveats(results))
+    assert "The weights of rife are a random start" in warning.text
+    assert notices.count(warning) == 1
+    assert starter_caveats(results) == [warning]
