@@ -44,7 +44,8 @@ _MOST_NAMED = 3
 @dataclass(frozen=True)
 class Recommendation:
     sentences: list[Sentence]
-    """What to choose or to measure, what that costs against the best, and where it fails."""
+    """What to choose, what that costs against the best, and where it fails. Without a latency:
+    which is best, where it fails, and what to measure."""
     basis: str
     """What the time rests on and leaves out."""
     measure: Cell | None
@@ -81,7 +82,8 @@ def recommend(choice: Choice, link: Link = no_link) -> Recommendation:
         compared = results.with_candidates(choice.ranked) if choice.cannot_run else results
         basis = " ".join(filter(None, [_left_out(choice), _framing(results)]))
         return Recommendation([[Cell(verdict(compared, metric))]], basis, None)
-    said = _answer(choice, link), _cost(choice, link), _weakness(choice, subject, link)
+    said = [_cost(choice, link), _weakness(choice, subject, link)]
+    said = [_answer(choice, link), *said] if choice.latencies else [*said, _what_to_measure(choice)]
     sentences = [[Cell(x) if isinstance(x, str) else x for x in words] for words in said]
     return Recommendation(sentences, _basis(choice, subject), _measure(choice, link))
 
@@ -164,12 +166,6 @@ def _answer(choice: Choice, link: Link) -> _Words:
             spare = number(choice.budget_ms - latency.median_ms, 1)
             words.append(f", provided that prealignment, which was not timed, fits in {spare} ms")
         return [*words, "."]
-    if not choice.latencies:
-        names = list(dict.fromkeys(c.method for c in choice.untimed))
-        methods = ", ".join(names) if len(names) <= _MOST_NAMED else f"these {len(names)} networks"
-        advice = f"measure {methods}" if methods else "import a timing log from your player"
-        start = Cell(f"To choose for {budget}, {advice}", style="best")
-        return [start, f": nothing here is timed {place} yet."]
     failed = [id for id in choice.latencies if choice.results.candidates[id].error]
     names_failed = first_few([choice.results.labels[id] for id in failed]) if failed else ""
     if not (sound := [id for id in choice.latencies if id not in failed]):
@@ -184,6 +180,15 @@ def _answer(choice: Choice, link: Link) -> _Words:
     if latency.median_ms <= choice.budget_ms:
         words.append(f" but is within the budget only {percent(latency.share_within)} of the time")
     return [*words, "."]
+
+
+def _what_to_measure(choice: Choice) -> _Words:
+    names = list(dict.fromkeys(c.method for c in choice.untimed))
+    methods = ", ".join(names) if len(names) <= _MOST_NAMED else f"these {len(names)} networks"
+    advice = f"measure {methods}" if methods else "import a timing log from your player"
+    source = "timing log" if is_from_a_log(choice.device) else "latency test"
+    lack = f"There is no {source} of these on {choice.device} at {size_text(choice.size)} yet"
+    return [f"{lack}. To choose for {choice.budget_ms:g} ms, {advice}."]
 
 
 def _per_span(latency: Latency) -> str:

@@ -62,8 +62,11 @@ def said(workspace, run, **target):
 
 
 def test_a_runs_own_times_choose_nothing(workspace, run):
-    answer, verdict, weakness, command = said(workspace, run, budget_ms=1000)
-    assert answer.startswith("To choose for 1000 ms, measure rife, anvil-s: nothing here is timed")
+    verdict, weakness, lack, command = said(workspace, run, budget_ms=1000)
+    assert lack == (
+        "There is no latency test of these on cpu at 640x360 yet. To choose for 1000 ms, measure "
+        "rife, anvil-s."
+    )
     assert "rife fp32" in verdict
     assert "the worst frame is clip 1, frame 3, at 28.00 dB" in weakness
     assert command.endswith("rife,anvil-s --precision fp32,int8 --device cpu --size 640x360")
@@ -152,7 +155,7 @@ def test_prealignment_is_added_or_made_a_condition(workspace, run):
 def test_a_phones_verdict_is_of_the_precisions_that_it_runs(workspace):
     networks = [RIFE, SMALL, RIFE_INT8, network("anvil-s", "int8"), network("ifrnet")]
     run = add_run(workspace, networks, [[33, 31, 28, 30, 35]], [1])
-    _, verdict, weakness, basis, _ = said(workspace, run, device="htp")
+    verdict, weakness, _, basis, _ = said(workspace, run, device="htp")
     assert verdict.startswith("anvil-s int8 is ahead of rife int8 by 2.00 dB")
     assert "fp32" not in weakness
     assert "fp32 are left out, because htp cannot run that. Score ifrnet again" in basis
@@ -249,7 +252,7 @@ def test_a_phone_known_from_a_log_has_fp32_only_where_a_log_times_it(workspace, 
         return recommend(choice_of(workspace, run, device=device))
 
     phone = advice("Pixel", "anvil-s int8", True)
-    assert phone.lines[1] == said(workspace, run, device="htp")[1]
+    assert phone.lines[1] == said(workspace, run, device="htp")[0]
     assert "Scores in fp32 are left out" in phone.basis
     assert phone.measure is None
     desktop = advice("Desktop", "anvil-s int8", False)

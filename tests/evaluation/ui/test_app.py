@@ -113,7 +113,7 @@ def test_from_first_launch_to_a_downloaded_csv(home, new_page):
     with running_app(home) as url:
         page = new_page()
         page.goto(url)
-        expect(page.locator(".answer")).to_contain_text("To choose for 33.3 ms", timeout=90_000)
+        expect(page.locator(".words")).to_contain_text("To choose for 33.3 ms", timeout=90_000)
         page.get_by_role("radio", name="Every candidate").click()
         rows = page.locator("table.summary tbody tr")
         expect(rows).to_have_count(18, timeout=90_000)
