@@ -140,6 +140,12 @@ def _mean(row: dict[Any, Any], metric: MetricDescription, address: str) -> tuple
     return Cell(text, link=address), -metric.sign * value
 
 
+def _amount(value: float, decimals: int) -> str:
+    """A small network is never shown as having nothing."""
+    least = 10.0**-decimals
+    return f"<{least:.{decimals}f}" if value < least else number(value, decimals)
+
+
 def _score(choice: Choice, row: dict[Any, Any], id: int, link: Link) -> tuple[Cell, Any]:
     cell, key = _mean(row, choice.metric, link("sequences", candidate=id))
     if error := choice.results.candidates[id].error:
@@ -175,7 +181,7 @@ def _facts(choice: Choice, row: dict[Any, Any], id: int, link: Link) -> _Row:
         cells["change"] = cell, None if math.isnan(change) else -focus.sign * change
     for column, scale, decimals in (("parameters", 1e6, 2), ("gflop", 1, 1)):
         if pd.notna(value := row[column]):
-            cells[column] = Cell(number(value / scale, decimals)), value
+            cells[column] = Cell(_amount(value / scale, decimals)), value
     count = f"{row['scored']:,} / {row['available']:,}"
     cells["scored"] = Cell(count, style="warn" if row["partial"] else "quiet"), -row["scored"]
     return cells

@@ -89,9 +89,11 @@ class RunRecord(Job):
 
     @property
     def subject(self) -> str:
+        factor = self.request.factor or 2
+        footage = self.request.footage + (f" at factor {factor}" if factor > 2 else "")
         if self.is_unpacked:
-            return f"{self.request.footage} (from a pack)"
-        return self.request.footage + (f" ({self.setup.study} study)" if self.setup.study else "")
+            return f"{footage} (from a pack)"
+        return footage + (f" ({self.setup.study} study)" if self.setup.study else "")
 
     @property
     def input_paths(self) -> list[str]:

@@ -369,3 +369,16 @@ def test_random_weights_get_the_banner_of_starter_weights(workspace):
     assert "The weights of rife are a random start" in warning.text
     assert notices.count(warning) == 1
     assert starter_caveats(results) == [warning]
+
+
+@pytest.mark.parametrize(("factor", "ending"), [(None, ""), (2, ""), (4, " at factor 4")])
+def test_a_runs_title_has_its_factor(factor, ending, workspace):
+    run = add_run(workspace, [BLEND], [[30]], [1], factor=factor)
+    assert workspace.run(run).title == f"invented{ending}"
+
+
+def test_a_small_network_is_not_shown_as_having_nothing(workspace):
+    small = replace(RIFE, parameters=900, flops={"640x360": 10**6})
+    choice = choice_of(workspace, add_run(workspace, [small], [[30]], [1]))
+    (row,) = method_grid(choice, summarise(choice.results, 1)).rows
+    assert [cell.text for cell in row[-3:-1]] == ["<0.01", "<0.1"]
