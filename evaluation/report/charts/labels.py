@@ -16,20 +16,22 @@ def place_labels(
     """Return each label's anchor in pixels and its alignment. Earlier ones get better places.
 
     They keep off the staircase through `steps`, which goes across first and then up or down.
-    A label for which there is no room gets NaN, and is left to the point's tooltip.
+    A label crosses it only if it fits nowhere else. One for which there is still no room gets NaN,
+    and is left to the point's tooltip.
     """
     taken = [(x - _MARK, y - _MARK, x + _MARK, y + _MARK) for x, y in points]
+    stairs = []
     for (x, y), (next_x, next_y) in pairwise(steps):
-        taken.append((x, y - 1, next_x, y + 1))
-        taken.append((next_x - 1, min(y, next_y), next_x + 1, max(y, next_y)))
+        stairs.append((x, y - 1, next_x, y + 1))
+        stairs.append((next_x - 1, min(y, next_y), next_x + 1, max(y, next_y)))
     placed = []
     for (x, y), text in zip(points, texts, strict=True):
-        for row, side in product(_ROWS, (1, -1)):
+        for avoided, row, side in product((taken + stairs, taken), _ROWS, (1, -1)):
             near, middle = x + side * _GAP, y + row * _LINE / 2
             left, right = sorted((near, near + side * _LETTER * len(text)))
             box = left, middle - _LINE / 2, right, middle + _LINE / 2
             is_inside = left >= 0 and right <= width and box[1] >= 0 and box[3] <= height
-            if is_inside and not any(_overlap(box, other) for other in taken):
+            if is_inside and not any(_overlap(box, other) for other in avoided):
                 taken.append(box)
                 placed.append((near, middle, "left" if side > 0 else "right"))
                 break

@@ -19,6 +19,7 @@ from evaluation.report.choosing import Choice
 from evaluation.report.colours import method_colour
 
 MAX_POINTS = 4000
+_NUMBERS_ON_A_LINE = 8
 _GLYPHS = dict(zip(PRECISIONS, "●◆▲▼", strict=True))
 _SHAPES = dict(zip(PRECISIONS, ("circle", "diamond", "triangle-up", "triangle-down"), strict=True))
 _LOSS = "Change in {} from FP32"
@@ -125,6 +126,7 @@ def legend(results: Results) -> Legend:
     is_emulated = {family(c.precision): c.arithmetic.startswith("emulated") for c in candidates}
     return (
         [("■", method_colour(name), name) for name in methods]
+        + list(dict.fromkeys(_checkpoints(results).values()))
         + [
             (glyph, "", f"{name} (emulated)" if is_emulated[name] else name)
             for name, glyph in _GLYPHS.items()
@@ -135,6 +137,23 @@ def legend(results: Results) -> Legend:
             for kind, fill in _fills(results).items()
         ]
     )
+
+
+def _checkpoints(results: Results) -> dict[int, tuple[str, str, str]]:
+    """The checkpoints of one method share its colour, so their lines are numbered.
+
+    Return the legend's entry for each candidate whose method has several.
+    """
+    entries = {}
+    for id, candidate in results.candidates.items():
+        kin = (c for c in results.candidates.values() if c.method == candidate.method)
+        files = {c.weights_sha256: c.weights for c in kin if c.weights}
+        if len(files) > 1 and candidate.weights:
+            digest, method = candidate.weights_sha256, candidate.method
+            name = files[digest] if len(set(files.values())) == len(files) else digest[:6]
+            number = list(files).index(digest) + 1
+            entries[id] = str(number), method_colour(method), f"{method} {name}"
+    return entries
 
 
 def _fills(results: Results) -> dict[str, float]:
@@ -170,7 +189,11 @@ def frame_curves(
 
 
 def _stacked(results: Results, data: pd.DataFrame, focus: int | None = None) -> pd.DataFrame:
-    """Order the rows as they are to be drawn: FP32 over the precisions that coincide with it."""
+    """Number the checkpoints' lines, and put FP32 over the precisions that coincide with it."""
+    if numbers := {id: entry[0] for id, entry in _checkpoints(results).items()}:
+        lines = data.groupby("candidate")["candidate"]
+        is_marked = lines.cumcount() % np.ceil(lines.transform("size") / _NUMBERS_ON_A_LINE) == 0
+        data = data.assign(checkpoint=data["candidate"].map(numbers).where(is_marked).fillna(""))
     heights = {
         id: (c.precision == "fp32") + 2 * (id == focus) for id, c in results.candidates.items()
     }
@@ -213,6 +236,9 @@ def _chart(
         data = data.assign(fill=ids.map({id: fills[c.input] for id, c in candidates.items()}))
         shared["fillOpacity"] = alt.FillOpacity("fill:Q", scale=None, legend=None)
         shared["strokeOpacity"] = alt.StrokeOpacity("fill:Q", scale=None, legend=None)
+    if "checkpoint" in data:
+        numbers = alt.Chart().mark_text(dy=-10, fontSize=12, fontWeight="bold", aria=False)
+        under = [*under, numbers.encode(alt.Text("checkpoint:N"))]
     return parts.layered(data, [*under, points], 290, **shared)
 
 

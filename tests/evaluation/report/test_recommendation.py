@@ -21,6 +21,7 @@ from evaluation.profiling.records import LatencyTest
 from evaluation.profiling.timing.library import import_log
 from evaluation.profiling.timing.subject import Subject
 from evaluation.records.candidate import Candidate
+from evaluation.report import charts
 from evaluation.report.charts.frontier import on_frontier
 from evaluation.report.charts.labels import place_labels
 from evaluation.report.choosing import Target, choose
@@ -382,3 +383,23 @@ def test_a_small_network_is_not_shown_as_having_nothing(workspace):
     choice = choice_of(workspace, add_run(workspace, [small], [[30]], [1]))
     (row,) = method_grid(choice, summarise(choice.results, 1)).rows
     assert [cell.text for cell in row[-3:-1]] == ["<0.01", "<0.1"]
+
+
+def test_checkpoints_of_one_method_share_a_colour_and_are_numbered(workspace):
+    both = [replace(RIFE, weights=name, weights_sha256=name) for name in ("best.pt", "early.pt")]
+    results = load_results(
+        workspace, [add_run(workspace, [BLEND, *both], [[25, 31, 27]] * 40, [40])]
+    )
+    _, rife, *numbered, _ = charts.legend(results)
+    assert numbered == [("1", rife[1], "rife best.pt"), ("2", rife[1], "rife early.pt")]
+    for chart in charts.quality_by_motion(results, PSNR, 1), charts.frame_curves(results, PSNR, 1):
+        marks = chart.data.query("checkpoint != ''").groupby(["label", "checkpoint"]).size()
+        assert list(marks.index) == [("rife fp32 best.pt", "1"), ("rife fp32 early.pt", "2")]
+        assert marks.max() <= 8
+        assert "text" in [layer["mark"]["type"] for layer in chart.spec["layer"]]
+
+
+def test_a_label_crosses_the_frontier_rather_than_go_missing():
+    points = [(107, 183), (200, 108), (593, 17)]
+    placed = place_labels(points, ["Net fp32 early.pth"] * 3, 700, 200, [*points, (700, 17)])
+    assert not np.isnan([x for x, _, _ in placed]).any()
