@@ -13,6 +13,7 @@ from evaluation.metrics import METRICS
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.protocol.flags import COPY, CUT, REPEAT, UNEVEN
 from evaluation.records.request import size_text
+from evaluation.sources import OWN_FILES
 from evaluation.wording import first_few
 
 CLIPPING_LIMIT = 0.005
@@ -138,11 +139,18 @@ def footage_caveats(results: Results) -> list[Notice]:
         ):
             continue
         if any(scored[id] < part.available(candidate) for id, candidate in part.candidates.items()):
-            notices.append(
-                Notice(f"Partial: not every {part.noun} of {dataset} is scored.", "partial")
-            )
+            text = f"Partial: not every {part.noun} of {_footage_name(part)} is scored."
+            notices.append(Notice(text, "partial"))
         notices += _unequal_notices(part)
     return list(dict.fromkeys(notices))
+
+
+def _footage_name(part: Results) -> str:
+    """Name one dataset. Videos that were named one by one go by their own names."""
+    (dataset,) = part.datasets
+    if any(part.originals[id].dataset != OWN_FILES for id in part.sequences):
+        return dataset
+    return dataset.replace(OWN_FILES, first_few([s.name for s in part.sequences.values()]))
 
 
 def _unequal_notices(part: Results) -> list[Notice]:
@@ -201,8 +209,8 @@ def _settling_notices(part: Results) -> list[Notice]:
             scope = f"all that {option('limit')} takes" if run.request.limit else "this dataset"
             text = (
                 f"An estimate, not a benchmark score: run {run.id} stopped after {most:,} of the "
-                f"{available:,} {part.noun}s of {part.datasets[0]}. With 95% confidence for "
-                f"{scope}, neighbours in {metric.label} are in the right order or within "
+                f"{available:,} {part.noun}s of {_footage_name(part)}. With 95% confidence "
+                f"for {scope}, neighbours in {metric.label} are in the right order or within "
                 f"{margin}. The intervals shown use a coarser method, and may be wider. Resume the "
                 "run to score the rest."
             )

@@ -403,3 +403,8 @@ def test_a_label_crosses_the_frontier_rather_than_go_missing():
     points = [(107, 183), (200, 108), (593, 17)]
     placed = place_labels(points, ["Net fp32 early.pth"] * 3, 700, 200, [*points, (700, 17)])
     assert not np.isnan([x for x, _, _ in placed]).any()
+
+
+def test_a_partial_run_names_the_users_clip(workspace, clip):
+    run = evaluate(clip, methods="blend", metrics="psnr", limit=1)
+    assert f"Partial: not every triplet of {clip.stem} is scored." in run.notices

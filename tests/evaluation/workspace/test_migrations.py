@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import lzma
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -117,6 +118,8 @@ def test_every_record_is_there_and_exports_as_it_did(old, cli, tmp_path):
             elif command["file"].endswith(".md"):  # and has added one narrow table
                 tables = written.split("\n\n")
                 written = "\n\n".join(table for table in tables if "| gflop_size |" not in table)
+                # The note on a partial run now names the user's clips.
+                written = re.sub("(not every triplet of) .* is", r"\1 footage is", written)
             assert written == expected, arguments
     findings = workspace.jobs.get(StudyRecord, 1).findings
     assert csv_bytes(findings_frame(findings)) == (FIXTURE / "exports/study-1.csv").read_bytes()
