@@ -16,17 +16,17 @@ def place_labels(
     """Return each label's anchor in pixels and its alignment. Earlier ones get better places.
 
     They keep off the staircase through `steps`, which goes across first and then up or down.
-    A label crosses it only if it fits nowhere else. One for which there is still no room gets NaN,
+    A label that fits nowhere else may cross an upright part. One that still has no room gets NaN,
     and is left to the point's tooltip.
     """
     taken = [(x - _MARK, y - _MARK, x + _MARK, y + _MARK) for x, y in points]
-    stairs = []
+    risers = []
     for (x, y), (next_x, next_y) in pairwise(steps):
-        stairs.append((x, y - 1, next_x, y + 1))
-        stairs.append((next_x - 1, min(y, next_y), next_x + 1, max(y, next_y)))
+        taken.append((x, y - 1, next_x, y + 1))
+        risers.append((next_x - 1, min(y, next_y), next_x + 1, max(y, next_y)))
     placed = []
     for (x, y), text in zip(points, texts, strict=True):
-        for avoided, row, side in product((taken + stairs, taken), _ROWS, (1, -1)):
+        for avoided, row, side in product((taken + risers, taken), _ROWS, (1, -1)):
             near, middle = x + side * _GAP, y + row * _LINE / 2
             left, right = sorted((near, near + side * _LETTER * len(text)))
             box = left, middle - _LINE / 2, right, middle + _LINE / 2

@@ -403,6 +403,7 @@ def test_a_label_crosses_the_frontier_rather_than_go_missing():
     points = [(107, 183), (200, 108), (593, 17)]
     placed = place_labels(points, ["Net fp32 early.pth"] * 3, 700, 200, [*points, (700, 17)])
     assert not np.isnan([x for x, _, _ in placed]).any()
+    assert abs(placed[0][1] - 183) > 7  # the line does not strike it through
 
 
 def test_a_partial_run_names_the_users_clip(workspace, clip):

@@ -246,7 +246,7 @@ def test_browsing_runs_no_network_and_an_evicted_frame_is_remade(tmp_path, clip,
         page = new_page()
         page.goto(url)
         page.get_by_role("radio", name="SSIM").click()
-        expect(page.locator(".verdict")).to_contain_text("SSIM")
+        expect(page.locator(".answer")).to_contain_text("SSIM")
         downloaded(page, "Download CSV")
         page.get_by_role("link", name="Sequences").click()
         expect(page.locator(".gallery a").first).to_contain_text("SSIM")

@@ -171,7 +171,7 @@ def test_no_step_is_lost_among_thousands_of_sequences(url, page):
 
 def test_the_report_is_about_the_metric_on_screen(url, page):
     page.goto(f"{url}/?run={SMALL}&metric=lpips_alex")
-    verdict = page.locator(".verdict").inner_text()
+    verdict = page.locator(".answer").inner_text()
     page.get_by_role("button", name="Export").click()
     report = downloaded(page, "Report").decode()
     assert "LPIPS" in verdict
