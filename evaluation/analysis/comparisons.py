@@ -111,11 +111,10 @@ def _lead(results: Results, metric: MetricDescription) -> str:
 
 
 def fp32_twin(results: Results, candidate_id: int) -> int | None:
-    """Find the same method, weights and inputs in FP32, preferring the same run and device."""
+    """Find the same model and inputs in FP32, preferring the same run and device."""
     candidate = results.candidates[candidate_id]
-    wanted = candidate.method, candidate.weights_sha256, candidate.input
     exact = [c for c in results.candidates.values() if c.precision == "fp32"]
-    twins = [c for c in exact if (c.method, c.weights_sha256, c.input) == wanted]
+    twins = [c for c in exact if (c.model, c.input) == (candidate.model, candidate.input)]
     if candidate.precision == "fp32" or not twins:
         return None
     return min(twins, key=lambda c: (c.run != candidate.run, c.device != candidate.device)).id

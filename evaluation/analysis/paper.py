@@ -1,5 +1,6 @@
 """A paper's table: a row for each method, and a group of columns for each dataset."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
@@ -9,14 +10,15 @@ import pandas as pd
 from anvil.weights import OFFICIAL, STARTER
 from evaluation.analysis.caveats import method_caveats
 from evaluation.analysis.costs import cost_columns, gflop_of
-from evaluation.analysis.repeats import identity, without_repeats
+from evaluation.analysis.repeats import agrees, without_repeats
 from evaluation.analysis.results import FAILED, Results, unique_labels
 from evaluation.analysis.user_caveats import mixed_code_caveats
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
-from evaluation.records.candidate import OWN_WEIGHTS, RANDOM_WEIGHTS, Candidate
+from evaluation.records.candidate import CODE, OWN_WEIGHTS, RANDOM_WEIGHTS, Candidate
 from evaluation.records.metric import MetricDescription
 from evaluation.records.request import size_text
+from evaluation.sources.benchmarks.listed import OWN_LIST
 from evaluation.sources.sequence import usual_shapes
 from evaluation.wording import count_of, first_few
 
@@ -26,6 +28,9 @@ _WEIGHTS = {
 }
 _EARLY = "Stopped before the others. Its mean is adjusted for the frames that it lacks."
 _UNEVEN = "Methods were scored on different frames; where so, none is marked as the best."
+_LIKE_A_BENCHMARK = re.compile(
+    r"(?<![a-z])(vimeo|xiph|ucf|middlebury|snu.?film|x4k|x.?test|gopro)", re.IGNORECASE
+)
 
 
 @dataclass
@@ -42,10 +47,18 @@ class Entry:
     places: dict[str, int] = field(default_factory=dict)
     """By metric, 1 for the best and 2 for the second. Means that print alike share a place."""
 
+    def include(self, other: "Entry") -> None:
+        """Add what another run has found on the same frames."""
+        self.means |= {c: mean for c, mean in other.means.items() if np.isnan(self.means[c])}
+        self.notes = list(dict.fromkeys(self.notes + other.notes))
+        self.extent = list(dict.fromkeys(self.extent + other.extent))
+
 
 @dataclass
 class Row:
     candidate: Candidate
+    ids: list[int] = field(default_factory=list)
+    """Of the same candidate in each of its runs."""
     entries: dict[str, Entry] = field(default_factory=dict)
     label: str = ""
     title: str = ""
@@ -64,39 +77,43 @@ class Paper:
     gflop_size: str = ""
     gflop_factor: int = 2
 
+    def heading(self, dataset: str) -> str:
+        """Without the `./` that tells a folder from a published set, as a footnote does that."""
+        plain = " + ".join(dict.fromkeys(name.removeprefix("./") for name in dataset.split(" + ")))
+        return f"{plain} (own)" if plain != dataset and plain in self.columns else plain
+
 
 def paper_of(results: Results) -> Paper:
-    """A candidate that several runs scored on different datasets, or alike, gets one row."""
+    """A candidate that several runs scored gets one row, unless their scores conflict."""
     results = without_repeats(results)
-    paper, homes = Paper([], {}, {}), dict[int, Row]()
+    paper = Paper([], {}, {})
     parts = [part for part in map(results.of_dataset, results.datasets) if part.candidates]
     for part in parts:
         dataset, parameters = part.datasets[0], cost_columns(part)["parameters"]
         has_values = [m for m in part.metrics if part.values[m.column].notna().any(axis=None)]
         paper.columns[dataset] = has_values or part.metrics
         entries = _entries(part)
-        paper.notes[dataset] = _dataset_notes(part) + _place(part, entries)
         for id, entry in entries.items():
-            row = homes[id] = homes.get(id) or _row_for(paper, results, entry.candidate)
-            row.entries[dataset] = entry
+            row = _row_for(paper, results, id)
+            entries[id] = row.entries.setdefault(dataset, entry)
+            entries[id].include(entry)
             row.parameters = float(np.fmax(row.parameters, parameters[id]))
+        paper.notes[dataset] = _dataset_notes(part) + _place(part, entries)
     paper.rows.sort(key=lambda row: (results.inputs.index(row.candidate.input), row.candidate.id))
     _label(paper.rows)
+    _add_code_notes(paper.rows)
     _add_gflop(paper, results)
     return paper
 
 
-def _row_for(paper: Paper, results: Results, candidate: Candidate) -> Row:
-    def datasets(row: Row) -> set[str]:
-        runs = {entry.candidate.run for entry in row.entries.values()}
-        return {name for run in runs for name in results.runs[run].setup.available}
-
-    own = results.runs[candidate.run].setup.available
+def _row_for(paper: Paper, results: Results, id: int) -> Row:
+    if home := next((row for row in paper.rows if id in row.ids), None):
+        return home
     for row in paper.rows:
-        is_same = identity(results, row.candidate) == identity(results, candidate)
-        if is_same and datasets(row).isdisjoint(own):
+        if all(agrees(results, id, other) for other in row.ids):
+            row.ids.append(id)
             return row
-    paper.rows.append(Row(candidate))
+    paper.rows.append(Row(results.candidates[id], [id]))
     return paper.rows[-1]
 
 
@@ -104,15 +121,25 @@ def _label(rows: list[Row]) -> None:
     """Name the rows as a run's candidates are named, with their runs only where those differ."""
     labels = unique_labels({at: replace(row.candidate, run=0) for at, row in enumerate(rows)})
     is_all_fp32 = all(r.candidate.precision == "fp32" for r in rows if r.candidate.has_network)
-    twins = Counter((row.candidate.maker, row.candidate.input) for row in rows)
-    runs = Counter((r.candidate.maker, r.candidate.input, r.candidate.run) for r in rows)
-    for row, label in zip(rows, labels.values(), strict=True):
+    names = [re.sub(r" #\d+$", "", label) for label in labels.values()]
+    runs = Counter(zip(names, (row.candidate.run for row in rows), strict=True))
+    for row, label, name in zip(rows, labels.values(), names, strict=True):
         one = row.candidate
-        rest = label.removeprefix(one.method)
-        if twins[one.maker, one.input] > 1 == runs[one.maker, one.input, one.run]:
-            rest = f"{rest.partition(' #')[0]} (run {one.run})"
+        is_told_by_run = names.count(name) > 1 == runs[name, one.run]
+        rest = (f"{name} (run {one.run})" if is_told_by_run else label).removeprefix(one.method)
         row.label = one.method + rest
         row.title = one.method + rest.removeprefix(" fp32") if is_all_fp32 else row.label
+
+
+def _add_code_notes(rows: list[Row]) -> None:
+    """Where one name stands for different code, say whose each row is."""
+    for row in rows:
+        one = row.candidate
+        codes = {other.candidate.code for other in rows if other.candidate.method == one.method}
+        if one.code and len(codes) > 1:
+            code = one.details.get(CODE, f"the command and its files as in run {one.run}")
+            for entry in row.entries.values():
+                entry.notes.append(f"Code: {code}.")
 
 
 def _add_gflop(paper: Paper, results: Results) -> None:
@@ -137,7 +164,8 @@ def _entries(part: Results) -> dict[int, Entry]:
     for id, candidate in part.candidates.items():
         own = part.with_candidates([id])
         notes = _weights_notes(candidate)
-        notes += map(str, training_caveats([candidate]) + method_caveats(own))
+        caveats = map(str, training_caveats([candidate]) + method_caveats(own))
+        notes += [note for note in caveats if "FP32 times" not in note]  # the table has no times
         extent = _extent_notes(own, candidate) + ([_EARLY] if id in early else [])
         values = {column: float(found[id]) for column, found in means.items()}
         entries[id] = Entry(candidate, values, id in early, notes, extent)
@@ -165,7 +193,9 @@ def _extent_notes(own: Results, candidate: Candidate) -> list[str]:
             notes[-1] += f" They were scored at {first_few(list(map(size_text, sizes)))}."
     if run.request.overlays:
         notes.append(f"Burnt into the footage: {', '.join(run.request.overlays)}.")
-    if (scored := int((states == 0).sum())) < (available := own.available(candidate)):
+    # Another run may have had more of the dataset, and the column's heading stands for it all.
+    available = max(one.setup.available.get(own.datasets[0], 0) for one in own.runs.values())
+    if (scored := int((states == 0).sum())) < available:
         why = "An estimate, from a run that stopped once its ranking was settled"
         notes.append(
             f"{why if run.setup.has_settled else 'Partial'}: {scored:,} of "
@@ -181,6 +211,12 @@ def _extent_notes(own: Results, candidate: Candidate) -> list[str]:
 def _dataset_notes(part: Results) -> list[str]:
     sequences = part.sequences.values()
     notes = [f"Not the published set: {s.departure}." for s in sequences if s.departure]
+    is_ordinary = [s.benchmark in ("", OWN_LIST.name) for s in sequences]
+    if any(is_ordinary) and _LIKE_A_BENCHMARK.search(part.datasets[0]):
+        notes.append(
+            f"{'Read' if all(is_ordinary) else 'Partly read'} as ordinary footage, not as the "
+            "benchmark that its name suggests. Do not compare it with published figures."
+        )
     if (factors := sorted({s.factor for s in sequences})) != [2]:
         notes.append(f"Interpolated at factor {' and '.join(map(str, factors))}.")
     if flagged := int(part.triplets["unfair"].sum()):
@@ -200,7 +236,8 @@ def _place(part: Results, entries: dict[int, Entry]) -> list[str]:
             if rivals.is_uneven(metric.column):
                 notes = [_UNEVEN]
                 continue
-            own = [entries[int(id)] for id in rivals.has_value(metric.column).columns]
+            scored = (entries[int(id)] for id in rivals.has_value(metric.column).columns)
+            own = list({entry.candidate.id: entry for entry in scored}.values())  # each row once
             shown = [round(e.means[metric.column], metric.decimals) * metric.sign for e in own]
             order = sorted(set(shown), reverse=True)
             for entry, value in zip(own, shown, strict=True):

@@ -9,7 +9,14 @@ from anvil.methods.user import method_reference
 from anvil.system.cache import digest_of
 from anvil.system.usercode.references import Reference
 from anvil.weights.files import file_weights
-from evaluation.records.candidate import OWN_WEIGHTS, RANDOM_WEIGHTS, UNUSED_KEYS, Candidate, Origin
+from evaluation.records.candidate import (
+    CODE,
+    OWN_WEIGHTS,
+    RANDOM_WEIGHTS,
+    UNUSED_KEYS,
+    Candidate,
+    Origin,
+)
 
 
 def user_names(methods: Iterable[str]) -> list[str]:
@@ -33,7 +40,7 @@ def user_candidate(reference: Reference, checkpoint: str) -> Candidate:
     candidate = Candidate(
         reference.name,
         origin=Origin(checkpoint, module=user),
-        details={"code": f"{reference.title}, hash {user.hashes.key[:12]}"},
+        details={CODE: f"{reference.title}, hash {user.hashes.key[:12]}"},
     )
     if weights:
         candidate.weights, candidate.weights_sha256 = weights.label, weights.sha256

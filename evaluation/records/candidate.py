@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 
 from anvil.models.user import UserModule
+from anvil.system.cache import digest_of
 from evaluation.records.address import Address
 from evaluation.records.inputs import CLEAN
 from evaluation.records.tool import Tool
@@ -16,6 +17,8 @@ TOOL = "tool"
 OWN_WEIGHTS, RANDOM_WEIGHTS = "own", "random"
 """The weights of a user's code that was given no checkpoint: its own, or a random start."""
 UNUSED_KEYS = "unused in the checkpoint"
+CODE = "code"
+"""The detail that names a user's code and ends in its hash. Unlike the origin, a pack keeps it."""
 
 MARK_LENGTH = 12
 
@@ -124,9 +127,23 @@ class Candidate:
         return "" if self.input == CLEAN else f" {self.input}"
 
     @property
+    def code(self) -> str:
+        """A hash of the user's code or tool, if it is one. Its name and weights outlast an edit."""
+        if tool := self.origin.tool:
+            return digest_of(tool.words, tool.folder, sorted(tool.hashes.items()))
+        if self.device == TOOL:  # a pack keeps nothing of it, so it cannot be shown to be another
+            return f"run {self.run}"
+        return str(self.details.get(CODE, "")).rpartition(" ")[2]
+
+    @property
+    def model(self) -> tuple[str, ...]:
+        """What it has in common with itself at any precision, on any device and in any run."""
+        return self.method, self.weights_sha256, self.code
+
+    @property
     def maker(self) -> tuple[str, ...]:
         """What it has in common with the same candidate on other inputs."""
-        return self.method, self.weights_sha256, self.precision, self.device, self.soc
+        return *self.model, self.precision, self.device, self.soc
 
     @property
     def is_imported(self) -> bool:

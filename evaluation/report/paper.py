@@ -50,7 +50,10 @@ class _Table:
         self.lead += [("GFLOP", paper.gflop_size)] if paper.gflop_size else []
         self._common = {name: self._of_dataset(name) for name in paper.columns}
         self.groups = [
-            (markup.escape(name) + self._marks(self._common[name]), [*map(self._heading, metrics)])
+            (
+                markup.escape(paper.heading(name)) + self._marks(self._common[name]),
+                [*map(self._heading, metrics)],
+            )
             for name, metrics in paper.columns.items()
         ]
         by_input = groupby(paper.rows, lambda row: row.candidate.input)
@@ -59,14 +62,21 @@ class _Table:
     @property
     def footnotes(self) -> list[str]:
         paper, markup, general = self._paper, self._markup, []
-        if any(entry.places for row in paper.rows for entry in row.entries.values()):
+        entries = (entry for row in paper.rows for entry in row.entries.values())
+        if places := {place for entry in entries for place in entry.places.values()}:
             among = " among methods with the same inputs" if len(self.blocks) > 1 else ""
-            general.append(f"The best{among} is in bold, and the second is underlined.")
+            second = ", and the second is underlined" if 2 in places else ""
+            general.append(f"The best{among} is in bold{second}.")
         if paper.gflop_size:
             factor = f" at factor {paper.gflop_factor}" if paper.gflop_factor > 2 else ""
             general.append(
                 f"GFLOP are for the network alone, per made frame of {paper.gflop_size}{factor}; "
                 "a multiply-add counts as two."
+            )
+        if any(row.candidate.code and row.gflop > 0 for row in paper.rows):
+            general.append(
+                "Of torch code, only convolutions, matrix products and attention are counted. Of "
+                "built-in networks and ONNX graphs all operators are, which gives more."
             )
         lettered = [
             f"{markup.raised % letter} {markup.escape(note)}"

@@ -35,7 +35,7 @@ def own_list(tree: Tree, dataset: str) -> tuple[Benchmark, list[Sample]]:
     ways: list[_Locate] = [partial(_joined, folder) for folder in folders]
     if _is_snu_film(rows):  # a selection of its lines, under another name
         ways += _snu_film_ways(tree.root)
-    return _OWN_LIST, _samples(tree, tree.root / name, rows, ways, dataset)
+    return OWN_LIST, _samples(tree, tree.root / name, rows, ways, dataset)
 
 
 def lists_in(tree: Tree) -> list[str]:
@@ -170,6 +170,4 @@ SNU_FILM = Benchmark(
     _resembles,
     count=310,
 )
-_OWN_LIST = Benchmark(
-    "list", "a list of triplets", TRIPLETS.example, lambda *_: [], lambda _: False
-)
+OWN_LIST = Benchmark("list", "a list of triplets", TRIPLETS.example, lambda *_: [], lambda _: False)

@@ -1,14 +1,19 @@
+import io
 import re
 import shutil
 import subprocess
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
 from evaluation import Run
+from evaluation.analysis.comparisons import fp32_twin
 from evaluation.analysis.results import load_results
+from evaluation.records.candidate import CODE, TOOL, Candidate, Origin
+from evaluation.records.tool import Tool
 from evaluation.report.export import export
 from tests.helpers import HOSTILE
 from tests.invented import add_run, network
@@ -88,6 +93,87 @@ def test_the_same_scores_on_the_same_frames_are_one_row(workspace):
     add_run(workspace, OFFICIAL[:3], [[30, 21, 32], [20, 31, np.nan]], [2])
     names = [row[0].partition(" [")[0] for row in table(written(workspace, [1, 2]))[1]]
     assert names == ["rife", *(f"{name} (run {run})" for run in (1, 2) for name in NAMES[1:3])]
+
+
+def own_code(digest, precision="fp32"):
+    details = {CODE: f"model.py:Net, hash {digest}", "computed by": "torch"}
+    return replace(network("Net", precision, "best.pth"), details=details, flops={"640x360": 10**9})
+
+
+def tool(digest):
+    origin = Origin(tool=Tool(("make.sh",), "/my", {"/my/make.sh": digest}))
+    return Candidate("Net", device=TOOL, origin=origin)
+
+
+def graph(digest):
+    return replace(network("Net", weights="Net.onnx"), weights_sha256=digest)
+
+
+@pytest.mark.parametrize("version", [own_code, tool, graph])
+def test_different_code_under_one_name_is_different_rows(version, workspace):
+    for digest, dataset, psnr in ("aaa", "one", 27), ("bbb", "two", 30), ("aaa", "three", 33):
+        add_run(workspace, [version(digest)], [[psnr]], [1], dataset)
+    found = export(workspace, load_results(workspace, [1, 2, 3]), "paper", "csv").decode()
+    rows = pd.read_csv(io.StringIO(found))
+    assert rows.filter(like="psnr").fillna(0).to_numpy().tolist() == [[27, 0, 33], [0, 30, 0]]
+    assert rows["candidate"].is_unique
+    assert rows["notes"].is_unique
+
+
+def test_a_precision_is_held_only_against_the_same_code(workspace):
+    for candidate in own_code("aaa"), own_code("bbb", "int8"), own_code("aaa", "int8"):
+        add_run(workspace, [candidate], [[30]], [1])
+    results = load_results(workspace, [1, 2, 3])
+    assert [fp32_twin(results, id) for id in results.candidates] == [None, None, 1]
+
+
+def test_scoring_again_for_another_metric_adds_to_the_row(workspace):
+    for _ in range(2):
+        add_run(workspace, OFFICIAL[:2], [[30, 40]], [1])
+    results = load_results(workspace, [1, 2])
+    for column, lacking in ("ssim", [1, 2]), ("lpips_alex", [3, 4]):
+        results.values[column] = (
+            results.values[column].drop(columns=lacking).reindex(columns=list(results.candidates))
+        )
+    text = export(workspace, results, "paper", "markdown").decode()
+    assert [[row[0], *row[3:]] for row in table(text)[1]] == [
+        ["rife", "30.00", "0.6000", "0.0333"],
+        ["ifrnet", "**40.00**", "**0.8000**", "**0.0250**"],
+    ]
+    assert "The best is in bold." in text
+
+
+@pytest.mark.parametrize(
+    ("dataset", "benchmark", "has_note"),
+    [
+        ("middlebury", "", True),
+        ("./xiph", "", True),
+        ("my_UCF-101", "list", True),
+        ("middlebury", "middlebury", False),
+        ("holiday", "", False),
+    ],
+)
+def test_a_column_does_not_pass_for_a_benchmark(dataset, benchmark, has_note, workspace):
+    add_run(workspace, OFFICIAL[:1], [[30]], [1], dataset, benchmark)
+    heading = table(written(workspace))[0][3]
+    assert ("Read as ordinary footage" in heading) == has_note
+    assert not heading.startswith(".")
+
+
+def test_a_part_of_a_column_s_dataset_is_partial_whatever_its_run_had(workspace):
+    add_run(workspace, OFFICIAL[:1], [[30], [31]], [1, 1])
+    add_run(workspace, OFFICIAL[1:2], [[30]], [1])
+    assert "Partial: 1 of 2" in table(written(workspace, [1, 2]))[1][1][0]
+
+
+def test_footnotes_speak_only_of_what_the_table_shows(workspace):
+    add_run(workspace, [own_code("aaa"), *OFFICIAL[:2]], [[30, 31, 32]], [1])
+    add_run(workspace, OFFICIAL[:2], [[31, 32]], [1])
+    with_code, without = written(workspace), written(workspace, [2])
+    assert "times" not in with_code
+    for words in "Of torch code, only", "underlined":
+        assert words in with_code
+        assert words not in without
 
 
 def test_a_large_table_in_latex_is_cut_up_and_loses_no_score(workspace):
