@@ -21,8 +21,9 @@ class AnvilError(Exception):
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> AnvilError:
     """The error for a name that is not on offer, with the nearest one that is."""
     names = list(known)
-    nearest = get_close_matches(name, names, n=1)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    by_lower = {one.lower(): one for one in names}
+    nearest = get_close_matches(name.lower(), by_lower, n=1)
+    hint = f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""
     return AnvilError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(names)}.")
 
 

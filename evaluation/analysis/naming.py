@@ -1,5 +1,7 @@
 """Finding the candidate, the metric or the frame that a user has named."""
 
+from collections.abc import Iterable
+
 from anvil.errors import AnvilError, unknown_name
 from evaluation.analysis.results import Results
 from evaluation.metrics import metric_choices
@@ -7,18 +9,40 @@ from evaluation.records.metric import MetricDescription
 from evaluation.wording import first_few
 
 
+def named(text: str, *namings: dict[int, str]) -> list[int]:
+    """The ids that have this name, by the first naming in which any has.
+
+    Letter case is overlooked only if nothing matches exactly, since `Net` and `net` may both exist.
+    """
+    for fold in (str, str.lower):
+        wanted = fold(text).split()
+        for names in namings:
+            found = [id for id, name in names.items() if wanted and fold(name).split() == wanted]
+            if len(spellings := dict.fromkeys(names[id] for id in found)) > 1:
+                raise _ambiguous(text, spellings)
+            if found:
+                return found
+    return []
+
+
+def _ambiguous(text: str, names: Iterable[str]) -> AnvilError:
+    choices = first_few([f"'{name}'" for name in names], 6)
+    return AnvilError(f"'{text}' could mean any of {choices}. Name one of those.")
+
+
 def candidates_named(results: Results, text: str) -> list[int]:
     """Those with that label, or else with that method or that file of weights. At least one."""
-    wanted, candidates = " ".join(text.lower().split()), results.candidates.items()
+    candidates = results.candidates.items()
+    labels = {id: results.labels[id] for id in results.candidates}
     in_run = {id: results.label_in_run(id) for id in results.candidates}
     short = {id: results.short_label(id) for id in results.candidates}
-    plain = {id: results.labels[id].replace(c.input_suffix, "", 1) for id, c in candidates}
+    plain = {id: labels[id].replace(c.input_suffix, "", 1) for id, c in candidates}
+    anywhere = {id: short[id].partition(f" ({c.device})")[0] for id, c in candidates}
     methods, files = (
         {id: getattr(c, name) for id, c in candidates} for name in ("method", "weights")
     )
-    for names in (results.labels, plain, in_run, short, methods, files):
-        if found := [id for id in results.candidates if wanted and names[id].lower() == wanted]:
-            return found
+    if found := named(text, labels, plain, in_run, short, anywhere, methods, files):
+        return found
     raise unknown_name("candidate", text, results.labels.values())
 
 
@@ -27,19 +51,19 @@ def one_candidate(results: Results, text: str, run: int | None = None) -> int:
     own = [id for id, candidate in results.candidates.items() if run in (None, candidate.run)]
     found = candidates_named(results.with_candidates(own), text)
     if len(found) > 1:
-        labels = first_few([f"'{results.labels[id]}'" for id in found], 6)
-        raise AnvilError(f"'{text}' could mean any of {labels}. Name one of those.")
+        raise _ambiguous(text, (results.labels[id] for id in found))
     return found[0]
 
 
 def find_metric(results: Results, text: str | None) -> MetricDescription:
     """By its column or its family. Without `text`, the first."""
-    scored = {metric.column.lower(): metric for metric in results.metrics}
-    wanted = (text or next(iter(scored))).strip().lower()
-    for column in [wanted, *(metric.column for metric in metric_choices().get(wanted, ()))]:
-        if column in scored:
-            return scored[column]
-    raise unknown_name("metric of this run", str(text), scored)
+    scored = dict(enumerate(metric.column for metric in results.metrics))
+    wanted = text or scored[0]
+    family = metric_choices().get(wanted.strip().lower(), ())
+    for column in [wanted, *(metric.column for metric in family)]:
+        if found := named(column, scored):
+            return results.metrics[found[0]]
+    raise unknown_name("metric of this run", wanted, scored.values())
 
 
 def find_sequence(results: Results, text: str) -> int:

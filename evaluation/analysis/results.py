@@ -15,7 +15,7 @@ from evaluation.candidates.lineage.caveats import training_words
 from evaluation.metrics import metric_choices
 from evaluation.metrics.psnr import PSNR
 from evaluation.protocol.settling import comparable_means
-from evaluation.records.candidate import Candidate
+from evaluation.records.candidate import RANDOM_WEIGHTS, Candidate
 from evaluation.records.inputs import INPUT_COLUMNS
 from evaluation.records.metric import MetricDescription
 from evaluation.sources.sequence import Sequence
@@ -238,7 +238,8 @@ class Results:
 
     def caveat(self, candidate_id: int) -> str:
         candidate = self.candidates[candidate_id]
-        words = candidate.qualifier, "starter weights" if candidate.weights == STARTER else ""
+        is_unfinished = candidate.weights in (STARTER, RANDOM_WEIGHTS)
+        words = candidate.qualifier, f"{candidate.weights} weights" if is_unfinished else ""
         return ", ".join(filter(None, [*words, *training_words(candidate)]))
 
 

@@ -62,7 +62,9 @@ def parse_weights(items: Iterable[str], methods: Iterable[str] = ()) -> WeightsC
         if item.strip().lower() in WEIGHT_POLICIES:
             policies.add(item.strip().lower())
         else:
-            name, path = named_path(item, "weights/own", "auto, official, starter or METHOD")
+            meant = " or ".join(f"{name}={item}" for name in own if item and "=" not in item)
+            hint = f" Did you mean {meant}?" if meant else ""
+            name, path = named_path(item, "weights/own", "auto, official, starter or METHOD", hint)
             if own and name not in own and name.lower().partition(":")[0] not in METHODS:
                 raise unknown_name("method", name, [*own, *METHODS])
             files.append((name if name in own else parse_method(name).name, path))
@@ -73,11 +75,11 @@ def parse_weights(items: Iterable[str], methods: Iterable[str] = ()) -> WeightsC
     return WeightsChoice(next(iter(policies), None), list(dict.fromkeys(files)))
 
 
-def named_path(text: str, option_name: str, form: str) -> tuple[str, str]:
+def named_path(text: str, option_name: str, form: str, hint: str = "") -> tuple[str, str]:
     """The name and the absolute path in `NAME=PATH`."""
     name, path = text.partition("=")[0], path_after_name(text)
     if not (name.strip() and path):
-        raise AnvilError(f"{option(option_name)} takes {form}=PATH, not '{text}'.")
+        raise AnvilError(f"{option(option_name)} takes {form}=PATH, not '{text}'.{hint}")
     return name.strip(), str(absolute(path))
 
 

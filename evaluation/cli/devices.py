@@ -48,7 +48,7 @@ def graph(
     ] = None,
 ) -> None:
     """Write a candidate's ONNX, QNN or TFLite file, and in FILE.json its layout and scales."""
-    from evaluation.analysis.comparisons import find_baseline
+    from evaluation.analysis.naming import one_candidate
     from evaluation.analysis.results import load_results
     from evaluation.candidates.export import deploy
     from evaluation.outputs import Output, kinds
@@ -60,9 +60,7 @@ def graph(
     notes_path = kinds.notes_of(file.target if output.is_symlink() else output)
     # Nothing can be put beside /dev/stdout.
     notes = None if file.is_stream else Output(notes_path, kinds.NOTES, inputs).check()
-    # The device that follows a label may be left out where that is not ambiguous.
-    longer = [text for text in results.labels.values() if text.startswith(f"{candidate.lower()} (")]
-    chosen = find_baseline(results, longer[0] if len(longer) == 1 else candidate)
+    chosen = one_candidate(results, candidate)
     with console().status("Making the file") as status:
         report = status.update
         made = deploy(workspace, results.candidates[chosen], device, soc, frame_size, report)

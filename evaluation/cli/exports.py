@@ -9,6 +9,7 @@ from typer import Argument, Typer
 
 from anvil.errors import AnvilError
 from evaluation.cli.options import flag, open_workspace, output_file, takes
+from evaluation.cli.terminal import tell
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS
 
 commands = Typer()
@@ -66,3 +67,5 @@ def export(
     against = named_baseline(results, baseline)
     target = Target(budget, device, parse_size(size))
     write(export(workspace, results, level.lower(), format, against, about, target))
+    if file and not file.is_stream:
+        tell(f"Wrote {output}.")

@@ -101,7 +101,7 @@ def test_an_earlier_export_is_replaced_whatever_it_is_called(format_name, projec
     for level in [*LEVELS, "frames"]:
         outcome = cli("export", "--level", level, "--format", format_name, "-o", "clips/out.dat")
         assert outcome.status == 0, level
-        assert outcome.err == "", level
+        assert outcome.err == "Wrote clips/out.dat.\n", level
 
 
 def test_every_other_table_is_known_as_an_earlier_one(project, cli):
