@@ -237,12 +237,15 @@ def _open(context: JobContext[Conversion]) -> Interpolator:
         candidate.origin = replace(candidate.origin, weights=context.job.weights)  # not newer ones
     if candidate.has_network:
         context.note(*device_notices([choices.device]), *settle_weights(candidate, context.report))
+    elif unused := ", ".join(map(option, choices.for_network)):
+        context.note(f"{candidate.method} has no network, so these have no effect: {unused}.")
     calibration = open_calibration(plan_calibration(choices.request, scored=[]), crop=None)
     interpolator = open_interpolator(candidate, calibration)
 
     if not has_frames(context.workspace, context.job):
         context.job.weights = candidate.weights
-    label = f"{candidate.method} {candidate.precision} on {candidate.device}"
+    precision = f" {candidate.precision}" if candidate.has_network else ""
+    label = f"{candidate.method}{precision} on {candidate.device}"
     weights = candidate.weights and f"{candidate.weights} weights"
     remarks = ", ".join(filter(None, [candidate.soc, weights, candidate.qualifier]))
     context.job.candidate = f"{label} ({remarks})" if remarks else label
@@ -275,5 +278,6 @@ def _open_log(
     hardware = f"{device.name} ({interpolator.runtime})"
     is_phone = device.is_phone and not interpolator.arithmetic.qualifier
     subject = Subject(hardware, candidate, is_phone, leaves_out="display")
-    title = f"{footage.path.stem} {method.name} {interpolator.precision} {device.name}"
+    precision = f" {interpolator.precision}" if method.network else ""
+    title = f"{footage.path.stem} {method.name}{precision} {device.name}"
     return stack.enter_context(timing_log(workspace, title, subject, names, vectors=vectors))

@@ -28,11 +28,15 @@ class Choices:
     slow: str | None = None
     """These three are text, which holds a rate such as 60000/1001 exactly."""
 
+    @property
+    def for_network(self) -> list[str]:
+        """The names of the given options that mean something only to a network."""
+        names = [n for n in ("precision", "weights", "calibrate", "soc") if getattr(self, n)]
+        return names if self.device.lower() in ("auto", "cpu") else [*names, "device"]
+
     def with_default_method(self) -> "Choices":
         """A choice that means something only to a network asks for one, and is never ignored."""
-        for_network = self.precision, self.weights, self.calibrate, self.soc
-        wants_network = any(for_network) or self.device.lower() not in ("auto", "cpu")
-        return replace(self, method=DEFAULT_NETWORK if wants_network else DEFAULT_METHOD)
+        return replace(self, method=DEFAULT_NETWORK if self.for_network else DEFAULT_METHOD)
 
     @property
     def retiming(self) -> Retiming:

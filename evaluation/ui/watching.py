@@ -1,11 +1,14 @@
 """The Watch page: choosing a method, following the work, and playing the result."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import streamlit as st
 
 from anvil.devices import CPU
+from anvil.errors import AnvilError
+from anvil.methods import parse_method
 from anvil.quantisation.schemes import PRECISIONS
 from anvil.transcode.rates import LARGEST_FACTOR
 from evaluation.candidates.weights import WEIGHT_POLICIES
@@ -70,10 +73,16 @@ def _choose_method() -> Choices:
             help="Or type the path of your own ONNX file.",
             **kept("video_method"),
         )
+        method = next(iter(paths_in(method)), "")
+        is_off = _lacks_a_network(method)
         ready = {x.name: x.device for x in inventory.listings() if x.device and not x.refusal}
-        device = st.selectbox("Device", ["auto", *ready], width=190, **kept("video_device"))
+        device = st.selectbox(
+            "Device", ["auto", *ready], width=190, disabled=is_off, **kept("video_device")
+        )
         possible = [p for p in PRECISIONS if not ready.get(device, CPU).precision_refusal(p)]
-        precision = st.selectbox("Precision", possible, width=100, **kept("video_precision"))
+        precision = st.selectbox(
+            "Precision", possible, width=100, disabled=is_off, **kept("video_precision")
+        )
         crf = st.number_input(
             "CRF",
             0,
@@ -88,9 +97,20 @@ def _choose_method() -> Choices:
         WEIGHT_POLICIES,
         accept_new_options=True,
         help="Or type METHOD=PATH for a checkpoint of your own.",
+        disabled=is_off,
         **kept("video_weights"),
     )
-    return Choices(next(iter(paths_in(method)), ""), precision, device, paths_in(weights), crf=crf)
+    if is_off:  # a disabled field still holds what was chosen for another method
+        st.caption("This method has no network, so Device, Precision and Weights do not apply.")
+        return Choices(method, crf=crf)
+    return Choices(method, precision, device, paths_in(weights), crf=crf)
+
+
+def _lacks_a_network(method: str) -> bool:
+    """Only a built-in method is known to, since the user's file is not opened before Start."""
+    with suppress(AnvilError):
+        return not parse_method(method).network
+    return False
 
 
 def start(source: str, choices: Choices) -> Conversion:

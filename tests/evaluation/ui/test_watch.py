@@ -23,12 +23,15 @@ def test_from_a_path_to_two_videos_in_step_and_a_download(tmp_path, home, clip):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda it: it.url.endswith(("/x", "/b")) and faults.append(it.url))
         page.goto(f"{url}/watch")
+        expect(page.get_by_role("combobox", name="Precision")).to_be_disabled()
         page.get_by_text("Path on this machine").click()
         for path, shown in (tmp_path / "absent.mp4", "no such file"), (source, "became 100"):
             page.get_by_label("Path", exact=True).fill(str(path))
             page.keyboard.press("Enter")
             page.get_by_role("button", name="Start").click()
             expect(page.get_by_text(shown)).to_be_visible(timeout=120_000)
+
+        expect(page.get_by_text("with mv-blend:refined on cpu")).to_be_visible()
 
         def clocks():
             return page.locator("video").evaluate_all("both => both.map(v => v.currentTime)")
@@ -71,3 +74,10 @@ def test_from_a_path_to_two_videos_in_step_and_a_download(tmp_path, home, clip):
         page.get_by_text("Time per stage").click()
         expect(page.get_by_text("align").first).to_be_visible()
         assert faults == []
+
+
+def test_a_method_without_a_network_has_no_precision_and_says_so(workspace, clip):
+    asked = Conversion(str(clip), Choices("blend", "int8"))
+    done = convert(workspace, store_conversion(workspace, asked))
+    assert done.candidate == "blend on cpu"
+    assert "blend has no network, so these have no effect: --precision." in map(str, done.notices)
