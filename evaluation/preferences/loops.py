@@ -21,6 +21,7 @@ from evaluation.protocol.flags import CUT
 from evaluation.protocol.span import spread
 from evaluation.records.vote import Loop, Scene, Window
 from evaluation.sources.sequence import Sequence
+from evaluation.wording import count_of
 from evaluation.workspace import Workspace
 
 LARGEST_WINDOW = 592, 480
@@ -54,6 +55,24 @@ class Loops:
         found = self._packed(candidates) or self._planned(candidates, most)
         self.scenes = _taking_turns(found)[:most]
         """Each sequence has its first scene before any has its second."""
+
+    def shortfall(self) -> list[str]:
+        """Say if loops are short for want of stored frames, and what helps. It names a method."""
+        run, stretches = self._run, (self._stretches.get(scene) for scene in self.scenes)
+        short = [stretch for stretch in stretches if stretch and stretch.note]
+        if not short:
+            return []
+        remedy = ""
+        if run.is_unpacked:
+            remedy = f"Ask for a pack that was made with {option('loops')}."
+        elif run.request.limit:
+            remedy = f"For whole loops, make the run without {option('limit')}."
+        elif not run.is_finished:
+            remedy = f"{run.label} stopped early. For whole loops, resume it under Evaluate."
+        shortest = min(short, key=lambda stretch: len(stretch.numbers))
+        scenes = f"{len(short)} of {count_of(len(self.scenes), 'scene')}"
+        fact = f"The loops of {scenes} are cut short, and show less motion. {shortest.note}"
+        return [f"{fact} {remedy}".strip()]
 
     def fps(self, scene: Scene) -> float | None:
         return self._sequences[scene.sequence].fps

@@ -1,15 +1,17 @@
 """The three views of the blind test's page: the choices, the voting, and the results."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import pandas as pd
 import streamlit as st
 
+from anvil.errors import AnvilError
 from evaluation.analysis.inputs import usual_input
 from evaluation.analysis.results import Results
 from evaluation.outputs.tables import csv_bytes
-from evaluation.preferences.loops import showable
+from evaluation.preferences.loops import Loops, showable
 from evaluation.preferences.sitting import begin_sitting
 from evaluation.preferences.tables import VOTE_LEVELS, Tally, tally_of
 from evaluation.records.vote import LONGEST_VIEWER
@@ -71,6 +73,9 @@ def show_choices() -> None:
             st.query_params.from_dict({"run": str(run_id), "sitting": token})
             st.rerun()
     blocks.say("unlike_choice", unlike_inputs(results, chosen), "warning")
+    if len(chosen) > 1 and not runs[run_id].is_active:
+        with suppress(AnvilError):  # Start voting says why there are no loops at all
+            blocks.say("short", Loops(services.frames(), run_id, chosen).shortfall(), "warning")
     st.caption(
         "Two loops play side by side, without their names. You say which looks better, and each "
         "vote is stored at once. About 60 votes rank four clearly different candidates."

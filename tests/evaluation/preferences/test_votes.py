@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 from anvil.errors import AnvilError
 from anvil.images import decode_image
+from anvil.messages import as_flags
 from evaluation import Run, evaluate
 from evaluation.analysis.results import load_results
 from evaluation.frames.remake import Frames
@@ -66,6 +68,21 @@ def test_loops_are_the_candidates_consecutive_frames_also_where_none_was_scored(
             before, after = FOOTAGE[number - number % 2], FOOTAGE[number + number % 2]
             assert np.array_equal(repeated, before)
             assert np.abs(blended - (before / 2 + after / 2)).max() <= 0.5
+
+
+def test_short_loops_are_announced_with_their_remedy(ours, monkeypatch):
+    def shortfall():
+        return Loops(Frames(ours), 1, [REPEAT, BLEND]).shortfall()
+
+    assert shortfall() == []
+    monkeypatch.setattr(Frames, "why_not_made", lambda *_: "They are made only by a run.")
+    (line,) = shortfall()
+    assert "Only 3 consecutive frames" in line
+    assert "make the run without --limit" in as_flags(line)
+    run = ours.run(1)
+    run.request, run.setup.has_settled = replace(run.request, limit=None), True
+    ours.jobs.save(run)
+    assert "resume it" in shortfall()[0]
 
 
 def test_large_frames_show_one_window_where_the_footage_moves(workspace, tmp_path):
