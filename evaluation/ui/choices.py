@@ -41,6 +41,11 @@ _HUB_SECONDS = 0.3
 _CODE_HINT = "One a line, as FILE.py:NAME or package.module:NAME. Code runs when you press Start."
 _SCHEMES_HINT = "More precisions, between commas: int8:rife-keep-3-17, w8a16:calm and the like."
 _WEIGHTS_HINT = "auto takes the official weights if all can be downloaded, else the starter ones."
+_OWN_WEIGHTS = "Net=~/models/best.pth\nrife=~/models/flownet.pkl"
+_OWN_WEIGHTS_HINT = (
+    "Checkpoints, one a line, as METHOD=PATH. METHOD is a built-in network, or the NAME of one of "
+    "your networks above. An ONNX file holds its own weights."
+)
 _Options = dict[str, Any]
 """Keywords of `parse_request`."""
 
@@ -67,11 +72,11 @@ def choose_request(sources: list[str], under_footage: DeltaGenerator) -> Request
         methods, precisions = _choose_candidates(name, device)
         metrics = _choose_metrics()
 
-    keys = "own_weights", "own_networks", "own_metrics"
+    keys = "own_networks", "own_weights", "own_metrics"
     with forms.extras("Your own weights, networks and metrics", *keys):
-        weights = _lines("Your weights", "own_weights", "rife=~/models/flownet.pkl")
         hint = f"ONNX files, or torch modules and functions. {_CODE_HINT}"
         methods += _lines("Your networks", "own_networks", forms.OWN_NETWORKS, hint)
+        weights = _lines("Your weights", "own_weights", _OWN_WEIGHTS, _OWN_WEIGHTS_HINT)
         hint = f"Functions of the true and the made frame. {_CODE_HINT}"
         metrics += _lines("Your metrics", "own_metrics", "~/metrics.py:edge_error", hint)
     with forms.extras("Run a program as a method", "tools", "tools_folder"):
