@@ -6,7 +6,7 @@ from evaluation.analysis import caveats
 from evaluation.analysis.levels import summarise
 from evaluation.analysis.losses import changes_from_fp32
 from evaluation.report import charts
-from evaluation.report.tables import loss_grid
+from evaluation.report.precisions import every_loss_grid
 from evaluation.studies import QUANTISATION
 from evaluation.ui import address, blocks, galleries
 from evaluation.ui.downloads import download_controls
@@ -28,13 +28,14 @@ blocks.say("starter", caveats.starter_caveats(results), "warning")
 show_advice(selection)
 if changes_from_fp32(results).dropna(how="all").empty:
     advice = "Start a run with FP32 and INT8 under Evaluate, or choose the Loss study above."
-    blocks.say("no_twins", [f"No network here has both FP32 and a lower precision. {advice}"])
+    blocks.say("no_twins", [f"No network of this run has FP32 and a lower precision. {advice}"])
     st.stop()
 
 download_controls(selection, "summary")
 blocks.show("losses_title", "heading", "Every loss in this run")
 summary = summarise(results, selection.baseline)
-blocks.show("losses", "table", loss_grid(results, summary, metric, selection.link), "summary")
+losses = every_loss_grid(results, summary, metric, selection.link)
+blocks.show("losses", "table", losses, "summary")
 
 
 def to_frames(candidate: int, sequence: int, frame: int) -> str:

@@ -34,6 +34,12 @@ def changes_from_fp32(results: Results, metric: MetricDescription = PSNR) -> pd.
     return results.counted.values[metric.column][exact.columns] - exact
 
 
+def shared_scores(results: Results, column: str) -> pd.DataFrame:
+    """Return the scores of the candidates with a twin, on the triplets that all of them have."""
+    scores = results.counted.values[column][fp32_scores(results, column).columns]
+    return scores.dropna(axis=1, how="all").dropna()
+
+
 def shares_losing(changes: "pd.Series[float]") -> dict[str, float]:
     known = changes.dropna()
     return {f"share_losing_{limit}db": float((known < -limit).mean()) for limit in THRESHOLDS_DB}

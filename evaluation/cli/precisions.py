@@ -34,7 +34,8 @@ def precisions(
     target, workspace = find_target(device, soc), open_workspace()
     results = load_results(workspace, [workspace.run(run).id])
     for advice in advise_all(workspace, results, method, target, max_loss):
-        print_grid(precision_grid(advice), f"{advice.name} on {advice.results.datasets[0]}")
+        title = f"{advice.name} on {advice.results.datasets[0]}{advice.with_inputs}"
+        print_grid(precision_grid(advice), title)
         say(*advice.sentences(), style="bold")
         print_notes([*advice.doubts(), *refusal_notes(advice), *_next_steps(workspace, advice)])
         say("")
@@ -44,6 +45,7 @@ def precisions(
 def _next_steps(workspace: "Workspace", advice: "Advice") -> list[str]:
     from evaluation.deployment.completing import completed_request, lacking
     from evaluation.deployment.options import MIXED, kind_of
+    from evaluation.deployment.targets import why_no_file
     from evaluation.records.request import size_text
 
     steps, target, missing = [], advice.target, lacking(workspace, advice)
@@ -56,4 +58,5 @@ def _next_steps(workspace: "Workspace", advice: "Advice") -> list[str]:
         words += ["--device", target.kind, *(["--soc", target.soc] if target.soc else [])]
         words += ["--size", size_text(advice.file_size)]
         steps.append(f"Its file: anvil-eval {shlex.join(words)} -o model{target.suffix}")
+        steps += why_no_file(target)
     return steps

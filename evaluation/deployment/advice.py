@@ -11,8 +11,10 @@ from anvil.messages import option
 from evaluation.analysis.results import Results
 from evaluation.deployment.options import KINDS, MIXED, Option, networks, options_of
 from evaluation.deployment.targets import closeness, simulator_of, target_title
+from evaluation.metrics.psnr import PSNR
 from evaluation.profiling.records import LatencyTest
 from evaluation.records.candidate import Candidate
+from evaluation.records.inputs import CLEAN
 from evaluation.records.request import Size, size_text
 from evaluation.rounding import beside
 from evaluation.sources.framing import unframed
@@ -41,6 +43,11 @@ class Advice:
     @property
     def name(self) -> str:
         return network_name(self.results, self.network.id)
+
+    @property
+    def with_inputs(self) -> str:
+        """Names the kind of input, unless clean ones are all there is. The losses depend on it."""
+        return "" if self.results.inputs == [CLEAN] else f" with {self.network.input} inputs"
 
     @property
     def usable(self) -> list[Option]:
@@ -86,19 +93,20 @@ class Advice:
 
     def sentences(self) -> list[str]:
         phone, limit = target_title(self.target), f"{self.max_loss_db:g} dB"
+        inputs = self.with_inputs
         if all(one.refusal for one in self.options):
             return [f"A {phone} cannot run {self.name}: {self.options[0].refusal}."]
         if not self.usable:
-            return [f"{self.name} has no scores yet in a precision that a {phone} runs."]
+            return [f"{self.name} has no scores yet{inputs} in a precision that a {phone} runs."]
         if (chosen := self.chosen) is None:
             nearest = min(self.usable, key=_loss)
             return [
                 f"No scored precision of {self.name} that a {phone} runs is within {limit} of "
-                f"FP32. The nearest is {nearest.title}, which {self._costs(nearest)}."
+                f"FP32{inputs}. The nearest is {nearest.title}, which {self._costs(nearest)}."
             ]
         lines = [
-            f"On a {phone}, run {self.name} in {chosen.title}. It {self._costs(chosen)} against "
-            f"FP32, and a loss of {limit} is allowed."
+            f"On a {phone}{inputs}, run {self.name} in {chosen.title}. It {self._costs(chosen)} "
+            f"against FP32, and a loss of {limit} is allowed."
         ]
         if self.is_by_time:
             size = size_text(chosen.timed_size)
@@ -111,7 +119,7 @@ class Advice:
         """What the recommendation does not rest on, and how to find that out."""
         chosen = self.chosen
         if not (chosen and chosen.change and chosen.candidate):
-            return self._framing_doubts()
+            return self._frame_doubts()
         lines, order = [], list(KINDS)
         if not chosen.change.low >= -self.max_loss_db:
             triplets = count_of(chosen.change.count, self.results.noun)
@@ -124,22 +132,30 @@ class Advice:
             device = self.target if simulator.precision_refusal(chosen.precision) else simulator
             lines.append(
                 "That loss was measured on this machine. An NPU rounds differently, and a flow "
-                f"network may lose more there. To find out, use {option('device', device.name)}."
+                "network may lose more there. To find out, start a run with "
+                f"{option('device', device.name)}."
             )
-        lines += self._framing_doubts()
+        lines += self._frame_doubts()
         if chosen.median_ms is None:
             lines.append("It has not been timed on such a phone, so it may not be fast enough.")
         return lines
 
-    def _framing_doubts(self) -> list[str]:
+    def _frame_doubts(self) -> list[str]:
         runs = (self.results.runs[one.candidate.run] for one in self.usable if one.candidate)
-        return [
+        lines = [
             f"The losses were measured on frames that were {framing}, and may differ on whole "
             "ones. On an NPU, a flow network may lose more in wider frames, because it rounds "
             "their sampling coordinates."
             for framing in dict.fromkeys(run.request.framing for run in runs)
             if framing
         ]
+        scored = self.results.with_candidates(o.candidate.id for o in self.usable if o.candidate)
+        if scored.is_uneven(PSNR.column):
+            lines.append(
+                f"These precisions were not all scored on the same {self.results.noun}s. Each loss "
+                "is against FP32 on its own ones, so the losses do not compare exactly."
+            )
+        return lines
 
     def frame(self) -> pd.DataFrame:
         about = {"dataset": next(iter(self.results.datasets), ""), "method": self.network.method}
@@ -181,7 +197,7 @@ def network_name(results: Results, exact: int) -> str:
     kin = [results.candidates[id] for id in networks(results)]
     alike = [c for c in kin if (c.title, c.input) == (own.title, own.input)]
     weights = f" ({own.weights} {own.weights_sha256[:6]})" if len(alike) > 1 else ""
-    return f"{own.title}{weights}{own.input_suffix}"
+    return f"{own.title}{weights}"
 
 
 def advise(

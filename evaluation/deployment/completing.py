@@ -1,20 +1,24 @@
 """The run that scores the precisions which a network lacks, and the search for a mixed one."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from anvil.devices import CPU, describe_device
 from anvil.devices.base import Device
 from anvil.errors import AnvilError
+from evaluation.analysis.results import Results
 from evaluation.candidates.assignment import AUTO
 from evaluation.candidates.resolve import weights_for
 from evaluation.candidates.weights import WEIGHT_POLICIES, settled_policy
 from evaluation.deployment.advice import Advice
 from evaluation.deployment.options import MIXED
+from evaluation.records.candidate import Candidate
 from evaluation.records.request import Request
 from evaluation.studies import find_study
 from evaluation.studies.lab import plan_study
 from evaluation.workspace import Workspace
+from evaluation.workspace.records import RunRecord
 from evaluation.workspace.studies import StudyRecord
 
 _SEARCH_LIMIT = 10
@@ -44,13 +48,37 @@ def found_mix(workspace: Workspace, advice: Advice) -> str | None:
 
 def completed_request(advice: Advice, precisions: list[str]) -> Request:
     """The network's run with these precisions added. Its stored scores will be reused."""
-    request, devices = _narrowed(advice), _devices(advice)
+    request, devices = _narrowed(advice.results, advice.network), _devices(advice)
     own = [one.precision for one in advice.options if one.precision]
     # On an NPU alone, FP32 is refused by name, and is added on this machine anyway.
     exact = ["fp32"] if any(device.is_local for device in devices.values()) else []
     soc = request.soc if any(device.soc for device in devices.values()) else None
     wanted = list(dict.fromkeys([*exact, *own, *precisions]))
     return replace(request, precisions=wanted, devices=list(devices), soc=soc)
+
+
+def completing_runs(workspace: Workspace, results: Results, network: Candidate) -> list[RunRecord]:
+    """The later runs of a `completed_request` that add something to these results, oldest first."""
+    if network.is_unpacked:
+        return []
+
+    def unplaced(request: Request) -> Request:
+        return replace(request, precisions=[], devices=[], soc=None)
+
+    def places(candidates: Iterable[Candidate]) -> set[tuple[str, str, str]]:
+        own = (c for c in candidates if (c.method, c.input) == (network.method, network.input))
+        hashes = network.weights_sha256, ""  # a run that has just started has yet to find them
+        return {(c.precision, c.device, c.soc) for c in own if c.weights_sha256 in hashes}
+
+    wanted, known = unplaced(_narrowed(results, network)), places(results.candidates.values())
+    found = []
+    for run in sorted(workspace.runs(), key=lambda run: -run.id):
+        is_later = run.id > network.run and not (run.setup.study or run.is_unpacked)
+        is_alike = is_later and unplaced(run.request) == wanted
+        if is_alike and (added := places(workspace.candidates(run.id)) - known):
+            known |= added
+            found.append(run)
+    return found[::-1]
 
 
 def _devices(advice: Advice) -> dict[str, Device]:
@@ -62,7 +90,7 @@ def _devices(advice: Advice) -> dict[str, Device]:
 
 
 def mixed_search(advice: Advice) -> StudyRecord:
-    request = _narrowed(advice)
+    request = _narrowed(advice.results, advice.network)
     return plan_study(
         find_study(MIXED),
         request.sources,
@@ -77,10 +105,9 @@ def mixed_search(advice: Advice) -> StudyRecord:
     )
 
 
-def _narrowed(advice: Advice) -> Request:
+def _narrowed(results: Results, network: Candidate) -> Request:
     """The request of the network's run, for that network alone."""
-    network = advice.network
-    request = advice.results.runs[network.run].request
+    request = results.runs[network.run].request
     word = network.origin.weights if network.origin.graph else network.method
     word = str(network.origin.module.reference) if network.origin.module else word
     methods = [word] if word and word in request.methods else request.methods

@@ -19,8 +19,9 @@ def simulator_of(phone: Phone) -> Device:
 
 
 def find_target(kind: str, soc: str | None = None) -> Phone:
-    """A phone of that kind. Where files differ by SoC, it has the simulator's by default."""
-    if (phone := phones().get(kind.strip().lower())) is None:
+    """A phone of that kind, or that simulator's. By default it has the simulator's SoC, if any."""
+    simulated = {simulator_of(phone).name: phone for phone in phones().values()}
+    if (phone := (phones() | simulated).get(kind.strip().lower())) is None:
         raise unknown_name("kind of phone", kind, phones())
     simulator = describe_device(simulator_of(phone).name, soc)
     if soc and not simulator.socs:
@@ -30,6 +31,11 @@ def find_target(kind: str, soc: str | None = None) -> Phone:
 
 def target_title(target: Phone) -> str:
     return f"{target.maker} {target.soc or 'phone'}"
+
+
+def why_no_file(target: Phone) -> list[str]:
+    reason = target.compiler_refusal()
+    return [f"No {target.file_format} can be made here yet: {reason}."] if reason else []
 
 
 def refusal(target: Phone, candidate: Candidate, precision: str) -> str | None:

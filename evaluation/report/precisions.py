@@ -1,11 +1,19 @@
 """A network's precisions side by side."""
 
+from dataclasses import replace
+
+import pandas as pd
+
+from evaluation.analysis.losses import changes_from_fp32, shared_scores
+from evaluation.analysis.results import Results
 from evaluation.deployment.advice import Advice
 from evaluation.deployment.options import KINDS, Option
+from evaluation.records.metric import MetricDescription
 from evaluation.records.request import size_text
 from evaluation.report.grid import Cell, Column, Grid, make_grid, numeric
-from evaluation.report.tables import Link, no_link
+from evaluation.report.tables import Link, loss_grid, no_link
 from evaluation.rounding import beside
+from evaluation.wording import count_of
 
 _STYLES = {"recommended": "good", "within the limit": "", "loses too much": "bad"}
 _TIME_HINT = "The median of the newest latency test on a real phone of the chosen kind."
@@ -41,6 +49,23 @@ def _row(advice: Advice, one: Option, link: Link) -> list[Cell | str]:
         if timed
         else Cell("not measured", style="quiet"),
     ]
+
+
+def every_loss_grid(
+    results: Results, summary: pd.DataFrame, metric: MetricDescription, link: Link = no_link
+) -> Grid:
+    """Each loss with its count. A change is paired, but scores compare only on the same frames."""
+    shared, noun = shared_scores(results, metric.column), results.noun
+    counts = changes_from_fp32(results, metric).count()
+    if results.with_candidates(map(int, shared.columns)).is_uneven(metric.column):
+        among = f"on {count_of(len(shared), f'shared {noun}')}"
+        metric = replace(metric, unit=f"{metric.unit} {among}".strip())
+    grid = loss_grid(results, summary.assign(**{metric.column: shared.mean()}), metric, link)
+    hint = f"The {noun}s on which it is compared with FP32."
+    return Grid(
+        [*grid.columns, Column(f"{noun.title()}s", "", hint, numeric=True)],
+        [[*row, Cell(f"{count:,}")] for row, count in zip(grid.rows, counts, strict=True)],
+    )
 
 
 def refusal_notes(advice: Advice) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic
 
 import streamlit as st
@@ -10,52 +11,95 @@ import streamlit as st
 from anvil.devices.android.phone import Phone
 from anvil.errors import AnvilError, one_line
 from anvil.system.cancellation import in_background
+from evaluation.analysis.results import Results
 from evaluation.candidates.export import deploy
 from evaluation.deployment import DEFAULT_MAX_LOSS_DB, DEFAULT_PHONE
 from evaluation.deployment.advice import RULE, Advice, advise, network_name
-from evaluation.deployment.completing import completed_request, lacking, mixed_search
+from evaluation.deployment.completing import (
+    completed_request,
+    completing_runs,
+    lacking,
+    mixed_search,
+)
 from evaluation.deployment.options import KINDS, MIXED, kind_of, networks
-from evaluation.deployment.targets import find_target, phones, simulator_of, target_title
+from evaluation.deployment.targets import (
+    find_target,
+    phones,
+    simulator_of,
+    target_title,
+    why_no_file,
+)
 from evaluation.records.candidate import Candidate
 from evaluation.records.request import Size, parse_size, size_text
 from evaluation.report.precisions import precision_grid, refusal_notes
 from evaluation.ui import address, blocks, forms, services
+from evaluation.ui.job_rows import show_job
 from evaluation.ui.selection import Selection, box_width
 from evaluation.wording import duration
 
 _POLL_SECONDS = 1
-_KEPT_BY_SCORE = "phone", "soc", "max_loss", "file", "size", "metric", "flagged"
-"""The choices that mean the same in the new run. The others name candidates, or would hide some."""
 
 
 def show_advice(selection: Selection) -> None:
     """The filters are ignored, since a hidden precision would pass for one without scores."""
     results = selection.unfiltered
-    names = {id: network_name(results, id) for id in networks(results)}
-    if not names:
+    if not networks(results):
         return
     blocks.show("ship_title", "heading", "Which precision to ship")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        shown = {c.method for c in selection.results.candidates.values()}
-        usual = next((id for id in names if results.candidates[id].method in shown), None)
-        exact = address.select("Network", "ship", names, usual, width=box_width(names))
+        exact = _choose_network(selection)
         target = _choose_target()
         looks = {"step": 0.05, "format": "%g", "width": 150}
         max_loss = address.number(
             "Allowed loss (dB)", "max_loss", DEFAULT_MAX_LOSS_DB, (0.001, 100.0), **looks
         )
     with blocks.refusing("advice_refused"):
+        results = _completed(results, exact)
+        link = partial(selection.link, run=list(results.runs))
         advice = advise(services.workspace(), results, exact, target, max_loss)
         blocks.say("advice", advice.sentences(), "verdict")
-        blocks.show("precisions", "table", precision_grid(advice, selection.link), "precisions")
+        blocks.show("precisions", "table", precision_grid(advice, link), "precisions")
         with st.container(horizontal=True, vertical_alignment="bottom"):
             build = _offer_the_file(advice)
             st.space("stretch")
-            refusal = _offer_to_score(advice)
+            refusal = _offer_to_score(advice, list(selection.unfiltered.runs))
         blocks.say("scoring_refused", refusal, "error")
+        if advice.usable and not advice.network.is_unpacked:
+            for line in why_no_file(target):
+                st.caption(line)  # as Markdown, for its command. It holds no user's text
         if build:
             _show_build(build)
         blocks.show("advice_notes", "notes", [*advice.doubts(), *refusal_notes(advice), RULE])
+
+
+def _choose_network(selection: Selection) -> int:
+    """Its FP32 candidate, with the inputs chosen on Results. Changing them keeps the network."""
+    results = selection.unfiltered
+    found = {id: results.candidates[id] for id in networks(results)}
+    shown = selection.results.candidates.values()
+    methods, inputs = {c.method for c in shown}, {c.input for c in shown}
+    usual = max(found, key=lambda id: (found[id].method in methods, found[id].input in inputs))
+    named = found[address.chosen("ship", dict.fromkeys(found, ""), usual)]
+    kinds = {c.input: c.input for c in found.values()}
+    kind = address.chosen("inputs", kinds, named.input)
+    names = {id: network_name(results, id) for id, c in found.items() if c.input == kind}
+    same = named.method, named.weights_sha256
+    twin = next((id for id in names if (found[id].method, found[id].weights_sha256) == same), None)
+    exact = address.select("Network", "ship", names, twin, width=box_width(names))
+    if len(kinds) > 1:
+        address.select("Inputs", "inputs", kinds, kind, width=box_width(kinds))
+    return exact
+
+
+def _completed(results: Results, exact: int) -> Results:
+    """With the runs that Score has started. They hold one network, so no other page gets them."""
+    added = completing_runs(services.workspace(), results, results.candidates[exact])
+    for run in added:
+        detail = "adds precisions to the table below"
+        show_job(run, detail=detail, results=lambda now: now.progress.done)
+    if not added:
+        return results
+    return services.results_of([*results.runs.values(), *added]).of_dataset(results.datasets[0])
 
 
 def _choose_target() -> Phone:
@@ -68,9 +112,10 @@ def _choose_target() -> Phone:
     return find_target(kind, address.select("SoC", "soc", socs, simulator.soc, width=130))
 
 
-def _offer_to_score(advice: Advice) -> list[str]:
+def _offer_to_score(advice: Advice, shown_runs: list[int]) -> list[str]:
     """Returns why the button that was pressed did nothing, if that is so."""
     workspace = services.workspace()
+    runs = list(map(str, shown_runs))  # named in the address, or a new run would take their place
     is_active = any(run.is_active for run in advice.results.runs.values())
     if is_active or advice.network.is_unpacked or workspace.database.is_read_only:
         return []
@@ -83,25 +128,18 @@ def _offer_to_score(advice: Advice) -> list[str]:
             f"Score {', '.join(map(KINDS.__getitem__, kinds))}", help=scoring_hint
         ):
             request = completed_request(advice, missing)
-            run = forms.start_once(request, lambda: services.start_run(request))
-            kept = {n: v for n in _KEPT_BY_SCORE if (v := st.query_params.get(n))}
-            st.query_params.from_dict({"run": str(run.id), "dataset": _dataset(advice), **kept})
+            forms.start_once(request, lambda: services.start_run(request))
+            st.query_params.update({"run": runs})
             st.rerun()
         is_unfound = MIXED in advice.unscored and MIXED not in kinds
         if is_unfound and st.button("Search for a mixed precision", help=search_hint):
             asked = MIXED, advice.network.id, advice.max_loss_db
             study = forms.start_once(asked, lambda: services.start_job(mixed_search(advice)))
-            # Named, or the study's own runs might take this one's place.
-            runs = list(map(str, advice.results.runs))
             st.query_params.update({"study": MIXED, "result": str(study.id), "run": runs})
             st.rerun()
     except AnvilError as error:
         return [one_line(error)]
     return []
-
-
-def _dataset(advice: Advice) -> str:
-    return advice.results.datasets[0]
 
 
 @dataclass
@@ -143,7 +181,8 @@ def _offer_the_file(advice: Advice) -> _Build | None:
     )
     build: _Build | None = st.session_state.get("build")
     is_busy = bool(build and not build.future.done())
-    pressed = st.button(f"Make the {target.file_format}", type="primary", disabled=is_busy)
+    is_off = is_busy or bool(why_no_file(target))
+    pressed = st.button(f"Make the {target.file_format}", type="primary", disabled=is_off)
     try:
         size = parse_size(typed.strip()) or own_size
     except AnvilError as error:

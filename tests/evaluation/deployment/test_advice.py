@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 
 from evaluation import AnvilError, Run
+from evaluation.analysis.levels import summarise
 from evaluation.analysis.results import load_results
 from evaluation.deployment.advice import advise_all
-from evaluation.deployment.completing import completed_request, lacking
+from evaluation.deployment.completing import completed_request, completing_runs, lacking
 from evaluation.deployment.targets import find_target
+from evaluation.metrics.psnr import PSNR
 from evaluation.profiling.records import LatencyRequest, LatencyTest, Timed
 from evaluation.records.request import Request
+from evaluation.report.precisions import every_loss_grid
 from evaluation.workspace.studies import Findings, StudyRecord
 from tests.invented import add_run, network
 
@@ -104,6 +107,32 @@ def test_what_is_lacking_is_scored_for_that_network_and_its_weights(workspace):
     request = completed_request(advice, lacking(workspace, advice))
     assert request.precisions == ["fp32", *LOSSES]
     assert (request.methods, request.limit) == (["rife"], 2)
+
+
+def test_only_a_later_run_of_the_same_request_with_more_precisions_completes_a_run(workspace):
+    asked = {"methods": ["rife"]}
+    invent(workspace, {"int8": 2}, methods=["blend", "rife"])
+    invent(workspace, {"int8": 2}, **asked)
+    completing = invent(workspace, {"int8": 2, "fp16": 0}, **asked)
+    invent(workspace, LOSSES, crop=(128, 96), **asked)
+    results = load_results(workspace, [1])
+    found = completing_runs(workspace, results, results.candidates[1])
+    assert [run.id for run in found] == [completing]
+
+
+def test_scores_on_different_frames_are_not_set_side_by_side(workspace, cli):
+    scores = np.array([[30, 29, 30], [32, 31, 32], [10, 9, np.nan]])
+    add_run(workspace, [network("rife", p) for p in ("fp32", "int8", "fp16")], scores, [3])
+    results = load_results(workspace, [1])
+    grid = every_loss_grid(results, summarise(results, 1), PSNR)
+    assert grid.columns[2].detail == "dB on 2 shared triplets"
+    assert [(row[2].text, row[-1].text) for row in grid.rows] == [("30.00", "3"), ("31.00", "2")]
+    assert "not all scored on the same triplets" in " ".join(cli("precisions").out.split())
+
+
+def test_a_simulator_names_its_phone(workspace, cli):
+    invent(workspace, LOSSES)
+    assert cli("precisions", "--device", "htp-sim").out == cli("precisions").out
 
 
 def test_scores_of_another_make_s_npu_are_made_again_on_the_cpu(workspace):

@@ -3,11 +3,16 @@
 import io
 import json
 import zipfile
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
+from streamlit.testing.v1 import AppTest
 
+from anvil.devices.npu import Npu
 from evaluation import Run, evaluate
+from evaluation.ui import blocks
 from tests.anvil.devices.test_simulators import needs_extras
 from tests.browser import running_app
 from tests.evaluation.ui.test_app import (
@@ -16,6 +21,41 @@ from tests.evaluation.ui.test_app import (
     downloaded,
     new_page,  # noqa: F401 (fixtures)
 )
+from tests.invented import add_run, network
+
+_ADVICE = """
+from evaluation.ui.precisions import show_advice
+from evaluation.ui.selection import select_results
+show_advice(select_results())
+"""
+
+
+@pytest.fixture
+def advised(workspace, monkeypatch):
+    """The page, and its verdicts. INT8 loses too much only with clean inputs."""
+    kinds = [(m, k) for m in ("anvil-s", "rife") for k in ("clean", "h264:35")]
+    candidates = [replace(network(m, p), input=k) for m, k in kinds for p in ("fp32", "int8")]
+    add_run(workspace, candidates, np.tile([30, 29, 28, 27.95], (4, 2)), [4])
+    said = {}
+    monkeypatch.setattr(blocks, "say", lambda key, lines, *_: said.update({key: lines}))
+    return AppTest.from_string(_ADVICE, default_timeout=60), said
+
+
+def test_the_chosen_inputs_carry_over_and_are_named(advised):
+    app, said = advised
+    app.query_params.update(inputs="h264:35", ship="5")
+    app.run()
+    assert "with h264:35 inputs, run rife in INT8" in said["advice"][0]
+    app.selectbox("address_inputs").select("clean").run()
+    assert said["advice"][0].startswith("No scored precision of rife")
+    assert "with clean inputs" in said["advice"][0]
+
+
+def test_without_the_compiler_the_button_is_off_and_says_why(advised, monkeypatch):
+    monkeypatch.setattr(Npu, "compiler_refusal", lambda _: "the htp extra is not installed")
+    app = advised[0].run()
+    assert next(button for button in app.button if button.label.startswith("Make")).disabled
+    assert "extra is not installed" in app.caption[0].value
 
 
 @needs_extras
@@ -32,6 +72,7 @@ def test_the_rest_is_scored_and_the_file_is_the_command_s(new_page, home, clip, 
         expect(row).to_contain_text("emulated", timeout=120_000)
         expect(page.get_by_role("button", name="Search for a mixed precision")).to_be_visible()
         expect(page.get_by_label("Frame size", exact=True)).to_have_value("64x64")
+        assert "run=1" in page.url
         assert Run().summary["precision"].tolist() == ["fp32", "int8", "w8a16", "fp16"]
         expect(page.get_by_text("On a Snapdragon SM8650, run anvil-s in INT8")).to_be_visible()
 
