@@ -12,7 +12,7 @@ from evaluation.analysis.caveats import method_caveats
 from evaluation.analysis.costs import cost_columns, gflop_of
 from evaluation.analysis.repeats import agrees, without_repeats
 from evaluation.analysis.results import FAILED, Results, unique_labels
-from evaluation.analysis.user_caveats import mixed_code_caveats
+from evaluation.analysis.user_caveats import TORCH_TIMES, mixed_code_caveats
 from evaluation.candidates.lineage.caveats import training_caveats
 from evaluation.metrics.psnr import IDENTICAL_DB, PSNR
 from evaluation.records.candidate import CODE, OWN_WEIGHTS, RANDOM_WEIGHTS, Candidate
@@ -165,7 +165,7 @@ def _entries(part: Results) -> dict[int, Entry]:
         own = part.with_candidates([id])
         notes = _weights_notes(candidate)
         caveats = map(str, training_caveats([candidate]) + method_caveats(own))
-        notes += [note for note in caveats if "FP32 times" not in note]  # the table has no times
+        notes += [note for note in caveats if note != TORCH_TIMES]  # the table has no times
         extent = _extent_notes(own, candidate) + ([_EARLY] if id in early else [])
         values = {column: float(found[id]) for column, found in means.items()}
         entries[id] = Entry(candidate, values, id in early, notes, extent)

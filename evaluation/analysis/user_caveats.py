@@ -7,6 +7,11 @@ from evaluation.analysis.results import Results
 from evaluation.records.candidate import RANDOM_WEIGHTS, UNUSED_KEYS, Candidate
 from evaluation.wording import first_few
 
+TORCH_TIMES = (
+    "On the CPU your own code runs in torch, and built-in networks in a faster runtime. "
+    "Compare their scores, but not their FP32 times."
+)
+
 
 def random_caveats(results: Results) -> list[Notice]:
     """They have the topic of starter weights, so as to stand out wherever those do."""
@@ -30,10 +35,7 @@ def user_caveats(candidate: Candidate) -> list[str]:
             "than it was trained."
         )
     if candidate.details.get("computed by") == "torch" and candidate.device == "cpu":
-        notes.append(
-            "On the CPU your own code runs in torch, and built-in networks in a faster runtime. "
-            "Compare their scores, but not their FP32 times."
-        )
+        notes.append(TORCH_TIMES)
     return notes
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from anvil.devices.android.phone import Phone
 from anvil.errors import AnvilError, unknown_name
 from anvil.messages import option
+from evaluation.analysis.naming import named
 from evaluation.analysis.results import Results
 from evaluation.deployment.options import KINDS, MIXED, Option, networks, options_of
 from evaluation.deployment.targets import closeness, simulator_of, target_title
@@ -196,6 +197,8 @@ def network_name(results: Results, exact: int) -> str:
     own = results.candidates[exact]
     kin = [results.candidates[id] for id in networks(results)]
     alike = [c for c in kin if (c.title, c.input) == (own.title, own.input)]
+    if len({c.code for c in alike}) > 1:
+        return f"{own.title} ({own.weights} {own.weights_sha256[:6]}, run {own.run})"
     weights = f" ({own.weights} {own.weights_sha256[:6]})" if len(alike) > 1 else ""
     return f"{own.title}{weights}"
 
@@ -223,7 +226,8 @@ def advise_all(
             f"Score one with {option('precision', 'fp32,int8,w8a16,fp16')}."
         )
     names = {id: results.candidates[id].method for _, id in found}
-    wanted = [item for item in found if (method or "").lower() in ("", names[item[1]].lower())]
+    chosen = named(method, names) if method else list(names)
+    wanted = [(part, id) for part, id in found if id in chosen]
     if not wanted:
         raise unknown_name("network of this run", str(method), dict.fromkeys(names.values()))
     return [advise(workspace, part, id, target, max_loss_db) for part, id in wanted]

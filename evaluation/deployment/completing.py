@@ -36,12 +36,11 @@ def lacking(workspace: Workspace, advice: Advice) -> list[str]:
 
 def found_mix(workspace: Workspace, advice: Advice) -> str | None:
     """The newest mixed precision that a study has found for this network and these weights."""
-    wanted = advice.network.method, advice.network.weights_sha256
     for study in workspace.jobs.all(StudyRecord):
         for id in study.findings.graphs if study.findings else []:
             with suppress(AnvilError):  # its run has been deleted
                 candidate = workspace.candidate(id)
-                if (candidate.method, candidate.weights_sha256) == wanted:
+                if candidate.model == advice.network.model:
                     return candidate.precision
     return None
 

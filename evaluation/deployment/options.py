@@ -52,10 +52,10 @@ def kind_of(precision: str) -> str | None:
 
 def networks(results: Results) -> list[int]:
     """The scored FP32 candidate of each network, set of weights and kind of input."""
-    found: dict[tuple[str, str, str], int] = {}
+    found: dict[tuple[object, ...], int] = {}
     for id, c in results.candidates.items():
         if c.has_network and c.precision == "fp32" and results.is_scored[id].any():
-            found.setdefault((c.method, c.weights_sha256, c.input), id)
+            found.setdefault((c.model, c.input), id)
     return list(found.values())
 
 
@@ -83,11 +83,11 @@ def _scored(
     results: Results, network: Candidate, target: Phone
 ) -> dict[str, tuple[Candidate, Difference]]:
     """By precision, the candidate that ran on what is most like the phone, and then the newest."""
-    same = network.method, network.weights_sha256, network.input
+    same = network.model, network.input
     ranked = [
         (rank, id)
         for id, c in results.candidates.items()
-        if (c.method, c.weights_sha256, c.input) == same and kind_of(c.precision)
+        if (c.model, c.input) == same and kind_of(c.precision)
         if (rank := closeness(c, target)) is not None
     ]
     found = {}

@@ -226,9 +226,9 @@ def _speaking_for(device: str, results: Results, ranked: list[int]) -> list[int]
         own = results.candidates[id].device
         return (own != device) + (_kind(own) != _kind(device))
 
-    def network(id: int) -> tuple[str, str, str]:
+    def network(id: int) -> tuple[str, ...]:
         candidate = results.candidates[id]
-        return candidate.method, candidate.weights_sha256, candidate.precision
+        return *candidate.model, candidate.precision
 
     nearest = {network(id): distance(id) for id in sorted(ranked, key=distance, reverse=True)}
     return [id for id in ranked if distance(id) == nearest[network(id)]]

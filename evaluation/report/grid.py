@@ -56,6 +56,12 @@ def numeric(*titles: str, unit: str = "") -> list[Column]:
     return [Column(title, unit, numeric=True) for title in titles]
 
 
+def amount(value: float, decimals: int) -> str:
+    """Format a network's size or work. A small network is never shown as having nothing."""
+    least = 10.0**-decimals
+    return f"<{least:.{decimals}f}" if value < least else number(value, decimals)
+
+
 def number(value: float, decimals: int, signed: bool = False) -> str:
     """Format a value, or return "" for NaN. What rounds to zero has no sign."""
     sign = "+" if signed and round(float(value), decimals) else "z"

@@ -11,11 +11,11 @@ from anvil.weights import STARTER
 from evaluation.analysis.comparisons import ranking
 from evaluation.analysis.repeats import repeats
 from evaluation.analysis.results import Results
-from evaluation.records.candidate import Candidate
+from evaluation.records.candidate import RANDOM_WEIGHTS, Candidate
 from evaluation.records.metric import MetricDescription
 from evaluation.report.choosing import Choice
 from evaluation.report.colours import method_colour
-from evaluation.report.grid import Cell, Column, Grid, number
+from evaluation.report.grid import Cell, Column, Grid, amount, number
 from evaluation.report.recommendation import time_cell
 from evaluation.report.tables import Link, change_cells, no_link
 
@@ -140,12 +140,6 @@ def _mean(row: dict[Any, Any], metric: MetricDescription, address: str) -> tuple
     return Cell(text, link=address), -metric.sign * value
 
 
-def _amount(value: float, decimals: int) -> str:
-    """A small network is never shown as having nothing."""
-    least = 10.0**-decimals
-    return f"<{least:.{decimals}f}" if value < least else number(value, decimals)
-
-
 def _score(choice: Choice, row: dict[Any, Any], id: int, link: Link) -> tuple[Cell, Any]:
     cell, key = _mean(row, choice.metric, link("sequences", candidate=id))
     if error := choice.results.candidates[id].error:
@@ -162,7 +156,7 @@ def _facts(choice: Choice, row: dict[Any, Any], id: int, link: Link) -> _Row:
     """The cells that describe a method by its best candidate."""
     results, focus, candidate = choice.results, choice.metric, choice.results.candidates[id]
     name = candidate.method + (f" · run {candidate.run}" if len(results.runs) > 1 else "")
-    weights = "" if candidate.weights == STARTER else candidate.weights
+    weights = "" if candidate.weights in (STARTER, RANDOM_WEIGHTS) else candidate.weights
     caveats = [part for part in results.caveat(id).split(", ") if part != candidate.qualifier]
     about = [weights, *caveats, candidate.device if candidate.is_given else ""]
     swatch, address = method_colour(candidate.method), link("sequences", candidate=id)
@@ -181,7 +175,7 @@ def _facts(choice: Choice, row: dict[Any, Any], id: int, link: Link) -> _Row:
         cells["change"] = cell, None if math.isnan(change) else -focus.sign * change
     for column, scale, decimals in (("parameters", 1e6, 2), ("gflop", 1, 1)):
         if pd.notna(value := row[column]):
-            cells[column] = Cell(_amount(value / scale, decimals)), value
+            cells[column] = Cell(amount(value / scale, decimals)), value
     count = f"{row['scored']:,} / {row['available']:,}"
     cells["scored"] = Cell(count, style="warn" if row["partial"] else "quiet"), -row["scored"]
     return cells

@@ -8,7 +8,7 @@ from evaluation.analysis.paper import Paper, Row
 from evaluation.outputs.kinds import LATEX_COMMENT, MARKDOWN_COMMENT, sealed
 from evaluation.records.metric import MetricDescription
 from evaluation.report.escaping import latex_document, latex_text, markdown_prose
-from evaluation.report.grid import number
+from evaluation.report.grid import amount, number
 
 _NO_VALUE = "\N{EN DASH}"
 
@@ -116,10 +116,7 @@ class _Table:
         return cells
 
     def _amount(self, value: float, decimals: int) -> str:
-        """A small network is never shown as having nothing."""
-        least = 10.0**-decimals
-        text = f"<{least:.{decimals}f}" if value < least else number(value, decimals)
-        return self._markup.escape(text) or self._markup.missing
+        return self._markup.escape(amount(value, decimals)) or self._markup.missing
 
     def _marks(self, notes: list[str]) -> str:
         for note in notes:
