@@ -57,7 +57,8 @@ def sized_graph(graph: bytes, shape: tuple[int, ...], disabled: list[str]) -> on
         for axis, size in zip(item.type.tensor_type.shape.dim, sides, strict=True):
             axis.dim_value = size
     for item in model.graph.output:
-        item.type.tensor_type.ClearField("shape")
+        if item.type.HasField("tensor_type"):  # clearing would give an untyped one a false type
+            item.type.tensor_type.ClearField("shape")
     return onnx.shape_inference.infer_shapes(_folded(model, disabled), data_prop=True)
 
 
