@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from queue import Queue
+from contextlib import contextmanager, suppress
+from queue import Empty, Queue
 from threading import Event
 from typing import TypeVar
 
@@ -35,10 +35,12 @@ def ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
         producer.result()
 
     with ThreadPoolExecutor(1) as pool:
-        producer = pool.submit(in_this_context(produce))
-        try:
+        try:  # Ctrl-C may come while the thread starts, and the pool then never waits for it
+            producer = pool.submit(in_this_context(produce))
             yield consume()
         finally:
             unwanted.set()
-            while not queue.empty():  # makes room for the item in hand
-                queue.get()
+            with suppress(Empty):
+                while True:  # makes room for the item in hand
+                    queue.get_nowait()
+            queue.put(None)  # for such a thread of the next stage

@@ -1,5 +1,6 @@
 """Doubling a video. The ffmpeg and ffprobe commands make the inputs and read the outputs."""
 
+import itertools
 import re
 import resource
 import signal
@@ -357,6 +358,24 @@ def test_refusals(source, output, options, message, cli, clip, tmp_path, out):
     assert outcome.status == 1, outcome.err
     assert message in outcome.err, outcome.err
     assert list(out.parent.iterdir()) == []
+
+
+def test_ctrl_c_while_a_stage_starts_leaves_no_thread_waiting(monkeypatch):
+    start, started = threading.Thread.start, []
+
+    def interrupted(thread):
+        thread.daemon = True  # so that a failure here does not hang the tests
+        start(thread)
+        started.append(thread)
+        raise KeyboardInterrupt
+
+    with ahead(itertools.count()) as items:
+        monkeypatch.setattr(threading.Thread, "start", interrupted)
+        with pytest.raises(KeyboardInterrupt), ahead(item for item in items if item < 0):
+            pass
+    monkeypatch.undo()
+    started[0].join(20)
+    assert not started[0].is_alive()
 
 
 def test_a_stage_runs_ahead_by_its_queue_and_no_further():
