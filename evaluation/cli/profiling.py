@@ -112,9 +112,12 @@ def latency(
 
 @commands.command()
 def latencies(
-    number: Annotated[int | None, Argument(show_default="list them all")] = None, csv: Csv = None
+    number: Annotated[int | None, Argument(show_default="list them all")] = None,
+    budget: Annotated[float | None, takes("MS", "Judge by this budget.", "the test's own")] = None,
+    csv: Csv = None,
 ) -> None:
     """List the workspace's latency tests, or show one again."""
+    from evaluation.profiling.measured import judged_at
     from evaluation.profiling.records import LatencyTest
     from evaluation.report.export import csv_output
     from evaluation.report.latency import latency_frame, latency_tests_grid
@@ -122,11 +125,12 @@ def latencies(
     workspace, file = open_workspace(), csv_output(csv, [])
     if number is not None:
         test = workspace.jobs.get(LatencyTest, number)
-        _print_test(test, file)
+        _print_test(workspace, test, file, budget)
         _print_problems(test)
     elif tests := workspace.jobs.all(LatencyTest):
         print_grid(latency_tests_grid(tests))
-        _save(file, latency_frame([test for test in tests if test.request.kind != "profile"]))
+        timed = [test for test in tests if test.request.kind != "profile"]
+        _save(file, latency_frame([judged_at(workspace, test, budget) for test in timed if file]))
     else:
         tell(f"The workspace {workspace.folder} has no latency tests. Try: anvil-eval latency")
 
@@ -138,6 +142,8 @@ def timing(
         Path | None, takes("FILE", "Temperature and battery, with timestamps.")
     ] = None,
     budget: Budget = DEFAULT_BUDGET_MS,
+    candidate: Annotated[str, takes("TEXT", "What the log timed, such as 'anvil-s int8'.")] = "",
+    size: Annotated[str, takes("WxH", "The size of the frames that it timed.")] = "",
     device: Annotated[str, takes("TEXT", "The device that the log was made on.")] = "",
     phone: Annotated[
         bool | None, Option(description="Whether that is a phone.", show_default=False)
@@ -157,8 +163,9 @@ def timing(
 ) -> None:
     """Analyse a log of frame times: ours, or a player's."""
     from evaluation.layout import workspace_folder
+    from evaluation.profiling.measured import use_of_log
     from evaluation.profiling.timing.analysis import analyse
-    from evaluation.profiling.timing.library import find_log, import_log, open_log
+    from evaluation.profiling.timing.library import candidate_at, find_log, import_log, open_log
     from evaluation.report.export import csv_output
     from evaluation.report.timing import timing_grids
 
@@ -168,7 +175,8 @@ def timing(
             raise AnvilError(f"{alone} analyses no log, so give it by itself.")
         _manage_logs(remove or [], lists)
         return
-    path, subject = find_log(workspace_folder(), log), Subject(device, "", phone, leaves_out)
+    path = find_log(workspace_folder(), log)
+    subject = Subject(device, candidate_at(candidate, size), phone, leaves_out)
     file = csv_output(csv, [path, telemetry] if telemetry else [path])
     if keep and path.is_dir():
         raise AnvilError(f"{path}: {option('import')} takes a file.")
@@ -179,8 +187,14 @@ def timing(
     say(*analysis.verdict, "", style="bold")
     print_notes(analysis.warnings, "yellow")
     print_notes(analysis.notes)
-    if keep:
-        tell(f"Imported as {import_log(open_workspace().folder, path, telemetry, subject)}")
+    if keep or path.is_dir():
+        workspace = open_workspace()
+        name = import_log(workspace.folder, path, telemetry, subject) if keep else path.name
+        used, unused = use_of_log(workspace, name)
+        print_notes(used)
+        print_notes(unused, "yellow")
+        if keep:
+            tell(f"Imported as {name}")
 
 
 def _manage_logs(unwanted: list[str], lists: bool) -> None:
@@ -197,7 +211,7 @@ def _manage_logs(unwanted: list[str], lists: bool) -> None:
 
 
 def carry_out_test(workspace: "Workspace", test: "LatencyTest", csv: "Output | None") -> None:
-    _print_test(_measure(workspace, test), csv)
+    _print_test(workspace, _measure(workspace, test), csv)
     _finish(test)
 
 
@@ -210,21 +224,25 @@ def _measure(workspace: "Workspace", test: "LatencyTest") -> "LatencyTest":
     return test
 
 
-def _print_test(test: "LatencyTest", csv: "Output | None") -> None:
-    from evaluation.layout import workspace_folder
+def _print_test(
+    workspace: "Workspace", test: "LatencyTest", csv: "Output | None", budget: float | None = None
+) -> None:
+    from evaluation.profiling.measured import judged_at
     from evaluation.profiling.timing.library import stored_logs
     from evaluation.report import latency, operators
 
     if test.request.kind == "profile":
         _save(csv, operators.audit_frame([], _print_profiles(test)))
         return
+    test = judged_at(workspace, test, budget)
     _save(csv, latency.latency_frame([test]))
     if (grid := latency.latency_grid(test)).rows:
         print_grid(grid, f"{test.label}: {test.subject}")
     say(*latency.verdicts(test), "", style="bold")
+    print_notes(latency.kept_budget(test, budget), "yellow")
     print_notes(latency.latency_notes(test))
     command = f"anvil-eval timing --budget {test.request.budget_ms:g}"
-    kept = stored_logs(workspace_folder())
+    kept = stored_logs(workspace.folder)
     print_notes(f"Over time: {command} {t.log}" for t in test.candidates if t.log in kept)
 
 
@@ -234,8 +252,8 @@ def _print_profiles(test: "LatencyTest") -> list["Timed"]:
 
     profiles = [timed for timed in test.candidates if timed.profile_ms]
     for timed in profiles:
-        print_grid(profile_grid(timed), f"{timed.title}: time by operator on this CPU")
-    print_notes(profile_notes(profiles))
+        print_grid(profile_grid(timed, timed), f"{timed.title}: time by operator on this CPU")
+    print_notes(profile_notes(profiles, profiles))
     return profiles
 
 

@@ -88,10 +88,7 @@ class _Timer:
             timed.is_finished = True
             return
         if timed.is_local and interpolator.method.uses_vectors:
-            # A pair finds its motion once, so each time needs a new one.
-            fresh = (Pair(pair.first, pair.last) for _ in range(_PREALIGNMENTS))
-            times = [interpolator.stage(one).prepare_ms or 0 for one in fresh]
-            timed.prepare_ms = float(np.median(times))
+            timed.prepare_ms = self._prealign(interpolator, pair)
         engine = interpolator.engine(request.size)
         run = partial(self._burst, engine, inputs)
         self._warm_up(run)
@@ -100,6 +97,15 @@ class _Timer:
             self._sustain(run, interpolator.device)
         else:
             self._count(run)
+
+    def _prealign(self, interpolator: Interpolator, pair: Pair) -> float:
+        """Timed once for each method, since neither precision nor weights change it."""
+        for earlier in self._context.job.candidates[: self._position]:
+            if earlier.method == self._timed.method and earlier.prepare_ms is not None:
+                return earlier.prepare_ms
+        # A pair finds its motion once, so each time needs a new one.
+        fresh = (Pair(pair.first, pair.last) for _ in range(_PREALIGNMENTS))
+        return float(np.median([interpolator.stage(one).prepare_ms or 0 for one in fresh]))
 
     def _warm_up(self, run: Burst) -> None:
         warm, asked = self._timed.warm_up_ms, self._request.warm_up

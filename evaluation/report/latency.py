@@ -15,7 +15,9 @@ from evaluation.profiling.timing.budget import (
     FAILS,
     RULE,
     Figures,
+    figures_of,
     milliseconds,
+    percent,
     share_as_judged,
     verdict,
 )
@@ -47,8 +49,26 @@ def verdicts(test: LatencyTest) -> list[str]:
             if timed.is_phone and not shortfall and figures.outcome != FAILS:
                 spare = beside(budget_ms - figures.median_ms, 1, 0)
                 text += f" The median leaves {spare} ms for those."
-            sentences.append(text)
+            sentences.append(" ".join([text, *_with_prealignment(test, [timed])]))
     return sentences
+
+
+def _prealigned(test: LatencyTest, timed: Timed) -> Figures | None:
+    """The figures that a recommendation gives, if they are not those of the network alone."""
+    if timed.prepare_ms is None or not timed.times_ms:
+        return None
+    return figures_of([ms + timed.prepare_ms for ms in timed.times_ms], test.request.budget_ms)
+
+
+def _with_prealignment(test: LatencyTest, candidates: list[Timed]) -> list[str]:
+    budget_ms = test.request.budget_ms
+    said = [
+        f"{_names([timed])} {whole.outcome} {budget_ms:g} ms on {timed.device} (median "
+        f"{milliseconds(whole.median_ms, budget_ms)} ms, {percent(whole.share_within)} within)"
+        for timed in candidates
+        if test.is_judged(timed) and (whole := _prealigned(test, timed))
+    ]
+    return [f"With prealignment, {'; '.join(said)}."] if said else []
 
 
 def joint_verdict(test: LatencyTest) -> str:
@@ -67,9 +87,17 @@ def joint_verdict(test: LatencyTest) -> str:
     ]
     if sound:
         sentences.append("That leaves out the other stages of playback.")
+    sentences += _with_prealignment(test, sound)
     if others := dict.fromkeys(timed.device for timed in sound if not timed.is_phone):
         sentences.append(f"A time on {' or '.join(others)} is no verdict on a phone.")
     return " ".join(sentences)
+
+
+def kept_budget(test: LatencyTest, asked_ms: float | None) -> list[str]:
+    if asked_ms in (None, test.request.budget_ms):
+        return []
+    own = f"{test.request.budget_ms:g} ms"
+    return [f"A log with its times is gone, so this test can be judged only for its own {own}."]
 
 
 def conditions(test: LatencyTest) -> list[str]:
@@ -120,11 +148,12 @@ def latency_notes(test: LatencyTest) -> list[str]:
         notes.append("Starter weights make the same graph as official ones, with other values.")
     if test.request.kind == "sustained" and len(timed) > 1:
         notes.append("Each candidate starts with the heat that the one before it has left.")
-    notes += [
-        f"For {item.label}, motion vectors and prealignment take another {item.prepare_ms:,.1f} ms."
+    notes += dict.fromkeys(
+        f"For {item.method}, motion vectors and prealignment take another "
+        f"{item.prepare_ms:,.1f} ms, as last timed at this size."
         for item in timed
         if item.prepare_ms is not None
-    ]
+    )
     for item in timed:
         facts = [f"{name}: {text}" for name, text in item.details.items() if isinstance(text, str)]
         if facts:
@@ -138,8 +167,16 @@ def latency_grid(test: LatencyTest, link: Link = no_link) -> Grid:
     columns.append(Column("First run", "ms", "It is part of the warm-up.", numeric=True))
     columns += numeric("Warm-up", "Timed", unit="runs") + numeric(*_TIMES.values(), unit="ms")
     columns += numeric("Within", unit=f"{budget_ms:g} ms")
+    if has_prealignment := any(_prealigned(test, timed) for timed in test.candidates):
+        columns += numeric("With prealignment", unit="median, ms")
     if any(timed.log for timed in test.candidates):
         columns.append(Column("Log"))
+
+    def prealigned(timed: Timed) -> list[Cell]:
+        whole = _prealigned(test, timed)
+        text = milliseconds(whole.median_ms, budget_ms) if whole else ""
+        return [Cell(text)] if has_prealignment else []
+
     rows = [
         [
             Cell(f"{timed.method} {timed.precision}", swatch=method_colour(timed.method)),
@@ -149,7 +186,8 @@ def latency_grid(test: LatencyTest, link: Link = no_link) -> Grid:
             Cell(f"{len(timed.warm_up_ms):,}"),
             Cell(f"{figures.frames:,}", _ending(test, timed)),
             *(Cell(milliseconds(getattr(figures, name), budget_ms)) for name in _TIMES),
-            within_cell(figures.share_within, test.is_judged(timed)),
+            within_cell(figures.share_within, figures.frames, test.is_judged(timed)),
+            *prealigned(timed),
             Cell(timed.log, link=log_link(log=timed.log, budget=budget_ms), style="link"),
         ][: len(columns)]
         for timed in test.candidates

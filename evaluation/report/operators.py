@@ -1,6 +1,8 @@
 """An operator audit and a profile, as tables."""
 
 import math
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import pandas as pd
@@ -8,6 +10,7 @@ import pandas as pd
 from evaluation.layout import catalogue
 from evaluation.profiling.audit import SLOW_FROM, Audit, npus, profile_by_group, profile_by_type
 from evaluation.profiling.records import Timed
+from evaluation.records.candidate import Candidate
 from evaluation.records.request import size_text
 from evaluation.report.colours import heat
 from evaluation.report.grid import Cell, Column, Grid, make_grid, number, numeric
@@ -46,8 +49,8 @@ def audit_notes() -> list[str]:
     ]
 
 
-def profile_grid(timed: Timed | None) -> Grid:
-    """List each group and its larger operator types, or only published shares if not profiled."""
+def profile_grid(candidate: Candidate, timed: Timed | None) -> Grid:
+    """List each group and its larger operator types, with RIFE's published shares for RIFE."""
     columns = [Column("Operators"), *numeric("Time", unit="ms on this CPU")]
     columns += numeric("Share", unit="on this CPU") + numeric("RIFE on HTP", unit="published share")
     profile = timed.profile_ms if timed else {}
@@ -59,18 +62,26 @@ def profile_grid(timed: Timed | None) -> Grid:
         for row in types[is_listed & (types["group"] == group["group"])].to_dict("records"):
             texts = f"– {row['operator']}", number(row["ms_here"], 1), f"{row['share_here']:.1%}"
             rows.append([Cell(text, style="quiet") for text in (*texts, "")])
-    return Grid(columns, rows)
+    shown = True, bool(profile), bool(profile), _is_rife(candidate)
+    rows = [list(compress(row, shown)) for row in rows]
+    return Grid(list(compress(columns, shown)), [r for r in rows if any(c.text for c in r[1:])])
 
 
-def profile_notes(profiles: list[Timed]) -> list[str]:
+def profile_notes(candidates: Sequence[Candidate], profiles: list[Timed]) -> list[str]:
     published = catalogue("npus")["profile"]
     notes = [
         f"The profile is ONNX Runtime's profiler on this machine ({hardware}), in FP32, "
         "after the runtime's own fusions. It says nothing of a phone's time."
         for hardware in dict.fromkeys(timed.hardware for timed in profiles)
     ]
+    if not any(map(_is_rife, candidates)):
+        return notes
     shares = f"The published shares are of the cycles of {published['subject']}"
     return [*notes, f"{shares}, and leave some unnamed. They are from {published['source']}."]
+
+
+def _is_rife(candidate: Candidate) -> bool:
+    return candidate.method.partition(":")[0] == "rife"
 
 
 def audit_frame(audits: list[Audit], profiles: list[Timed]) -> pd.DataFrame:

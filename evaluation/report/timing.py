@@ -3,17 +3,25 @@
 import math
 
 from evaluation.profiling.timing.analysis import Analysis
-from evaluation.profiling.timing.budget import FAILS, HOLDS, MOSTLY, milliseconds, outcome, percent
+from evaluation.profiling.timing.budget import (
+    FAILS,
+    HOLDS,
+    MOSTLY,
+    SEEMS,
+    milliseconds,
+    outcome,
+    percent,
+)
 from evaluation.report.grid import Cell, Column, Grid, Rows, make_grid, number, numeric
 
-_STYLES = {HOLDS: "good", MOSTLY: "warn", FAILS: "bad"}
+_STYLES = {HOLDS: "good", SEEMS: "", MOSTLY: "warn", FAILS: "bad"}
 TIME_TITLES = {"median_ms": "Median", "p95_ms": "p95", "p99_ms": "p99", "mean_ms": "Mean"}
 TIME_TITLES |= {"min_ms": "Fastest", "max_ms": "Slowest"}
 
 
-def within_cell(share: float, is_judged: bool) -> Cell:
+def within_cell(share: float, frames: int, is_judged: bool) -> Cell:
     """The colour is a verdict too, so an unfinished test gets none."""
-    return Cell(percent(share), style=_STYLES[outcome(share)] if is_judged else "")
+    return Cell(percent(share), style=_STYLES[outcome(share, frames)] if is_judged else "")
 
 
 def timing_grids(analysis: Analysis) -> dict[str, Grid]:
@@ -39,7 +47,7 @@ def _figures(analysis: Analysis) -> Grid:
             milliseconds(getattr(figures, time), analysis.budget_ms, 2 if time == "mean_ms" else 1)
             for time in TIME_TITLES
         ]
-        within = within_cell(figures.share_within, analysis.is_judged)
+        within = within_cell(figures.share_within, figures.frames, analysis.is_judged)
         runs = _counts(figures.miss_runs, figures.single_miss_runs, figures.longest_miss_run)
         rows.append([name, *counts, within, *times, *runs])
     return make_grid(columns, rows)
@@ -50,10 +58,10 @@ def _phases(analysis: Analysis) -> Grid:
     columns += numeric("Median", "p95", unit="ms")
     if has_temperature := analysis.phases["lowest_c"].notna().any():
         columns += numeric("Temperature", unit="°C")
-    rows = []
+    rows, is_judged = [], analysis.is_judged and not analysis.is_mixed
     for row in analysis.phases.to_dict("records"):
         cells = [row["name"], f"{_clock(row['from_s'])}–{_clock(row['to_s'])}"]
-        cells += [f"{row['frames']:,}", within_cell(row["share_within"], analysis.is_judged)]
+        cells += [f"{row['frames']:,}", within_cell(row["share_within"], row["frames"], is_judged)]
         cells += [milliseconds(row[name], analysis.budget_ms) for name in ("median_ms", "p95_ms")]
         if has_temperature:
             low, high = row["lowest_c"], row["highest_c"]

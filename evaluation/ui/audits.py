@@ -64,7 +64,7 @@ def show_audits(controls: DeltaGenerator) -> None:
     profiles = [timed for one in audits if (timed := newest.get(_network(one.candidate)))]
     with controls:
         blocks.download_csv("operators", lambda: operators.audit_frame(audits, profiles))
-    notes = operators.profile_notes(profiles)
+    notes = operators.profile_notes([one.candidate for one in audits], profiles)
     blocks.show("audit_notes", "notes", [*operators.audit_notes(), *notes])
 
 
@@ -96,6 +96,7 @@ def _show(number: int, found: Audit, profile: Timed | None) -> None:
     with counted:
         blocks.show(f"audit_{number}", "table", operators.audit_grid(found), "findings")
     with measured:
-        blocks.show(f"profile_{number}", "table", operators.profile_grid(profile), "findings")
+        if (grid := operators.profile_grid(found.candidate, profile)).rows:
+            blocks.show(f"profile_{number}", "table", grid, "findings")
         if profile is None:
             st.caption("Not yet profiled at this size.")

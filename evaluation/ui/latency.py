@@ -10,6 +10,7 @@ from anvil.devices import DEVICE_KINDS
 from anvil.errors import AnvilError
 from anvil.quantisation.schemes import PRECISIONS, parse_scheme
 from evaluation.profiling import DEFAULT_PRECISION
+from evaluation.profiling.measured import judged_at
 from evaluation.profiling.naming import name_networks
 from evaluation.profiling.plan import MAX_MINUTES
 from evaluation.profiling.records import Kind, LatencyRequest, LatencyTest
@@ -37,6 +38,7 @@ def show_latency(controls: DeltaGenerator) -> None:
     checked, shown = None, None
     with st.container(), blocks.refusing("no_measurement"):
         shown = address.chosen_job("measurement", made, "latency test")
+    judged = judged_at(services.workspace(), made[shown], budget) if shown else None
     timeable = _timeable()
     with about_form:
         with blocks.refusing("choice_error"):
@@ -67,16 +69,18 @@ def show_latency(controls: DeltaGenerator) -> None:
         if made:
             titles = {id: f"{id}: {m.subject}" for id, m in made.items()}
             address.select_job("Result", "measurement", titles, shown)
-        if shown:
-            blocks.download_csv(f"latency-{shown}", partial(latency.latency_frame, [made[shown]]))
+        if judged:
+            blocks.download_csv(f"latency-{shown}", partial(latency.latency_frame, [judged]))
     with st.container():
         if pressed and checked and not absent:
             methods, weights, size = checked
             kind: Kind = "sustained" if minutes else "latency"
             choices = methods, list(precisions), [device], size, budget, weights
             profiling.start(LatencyRequest(kind, *choices, seconds=60 * (minutes or 0)))
-    if shown:
-        _show(made[shown])
+    if shown and judged:
+        with st.container():
+            profiling.show_progress(made[shown])
+        _show(judged, budget)
     elif not made:
         advice = "Nothing is timed yet. A simulator has no time: to judge a phone, connect one."
         blocks.say("no_latency", [advice])
@@ -136,9 +140,8 @@ def _timeable() -> list[str]:
     return [device.name for device in sorted(timeable, key=lambda device: device.is_local)]
 
 
-def _show(test: LatencyTest) -> None:
-    with st.container():
-        profiling.show_progress(test)
+def _show(test: LatencyTest, budget_ms: float) -> None:
+    blocks.say("latency_budget", latency.kept_budget(test, budget_ms), "warning")
     if chart := latency_chart(test):
         blocks.show("latency_table", "table", latency.latency_grid(test, address.link))
         verdict = latency.joint_verdict(test)

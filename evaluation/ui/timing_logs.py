@@ -7,8 +7,10 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from anvil.errors import AnvilError
+from evaluation.profiling.measured import use_of_log
 from evaluation.profiling.timing.analysis import Analysis, analyse
 from evaluation.profiling.timing.library import (
+    candidate_at,
     content_of,
     import_log,
     open_log,
@@ -36,7 +38,8 @@ _IMPORTS = "logs_imported"
 
 def show_logs(controls: DeltaGenerator) -> None:
     logs = stored_logs(services.workspace().folder)
-    with st.expander("Import a log", expanded=not logs):
+    # A link to this part that names no log, as a recommendation's does, is for importing one.
+    with st.expander("Import a log", expanded=not logs or "log" not in st.query_params):
         _import_form()
     names = [*logs, *st.query_params.get_all("log")]
     if not names:
@@ -55,7 +58,7 @@ def show_logs(controls: DeltaGenerator) -> None:
             address.switch("Count repeated rows", "repeats")
         analysis = analyse(log, budget, "repeats" in st.query_params)
         blocks.download_csv(f"{Path(name).stem}-analysis", analysis.frame)
-    _show(analysis)
+    _show(analysis, *use_of_log(services.workspace(), name))
 
 
 @lru_cache(maxsize=2)
@@ -91,6 +94,12 @@ def _import_form() -> None:
     with right:
         telemetry = _choose_file("Telemetry")
     with st.container(horizontal=True, vertical_alignment="bottom"):
+        candidate = st.text_input(
+            "Candidate", placeholder="such as: anvil-s int8", width=180, key=_key("candidate")
+        )
+        size = st.text_input(
+            "Frame size", placeholder="such as: 1080p", width=140, key=_key("size")
+        )
         device = st.text_input("Made on", placeholder="as the log says", key=_key("device"))
         is_phone = st.selectbox(
             "Is that a phone?", _PHONE, format_func=_PHONE.__getitem__, width=140, key=_key("phone")
@@ -104,7 +113,7 @@ def _import_form() -> None:
     with blocks.refusing("import_error"):
         if log is None:
             raise AnvilError("Upload a log, or give its path.")
-        told = Subject(device.strip(), "", is_phone, leaves_out.strip())
+        told = Subject(device.strip(), candidate_at(candidate, size), is_phone, leaves_out.strip())
         with uploads.stored([log, telemetry]):
             name = import_log(services.workspace().folder, log, telemetry, told)
         st.session_state[_IMPORTS] = st.session_state.get(_IMPORTS, 0) + 1
@@ -125,9 +134,9 @@ def _choose_file(role: str) -> Path | None:
     return next(map(absolute, paths), None)
 
 
-def _show(analysis: Analysis) -> None:
+def _show(analysis: Analysis, used: list[str], unused: list[str]) -> None:
     blocks.say("log_verdict", analysis.verdict, "verdict")
-    blocks.say("log_warnings", analysis.warnings, "warning")
+    blocks.say("log_warnings", [*unused, *analysis.warnings], "warning")
     course, battery = course_chart(analysis), battery_chart(analysis)
     places = st.columns([3, 1], gap="medium") if battery else [st.container()]
     with places[0]:
@@ -141,4 +150,4 @@ def _show(analysis: Analysis) -> None:
         with place:
             blocks.show(f"log_title_{number}", "heading", title)
             blocks.show(f"log_table_{number}", "table", grid)
-    blocks.show("log_notes", "notes", analysis.notes)
+    blocks.show("log_notes", "notes", [*used, *analysis.notes])

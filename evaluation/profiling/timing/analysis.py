@@ -29,7 +29,7 @@ class Analysis:
     budget_ms: float
     verdict: list[str]
     figures: dict[str, Figures]
-    """With the repeated rows and, if there are any, without them."""
+    """With and, if there are any, without the repeated rows. Or for each of several subjects."""
     phases: pd.DataFrame
     stages: pd.DataFrame
     miss_runs: pd.DataFrame
@@ -40,6 +40,8 @@ class Analysis:
     notes: list[str]
     is_judged: bool = True
     """False for the log of a test that did not reach its end."""
+    is_mixed: bool = False
+    """Whether all but the verdict and the figures pool several candidates or devices."""
 
     def frame(self) -> pd.DataFrame:
         """Join all the tables into one, for export."""
@@ -68,12 +70,20 @@ def analyse(log: Log, budget_ms: float, count_repeats: bool = False) -> Analysis
             "all). Runs of misses follow the file's order."
         )
     phases = _phases(frames, log.readings, budget_ms)
-    counted = figures_of(frames[TOTAL], budget_ms)
-    verdict = budget.verdict(counted, budget_ms, log.subject, log.shortfall)
-    trends = " ".join(_drift(phases, budget_ms) + _heat_and_battery(log.readings))
+    counted = {key: figures_of(ms, budget_ms) for key, ms in log.times(count_repeats).items()}
+    verdict = [budget.verdict(own, budget_ms, key, log.shortfall) for key, own in counted.items()]
+    if is_mixed := len(counted) > 1:
+        figures = {subject.label: own for subject, own in counted.items()}
+        warnings.append(
+            f"The log holds {len(counted)} candidates or devices, each with its own verdict. "
+            "Its course over time, phases, stages and lengths of runs are of all together."
+        )
+    drift = [] if is_mixed else _drift(phases, budget_ms)
+    trends = " ".join(drift + _heat_and_battery(log.readings))
+    rate = _rate_notes(distinct, log.tick, budget_ms)
     return Analysis(
         budget_ms,
-        [verdict, trends] if trends else [verdict],
+        [*verdict, trends] if trends else verdict,
         figures,
         phases,
         _stages(frames, log.stages, budget_ms),
@@ -81,8 +91,9 @@ def analyse(log: Log, budget_ms: float, count_repeats: bool = False) -> Analysis
         _course(frames, budget_ms),
         _thinned(log.readings),
         warnings,
-        [*_rate_notes(distinct, log.tick), *log.notes, *_method_notes(phases, log.stages)],
+        [*rate, *log.notes, *_method_notes(phases, log.stages)],
         not log.shortfall,
+        is_mixed,
     )
 
 
@@ -183,7 +194,7 @@ def _thinned(readings: pd.DataFrame) -> pd.DataFrame:
     return table.groupby(table.index * _STRETCHES // max(len(table), _STRETCHES)).mean()
 
 
-def _rate_notes(frames: pd.DataFrame, tick: float) -> list[str]:
+def _rate_notes(frames: pd.DataFrame, tick: float, budget_ms: float) -> list[str]:
     seconds, times = frames["seconds"], frames[TOTAL] / 1000
     notes = [f"The log spans {seconds.max():,.1f} s."]
     if times.sum() < seconds.max():
@@ -199,9 +210,13 @@ def _rate_notes(frames: pd.DataFrame, tick: float) -> list[str]:
     elif len(pauses):
         notes.append(f"It pauses for {pauses.iloc[0]:.2f} s at line {pauses.index[0]:,}.")
     if times.iloc[1:].sum() > 1.1 * seconds.max() + tick:
+        interval_ms = 1000 * seconds.max() / (len(seconds) - 1)
+        rate = "but even so the rate does not keep up with the budget"
+        if interval_ms <= budget_ms:
+            rate = "so the rate can keep up though a frame misses the budget"
         notes.append(
-            f"A frame was finished every {steps.mean() * 1000:,.1f} ms, sooner than its time: "
-            "frames overlap, so the rate can keep up though a frame misses the budget."
+            f"A frame was finished every {budget.milliseconds(interval_ms, budget_ms)} ms, "
+            f"sooner than its time: frames overlap, {rate}."
         )
     return notes
 

@@ -11,13 +11,15 @@ from evaluation.profiling.timing.subject import Subject
 from evaluation.rounding import beside, rounded_share
 
 HOLDS, MOSTLY, FAILS = "holds", "mostly holds", "does not hold"
-UNFINISHED = "unfinished"
+SEEMS, UNFINISHED = "seems to hold", "unfinished"
 _HOLDS_FROM, _MOSTLY_FROM = 0.99, 0.9
+ENOUGH_FRAMES = 100
+"""Fewer cannot show that only one frame in a hundred misses."""
 RULE = (
-    f"A budget holds if {_HOLDS_FROM:.0%} of the frames are within it, "
+    f"A budget holds if {_HOLDS_FROM:.0%} of at least {ENOUGH_FRAMES} frames are within it, "
     f"and mostly holds from {_MOSTLY_FROM:.0%}."
 )
-_FEWEST_FOR = {95: 20, 99: 100}
+_FEWEST_FOR = {95: 20, 99: ENOUGH_FRAMES}
 """The fewest times that each percentile needs. With fewer, it would just be the maximum."""
 
 
@@ -40,12 +42,12 @@ class Figures:
 
     @property
     def outcome(self) -> str:
-        return outcome(self.share_within)
+        return outcome(self.share_within, self.frames)
 
 
-def outcome(share_within: float) -> str:
+def outcome(share_within: float, frames: int = ENOUGH_FRAMES) -> str:
     if share_within >= _HOLDS_FROM:
-        return HOLDS
+        return HOLDS if frames >= ENOUGH_FRAMES else SEEMS
     return MOSTLY if share_within >= _MOSTLY_FROM else FAILS
 
 

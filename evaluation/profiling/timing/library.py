@@ -12,6 +12,7 @@ from evaluation.profiling.timing.reading import Log, read_log
 from evaluation.profiling.timing.sheets import is_packed
 from evaluation.profiling.timing.subject import Subject
 from evaluation.profiling.timing.writing import logs_folder, plain_stem, removal_mark
+from evaluation.records.request import parse_size, size_text
 from evaluation.records.stored import from_json, to_json
 from evaluation.wording import first_few
 from evaluation.workspace import Workspace
@@ -78,6 +79,14 @@ def remove_log(workspace: Workspace, name: str) -> None:
             path.unlink()
     except OSError as error:
         raise AnvilError(f"{name} cannot be removed ({one_line(error)}).") from error
+
+
+def candidate_at(candidate: str, size: str) -> str:
+    """Join what a user says was timed, as a log's `candidate` column would give it."""
+    name, frame_size = " ".join(candidate.split()), parse_size(size.strip())
+    if frame_size and not name:
+        raise AnvilError("Give the candidate with the frame size, such as anvil-s int8.")
+    return f"{name.partition(' at ')[0]} at {size_text(frame_size)}" if frame_size else name
 
 
 def import_log(workspace_folder: Path, path: Path, telemetry: Path | None, told: Subject) -> str:

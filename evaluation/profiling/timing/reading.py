@@ -1,6 +1,7 @@
 """Reading a timing log, with the temperature and battery in it or in a file beside it."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -23,6 +24,7 @@ _READINGS = {
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _LONGEST_MS = 86_400_000
 _NAMED_VALUES = 3
+_MOST_SUBJECTS = 50
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,24 @@ class Log:
     is_repeat: "pd.Series[bool]"
     readings: pd.DataFrame
     """By seconds from the start: `temperature_c` and `battery_percent`, either may be NaN."""
-    subject: Subject
+    subjects: dict[Subject, "pd.Index[int]"]
+    """What it timed, and in which lines. Each candidate and device is judged by itself."""
     tick: float
     """The clock's resolution, in seconds."""
     warnings: list[str]
     notes: list[str]
     shortfall: str = ""
     """How it falls short of the test that was planned, if it does."""
+
+    @property
+    def subject(self) -> Subject:
+        """Empty if there are several."""
+        return next(iter(self.subjects)) if len(self.subjects) == 1 else Subject()
+
+    def times(self, count_repeats: bool = False) -> dict[Subject, "pd.Series[float]"]:
+        counted = self.frames[TOTAL][~self.is_repeat | count_repeats]
+        own = {key: counted[counted.index.isin(lines)] for key, lines in self.subjects.items()}
+        return {subject: times for subject, times in own.items() if len(times)}
 
     @property
     def stages(self) -> list[str]:
@@ -75,9 +88,9 @@ def read_log(path: Path, telemetry: Path | None = None, told: Subject | None = N
     readings = readings.reindex(columns=list(_READINGS)).dropna(how="all").sort_index(kind="stable")
     if "vectors" in sheet.cells:
         notes.append(f"Motion vectors: {_constant(sheet, 'vectors') or 'none'}.")
-    subject = _subject(sheet, told or Subject())
+    subjects = _subjects(sheet, told or Subject())
     is_repeat = _repeats(frames, clock.tick)
-    return Log(frames, is_repeat, readings, subject, clock.tick, sheet.warnings, notes, shortfall)
+    return Log(frames, is_repeat, readings, subjects, clock.tick, sheet.warnings, notes, shortfall)
 
 
 def _shortfall(sheet: Sheet) -> str:
@@ -140,6 +153,26 @@ def _telemetry(
     return readings
 
 
+def _subjects(sheet: Sheet, told: Subject) -> dict[Subject, "pd.Index[int]"]:
+    mixed = [name for name in ("candidate", "device") if len(_texts(sheet, name)) > 1]
+    if not mixed:
+        return {_subject(sheet, told): sheet.cells.index}
+    groups = sheet.cells.groupby(mixed, sort=False)
+    if groups.ngroups > _MOST_SUBJECTS:
+        count = f"{groups.ngroups:,} values of {' and '.join(mixed)}"
+        raise AnvilError(f"{sheet.path}: it mixes {count}. A log may have {_MOST_SUBJECTS}.")
+    # One name given for the whole log must not pool what its own columns tell apart.
+    told = replace(told, candidate="") if "candidate" in mixed else told
+    told = replace(told, device="") if "device" in mixed else told
+    found: dict[Subject, pd.Index[int]] = {}
+    for _, cells in groups:
+        part = copy(sheet)
+        part.cells = cells
+        subject = _subject(part, told)
+        found[subject] = cells.index.union(found.get(subject, cells.index))
+    return found
+
+
 def _subject(sheet: Sheet, told: Subject) -> Subject:
     is_phone = _TRUTHS.get(_constant(sheet, "is_phone").lower())
     if told.is_phone and is_phone is False:
@@ -152,9 +185,13 @@ def _subject(sheet: Sheet, told: Subject) -> Subject:
     )
 
 
-def _constant(sheet: Sheet, name: str) -> str:
+def _texts(sheet: Sheet, name: str) -> list[str]:
     cells = sheet.cells[name].unique() if name in sheet.cells else ()
-    values = list(dict.fromkeys(" ".join(cell.split()) for cell in cells if cell))
+    return list(dict.fromkeys(" ".join(cell.split()) for cell in cells if cell))
+
+
+def _constant(sheet: Sheet, name: str) -> str:
+    values = _texts(sheet, name)
     if (count := len(values)) > 1:
         sheet.warnings.append(f"The log mixes {count:,} values of {name}, as if they were one.")
     return " and ".join([*values[:_NAMED_VALUES], "others"] if count > _NAMED_VALUES else values)

@@ -15,3 +15,7 @@ class Subject:
     is_phone: bool | None = None
     leaves_out: str = ""
     """The stages of playback that are not in the time, as in `decoding and display`."""
+
+    @property
+    def label(self) -> str:
+        return " on ".join(filter(None, [self.candidate or "unnamed", self.device]))

@@ -1,5 +1,6 @@
 """The operator audit, the profile, and latency."""
 
+import re
 import time
 
 import numpy as np
@@ -272,7 +273,7 @@ def test_a_test_that_stops_early_never_holds(cli, workspace, scripted, tmp_path,
     again = cli("latencies", 1, "--csv", tmp_path / "l.csv")
     shown = [first, again, *([cli("timing", "--budget", 1000)] if "--sustain" in length else [])]
     assert first.status != 0
-    assert all("holds 1000 ms" not in done.out for done in shown)
+    assert all(not re.search("holds? 1000 ms", done.out) for done in shown)
     assert ending == "fault" or all("has no verdict" in done.out for done in shown)
     row = pd.read_csv(tmp_path / "l.csv").iloc[0]
     assert (row["outcome"], row["share_within"]) == ("unfinished", 1)
@@ -288,7 +289,7 @@ def test_only_the_candidates_that_reached_their_end_keep_a_verdict(workspace, sc
     test = jobs.add(plan_latency_test(request))
     measure(workspace, test, lambda now: now.candidates[1].times_ms and jobs.cancel(now))
     stored = jobs.get(LatencyTest, 1)
-    assert latency_frame([stored])["outcome"].tolist() == ["holds", "unfinished"]
+    assert latency_frame([stored])["outcome"].tolist() == ["seems to hold", "unfinished"]
     for timed in stored.candidates:  # as an older release stored them
         timed.is_finished = None
     assert latency_frame([stored])["outcome"].tolist() == ["unfinished"] * 2

@@ -23,7 +23,7 @@ def test_latency_and_a_sustained_test_on_the_stand_in_phone(cli, workspace, tmp_
     refused, timed = workspace.jobs.get(LatencyTest, 1).candidates
     assert "an NPU has no FP32" in refused.error
     assert timed.times_ms == [12.345, 12.345]  # as the stand-in's profile has them
-    assert f"holds 33.3 ms on htp:{SERIAL}" in done.out
+    assert f"seems to hold 33.3 ms on htp:{SERIAL}" in done.out
     assert "a stand-in or an emulator" in done.out
     assert "no verdict on one" in done.out
 

@@ -131,3 +131,18 @@ def test_a_second_import_starts_afresh_and_a_log_can_be_removed(served, page, tm
     expect(page.get_by_text("on Pixel")).to_be_visible()
     assert [len(list(home.glob(f"timings/{name}-*"))) for name in ("first", "second")] == [1, 0]
     assert (tmp_path / "second.csv").exists()
+
+
+def test_the_form_is_open_for_a_recommendation_and_names_the_candidate(served, page, tmp_path):
+    (log := tmp_path / "phone.csv").write_text("total_ms\n" + "21\n" * 100)
+    for candidate, size, said in (
+        ("", "", "No recommendation uses this log"),
+        ("anvil-s int8", "1080p", "take the time of anvil-s int8 on Phone at 1920x1080"),
+    ):
+        page.goto(f"{served[0]}/devices?part=logs")
+        fields = {"Or the log's path": log, "Made on": "Phone", "Candidate": candidate}
+        for label, text in (fields | {"Frame size": size}).items():
+            page.get_by_label(label).fill(str(text))
+            page.keyboard.press("Enter")
+        page.get_by_role("button", name="Import", exact=True).click()
+        expect(page.get_by_text(said)).to_be_visible()
