@@ -18,7 +18,7 @@ from evaluation.analysis.results import Results
 from evaluation.candidates.weights import method_of
 from evaluation.profiling.measured import Measurement
 from evaluation.profiling.timing import DEFAULT_BUDGET_MS
-from evaluation.profiling.timing.budget import HOLDS, MOSTLY, check_budget, outcome
+from evaluation.profiling.timing.budget import HOLDS, MOSTLY, SEEMS, check_budget, outcome
 from evaluation.records.candidate import Candidate
 from evaluation.records.metric import MetricDescription
 from evaluation.records.request import Size
@@ -56,7 +56,7 @@ class Latency:
 
     @property
     def outcome(self) -> str:
-        return outcome(self.share_within)
+        return outcome(self.share_within, len(self.times_ms))
 
 
 @dataclass(frozen=True)
@@ -147,9 +147,9 @@ def choose(
     is_comparable = all((scored[id] & scored[ranked[0]]).any() for id in ranked)
     fitting = [
         id
-        for wanted in (HOLDS, MOSTLY)
+        for wanted in ((HOLDS, SEEMS), (MOSTLY,))
         for id, latency in latencies.items()
-        if latency.outcome == wanted and not results.candidates[id].error
+        if latency.outcome in wanted and not results.candidates[id].error
     ]
     chosen = fitting[0] if fitting and is_comparable else None
     outdone = None

@@ -15,7 +15,7 @@ from evaluation.analysis.paired import Difference
 from evaluation.analysis.results import Results
 from evaluation.profiling.measured import Measurement
 from evaluation.profiling.naming import name_networks
-from evaluation.profiling.timing.budget import HOLDS, milliseconds, percent
+from evaluation.profiling.timing.budget import HOLDS, SEEMS, milliseconds, percent
 from evaluation.records.metric import MetricDescription
 from evaluation.records.request import size_text
 from evaluation.report.choosing import (
@@ -160,7 +160,9 @@ def _answer(choice: Choice, link: Link) -> _Words:
         latency = choice.latencies[choice.chosen]
         words += [f": it {latency.outcome} {budget} {place}, with a median of "]
         words += [time_cell(latency, link), _per_span(latency)]
-        if latency.outcome != HOLDS:
+        if latency.outcome == SEEMS:
+            words.append(f" over only {count_of(len(latency.times_ms), 'frame')}")
+        elif latency.outcome != HOLDS:
             words.append(f" and {percent(latency.share_within)} of its times within the budget")
         if latency.measurement.lacks_prealignment:
             spare = number(choice.budget_ms - latency.median_ms, 1)

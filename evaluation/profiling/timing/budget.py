@@ -45,7 +45,7 @@ class Figures:
         return outcome(self.share_within, self.frames)
 
 
-def outcome(share_within: float, frames: int = ENOUGH_FRAMES) -> str:
+def outcome(share_within: float, frames: int) -> str:
     if share_within >= _HOLDS_FROM:
         return HOLDS if frames >= ENOUGH_FRAMES else SEEMS
     return MOSTLY if share_within >= _MOSTLY_FROM else FAILS

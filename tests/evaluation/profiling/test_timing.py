@@ -319,7 +319,8 @@ def test_rounding_never_contradicts_the_verdict(saved, misses, frames, said):
     (cells,) = timing_grids(analysis)["The whole log"].rows
     assert cells[3].text in said
     assert "33.3" not in [cell.text for cell in cells]
-    assert outcome(analysis.frame()["share_within"].iloc[0]) == analysis.figures[AS_LOGGED].outcome
+    share = analysis.frame()["share_within"].iloc[0]
+    assert outcome(share, frames) == analysis.figures[AS_LOGGED].outcome
 
 
 @pytest.mark.parametrize("damage", [b"", b"{", b"[]", b'{"device": 3}', b"\xff"])

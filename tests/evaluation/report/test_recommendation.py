@@ -334,7 +334,9 @@ def test_the_advised_command_leads_to_one_answer_everywhere(workspace, clip, cli
     (timed,) = workspace.jobs.all(LatencyTest)[0].candidates
     answer = Run().recommendation(budget=60_000).splitlines()[0]
     assert timed.prepare_ms > 0
-    assert answer.endswith(f"median of {np.median(timed.times_ms) + timed.prepare_ms:,.1f} ms.")
+    median = np.median(timed.times_ms) + timed.prepare_ms
+    assert "it seems to hold" in answer
+    assert answer.endswith(f"median of {median:,.1f} ms over only 2 frames.")
     report = cli("export", "--format", "html", "--budget", 60_000, "--device", "cpu").out
     assert answer in re.sub("<[^>]*>", "", report)
     assert "A filter was applied" not in report

@@ -117,6 +117,7 @@ def test_a_second_import_starts_afresh_and_a_log_can_be_removed(served, page, tm
     expect(page.get_by_text("peaks at 44.0 °C")).to_be_visible()
     expect(page.get_by_text("on Pixel")).not_to_contain_text("no verdict")
 
+    expect(page.get_by_label("Made on")).to_be_hidden()  # the form folds after an import
     expect(page.get_by_label("Made on")).to_have_value("")
     open_the_form()
     fill("Or the log's path", tmp_path / "second.csv")
