@@ -59,3 +59,9 @@ def chromium():
 def viewer_ready(page):
     expect(page.locator('.blocks[data-ready="true"]')).to_be_visible()
     return page.locator(".blocks[data-ready]")
+
+
+def settle(page):
+    page.wait_for_timeout(300)
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    expect(page.locator('[data-testid*="Skeleton"]')).to_have_count(0)

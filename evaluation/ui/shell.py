@@ -2,6 +2,7 @@
 
 import gc
 import os
+from threading import Timer
 from uuid import uuid4
 
 import streamlit as st
@@ -12,6 +13,7 @@ from evaluation.ui import blocks, forms
 from evaluation.ui.address import HOME, link
 from evaluation.ui.server import ASSETS
 
+_COLLECT_AFTER_SECONDS = 0.2
 PAGES = {
     HOME: "Results",
     "sequences": "Sequences",
@@ -42,4 +44,7 @@ def show(page: StreamlitPage) -> None:
         if os.environ.get("ANVIL_EVAL_DEBUG") and not isinstance(error, AnvilError):
             raise
         blocks.say("page_error", [one_line(error)], "error")
-    gc.collect()  # earlier pages hold their tables in cycles
+    # A page holds its tables in cycles. Later, so that the browser is not kept waiting for it.
+    collector = Timer(_COLLECT_AFTER_SECONDS, gc.collect)
+    collector.daemon = True
+    collector.start()

@@ -97,8 +97,7 @@ def _choose_method() -> Choices:
         WEIGHT_POLICIES,
         accept_new_options=True,
         help="Or type METHOD=PATH for a checkpoint of your own.",
-        disabled=is_off,
-        **kept("video_weights"),
+        **kept("video_weights"),  # never disabled, since a method is offered only with weights
     )
     if is_off:  # a disabled field still holds what was chosen for another method
         st.caption("This method has no network, so Device, Precision and Weights do not apply.")

@@ -84,4 +84,4 @@ def test_a_metric_that_lacks_one_candidates_value_is_said_to_be_unequal(clip, mo
     monkeypatch.setitem(METRICS, "mine", metric("mine", lambda *_: next(values)))
     run = evaluate(clip, methods="blend,mv-blend", metrics="mine")
     assert sorted(run.summary["mine_triplets"]) == [2, 3]
-    assert any("compare them by the paired differences" in notice for notice in run.notices)
+    assert any("compare the paired differences, not the means" in notice for notice in run.notices)

@@ -140,10 +140,10 @@ def test_a_pack_opens_whole_without_its_footage_or_weights(sent, workspace, cli,
 def test_packing_replaces_nothing_and_says_what_is_missing(clip, cli, tmp_path, workspace):
     evaluate(clip, methods="blend", metrics="psnr")
     pack = tmp_path / "run.anvilpack"
-    assert "with 4 frames" in cli("pack", "-o", pack, "--limit", 1).out
+    assert "with every score and 4 frames" in cli("pack", "-o", pack, "--limit", 1).out
     assert "add --overwrite" in cli("pack", "-o", pack).err
     assert "is not overwritten" in cli("pack", "-o", clip, "--overwrite").err
-    assert "with 0 frames" in cli("pack", "-o", pack, "--limit", 0, "--overwrite").out
+    assert "no single frames" in cli("pack", "-o", pack, "--limit", 0, "--overwrite").out
     clip.unlink()
     outcome = cli("pack", "-o", pack, "--overwrite")
     assert outcome.status == 1

@@ -23,7 +23,7 @@ from evaluation.frames.remake import Frames
 from evaluation.metrics.psnr import psnr
 from evaluation.sources.locations import set_location
 from evaluation.workspace import Workspace
-from tests.browser import chromium, running_app, viewer_ready
+from tests.browser import chromium, running_app, settle, viewer_ready
 from tests.helpers import HOSTILE, ROOT, pan, wait_until, write_frames, write_video, write_y4m
 from tests.invented import add_run, network, twelve_networks
 
@@ -266,6 +266,7 @@ def test_browsing_runs_no_network_and_an_evicted_frame_is_remade(tmp_path, clip,
 
 
 def choose(page, label, option):
+    settle(page)  # a redraw closes an open list
     page.get_by_role("combobox", name=label).click()
     page.get_by_role("option", name=option, exact=True).click()
     page.keyboard.press("Escape")

@@ -20,7 +20,7 @@ from evaluation.workspace import Workspace
 from evaluation.workspace.records import RunRecord
 from evaluation.workspace.studies import Findings, Plot, StudyRecord, Table
 from tests import benchmark_trees
-from tests.browser import running_app
+from tests.browser import running_app, settle
 from tests.evaluation.ui.test_app import (
     browser,  # noqa: F401 (fixtures)
     choose,
@@ -84,12 +84,6 @@ def enter(page, label, text):
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
-
-
-def settle(page):
-    page.wait_for_timeout(300)
-    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
-    expect(page.locator('[data-testid*="Skeleton"]')).to_have_count(0)
 
 
 def go_to(page, title):
@@ -241,7 +235,6 @@ def test_forms_keep_their_values_on_back_and_start_nothing(visit, workspace, cli
     go_to(page, "Watch")
     page.get_by_text("Raise a video's frame rate").click()
     choose_path(page, HOSTILE, "Path")
-    settle(page)  # a redraw closes an open list
     choose(page, "Method", "blend")
     settle(page)
     value("Weights", "combobox").fill("rife=mine.pkl")

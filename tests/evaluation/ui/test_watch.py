@@ -10,7 +10,7 @@ from evaluation import AnvilError, evaluate
 from evaluation.conversion.convert import convert, store_conversion
 from evaluation.conversion.records import Choices, Conversion
 from evaluation.workspace import Workspace
-from tests.browser import chromium, running_app
+from tests.browser import chromium, running_app, settle
 from tests.helpers import HOSTILE, pan, write_video
 from tests.videos import times
 
@@ -52,6 +52,7 @@ def test_from_a_path_to_two_videos_in_step_and_a_download(tmp_path, home, clip):
         assert httpx.get(f"{url}/api/video/2/after.mp4").status_code == 404
 
         page.get_by_text("Raise a video's frame rate").click()
+        settle(page)  # the list would close as its section unfolds
         page.get_by_role("combobox", name="Change").click()
         page.get_by_role("option", name="Slow motion").click()
         expect(page.get_by_role("spinbutton", name="Times as long")).to_have_value("4")
