@@ -29,7 +29,7 @@ def write_triplets(folder: Path, source: str, every: int) -> tuple[list[Path], i
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
-    parser.add_argument("--methods", default="blend,mv-blend,anvil-s,ifrnet")
+    parser.add_argument("--methods", default="blend,mv-blend,ifrnet")
     parser.add_argument("--every", default=1, type=int, help="time the recipe on a part, and scale")
     options = parser.parse_args()
 
