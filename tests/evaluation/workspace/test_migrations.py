@@ -115,6 +115,9 @@ def test_every_record_is_there_and_exports_as_it_did(old, cli, tmp_path):
             if command["file"].endswith(".csv"):  # a later release may add columns
                 expected = as_cells(expected)
                 written = [{name: row[name] for name in expected[0]} for row in as_cells(written)]
+                for row in expected:  # the changelog's upgrade step for short latency tests
+                    if row.get("outcome") == "holds" and int(row["frames"]) < 100:
+                        row["outcome"] = "seems to hold"
             elif command["file"].endswith(".md"):  # and has added one narrow table
                 tables = written.split("\n\n")
                 written = "\n\n".join(table for table in tables if "| gflop_size |" not in table)
