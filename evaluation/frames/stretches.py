@@ -77,12 +77,6 @@ def stretch_frames(frames: Frames, stretch: Stretch, subject: Subject) -> Iterat
     return map(decoded, Track(frames, stretch.triplet, subject).pngs(stretch.numbers))
 
 
-def span_frames(frames: Frames, triplet: int, subject: Subject) -> list[Image]:
-    """Return the span that holds a scored frame, with its ends, as a metric was given it."""
-    track = Track(frames, triplet, subject)
-    return list(map(decoded, track.pngs(track.span)))
-
-
 class Track:
     """The video of one candidate, or of the truth, numbered as the sequence of a scored frame."""
 

@@ -13,6 +13,7 @@ from evaluation.analysis.highlights import worst_frames
 from evaluation.analysis.levels import sequence_means
 from evaluation.analysis.paired import Difference
 from evaluation.analysis.results import Results
+from evaluation.metrics.psnr import PSNR, decibels
 from evaluation.profiling.measured import Measurement
 from evaluation.profiling.naming import name_networks
 from evaluation.profiling.timing.budget import HOLDS, SEEMS, milliseconds, percent
@@ -256,7 +257,8 @@ def _amount(value: float, metric: MetricDescription) -> str:
 
 def _basis(choice: Choice, id: int) -> str:
     results = choice.results
-    facts, candidate = [_framing(results), _left_out(choice)], results.candidates[id]
+    facts = [_too_easy(choice), _framing(results), _left_out(choice)]
+    candidate = results.candidates[id]
     if choice.outdone:
         facts.append(f"{results.labels[id]} was not timed: it only weighs the two inputs.")
     elif choice.chosen:
@@ -281,6 +283,17 @@ def _basis(choice: Choice, id: int) -> str:
             "leaves none here."
         )
     return " ".join(filter(None, facts))
+
+
+def _too_easy(choice: Choice) -> str:
+    """On dark, flat or still footage, a clear lead in decibels is a fraction of a level."""
+    scores = choice.results.counted.values[PSNR.column][choice.ranked].dropna()
+    if not (scores.min(axis=1) >= decibels(1)).mean() > 0.5:
+        return ""
+    return (
+        "On most of these frames, every candidate's error is under one level in 255, which hardly "
+        "shows. Footage with more detail and motion may rank them otherwise."
+    )
 
 
 def _framing(results: Results) -> str:

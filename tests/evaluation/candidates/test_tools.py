@@ -17,9 +17,9 @@ from skimage.metrics import peak_signal_noise_ratio
 
 from evaluation import AnvilError, Run, evaluate
 from evaluation.frames.remake import Frames
-from evaluation.frames.stretches import span_frames
 from evaluation.workspace import Workspace
 from tests.helpers import ROOT, ffmpeg, pan, wait_until, write_frames, write_video
+from tests.spans import span_frames
 
 TRUTH = pan(21, (48, 32), step=1)
 PYTHON = shlex.quote(sys.executable)

@@ -11,7 +11,7 @@ from anvil.errors import AnvilError
 from evaluation import evaluate
 from evaluation.frames import remake
 from evaluation.frames.remake import Frames, decoded
-from evaluation.frames.stretches import Playhead, choose_stretch, span_frames, stretch_frames
+from evaluation.frames.stretches import Playhead, choose_stretch, stretch_frames
 from evaluation.frames.views import view_png
 from evaluation.packs.opening import open_pack_file
 from evaluation.packs.writing import write_pack
@@ -19,6 +19,7 @@ from evaluation.sources.sequence import Sequence
 from evaluation.workspace import Workspace
 from evaluation.workspace.frames import ENDS, SOURCE_FRAMES
 from tests.helpers import pan, write_video
+from tests.spans import span_frames
 
 CLIP = np.array(pan(13, (64, 48), step=2))
 BLEND = 1

@@ -12,12 +12,12 @@ from anvil.errors import AnvilError
 from anvil.images import decode_image
 from evaluation import evaluate
 from evaluation.frames.remake import Frames
-from evaluation.frames.stretches import span_frames
 from evaluation.frames.views import view_png
 from evaluation.metrics import METRICS, tof
 from evaluation.workspace import Workspace
 from tests.helpers import pan, peak_memory, shared, write_video
 from tests.plain_metrics import plain_psnr_div, plain_tof, span_of
+from tests.spans import span_frames
 
 COLUMNS = ["psnr", "psnr_div", "tof", "ie", "ie_rms"]
 FOREMAN = {

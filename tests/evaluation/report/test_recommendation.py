@@ -31,6 +31,7 @@ from evaluation.report.latency import conditions, joint_verdict
 from evaluation.report.leaders import leaders
 from evaluation.report.methods import method_grid
 from evaluation.report.recommendation import recommend, recommendation_lines, telling_frame
+from tests.helpers import pan, write_frames
 from tests.invented import add_latency, add_run, network
 
 BLEND, SMALL, RIFE = Candidate("blend", "fp32", "cpu"), network("anvil-s"), network("rife")
@@ -60,6 +61,16 @@ def choice_of(workspace, run, **target):
 
 def said(workspace, run, **target):
     return recommend(choice_of(workspace, run, **target)).lines
+
+
+@pytest.mark.parametrize(("brightness", "is_said"), [(1, False), (0.01, True)])
+def test_footage_too_dark_to_tell_methods_apart_is_said_to_be(brightness, is_said, tmp_path):
+    frames = [(frame * brightness).round().astype(np.uint8) for frame in pan(7, step=3)]
+    write_frames(tmp_path / "clip", frames)
+    options = {"methods": "blend,mv-blend", "metrics": "psnr", "workspace": tmp_path / "home"}
+    text = evaluate(tmp_path / "clip", **options).recommendation()
+    assert "the worst frame is" in text
+    assert ("error is under one level in 255" in text) == is_said
 
 
 def test_a_runs_own_times_choose_nothing(workspace, run):

@@ -8,7 +8,6 @@ from skimage.metrics import peak_signal_noise_ratio
 
 from evaluation import AnvilError, Run, evaluate
 from evaluation.frames.remake import Frames
-from evaluation.frames.stretches import span_frames
 from evaluation.records.address import Address
 from evaluation.records.request import Request
 from evaluation.records.stored import to_json
@@ -17,6 +16,7 @@ from evaluation.sources import mirrors
 from evaluation.sources.sequence import Sequence
 from tests import benchmark_trees
 from tests.helpers import pan, write_frames, write_video
+from tests.spans import span_frames
 
 SIZE = 32, 24
 ENTRIES = {"00001/0001": "astronaut", "00001/0002": "coffee", "00002/0001": "chelsea"}
