@@ -31,11 +31,13 @@ SCORES = ["sequence", "frame", "method", "precision", "psnr", "ssim"]
 def made(monkeypatch):
     """The methods that have made a frame, in order."""
     calls, make = [], interpolator.Interpolator.make_all
-    monkeypatch.setattr(
-        interpolator.Interpolator,
-        "make_all",
-        lambda self, pairs: calls.append(self.method.name) or make(self, pairs),
-    )
+
+    def counting(self, pairs):
+        for frame in make(self, pairs):  # a request may be cancelled before it makes anything
+            calls.append(self.method.name)
+            yield frame
+
+    monkeypatch.setattr(interpolator.Interpolator, "make_all", counting)
     return calls
 
 
