@@ -21,6 +21,7 @@ from anvil.system.cache import (
 )
 from anvil.system.code import checked, fingerprint
 from anvil.system.drafts import draft_in
+from anvil.system.priority import keeping_priority
 from anvil.video.containers import export_vectors, open_video
 
 STREAMS = "streams"
@@ -129,6 +130,8 @@ def _write(
         encoder.width, encoder.height, encoder.pix_fmt = first.width, first.height, "yuv420p"
         encoder.time_base = tick
         encoder.thread_type, encoder.thread_count = "FRAME", encoding.threads
+        with keeping_priority():  # for root, SVT-AV1 makes its caller and its own threads real-time
+            container.start_encoding()
         for number, frame in enumerate(chain([first], frames, [None])):
             if frame:
                 frame.pts, frame.time_base = number, tick

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import altair as alt
 import av
@@ -317,6 +318,25 @@ def test_compression_takes_most_of_anvils_gain_on_foreman(tmp_path):
     cut = write_video(tmp_path / "foreman.mkv", frames)
     run = evaluate(cut, **options, compress="none,h264:35", resize="176x144")
     assert list(run.summary["psnr_delta"][[1, 3]]) == pytest.approx([4.7, 0.8], abs=0.3)
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or os.geteuid() != 0, reason="only root gets real-time priority"
+)
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_encoder_gives_a_thread_real_time_priority(kind):
+    compression, policies, usual = parse_compression(kind), set(), os.sched_getscheduler(0)
+
+    def frames():
+        for image in pan(5):
+            yield compression.to_frame(image)
+            for thread in os.listdir("/proc/self/task"):
+                with suppress(ProcessLookupError):
+                    policies.add(os.sched_getscheduler(int(thread)))
+
+    encoded.Encoded("pan", compression.encoding(30), frames)
+    child = [sys.executable, "-c", "import os; print(os.sched_getscheduler(0))"]
+    assert policies | {int(subprocess.check_output(child))} == {usual}
 
 
 @pytest.mark.slow
