@@ -85,7 +85,7 @@ def test_a_viewer_votes_blind_and_sees_results_only_on_asking(served, new_page):
     page.keyboard.up("ArrowLeft")
     (slip,) = votes_of(workspace, HOSTILE)
     assert slip.choice == "left"
-    assert slip.seconds >= 0.9
+    assert slip.seconds >= max(0.7, (slip.trial.scene.length - 1) / 10)  # scenes differ in length
 
     page.reload()
     playing(page)

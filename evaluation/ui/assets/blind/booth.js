@@ -143,7 +143,9 @@ export class Booth {
     this.canvases.forEach((canvas, side) => canvas.getContext("2d").drawImage(loops[side][index], 0, 0));
     const now = performance.now();
     if (!this.drawn++) this.began = now;
-    if (!this.hasPlayed && this.drawn >= loops[0].length && now - this.began >= LEAST_MILLISECONDS) {
+    // The player makes up for a first frame that was drawn late, so counting frames is not enough.
+    const least = Math.max(LEAST_MILLISECONDS, (1000 * (loops[0].length - 1)) / fps);
+    if (!this.hasPlayed && this.drawn >= loops[0].length && now - this.began >= least) {
       this.hasPlayed = true;
       this.update();
     }
