@@ -1,7 +1,15 @@
 // Shows HTML that the server's templates have escaped, and follows its links without a reload.
+const { pushState } = History.prototype;
+
+// When a reply for a page that has just been left comes late, Streamlit would add that page to the
+// history again. Only `go` changes the page, so Streamlit may change nothing but the query.
+history.pushState = (state, title, address) => {
+  if (new URL(address, location).pathname === location.pathname) pushState.call(history, state, title, address);
+};
+
 function go(address) {
   // Streamlit treats this as it treats the Back button: one rerun, on the page that is named.
-  history.pushState({}, "", address);
+  pushState.call(history, {}, "", address);
   dispatchEvent(new PopStateEvent("popstate"));
 }
 

@@ -3,6 +3,8 @@
 import os
 import re
 from dataclasses import replace
+from functools import partial
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -211,6 +213,35 @@ def test_a_dialog_keeps_its_text_when_another_job_ends(visit, workspace, clip):
     expect(row.get_by_role("button", name="Repeat")).to_be_visible()
 
 
+def test_a_late_reply_for_the_page_that_was_left_adds_no_step_back(served, new_page):  # noqa: F811
+    def relay(socket):
+        def pass_on(message):
+            if is_late:
+                late.append(partial(socket.send, message))
+            else:
+                socket.send(message)
+
+        socket.connect_to_server().on_message(pass_on)
+
+    page, late, is_late = new_page(), [], False
+    page.route_web_socket("**/_stcore/stream", relay)
+    page.goto(f"{served[0]}/evaluate")
+    expect(page.get_by_role("radio", name="Upload")).to_be_visible()
+    settle(page)
+    steps, is_late = page.evaluate("history.length"), True
+    page.get_by_role("radio", name="Upload").click()
+    while not late:
+        page.wait_for_timeout(50)
+    page.get_by_role("link", name="Watch", exact=True).click()
+    while late:
+        late.pop(0)()
+    is_late = False
+    expect(page.locator("nav a[aria-current]")).to_have_text("Watch")
+    settle(page)
+    assert urlsplit(page.url).path == "/watch"
+    assert page.evaluate("history.length") == steps + 1
+
+
 def test_forms_keep_their_values_on_back_and_start_nothing(visit, workspace, clip):
     def jobs():
         kinds = RunRecord, Conversion, StudyRecord, LatencyTest
@@ -246,7 +277,10 @@ def test_forms_keep_their_values_on_back_and_start_nothing(visit, workspace, cli
     enter(page, "Methods", "mv-blend")
     settle(page)
     page.evaluate(
-        "to => { history.pushState({}, '', to); dispatchEvent(new PopStateEvent('popstate')) }",
+        """to => {
+            History.prototype.pushState.call(history, {}, '', to);
+            dispatchEvent(new PopStateEvent('popstate'));
+        }""",
         LATENCY,
     )
     value("Sustain (minutes)", "spinbutton").fill("7")
