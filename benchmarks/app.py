@@ -39,7 +39,8 @@ STEP = """(root, key) => {
 
 def first_launch(folder: Path, page: Page) -> None:
     start = perf_counter()
-    with running_app(folder / "home", ANVIL_EVAL_CACHE=str(folder / "cache")) as url:
+    caches = {name: str(folder / name) for name in ("ANVIL_EVAL_CACHE", "NUMBA_CACHE_DIR")}
+    with running_app(folder / "home", **caches) as url:
         page.goto(f"{url}/?table=full")
         rows = page.locator("table.summary tbody tr")
         expect(rows).to_have_count(18, timeout=600_000)

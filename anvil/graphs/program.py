@@ -32,7 +32,7 @@ class Program:
     bytes_per_pixel: int = 0
     """Roughly the most that it holds on a CPU, if that is known."""
     is_foreign: bool = False
-    """Whether it is a user's own graph. See Note [Checking ncnn]."""
+    """Whether it is a user's own graph. See Note [Checking a translation]."""
     traced_sides: tuple[int, int] = 128, 192
     """The height and width at which a torch module is exported."""
 

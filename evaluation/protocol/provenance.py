@@ -12,7 +12,7 @@ from evaluation.protocol import PROTOCOL_VERSION
 _version = cache(version)  # each look takes milliseconds
 _PACKAGES = (
     "torch",
-    "ncnn",
+    "numba",
     "onnxruntime",
     "av",
     "opencv-python-headless",

@@ -65,7 +65,7 @@ def parts(workspace: Workspace) -> list[Part]:
         Part("Packs made in the app", folder / APP_PACKS, CLEAR, _named(r"run-\d+\.anvilpack")),
         Part("Exported graphs", cache_folder("graphs"), CLEAR, _entries),
         Part("Graphs compiled for NPUs", cache_folder("compiled"), CLEAR, _entries),
-        Part("Checks of graphs for ncnn", cache_folder("ncnn"), CLEAR, _entries),
+        Part("Checks of translated graphs", cache_folder("translations"), CLEAR, _entries),
         Part("Ranges for INT8", cache_folder("ranges"), CLEAR, _entries),
         Part("Video indexes", cache_folder("indexes"), CLEAR, _entries),
         Part("Encoded inputs", cache_folder(STREAMS), CLEAR, _streams),

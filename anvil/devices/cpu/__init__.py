@@ -7,8 +7,7 @@ import onnx
 import onnxruntime as ort
 
 from anvil.devices.base import NATIVE, Arithmetic, Device, Engine
-from anvil.devices.cpu.engines import Fp32Engine, MemoryGuard, OnnxEngine
-from anvil.devices.cpu.ncnn.running import NCNN_VERSION
+from anvil.devices.cpu.engines import NUMBA_VERSION, MemoryGuard, OnnxEngine, TranslatingEngine
 from anvil.devices.cpu.saturation import signed_kernels_saturate
 from anvil.graphs.export import disabled_optimizers
 from anvil.graphs.prelu import without_prelu
@@ -63,21 +62,22 @@ class Cpu(Device):
 
     def runtime(self) -> str:
         threads = f"{self.threads} threads" if self.threads > 1 else "1 thread"
-        software = f"ncnn {NCNN_VERSION}, onnxruntime {ort.__version__}"
+        software = f"numba {NUMBA_VERSION}, onnxruntime {ort.__version__}"
         return f"{processor()}, {threads}, {software}"
 
     def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:
         need = program.bytes_per_pixel
-        if precision == "fp32":
-            return MemoryGuard(Fp32Engine(program, self.threads), need)
+        if not self.arithmetic(precision).is_timed:
+            need *= _EMULATION_COST
+        if precision == "fp32" or (precision == "fp16" and not program.is_foreign):
+            return MemoryGuard(TranslatingEngine(program, self.threads, precision), need)
         model = without_prelu(onnx.load_from_string(graph_bytes(program, precision, samples)))
         fuses = not parse_scheme(precision).is_wide  # it has integer kernels for 8 bits only
         if samples and fuses and not signed_kernels_saturate():
             sign_kernels(model)
         graph = model.SerializeToString()
         engine = OnnxEngine(graph, disabled_optimizers(program), self.threads, fuses)
-        factor = 1 if self.arithmetic(precision).is_timed else _EMULATION_COST
-        return MemoryGuard(engine, need * factor)
+        return MemoryGuard(engine, need)
 
 
 _shared = cache(Cpu)

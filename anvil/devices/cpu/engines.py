@@ -1,38 +1,41 @@
-"""The CPU's two runtimes. ncnn is the faster in FP32; ONNX Runtime runs every other graph.
+"""The CPU's two runtimes. Our compiled loops are the faster; ONNX Runtime runs any other graph.
 
-Note [Checking ncnn]: before ncnn is trusted with a graph, its first frame is compared with ONNX
-Runtime's, and the verdict is cached. After any error or difference, ONNX Runtime runs the graph. A
-user's graph is compared whole, once for each size. At 1080p that takes seconds, so our networks,
-whose translation is tested at many sizes, are compared on the middle of the frame.
+Note [Checking a translation]: before our loops are trusted with a graph, its first frame is
+compared with ONNX Runtime's, and the verdict is cached. After any error or difference, ONNX Runtime
+runs the graph. A user's graph is compared whole, once for each size. At 1080p that takes seconds,
+so our networks, whose translation is tested at many sizes, are compared on the middle of the frame.
+The comparison is in FP32, since in FP16 the least difference can tip a value to its neighbour.
 """
 
+from collections.abc import Callable
 from functools import cache
+from importlib.metadata import version
 from threading import Lock
 from time import perf_counter
+from typing import TypeVar
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 
 from anvil.devices.base import Engine
-from anvil.devices.cpu.ncnn.lowering import lower
-from anvil.devices.cpu.ncnn.netfile import UnsupportedError
-from anvil.devices.cpu.ncnn.running import NCNN_VERSION, Translation
 from anvil.devices.cpu.saturation import signed_kernels_saturate
 from anvil.errors import AnvilError, one_line
-from anvil.graphs.export import cpu_session, disabled_optimizers, export_key, exported, sized_graph
+from anvil.graphs.export import cpu_session, disabled_optimizers, export_key, sized_graph
 from anvil.graphs.program import Program, Tensors, shape_of
 from anvil.images import to_tensor
 from anvil.messages import option
 from anvil.models.networks import TIME
 from anvil.motion.pair import ms_since
-from anvil.quantisation.building import DETAILS, LIMITS
+from anvil.quantisation.building import DETAILS, LIMITS, graph_bytes
 from anvil.system.cache import cached, digest_of
 from anvil.system.code import checked, fingerprint
 from anvil.system.heap import on_kept_heap
 from anvil.system.machine import processor, usable_memory
 from anvil.video.scenes import random_pair
 
+NUMBA_VERSION = version("numba")
+T = TypeVar("T")
 _SIZES_KEPT = 2
 _SAMPLE_SIDES = 128, 192  # every network takes this height and width, since it is traced at them
 _TOLERANCE = 1e-3  # a quarter of an 8-bit level
@@ -86,13 +89,14 @@ def session_options(threads: int) -> ort.SessionOptions:
     return options
 
 
-class Fp32Engine(Engine):
-    """Translates the graph for each frame size that it meets. See Note [Checking ncnn]."""
+class TranslatingEngine(Engine):
+    """Translates the graph for each frame size that it meets. See Note [Checking a translation]."""
 
-    def __init__(self, program: Program, threads: int) -> None:
+    def __init__(self, program: Program, threads: int, precision: str = "fp32") -> None:
         super().__init__()
-        self._program, self._threads = program, threads
-        self._graph, self._disabled = exported(program), disabled_optimizers(program)
+        self._program, self._threads, self._precision = program, threads, precision
+        self._disabled = disabled_optimizers(program)
+        graph_bytes(program, precision)  # so that a graph that cannot be made fails now
         self._engines: dict[tuple[int, ...], Engine] = {}
         self._opening = Lock()
 
@@ -101,32 +105,26 @@ class Fp32Engine(Engine):
             engine = self._engines.pop(shape := shape_of(inputs), None) or self._open(inputs)
             self._engines = dict([*self._engines.items(), (shape, engine)][-_SIZES_KEPT:])
             self.details |= engine.details
-        try:
-            return engine.run(inputs)
-        except UnsupportedError as error:
-            self._engines[shape] = self._fallback(one_line(error))
-            return self.run(inputs)
+        return engine.run(inputs)
 
     def _open(self, inputs: Tensors) -> Engine:
         @cache
-        def translated(shape: tuple[int, ...]) -> Engine | str:
-            try:
-                return _NcnnEngine(sized_graph(self._graph, shape, self._disabled), self._threads)
-            except (MemoryError, OSError):  # these say nothing about the graph
-                raise
-            except Exception as error:
-                return one_line(error)
+        def translated(shape: tuple[int, ...], precision: str) -> Engine:
+            graph = sized_graph(graph_bytes(self._program, precision), shape, self._disabled)
+            return _NumbaEngine(graph, self._threads)
 
         def objection() -> bytes:
-            engine = translated(shape_of(sample))
-            reason = engine if isinstance(engine, str) else self._difference(engine, sample)
-            return reason.encode()
+            found = _or_reason(
+                lambda: self._difference(translated(shape_of(sample), "fp32"), sample)
+            )
+            return found.encode()
 
         sample = inputs if self._program.is_foreign else _middle(inputs)
-        code = fingerprint("anvil.devices.cpu"), NCNN_VERSION, processor()
+        code = fingerprint("anvil.devices.cpu"), NUMBA_VERSION, processor()
         key = digest_of(export_key(self._program), shape_of(sample), code)
-        result = cached("ncnn", key, checked(objection)).decode() or translated(shape_of(inputs))
-        return self._fallback(result) if isinstance(result, str) else result
+        verdict = cached("translations", key, checked(objection)).decode()
+        result = verdict or _or_reason(lambda: translated(shape_of(inputs), self._precision))
+        return self._fallback(result, self._precision) if isinstance(result, str) else result
 
     def _difference(self, engine: Engine, inputs: Tensors) -> str:
         frames = [name for name in inputs if name != TIME]
@@ -134,11 +132,8 @@ class Fp32Engine(Engine):
             height, width = shape_of(inputs)[2:]
             scene = map(to_tensor, random_pair(0, (width, height), 1, 4))
             inputs = inputs | dict(zip(frames, scene, strict=False))
-        expected = self._fallback("").run(inputs)[0]
-        try:
-            found = engine.run(inputs)[0]
-        except UnsupportedError as error:
-            return one_line(error)
+        expected = self._fallback("", "fp32").run(inputs)[0]
+        found = engine.run(inputs)[0]
         for name, exact in expected.items():
             allowed = _TOLERANCE * np.abs(exact).max(initial=1, where=np.isfinite(exact))
             is_alike = found[name].shape == exact.shape
@@ -146,10 +141,19 @@ class Fp32Engine(Engine):
                 return f"its output '{name}' differed from ONNX Runtime's"
         return ""
 
-    def _fallback(self, reason: str) -> Engine:
-        engine = OnnxEngine(self._graph, self._disabled, self._threads)
-        engine.details["not by ncnn because"] = reason
+    def _fallback(self, reason: str, precision: str) -> Engine:
+        engine = OnnxEngine(graph_bytes(self._program, precision), self._disabled, self._threads)
+        engine.details["not by Numba because"] = reason
         return engine
+
+
+def _or_reason(work: Callable[[], T]) -> T | str:
+    try:
+        return work()
+    except (MemoryError, OSError):  # these say nothing about the graph
+        raise
+    except Exception as error:
+        return one_line(error)
 
 
 def _middle(inputs: Tensors) -> Tensors:
@@ -158,12 +162,14 @@ def _middle(inputs: Tensors) -> Tensors:
     return {name: x[..., rows, columns].copy() for name, x in inputs.items()}
 
 
-class _NcnnEngine(Engine):
+class _NumbaEngine(Engine):
     def __init__(self, model: onnx.ModelProto, threads: int) -> None:
+        from anvil.devices.cpu.jit.lowering import lower  # Numba is slow to import
+
         super().__init__()
-        self.details = {"computed by": "ncnn"}
-        self._translation = Translation(lower(model), threads)
+        self.details = {"computed by": "Numba"}
+        self._plan, self._threads = lower(model), threads
 
     def run(self, inputs: Tensors) -> tuple[Tensors, float]:
         start = perf_counter()
-        return self._translation.run(inputs), ms_since(start)
+        return self._plan.run(inputs, self._threads), ms_since(start)

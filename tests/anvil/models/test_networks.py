@@ -91,7 +91,7 @@ def test_rife4_at_a_quarter_matches_the_published_code(tmp_path):
     interpolator = Interpolator(method, weights, "fp32", CPU)
     made = interpolator.make(Pair(inputs["b_img0"], inputs["b_img1"]), 0.25)
     assert np.abs(made.outputs["frame"] - golden_arrays("rife_v4")["b_t025_frame"]).max() < 1e-4
-    assert interpolator.details["computed by"] == "ncnn"
+    assert interpolator.details["computed by"] == "Numba"
 
 
 def test_ifrnet_at_a_quarter_matches_the_published_code(tmp_path):

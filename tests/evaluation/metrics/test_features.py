@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from anvil.devices import CPU
-from anvil.devices.cpu.ncnn import segments
 from anvil.devices.cuda import Cuda
 from anvil.errors import AnvilError
 from evaluation import evaluate
@@ -40,7 +39,7 @@ def pairs():
     yield pan(2, (16, 16))
 
 
-@pytest.mark.parametrize("device", [CPU, TorchOnCpu()], ids=["ncnn", "torch"])
+@pytest.mark.parametrize("device", [CPU, TorchOnCpu()], ids=["Numba", "torch"])
 def test_dists_equals_its_authors_package(device, vgg, reference):
     measure = dists_metric(vgg).measure(device)
     for truth, made in pairs():
@@ -48,7 +47,7 @@ def test_dists_equals_its_authors_package(device, vgg, reference):
         assert ours == pytest.approx(reference(truth, made), abs=1e-3)
 
 
-@pytest.mark.parametrize("device", [CPU, TorchOnCpu()], ids=["ncnn", "torch"])
+@pytest.mark.parametrize("device", [CPU, TorchOnCpu()], ids=["Numba", "torch"])
 def test_dists_of_flat_frames_equals_the_package_in_double_precision(device, vgg):
     """In single precision its covariance of such frames is rounding error, which adds 0.007."""
     flat = [np.full((53, 75, 3), level, np.uint8) for level in (200, 190)]
@@ -61,13 +60,11 @@ def test_dists_on_cuda(vgg, reference):
     test_dists_equals_its_authors_package(Cuda(), vgg, reference)
 
 
-def test_dists_runs_in_ncnn_and_in_tiles(vgg, reference, monkeypatch):
-    monkeypatch.setattr(segments, "_LEAST_PIXELS", 100)
-    monkeypatch.setattr(segments, "_TILE_PIXELS", 200)
+def test_dists_runs_in_our_own_loops(vgg, reference):
     pair = pan(2, (17, 403))
     assert value_of(dists_metric(vgg), CPU, *pair) == pytest.approx(reference(*pair), abs=1e-5)
     engines = [x for (key, _), x in features._engines.items() if key.startswith("dists")]
-    assert {engine.details["computed by"] for engine in engines} == {"ncnn"}
+    assert {engine.details["computed by"] for engine in engines} == {"Numba"}
 
 
 def test_the_map_of_dists_finds_the_fault_and_adds_up_to_the_score(vgg):
