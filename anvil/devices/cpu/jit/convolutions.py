@@ -13,7 +13,7 @@ from anvil.devices.cpu.jit.convolving import BATCH, POINTS, Shape, convolve
 from anvil.devices.cpu.jit.memory import Tensor, aligned
 from anvil.devices.cpu.jit.planner import Planner, Settings, require, settings_of, window_of
 from anvil.devices.cpu.jit.running import Step
-from anvil.devices.cpu.jit.simd import LANES, PANEL, ROWS, Indices
+from anvil.devices.cpu.jit.simd import LANES, ROWS, Indices
 from anvil.devices.cpu.jit.weights import Kernel, prepared, transposed_as_plain
 from anvil.images import Floats
 
@@ -95,7 +95,7 @@ def _gathered(planner: Planner, source: Tensor, kernel: Kernel) -> tuple[Indices
         for start, pitch in zip(blocks, pitches[first], strict=True)
     ]
     numbers = np.arange(len(kernel.shifts))[:, None] * len(blocks) + numbers
-    return np.array(sources), (numbers * BATCH * LANES + lanes).ravel()
+    return np.array(sources), (numbers * BATCH * LANES + lanes).ravel()[kernel.inputs]
 
 
 def convolution(planner: Planner, node: onnx.NodeProto, settings: Settings) -> None:
@@ -142,7 +142,7 @@ def convolution(planner: Planner, node: onnx.NodeProto, settings: Settings) -> N
         _streams(np.unique(sources[:, :2], axis=0), rows, source.sides[1], stride)
         + _streams(written, range(kernel.tile * growth), width * growth, growth)
     )
-    products = kernel.points * -(-len(targets) // PANEL) / ROWS  # for each tile
+    products = len(kernel.products) / ROWS  # for each tile
     lines_ahead = ceil(streams[:, 2].sum() * kernel.tile / LANES / products)
     # An odd number of vectors, or all points would compete for the same lines of the cache.
     slot = (max(len(sources), len(targets)) * BATCH + 1) * LANES
@@ -167,7 +167,7 @@ def _step(kernel: Kernel, shape: Shape, *tables: Floats) -> Step:
         scratch = aligned((kernel.points + 1) * shape.slot + 2 * POINTS * LANES)
         if end - first < BATCH:
             scratch.fill(0)  # spare rows are multiplied too, and leftovers could be slow denormals
-        convolve(memory, scratch, kernel.panels, *tables, shape, first, end)
+        convolve(memory, scratch, kernel.panels, kernel.products, *tables, shape, first, end)
 
     tiles = -(-shape.height // kernel.tile) * -(-shape.width // kernel.tile)
     return Step(work, tiles, tiles * kernel.panels.size // (2 * LANES))

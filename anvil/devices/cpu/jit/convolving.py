@@ -132,8 +132,9 @@ def convolve(
     memory_array: FloatList,
     scratch_array: FloatList,
     kernel_array: FloatList,
+    products: IndexTable,
     sources: IndexTable,
-    taps: IndexList,
+    taps_array: IndexList,
     terms_array: FloatList,
     targets: IndexTable,
     streams: IndexTable,
@@ -143,17 +144,20 @@ def convolve(
 ) -> None:
     """Make these tiles, which are counted row by row.
 
-    A source is a block's start, its floats per pixel, and the rows and columns that it is shifted
-    by. `taps` say where each of the kernel's inputs lies among the gathered sources. A target is
-    the start of a block and of its skip connection, and `terms_array` holds its bias and slopes.
-    A stream is a row that a batch touches: its start, and its floats per row and column of output.
+    - A product is a point, the first block that it makes, its first tap, its number of taps, and
+      the start of its panel in the kernel.
+    - A source is a block's start, its floats per pixel, and the rows and columns of its shift.
+    - A tap says where a channel lies among the gathered sources.
+    - A target is the starts of a block and its skip connection. It has two terms: bias and slope.
+    - A stream is a row that a batch touches: its start, and its floats per row and column made.
+
     The scratch memory has a slot for each point, a spare one, and room for two windows.
     """
     memory, scratch = pointer_to(memory_array), pointer_to(scratch_array)
     kernel, terms = pointer_to(kernel_array), pointer_to(terms_array)
     source_height, source_width, stride, height, width, growth = shape[:6]
     tile, slot, ending, lines_ahead = shape[6:]
-    points, depth, blocks = POINTS if tile == TILE else 1, len(taps), len(targets)
+    points, blocks, taps = POINTS if tile == TILE else 1, len(targets), pointer_to(taps_array)
     line, block_step, reach = WINDOW * LANES, BATCH * LANES, (WINDOW - 1) * stride
     window = (points + 1) * slot
     halfway = window + POINTS * LANES
@@ -196,30 +200,25 @@ def convolve(
         next_top, next_left = (first + BATCH) // across * tile, (first + BATCH) % across * tile
         stream = ahead = stop = 0
         # Each point's products go into the slot that the point before it has used up.
-        for point in range(points):
-            for block in range(0, blocks, PANEL):
-                panel = (point * blocks + block) * depth * LANES
-                for number in range(0, count, ROWS):
-                    for _ in range(lines_ahead):
-                        if ahead >= stop:
-                            if stream == len(streams):
-                                break
-                            ahead = streams[stream, 0] + next_top * streams[stream, 1]
-                            ahead += next_left * streams[stream, 2]
-                            stop, stream = ahead + BATCH * tile * streams[stream, 2], stream + 1
-                        prefetch(memory, ahead)
-                        ahead += LANES
-                    rows = (point + 1) * slot + number * LANES
-                    made = rows - slot + block * block_step
-                    places = pointer_to(taps)
-                    if block + PANEL <= blocks:
-                        multiply_panel(
-                            scratch, rows, made, block_step, places, depth, kernel, panel
-                        )
-                    else:
-                        multiply_block(
-                            scratch, rows, made, block_step, places, depth, kernel, panel
-                        )
+        for product in range(len(products)):
+            point, block = products[product, 0], products[product, 1]
+            depth, panel = products[product, 3], products[product, 4]
+            for number in range(0, count, ROWS):
+                for _ in range(lines_ahead):
+                    if ahead >= stop:
+                        if stream == len(streams):
+                            break
+                        ahead = streams[stream, 0] + next_top * streams[stream, 1]
+                        ahead += next_left * streams[stream, 2]
+                        stop, stream = ahead + BATCH * tile * streams[stream, 2], stream + 1
+                    prefetch(memory, ahead)
+                    ahead += LANES
+                rows = (point + 1) * slot + number * LANES
+                made, tap = rows - slot + block * block_step, products[product, 2]
+                if block + PANEL <= blocks:
+                    multiply_panel(scratch, rows, made, block_step, taps, tap, depth, kernel, panel)
+                else:
+                    multiply_block(scratch, rows, made, block_step, taps, tap, depth, kernel, panel)
 
         for block in range(blocks):
             bias, slope = load(terms, 2 * block * LANES), load(terms, (2 * block + 1) * LANES)

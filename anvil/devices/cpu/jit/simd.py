@@ -186,7 +186,9 @@ def to_half(builder: Any, value: Vector) -> Vector:
 def _multiplier(width: int) -> Any:
     indices = types.CPointer(types.int64)
 
-    @_instruction(types.none, _pointer, _index, _index, _index, indices, _index, _pointer, _index)
+    @_instruction(
+        types.none, _pointer, _index, _index, _index, indices, _index, _index, _pointer, _index
+    )
     def multiply(
         builder: Any,
         scratch: Pointer,
@@ -194,6 +196,7 @@ def _multiplier(width: int) -> Any:
         target: Any,
         block_step: Any,
         taps: Pointer,
+        first_tap: Any,
         depth: Any,
         kernel: Pointer,
         panel: Any,
@@ -204,7 +207,9 @@ def _multiplier(width: int) -> Any:
         sums = {cell: cgutils.alloca_once_value(builder, _FLOATS(None)) for cell in cells}
         rows, kernel = builder.gep(scratch, [source]), builder.gep(kernel, [panel])
         with cgutils.for_range(builder, depth) as loop:
-            numbers = builder.gep(rows, [builder.load(builder.gep(taps, [loop.index]))])
+            numbers = builder.gep(
+                rows, [builder.load(builder.gep(taps, [add(first_tap, loop.index)]))]
+            )
             line = builder.gep(kernel, [builder.mul(loop.index, integer(width * LANES))])
             weights = [
                 builder.load(_address(builder, line, integer(block * LANES)), align=4)

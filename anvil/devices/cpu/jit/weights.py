@@ -2,13 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass
+from itertools import product
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from anvil.devices.cpu.jit.convolving import POINTS, TILE
 from anvil.devices.cpu.jit.memory import aligned
-from anvil.devices.cpu.jit.simd import LANES, PANEL
+from anvil.devices.cpu.jit.simd import LANES, PANEL, Indices
 from anvil.images import Floats
 
 _SIDE = 3
@@ -24,6 +25,10 @@ class Kernel:
     shifts: list[tuple[int, int]]
     """The input is gathered once for each, moved by so many rows and columns."""
     panels: Floats
+    inputs: Indices
+    """The channels that the panels' rows belong to, counted through all the shifted copies."""
+    products: Indices
+    """See `convolve`."""
 
     @property
     def points(self) -> int:
@@ -55,26 +60,44 @@ def prepared(kernel: Floats, stride: int, pad: int) -> Kernel:
 def _prepared(kernel: Floats, stride: int, pad: int) -> Kernel:
     """Choose the way with the fewer products.
 
-    A large or strided kernel is a sum of 3x3 ones on shifted copies of the input.
+    A large or strided kernel is a sum of 3x3 ones on shifted copies of the input. Each tap that
+    such a one lacks at either end makes it zero at one of Winograd's six points.
     """
-    outputs, side = len(kernel), kernel.shape[2]
-    span = _SIDE * stride
-    starts = [at for at in range(side) if at % span < stride]
-    if len(starts) ** 2 * POINTS < side**2 * TILE**2:
-        padded = np.pad(kernel, ((0, 0), (0, 0), (0, -side % span), (0, -side % span)))
-        parts = [
-            padded[..., y : y + span : stride, x : x + span : stride]
-            for y in starts
-            for x in starts
+    side, span = kernel.shape[2], _SIDE * stride
+    lengths = {at: len(range(side)[at::stride][:_SIDE]) for at in range(side) if at % span < stride}
+    if sum(length + TILE - 1 for length in lengths.values()) < side * TILE:
+        tile, starts = TILE, [at - stride if length == 1 else at for at, length in lengths.items()]
+        places = [
+            [side, at, side] if length == 1 else np.minimum(range(at, at + span, stride), side)
+            for at, length in lengths.items()
         ]
-        tile, transform = TILE, np.kron(_AT_POINTS, _AT_POINTS).astype(np.float32)
-        taps = np.concatenate(parts, 1).transpose(1, 2, 3, 0).reshape(-1, _SIDE**2, outputs)
+        transform = np.kron(_AT_POINTS, _AT_POINTS).astype(np.float32)
     else:
-        tile, transform, starts = 1, np.ones((1, 1), np.float32), list(range(side))
-        taps = kernel.transpose(2, 3, 1, 0).reshape(-1, 1, outputs)
-    points, depth, width = len(transform), len(taps), PANEL * LANES
-    panels = aligned(points * depth * outputs).reshape(points, -1)
-    for at in range(0, outputs, width):
-        panel = panels[:, at * depth : (at + width) * depth].reshape(points, depth, -1, copy=False)
-        np.matmul(transform, taps[..., at : at + width].copy(), out=panel.swapaxes(0, 1))
-    return Kernel(tile, [(y - pad, x - pad) for y in starts for x in starts], panels.ravel())
+        tile, starts = 1, list(range(side))
+        places, transform = [[at] for at in starts], np.ones((1, 1), np.float32)
+    padded = np.pad(kernel.transpose(2, 3, 1, 0), ((0, 1), (0, 1), (0, 0), (0, 0)))
+    taps = np.concatenate(
+        [padded[np.ix_(rows, columns)] for rows, columns in product(places, places)], 2
+    )
+    shifts = [(y - pad, x - pad) for y, x in product(starts, starts)]
+    return Kernel(tile, shifts, *_in_panels(transform, taps.reshape(-1, *taps.shape[2:])))
+
+
+def _in_panels(transform: Floats, taps: Floats) -> tuple[Floats, Indices, Indices]:
+    """`taps` has the axes tap, input and output. Rows of a panel that are zero are left out."""
+    blocks = range(0, taps.shape[2] // LANES, PANEL)
+    # One small product for each input, since a large one would wake the threads of BLAS.
+    columns = [
+        transform @ taps[..., block * LANES : (block + PANEL) * LANES].swapaxes(0, 1).copy()
+        for block in blocks
+    ]
+    are_used = [column.any(2) for column in columns]
+    panels, products, inputs, firsts, size = [], [], list[int](), dict[bytes, int](), 0
+    for point, number in np.ndindex(len(transform), len(blocks)):
+        used = np.flatnonzero(are_used[number][:, point])
+        if (first := firsts.setdefault(used.tobytes(), len(inputs))) == len(inputs):
+            inputs += used.tolist()
+        panels.append(columns[number][used, point].ravel())
+        products.append((point, blocks[number], first, len(used), size))
+        size += len(panels[-1])
+    return np.concatenate(panels, out=aligned(size)), np.array(inputs, np.int64), np.array(products)
