@@ -36,6 +36,8 @@ def probe(
     # In the default order all probes could run last, keeping every activation alive until then.
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
     options.enable_mem_pattern = False
+    # Other workers want the cores too, and threads that spin would take them.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = cpu_session(probed.SerializeToString(), options)
     for feed in feeds:
         outputs, probes = iter(session.run(None, feed)), {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from time import monotonic
+from time import monotonic, time
 
 import streamlit as st
 
@@ -13,8 +13,8 @@ from evaluation.ui import blocks, forms, services
 from evaluation.worker import repeat, resume
 
 _POLL_SECONDS = 1
-_REDRAW_SECONDS = 4
-"""Drawing a whole page takes CPU from the job that it is watching."""
+_LEAST_REDRAW_SECONDS, _MOST_REDRAW_SECONDS = 4, 15
+"""Drawing a page takes CPU from the job that it watches, so an older job is drawn less often."""
 
 
 def show_job(
@@ -44,7 +44,8 @@ def show_job(
         except AnvilError:  # it has been deleted
             forms.redraw()
             return
-        is_due = not results(job) or monotonic() - drawn > _REDRAW_SECONDS
+        pause = min(max((time() - job.created) / 3, _LEAST_REDRAW_SECONDS), _MOST_REDRAW_SECONDS)
+        is_due = not results(job) or monotonic() - drawn > pause
         has_news = now.problems != job.problems or (is_due and results(now) != results(job))
         if now.is_active != job.is_active or has_news:
             forms.redraw()
