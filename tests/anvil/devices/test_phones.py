@@ -61,6 +61,7 @@ def anvil_s(device, precision="int8"):
 
 
 @pytest.mark.parametrize("kind", SOCS)
+@pytest.mark.slow
 def test_a_pulled_cable_loses_nothing_and_the_scores_are_the_simulator_s(
     kind, stand_in, clip, cli, workspace
 ):

@@ -85,6 +85,7 @@ def test_stops_anywhere_change_nothing(asked, suffix, source, tmp_path, workspac
     assert sum(logs) == 2 * (total - first.ways["cut"])  # no frame was made twice
 
 
+@pytest.mark.slow
 def test_a_kill_loses_only_what_the_encoder_held(source, tmp_path, workspace, cli):
     (folder := tmp_path / "out").mkdir()
     whole, out = tmp_path / "whole.mp4", folder / "out.mp4"

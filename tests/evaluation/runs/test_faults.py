@@ -79,6 +79,7 @@ def test_two_runs_and_the_app_share_a_workspace(tmp_path, workspace, home):
 
 
 @pytest.mark.parametrize("kilobytes", [900, pytest.param(2500, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_disk_that_really_fills(kilobytes, tmp_path, home):
     need_mount_namespace("a small disk")
     clip, disk = write_video(tmp_path / "long.mkv", pan(81)), tmp_path / "disk"

@@ -32,6 +32,7 @@ def few_rounds(monkeypatch):
 @pytest.mark.parametrize(
     "name", [pytest.param(x, marks=[pytest.mark.slow] if x in SLOW else []) for x in STUDIES]
 )
+@pytest.mark.slow
 def test_a_study_finds_the_same_afresh_after_a_run_and_a_second_time(name, study, tmp_path, home):
     size = (656, 32) if name == "resolution" else (96, 64)
     clip = write_video(tmp_path / "pan.mkv", pan(3, size, step=2))

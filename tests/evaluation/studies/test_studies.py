@@ -53,6 +53,7 @@ def starter(name, precision="fp32"):
     return Interpolator(method, starter_weights(method.network), precision, CPU)
 
 
+@pytest.mark.slow
 def test_a_sensitive_layer_is_ranked_first_and_kept_by_the_search(
     footage, study, cli, tmp_path, workspace
 ):

@@ -158,6 +158,7 @@ def test_three_clicks_from_a_number_to_its_pixels_and_the_address_keeps_the_view
 
 
 @pytest.mark.parametrize("ratio", [1, 1.5, 2])
+@pytest.mark.slow
 def test_the_canvas_holds_exactly_the_scored_pixels_at_1080p(ratio, scored, new_page):
     (url, workspace), page = scored, new_page(device_scale_factor=ratio)
     page.goto(f"{url}/frames?run=2&show=7")
@@ -239,6 +240,7 @@ def test_every_view_draws_and_a_figure_is_saved(scored, new_page):
     assert np.array_equal(figure[58:, 8:][:384:3, :576:3], SMALL[1])
 
 
+@pytest.mark.slow
 def test_browsing_runs_no_network_and_an_evicted_frame_is_remade(tmp_path, clip, home, new_page):
     evaluate(clip, methods="blend,anvil-s", metrics="psnr,ssim", device="cpu")
     cache = tmp_path / "no graphs yet"  # any inference in the app would leave one here
@@ -307,6 +309,7 @@ def test_a_point_on_a_curve_leads_to_its_frame(scored, new_page):
     expect(page.locator(".position")).to_contain_text("Frame 5 ")
 
 
+@pytest.mark.slow
 def test_thousands_of_sequences_are_paged_and_searched(workspace, new_page):
     psnr = np.random.default_rng(0).normal(33, 2, (3782, 12))
     psnr[3000] = 10
@@ -338,6 +341,7 @@ def test_runs_with_nothing_to_show_say_what_to_do(workspace, new_page):
             expect(page.get_by_role("button", name="Resume")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_evaluate_takes_a_path_cancels_resumes_and_outlives_the_app(
     tmp_path, workspace, clip, new_page
 ):
@@ -425,6 +429,7 @@ def test_refused_uploads_are_not_kept(tmp_path, workspace, clip, new_page):
 
 
 @pytest.mark.parametrize("trouble", ["a silent server", "an unusable proxy"])
+@pytest.mark.slow
 def test_evaluate_does_not_depend_on_downloads(
     trouble, workspace, clip, server, new_page, tmp_path
 ):

@@ -42,6 +42,7 @@ def test_the_audit_and_a_profile(served, page):
     assert set(downloaded(page)["table"]) == {"operators", "profile", "profile by group"}
 
 
+@pytest.mark.slow
 def test_a_sustained_test_leaves_the_page_free_and_leads_to_its_log(served, page):
     url, home = served
     page.goto(f"{url}/devices?part=latency&network=anvil-s&size=64x48&budget=5000")

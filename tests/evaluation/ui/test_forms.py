@@ -117,6 +117,7 @@ def stop(workspace, job):
         (f"{LATENCY}&measurement=", "latency test 99"),
     ],
 )
+@pytest.mark.slow
 def test_a_link_to_what_is_gone_says_so_and_shows_no_other(visit, address, words):
     page = visit(f"{address}99")
     error = page.locator(".message.error")
@@ -173,6 +174,7 @@ def test_start_waits_for_every_dataset_and_each_edit_of_a_mirror_counts(visit, t
         (AUDIT, "Profile on this CPU", LatencyTest),
     ],
 )
+@pytest.mark.slow
 def test_a_double_click_starts_once(visit, workspace, clip, address, name, kind):
     page, before = visit(address), len(workspace.jobs.all(kind))
     if kind is RunRecord:

@@ -127,6 +127,7 @@ def test_a_loop_says_when_the_rate_is_not_kept(url, new_page):  # noqa: F811
     assert set(np.diff(recorded(viewer, "v.loop.number", 14)) % 13) == {1}
 
 
+@pytest.mark.slow
 def test_a_loop_that_outgrows_its_memory_keeps_only_what_is_in_view(url, new_page):  # noqa: F811
     page = new_page()
     viewer = opened(page, f"{url}/frames?run=1&show=1&{ZOOMED}")

@@ -97,6 +97,7 @@ def test_deleting_a_video_leaves_what_the_user_put_beside_it(workspace, clip):
 
 @pytest.mark.parametrize("then", ["unpack", "clear-cache"])
 @pytest.mark.parametrize("during", ["evaluation.packs.archive.Archive:_take", "shutil:move"])
+@pytest.mark.slow
 def test_a_killed_unpack_leaves_nothing_for_good(during, then, clip, cli, tmp_path, monkeypatch):
     evaluate(clip, **QUICK)
     cli("pack", "-o", pack := tmp_path / "p.anvilpack")
@@ -134,6 +135,7 @@ def test_a_killed_output_goes_with_the_next_anywhere(then, clip, cli, tmp_path, 
     assert list(folder.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_killed_run_and_training_leave_nothing_for_good(clip, cli, home, tmp_path, monkeypatch):
     (scratch := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))

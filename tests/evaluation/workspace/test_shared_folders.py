@@ -66,6 +66,7 @@ def test_a_workspace_opens_while_an_earlier_release_has_it_open(home):
         assert len(Run(1).frames) == 6
 
 
+@pytest.mark.slow
 def test_a_read_only_workspace_is_listed_and_exported(clip, home, cli, tmp_path):
     evaluate(clip, **QUICK)
     next(home.glob("frames/*/*.png")).unlink()  # it is made again, but cannot be stored
@@ -124,6 +125,7 @@ def test_a_read_only_workspace_is_whole_however_it_was_left(state, home):
     assert len(Run(1).frames) == 6
 
 
+@pytest.mark.slow
 def test_a_read_only_cache_is_read_and_stops_no_run(server, cli, tmp_path, monkeypatch):
     server.files["IFRNet_Vimeo90K.pth"] = saved(starter_state("ifrnet"))
     server.files["tractor_1080p25.y4m"] = write_y4m(tmp_path / "t.y4m", numbered(5)).read_bytes()
