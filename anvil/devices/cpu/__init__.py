@@ -66,7 +66,7 @@ class Cpu(Device):
         return f"{processor()}, {threads}, {software}"
 
     def open(self, program: Program, precision: str, samples: Samples | None = None) -> Engine:
-        need = program.bytes_per_pixel
+        need: float = program.bytes_per_pixel
         if not self.arithmetic(precision).is_timed:
             need *= _EMULATION_COST
         if precision == "fp32" or (precision == "fp16" and not program.is_foreign):

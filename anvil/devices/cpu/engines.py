@@ -109,21 +109,22 @@ class TranslatingEngine(Engine):
 
     def _open(self, inputs: Tensors) -> Engine:
         @cache
-        def translated(shape: tuple[int, ...], precision: str) -> Engine:
-            graph = sized_graph(graph_bytes(self._program, precision), shape, self._disabled)
-            return _NumbaEngine(graph, self._threads)
+        def translated(shape: tuple[int, ...], precision: str) -> Engine | str:
+            graph = graph_bytes(self._program, precision)
+            return _or_reason(
+                lambda: _NumbaEngine(sized_graph(graph, shape, self._disabled), self._threads)
+            )
 
         def objection() -> bytes:
-            found = _or_reason(
-                lambda: self._difference(translated(shape_of(sample), "fp32"), sample)
-            )
-            return found.encode()
+            engine = translated(shape_of(sample), "fp32")
+            reason = engine if isinstance(engine, str) else self._difference(engine, sample)
+            return reason.encode()
 
         sample = inputs if self._program.is_foreign else _middle(inputs)
         code = fingerprint("anvil.devices.cpu"), NUMBA_VERSION, processor()
         key = digest_of(export_key(self._program), shape_of(sample), code)
         verdict = cached("translations", key, checked(objection)).decode()
-        result = verdict or _or_reason(lambda: translated(shape_of(inputs), self._precision))
+        result = verdict or translated(shape_of(inputs), self._precision)
         return self._fallback(result, self._precision) if isinstance(result, str) else result
 
     def _difference(self, engine: Engine, inputs: Tensors) -> str:
@@ -133,7 +134,9 @@ class TranslatingEngine(Engine):
             scene = map(to_tensor, random_pair(0, (width, height), 1, 4))
             inputs = inputs | dict(zip(frames, scene, strict=False))
         expected = self._fallback("", "fp32").run(inputs)[0]
-        found = engine.run(inputs)[0]
+        found = _or_reason(lambda: engine.run(inputs)[0])
+        if isinstance(found, str):
+            return found
         for name, exact in expected.items():
             allowed = _TOLERANCE * np.abs(exact).max(initial=1, where=np.isfinite(exact))
             is_alike = found[name].shape == exact.shape

@@ -35,7 +35,7 @@ def slopes_of(planner: Planner, node: onnx.NodeProto) -> Floats | None:
         require(slopes.size == 1 or slopes.shape[-3:] == (slopes.size, 1, 1))
         return np.ravel(slopes)
     usual = {"Relu": 0, "LeakyRelu": 0.01}.get(node.op_type)
-    return None if usual is None else np.float32([settings_of(node).get("alpha", usual)])
+    return None if usual is None else np.array([settings_of(node).get("alpha", usual)], np.float32)
 
 
 def rounding_after(planner: Planner, cast: onnx.NodeProto | None) -> onnx.NodeProto | None:
@@ -49,7 +49,7 @@ def rounding_after(planner: Planner, cast: onnx.NodeProto | None) -> onnx.NodePr
 
 def _ending(planner: Planner, result: str, may_add: bool) -> _Ending:
     """Take over the nodes that follow, for as long as they come in `convolve`'s order."""
-    ending = _Ending(result, np.float32([1]))
+    ending = _Ending(result, np.ones(1))
 
     def take(*nodes: onnx.NodeProto, flag: int = 0) -> None:
         for node in nodes:
@@ -83,7 +83,7 @@ def _ending(planner: Planner, result: str, may_add: bool) -> _Ending:
 def _gathered(planner: Planner, source: Tensor, kernel: Kernel) -> tuple[Indices, Indices]:
     """Return `convolve`'s sources and taps. Channels that lie in planes are put side by side."""
     starts, pitches = source.starts.copy(), source.pitches.copy()
-    if count := np.count_nonzero(loose := pitches != LANES):
+    if count := int(np.sum(loose := pitches != LANES)):
         packed = planner.layout.blocks(count, source.sides, min(count, LANES))
         planner.copy(source[loose], packed)
         starts[loose], pitches[loose] = packed.starts, packed.pitches

@@ -53,7 +53,7 @@ def _sigmoid(x: Floats, out: Floats) -> None:
 
 
 def _activation(planner: Planner, node: onnx.NodeProto, _: Settings) -> Tensor:
-    slopes = np.reshape(slopes_of(planner, node), (-1, 1, 1))
+    slopes = np.asarray(slopes_of(planner, node)).reshape(-1, 1, 1)
 
     def activate(x: Floats, out: Floats) -> None:
         np.multiply(np.minimum(x, 0, out=out), slopes, out)
@@ -94,7 +94,9 @@ def _cast(planner: Planner, node: onnx.NodeProto, _: Settings) -> None:
 
 def _concat(planner: Planner, node: onnx.NodeProto, settings: Settings) -> Tensor:
     require(settings["axis"] == 1)
-    return Tensor.joined([planner.tensor(name) for name in node.input])
+    parts = [planner.tensor(name) for name in node.input]
+    require(len({part.sides for part in parts}) == 1)
+    return Tensor.joined(parts)
 
 
 def _slice(planner: Planner, node: onnx.NodeProto, _: Settings) -> Tensor:

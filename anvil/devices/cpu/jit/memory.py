@@ -33,7 +33,7 @@ class Tensor:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, channels: slice | NDArray[np.generic]) -> "Tensor":
+    def __getitem__(self, channels: slice | NDArray[np.bool]) -> "Tensor":
         return replace(self, starts=self.starts[channels], pitches=self.pitches[channels])
 
     @classmethod

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from inspect import signature
 from itertools import product
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, TypeAlias, cast
 
 import numba
 import numpy as np
@@ -35,13 +35,16 @@ Indices = NDArray[np.int64]
 FloatList = Annotated[Floats, types.float32[::1]]
 IndexList = Annotated[Indices, types.int64[::1]]
 IndexTable = Annotated[Indices, types.int64[:, ::1]]
-Vector = Pointer = Any
+Vector: TypeAlias = Any
+Pointer: TypeAlias = Any
 """They exist only inside compiled code."""
 _FLOATS, _BITS = (ir.VectorType(item, LANES) for item in (ir.FloatType(), ir.IntType(32)))
 _KERNEL_AHEAD = 4096
 """A large kernel is in no near cache, so it is fetched so many floats before it is read."""
 _MAY_FUSE = ("contract",)  # a product and a sum may become one instruction, but keep their order
-inlined = register_jitable(forceinline=True, error_model="numpy")
+inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = register_jitable(
+    forceinline=True, error_model="numpy"
+)
 """For what compiled loops call."""
 
 
@@ -72,7 +75,7 @@ def _type_of(annotation: Any) -> Any:
     )
 
 
-class VectorType(types.Type):
+class VectorType(types.Type):  # type: ignore[misc]
     pass
 
 
@@ -80,7 +83,7 @@ _vector = VectorType("Vector")
 
 
 @register_model(VectorType)
-class _Model(models.PrimitiveModel):
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _FLOATS)
 
@@ -98,13 +101,14 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
     """Let that operator take a vector on its left, and a vector or a number on its right."""
     type_callable(operation)(lambda _: lambda left, right: _vector if left == _vector else None)
 
-    @lower_builtin(operation, VectorType, VectorType)
-    @lower_builtin(operation, VectorType, types.Number)
     def emit(context: Any, builder: Any, called: Any, operands: Any) -> Any:
         left, right = operands
         if (kind := called.args[1]) != _vector:
             right = _all_lanes(builder, context.cast(builder, right, kind, types.float32))
         return getattr(builder, instruction)(left, right, flags=_MAY_FUSE)
+
+    for right_type in VectorType, types.Number:
+        lower_builtin(operation, VectorType, right_type)(emit)
 
 
 _define(operator.add, "fadd")
@@ -128,14 +132,16 @@ def _instruction(result: Any, *operands: Any) -> Callable[[Callable[..., Any]], 
 _pointer, _index = types.CPointer(types.float32), types.intp
 
 
-@intrinsic
-def pointer_to(_: Any, array: Any) -> Any:
+def _pointer_to(_: Any, array: Any) -> Any:
     """An array's first item. A pointer is passed on without counting references to it."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return context.make_array(array)(context, builder, values[0]).data
 
     return types.CPointer(array.dtype)(array), emit
+
+
+pointer_to: Any = intrinsic(_pointer_to)
 
 
 @_instruction(_vector, _pointer, _index)

@@ -53,7 +53,7 @@ def transposed_as_plain(kernel: Floats) -> Floats:
 
 def prepared(kernel: Floats, stride: int, pad: int) -> Kernel:
     """The outputs must fill whole blocks. Equal kernels share the result, at any frame size."""
-    key = hashlib.sha256(np.ascontiguousarray(kernel)).digest(), kernel.shape, stride, pad
+    key = hashlib.sha256(kernel.tobytes()).digest(), kernel.shape, stride, pad
     return _in_use.get(key) or _in_use.setdefault(key, _prepared(kernel, stride, pad))
 
 
@@ -68,7 +68,9 @@ def _prepared(kernel: Floats, stride: int, pad: int) -> Kernel:
     if sum(length + TILE - 1 for length in lengths.values()) < side * TILE:
         tile, starts = TILE, [at - stride if length == 1 else at for at, length in lengths.items()]
         places = [
-            [side, at, side] if length == 1 else np.minimum(range(at, at + span, stride), side)
+            [side, at, side]
+            if length == 1
+            else [min(tap, side) for tap in range(at, at + span, stride)]
             for at, length in lengths.items()
         ]
         transform = np.kron(_AT_POINTS, _AT_POINTS).astype(np.float32)
@@ -91,7 +93,7 @@ def _in_panels(transform: Floats, taps: Floats) -> tuple[Floats, Indices, Indice
         transform @ taps[..., block * LANES : (block + PANEL) * LANES].swapaxes(0, 1).copy()
         for block in blocks
     ]
-    are_used = [column.any(2) for column in columns]
+    are_used = [np.asarray(column.any(2)) for column in columns]
     panels, products, inputs, firsts, size = [], [], list[int](), dict[bytes, int](), 0
     for point, number in np.ndindex(len(transform), len(blocks)):
         used = np.flatnonzero(are_used[number][:, point])
