@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from anvil.devices.cpu.jit import convolving
-from anvil.devices.cpu.jit.convolving import BATCH, POINTS, Shape, convolve
+from anvil.devices.cpu.jit.convolving import BATCH, SLOTS, Shape, convolve
 from anvil.devices.cpu.jit.memory import Tensor, aligned
 from anvil.devices.cpu.jit.planner import Planner, Settings, require, settings_of, window_of
 from anvil.devices.cpu.jit.running import Step
@@ -164,7 +164,7 @@ def _streams(blocks: Iterable[Any], rows: range, width: int, step: int) -> list[
 
 def _step(kernel: Kernel, shape: Shape, *tables: Floats) -> Step:
     def work(memory: Floats, first: int, end: int) -> None:
-        scratch = aligned((kernel.points + 1) * shape.slot + 2 * POINTS * LANES)
+        scratch = aligned(SLOTS + (kernel.points + 1) * shape.slot)
         if end - first < BATCH:
             scratch.fill(0)  # spare rows are multiplied too, and leftovers could be slow denormals
         convolve(memory, scratch, kernel.panels, kernel.products, *tables, shape, first, end)

@@ -43,6 +43,11 @@ ADD_EARLY, ADD_LATE = 1, 2
 """The skip connection comes before the activation, or after it."""
 ROUND_SUM, ROUND_EARLY, ROUND_ACTIVATION, ROUND_LATE = 4, 8, 16, 32
 """The steps whose results are rounded to FP16."""
+_ADDS = ADD_EARLY | ADD_LATE
+_SPARE, _HALFWAY, SLOTS = 0, POINTS * LANES, 2 * POINTS * LANES
+"""The scratch memory holds two windows, and then a slot for each point and one more."""
+_LINE, _BLOCK = WINDOW * LANES, BATCH * LANES
+"""The floats in a window's row, and in one block of a slot."""
 
 
 class Shape(NamedTuple):
@@ -127,6 +132,134 @@ def _end(value: Vector, ends: tuple[Any, ...], at: int, ending: int) -> None:
     store(memory, start + at, value)
 
 
+@inlined
+def _corner(shape: Shape, tile: int) -> tuple[int, int]:
+    """Return the row and the column at which this tile begins."""
+    across = (shape.width + shape.tile - 1) // shape.tile
+    return tile // across * shape.tile, tile % across * shape.tile
+
+
+@inlined
+def _gather(
+    memory: Pointer, scratch: Pointer, sources: IndexTable, shape: Shape, first: int, count: int
+) -> None:
+    """Put a batch's inputs into the slots, from the second on."""
+    source_height, source_width, stride = shape.source_height, shape.source_width, shape.stride
+    width, tile, slot, reach = shape.width, shape.tile, shape.slot, (WINDOW - 1) * stride
+    top, left = _corner(shape, first)
+    for source in range(len(sources)):
+        start, pitch = sources[source, 0], sources[source, 1]
+        down, right = sources[source, 2], sources[source, 3]
+        row, column = top, left
+        for number in range(count):
+            y, x = row * stride + down, column * stride + right
+            at = start + (y * source_width + x) * pitch
+            gathered = SLOTS + slot + source * _BLOCK + number * LANES
+            if tile == 1:
+                is_inside = 0 <= y < source_height and 0 <= x < source_width
+                store(scratch, gathered, load(memory, at if is_inside else ZEROS))
+            else:
+                held, x_step = memory, stride * pitch
+                y_step = x_step * source_width
+                if not (0 <= y < source_height - reach and 0 <= x < source_width - reach):
+                    for point in range(POINTS):
+                        i, j = point // WINDOW, point % WINDOW
+                        is_inside = 0 <= y + i * stride < source_height
+                        is_inside &= 0 <= x + j * stride < source_width
+                        pixel = at + i * y_step + j * x_step if is_inside else ZEROS
+                        store(scratch, _SPARE + point * LANES, load(memory, pixel))
+                    held, at, x_step, y_step = scratch, _SPARE, LANES, _LINE
+                for i in range(WINDOW):
+                    values = _six(held, at + i * y_step, x_step)
+                    _transform(values, scratch, _HALFWAY + i * _LINE, LANES)
+                for j in range(WINDOW):
+                    values = _six(scratch, _HALFWAY + j * LANES, _LINE)
+                    _transform(values, scratch, gathered + j * slot, WINDOW * slot)
+            column += tile
+            if column >= width:
+                row, column = row + tile, 0
+
+
+@inlined
+def _multiply(
+    memory: Pointer,
+    scratch: Pointer,
+    kernel: Pointer,
+    taps: Pointer,
+    products: IndexTable,
+    streams: IndexTable,
+    blocks: int,
+    shape: Shape,
+    first: int,
+    count: int,
+) -> None:
+    """Each point's products go into the slot that the point before it has used up."""
+    tile, slot, (next_top, next_left) = shape.tile, shape.slot, _corner(shape, first + BATCH)
+    stream = ahead = stop = 0
+    for product in range(len(products)):
+        point, block = products[product, 0], products[product, 1]
+        depth, panel = products[product, 3], products[product, 4]
+        for number in range(0, count, ROWS):
+            for _ in range(shape.lines_ahead):
+                if ahead >= stop:
+                    if stream == len(streams):
+                        break
+                    ahead = streams[stream, 0] + next_top * streams[stream, 1]
+                    ahead += next_left * streams[stream, 2]
+                    stop, stream = ahead + BATCH * tile * streams[stream, 2], stream + 1
+                prefetch(memory, ahead)
+                ahead += LANES
+            rows = SLOTS + (point + 1) * slot + number * LANES
+            made, tap = rows - slot + block * _BLOCK, products[product, 2]
+            if block + PANEL <= blocks:
+                multiply_panel(scratch, rows, made, _BLOCK, taps, tap, depth, kernel, panel)
+            else:
+                multiply_block(scratch, rows, made, _BLOCK, taps, tap, depth, kernel, panel)
+
+
+@inlined
+def _scatter(
+    memory: Pointer,
+    scratch: Pointer,
+    terms: Pointer,
+    targets: IndexTable,
+    shape: Shape,
+    first: int,
+    count: int,
+) -> None:
+    """Turn the products in the slots into pixels."""
+    height, width, growth = shape.height, shape.width, shape.growth
+    tile, slot, ending, (top, left) = shape.tile, shape.slot, shape.ending, _corner(shape, first)
+    for block in range(len(targets)):
+        bias, slope = load(terms, 2 * block * LANES), load(terms, (2 * block + 1) * LANES)
+        ends = memory, targets[block, 0], targets[block, 1], bias, slope
+        row, column, x_step = top, left, growth * LANES
+        for number in range(count):
+            made = SLOTS + block * _BLOCK + number * LANES
+            if tile == TILE:
+                for j in range(WINDOW):
+                    four = _transformed_back(_six(scratch, made + j * slot, WINDOW * slot))
+                    _store_four(scratch, _HALFWAY + j * LANES, _LINE, four)
+            for i in range(min(tile, height - row)):
+                at = ((row + i) * growth * width + column) * x_step
+                if tile == TILE:
+                    four = _transformed_back(_six(scratch, _HALFWAY + i * _LINE, LANES))
+                    if column + TILE <= width and ending < ROUND_SUM:
+                        adds = ending & _ADDS  # so that the compiler drops the rounding
+                        _end(four[0], ends, at, adds)
+                        _end(four[1], ends, at + x_step, adds)
+                        _end(four[2], ends, at + 2 * x_step, adds)
+                        _end(four[3], ends, at + 3 * x_step, adds)
+                        continue
+                    made = _SPARE
+                    _store_four(scratch, made, LANES, four)
+                for j in range(min(tile, width - column)):
+                    _end(load(scratch, made + j * LANES), ends, at + j * x_step, ending)
+            column += tile
+            if column >= width:
+                row, column = row + tile, 0
+
+
 @compiled
 def convolve(
     memory_array: FloatList,
@@ -150,103 +283,12 @@ def convolve(
     - A tap says where a channel lies among the gathered sources.
     - A target is the starts of a block and its skip connection. It has two terms: bias and slope.
     - A stream is a row that a batch touches: its start, and its floats per row and column made.
-
-    The scratch memory has a slot for each point, a spare one, and room for two windows.
     """
     memory, scratch = pointer_to(memory_array), pointer_to(scratch_array)
     kernel, terms = pointer_to(kernel_array), pointer_to(terms_array)
-    source_height, source_width, stride, height, width, growth = shape[:6]
-    tile, slot, ending, lines_ahead = shape[6:]
-    points, blocks, taps = POINTS if tile == TILE else 1, len(targets), pointer_to(taps_array)
-    line, block_step, reach = WINDOW * LANES, BATCH * LANES, (WINDOW - 1) * stride
-    window = (points + 1) * slot
-    halfway = window + POINTS * LANES
+    taps, blocks = pointer_to(taps_array), len(targets)
     for first in range(first_tile, end_tile, BATCH):
-        count, across = min(BATCH, end_tile - first), (width + tile - 1) // tile
-        top, left = first // across * tile, first % across * tile
-
-        for source in range(len(sources)):
-            start, pitch = sources[source, 0], sources[source, 1]
-            down, right = sources[source, 2], sources[source, 3]
-            row, column = top, left
-            for number in range(count):
-                y, x = row * stride + down, column * stride + right
-                at = start + (y * source_width + x) * pitch
-                gathered = slot + source * block_step + number * LANES
-                if tile == 1:
-                    is_inside = 0 <= y < source_height and 0 <= x < source_width
-                    store(scratch, gathered, load(memory, at if is_inside else ZEROS))
-                else:
-                    held, x_step = memory, stride * pitch
-                    y_step = x_step * source_width
-                    if not (0 <= y < source_height - reach and 0 <= x < source_width - reach):
-                        for point in range(POINTS):
-                            i, j = point // WINDOW, point % WINDOW
-                            is_inside = 0 <= y + i * stride < source_height
-                            is_inside &= 0 <= x + j * stride < source_width
-                            pixel = at + i * y_step + j * x_step if is_inside else ZEROS
-                            store(scratch, window + point * LANES, load(memory, pixel))
-                        held, at, x_step, y_step = scratch, window, LANES, line
-                    for i in range(WINDOW):
-                        values = _six(held, at + i * y_step, x_step)
-                        _transform(values, scratch, halfway + i * line, LANES)
-                    for j in range(WINDOW):
-                        values = _six(scratch, halfway + j * LANES, line)
-                        _transform(values, scratch, gathered + j * slot, WINDOW * slot)
-                column += tile
-                if column >= width:
-                    row, column = row + tile, 0
-
-        next_top, next_left = (first + BATCH) // across * tile, (first + BATCH) % across * tile
-        stream = ahead = stop = 0
-        # Each point's products go into the slot that the point before it has used up.
-        for product in range(len(products)):
-            point, block = products[product, 0], products[product, 1]
-            depth, panel = products[product, 3], products[product, 4]
-            for number in range(0, count, ROWS):
-                for _ in range(lines_ahead):
-                    if ahead >= stop:
-                        if stream == len(streams):
-                            break
-                        ahead = streams[stream, 0] + next_top * streams[stream, 1]
-                        ahead += next_left * streams[stream, 2]
-                        stop, stream = ahead + BATCH * tile * streams[stream, 2], stream + 1
-                    prefetch(memory, ahead)
-                    ahead += LANES
-                rows = (point + 1) * slot + number * LANES
-                made, tap = rows - slot + block * block_step, products[product, 2]
-                if block + PANEL <= blocks:
-                    multiply_panel(scratch, rows, made, block_step, taps, tap, depth, kernel, panel)
-                else:
-                    multiply_block(scratch, rows, made, block_step, taps, tap, depth, kernel, panel)
-
-        for block in range(blocks):
-            bias, slope = load(terms, 2 * block * LANES), load(terms, (2 * block + 1) * LANES)
-            ends = memory, targets[block, 0], targets[block, 1], bias, slope
-            row, column, x_step = top, left, growth * LANES
-            for number in range(count):
-                made = block * block_step + number * LANES
-                if tile == TILE:
-                    for j in range(WINDOW):
-                        four = _transformed_back(_six(scratch, made + j * slot, WINDOW * slot))
-                        _store_four(scratch, halfway + j * LANES, line, four)
-                for i in range(min(tile, height - row)):
-                    at = ((row + i) * growth * width + column) * x_step
-                    if tile == TILE:
-                        four = _transformed_back(_six(scratch, halfway + i * line, LANES))
-                        if column + TILE <= width and ending < ROUND_SUM:
-                            adds = ending & (
-                                ADD_EARLY | ADD_LATE
-                            )  # which lets the compiler drop the rounding
-                            _end(four[0], ends, at, adds)
-                            _end(four[1], ends, at + x_step, adds)
-                            _end(four[2], ends, at + 2 * x_step, adds)
-                            _end(four[3], ends, at + 3 * x_step, adds)
-                            continue
-                        made = window
-                        _store_four(scratch, made, LANES, four)
-                    for j in range(min(tile, width - column)):
-                        _end(load(scratch, made + j * LANES), ends, at + j * x_step, ending)
-                column += tile
-                if column >= width:
-                    row, column = row + tile, 0
+        count = min(BATCH, end_tile - first)
+        _gather(memory, scratch, sources, shape, first, count)
+        _multiply(memory, scratch, kernel, taps, products, streams, blocks, shape, first, count)
+        _scatter(memory, scratch, terms, targets, shape, first, count)
