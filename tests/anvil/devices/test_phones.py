@@ -159,6 +159,7 @@ def test_a_fault_never_passes_for_a_frame(kind, fault, message, stand_in):
     assert not (kept(stand_in) / "lease").exists()
 
 
+@pytest.mark.slow
 def test_the_apu_compiles_each_model_once(stand_in, clip):
     stand_in.attach(SOCS["apu"])
     run = evaluate(clip, device="apu", precision="fp16,int8", limit=3, **QUICK)

@@ -261,6 +261,7 @@ def test_a_busy_hub_is_asked_again(faults, official_anvil, server):
     assert server.faults == []
 
 
+@pytest.mark.slow
 def test_the_hubs_variables_work(server, clip, tmp_path):
     """In processes of their own, since the hub's client reads its variables once."""
     server.files["IFRNet_Vimeo90K.pth"] = saved(starter_state("ifrnet"))

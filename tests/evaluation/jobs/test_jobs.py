@@ -49,6 +49,7 @@ def long_clip(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_job_is_cancelled_from_another_process(kind, long_clip, tmp_path, workspace, cli):
     arguments = commands(long_clip, tmp_path, long=True)[kind]
     if kind == "training":

@@ -58,6 +58,7 @@ def test_an_edited_metric_is_measured_again_and_never_mixed(clip, cli, workspace
     assert Run(2).frames["time_ms"].tolist()[:2] == times[:2]  # the frames were not made again
 
 
+@pytest.mark.slow
 def test_edited_code_gives_new_scores_in_the_same_workspace_and_cache(clip, tmp_path):
     source = SourceCopy(tmp_path / "copy")
 

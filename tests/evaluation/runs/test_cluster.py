@@ -35,6 +35,7 @@ def nodes(tmp_path):
             started.close()
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_scores_though_a_worker_is_killed(
     nodes, tmp_path, workspace, alexnet, monkeypatch
 ):

@@ -127,6 +127,7 @@ def test_a_resumed_run_refuses_footage_that_has_changed(clip, workspace, lost):
     assert resumed.frames[SCORES].equals(stopped.frames[SCORES])
 
 
+@pytest.mark.slow
 def test_a_killed_worker_shows_as_interrupted_and_resumes(tmp_path, workspace):
     clip = write_video(tmp_path / "long.mkv", pan(121, (320, 240)))
     process = subprocess.Popen(

@@ -290,6 +290,7 @@ def test_enlarged_flow_warps_the_full_frames(adds_residual):
     assert mean_error(frame[..., 8:-8], to_tensor(truth)[0, ..., 8:-8] + 0.2 * adds_residual) < 1e-3
 
 
+@pytest.mark.slow
 def test_resolution_runs_flow_networks_small(tmp_path, study):
     large = write_video(tmp_path / "large.mkv", pan(3, (880, 200), step=3))
     table = study("resolution", large, "--methods", "anvil-s,rife")[0].set_index("setting")

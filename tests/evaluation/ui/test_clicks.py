@@ -241,6 +241,7 @@ def test_what_a_control_leaves_behind_is_not_blamed_on_a_link(url, page):
 
 
 @pytest.mark.parametrize("path", ["?", "?table=full&", "sequences?", "frames?", "quantisation?"])
+@pytest.mark.slow
 def test_nothing_is_cut_off_at_1280_px(path, url, page):
     runs = f"run={WIDE}&run={WIDE_AGAIN}"
     page.goto(f"{url}/{path}{runs}&metric=lpips_alex&heat=change&layout=wipe&sequence=3787")

@@ -91,6 +91,7 @@ def test_an_uploaded_log_with_its_telemetry(served, page, tmp_path):
     assert list(downloaded(page).query("table == 'figures'")["misses"]) == [5, 3]
 
 
+@pytest.mark.slow
 def test_a_second_import_starts_afresh_and_a_log_can_be_removed(served, page, tmp_path):
     url, home = served
     for name, ms in (("first", 20), ("second", 25)):

@@ -359,6 +359,7 @@ def test_sizes_have_names():
         parse_size("2K")
 
 
+@pytest.mark.slow
 def test_a_cleared_field_is_not_filled_with_the_defaults(visit):
     page = visit("evaluate")
     expect(button(page, "Start")).to_be_enabled()
@@ -453,6 +454,7 @@ _CUT_OFF = """() => {
 @pytest.mark.parametrize(
     "address", ["evaluate", "watch", "studies", f"{AUDIT}&network=rife", "devices?part=latency"]
 )
+@pytest.mark.slow
 def test_nothing_is_cut_off_at_1280_pixels(visit, address):
     page = visit(address)
     expect(page.locator("nav")).to_be_visible()

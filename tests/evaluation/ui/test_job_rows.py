@@ -25,6 +25,7 @@ def app(home):
         expect(page.get_by_test_id("stException")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_every_kind_of_job_is_shown_and_a_damaged_one_can_be_deleted(app, home):
     page, url = app
     for address, words in (
