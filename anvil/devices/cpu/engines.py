@@ -8,7 +8,7 @@ The comparison is in FP32, since in FP16 the least difference can tip a value to
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from threading import Lock
 from time import perf_counter
@@ -96,7 +96,8 @@ class TranslatingEngine(Engine):
         super().__init__()
         self._program, self._threads, self._precision = program, threads, precision
         self._disabled = disabled_optimizers(program)
-        graph_bytes(program, precision)  # so that a graph that cannot be made fails now
+        self._graph_in = cache(partial(graph_bytes, program))
+        self._graph_in(precision)  # so that a graph that cannot be made fails now
         self._engines: dict[tuple[int, ...], Engine] = {}
         self._opening = Lock()
 
@@ -110,7 +111,7 @@ class TranslatingEngine(Engine):
     def _open(self, inputs: Tensors) -> Engine:
         @cache
         def translated(shape: tuple[int, ...], precision: str) -> Engine | str:
-            graph = graph_bytes(self._program, precision)
+            graph = self._graph_in(precision)
             return _or_reason(
                 lambda: _NumbaEngine(sized_graph(graph, shape, self._disabled), self._threads)
             )
@@ -145,7 +146,7 @@ class TranslatingEngine(Engine):
         return ""
 
     def _fallback(self, reason: str, precision: str) -> Engine:
-        engine = OnnxEngine(graph_bytes(self._program, precision), self._disabled, self._threads)
+        engine = OnnxEngine(self._graph_in(precision), self._disabled, self._threads)
         engine.details["not by Numba because"] = reason
         return engine
 

@@ -38,10 +38,10 @@ def slopes_of(planner: Planner, node: onnx.NodeProto) -> Floats | None:
     return None if usual is None else np.array([settings_of(node).get("alpha", usual)], np.float32)
 
 
-def rounding_after(planner: Planner, cast: onnx.NodeProto | None) -> onnx.NodeProto | None:
+def rounding_after(planner: Planner, cast: onnx.NodeProto) -> onnx.NodeProto | None:
     """If this node casts to FP16, and only for a cast back to FP32, return the second cast."""
-    back = cast and cast.op_type == "Cast" and planner.only_reader(cast.output[0])
-    if not (cast and back and back.op_type == "Cast"):
+    back = planner.only_reader(cast.output[0])
+    if not (back and cast.op_type == back.op_type == "Cast"):
         return None
     kinds = [settings_of(node)["to"] for node in (cast, back)]
     return back if kinds == [onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT] else None

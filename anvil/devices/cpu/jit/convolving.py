@@ -140,12 +140,19 @@ def _corner(shape: Shape, tile: int) -> tuple[int, int]:
 
 
 @inlined
+def _next_corner(shape: Shape, row: int, column: int) -> tuple[int, int]:
+    """Step on to the next tile, without `_corner`'s division."""
+    column += shape.tile
+    return (row, column) if column < shape.width else (row + shape.tile, 0)
+
+
+@inlined
 def _gather(
     memory: Pointer, scratch: Pointer, sources: IndexTable, shape: Shape, first: int, count: int
 ) -> None:
     """Put a batch's inputs into the slots, from the second on."""
     source_height, source_width, stride = shape.source_height, shape.source_width, shape.stride
-    width, tile, slot, reach = shape.width, shape.tile, shape.slot, (WINDOW - 1) * stride
+    tile, slot, reach = shape.tile, shape.slot, (WINDOW - 1) * stride
     top, left = _corner(shape, first)
     for source in range(len(sources)):
         start, pitch = sources[source, 0], sources[source, 1]
@@ -175,9 +182,7 @@ def _gather(
                 for j in range(WINDOW):
                     values = _six(scratch, _HALFWAY + j * LANES, _LINE)
                     _transform(values, scratch, gathered + j * slot, WINDOW * slot)
-            column += tile
-            if column >= width:
-                row, column = row + tile, 0
+            row, column = _next_corner(shape, row, column)
 
 
 @inlined
@@ -255,9 +260,7 @@ def _scatter(
                     _store_four(scratch, made, LANES, four)
                 for j in range(min(tile, width - column)):
                     _end(load(scratch, made + j * LANES), ends, at + j * x_step, ending)
-            column += tile
-            if column >= width:
-                row, column = row + tile, 0
+            row, column = _next_corner(shape, row, column)
 
 
 @compiled

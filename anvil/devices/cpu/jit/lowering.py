@@ -70,9 +70,10 @@ def _clip(planner: Planner, node: onnx.NodeProto, _: Settings) -> Tensor:
 def _batch_norm(planner: Planner, node: onnx.NodeProto, settings: Settings) -> Tensor:
     scale, bias, mean, variance = (planner.constant(node, k)[:, None, None] for k in (1, 2, 3, 4))
     gain = scale / np.sqrt(variance + np.float32(settings.get("epsilon", 1e-5)))
+    offset = bias - mean * gain
 
     def normalise(x: Floats, out: Floats) -> None:
-        np.add(np.multiply(x, gain, out), bias - mean * gain, out)
+        np.add(np.multiply(x, gain, out), offset, out)
 
     return planner.elementwise(node.output[0], normalise, node.input[0])
 
@@ -102,7 +103,7 @@ def _concat(planner: Planner, node: onnx.NodeProto, settings: Settings) -> Tenso
 def _slice(planner: Planner, node: onnx.NodeProto, _: Settings) -> Tensor:
     start, end, axes = (planner.constant(node, position) for position in (1, 2, 3))
     require(list(axes) == [1] and list(planner.constant(node, 4, [1])) == [1])
-    planner.sides(node.output[0])
+    planner.sides(node.output[0])  # which refuses an empty slice
     return planner.tensor(node.input[0])[start[0] : end[0]]
 
 
